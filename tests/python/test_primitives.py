@@ -163,3 +163,14 @@ def test_a_box_is_loaded_swizzled_and_stored():
 def test_a_mistake_is_named(mistake, message):
     with pytest.raises(fc.CompileError, match=message):
         in_kernel(mistake, np.zeros(4, np.int32))
+
+
+def test_an_atomic_counts_around_and_integers_pack():
+    def body(x):
+        prims.atomicrmw(prims.AtomicOp.INC, x.iterator, Int32(4))
+        prims.atomicrmw(prims.AtomicOp.DEC, x.iterator + 1, Int32(4))
+        x[2] = prims.convert_and_pack_integer(Int32(70000), -2, fc.Int16, is_signed=True)
+
+    x = np.zeros(3, np.int32)
+    in_kernel(body, x, block=7)
+    assert x.tolist() == [2, 3, 0x7FFFFFFE]

@@ -173,10 +173,34 @@ def red(
 def atomicrmw(
     op: Any, ptr: Any, a: Any, *, mem_order: Any = None, syncscope: Any = None, **options: Any
 ) -> Any:
-    """An atomic, which gives the element as it was."""
-    _refuse({"op": op in ("cas", "inc", "dec") and op, **options})
-    atomic = getattr(_arch, f"atomic_{AtomicOp(op).value}")
-    return atomic(_pointer(ptr), a, sem=mem_order, scope=syncscope)
+    """An atomic, which gives the element as it was. "inc" and "dec" wrap around past `a`."""
+    _refuse({"op": op == "cas" and op, **options})
+    name, pointer = AtomicOp(op).value, _pointer(ptr)
+    if name not in ("inc", "dec"):
+        return getattr(_arch, f"atomic_{name}")(pointer, a, sem=mem_order, scope=syncscope)
+    space = "global" if pointer.memspace is AddressSpace.gmem else "shared::cta"
+    order, scope = MemOrder(mem_order or "relaxed").value, MemScope(syncscope or "gpu").value
+    text = f"atom.{order}.{scope}.{space}.{name}.u32 {{}}, [{{}}], {{}}"
+    return _emit(text, pointer, Int32(a), gives=[Uint32 if isinstance(a, Uint32) else Int32])
+
+
+def convert_and_pack_integer(
+    src_a: Any,
+    src_b: Any,
+    convert_type: Any,
+    *,
+    src_c: Any = None,
+    is_signed: bool | None = None,
+    loc: Any = None,
+    ip: Any = None,
+) -> Any:
+    """Saturates two integers to a narrow type, and packs `src_a` above `src_b` (`cvt.pack`)."""
+    if (src_c is None) != (convert_type.width == 16):
+        raise ValueError(_core.located("`src_c` fills the upper bits of types below 16 bits only"))
+    words = [Int32(it) for it in (src_a, src_b, src_c) if it is not None]
+    name = f"cvt.pack.sat.{'s' if is_signed else 'u'}{convert_type.width}.s32"
+    text = name + ".b32" * (src_c is not None) + " {}" + ", {}" * len(words)
+    return _emit(text, *words, gives=[Int32])
 
 
 def fence_proxy(kind: Any, space: Any = SharedSpace.shared_cta, **_: Any) -> None:
