@@ -32,9 +32,9 @@ def call(bench: Bench) -> Iterator[Row]:
 def jit(bench: Bench) -> Iterator[Row]:
     """A direct call of a `@cute.jit` function on PyTorch tensors, once it is compiled."""
     torch_on_gpu()
-    from ferrocute import _alias
+    import ferrocute
 
-    _alias.install()
+    ferrocute.enable()
     import kernels
 
     times = _host_microseconds(bench, {"ours": kernels.add}, {})

@@ -11,9 +11,9 @@ def op(bench: Bench) -> Iterator[Row]:
     """A three-tensor op that writes its last argument, against `torch.add(out=)`."""
     torch_on_gpu()
     import ferrocute.torch
-    from ferrocute import _alias, cute
+    from ferrocute import cute, enable
 
-    _alias.install()
+    enable()
     import kernels
 
     vector = cute.runtime.make_fake_compact_tensor(ferrocute.Float32, (cute.sym_int(),))

@@ -15,6 +15,9 @@ from ferrocute import utils as utils
 from ferrocute._array import Array as Array
 from ferrocute._array import make_array_view as make_array_view
 from ferrocute._builtins import *
+from ferrocute._compat.names import refuse_others
+from ferrocute._compat.switch import disable as disable
+from ferrocute._compat.switch import enable as enable
 from ferrocute._core import CompileError as CompileError
 from ferrocute._core import CompileRuntimeError as CompileRuntimeError
 from ferrocute._core import CompileTypeError as CompileTypeError
@@ -36,7 +39,6 @@ from ferrocute._flow import range as range
 from ferrocute._flow import range_constexpr as range_constexpr
 from ferrocute._flow import while_generate as while_generate
 from ferrocute._flow import yield_out as yield_out
-from ferrocute._missing import refuse_others
 from ferrocute._numeric import *
 from ferrocute._runtime.hints import register_jit_arg_adapter as register_jit_arg_adapter
 from ferrocute._versions import *
@@ -44,4 +46,4 @@ from ferrocute.cute.typing import *
 
 DSLRuntimeError = DSLUserCodeError = CompileError
 
-__getattr__ = refuse_others(__name__, "FNx")
+__getattr__ = refuse_others(__name__)

@@ -12,7 +12,8 @@ from importlib.machinery import SourceFileLoader
 from types import FunctionType, ModuleType
 from typing import Any
 
-from ferrocute import _alias, _core, cute
+from ferrocute import _core, cute
+from ferrocute._compat import importer
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _LOCK = threading.Lock()
@@ -21,7 +22,7 @@ _LOCK = threading.Lock()
 @functools.cache
 def _load(path: str) -> ModuleType:
     """Imports a file, with its folder on the path and `cutlass` meaning Ferrocute."""
-    _alias.install()
+    importer.answer_cutlass()
     folder, name = os.path.dirname(path), os.path.splitext(os.path.basename(path))[0]
     if folder not in sys.path:
         sys.path.insert(0, folder)

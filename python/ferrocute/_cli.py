@@ -1,4 +1,4 @@
-"""The `ferrocute` command. Only `run` is about Python; the rest is the engine's."""
+"""The `ferrocute` command. The engine does all but `run`, `enable` and `disable`."""
 
 import builtins
 import os
@@ -6,7 +6,8 @@ import sys
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
 
-from ferrocute import _alias, _core
+from ferrocute import _core
+from ferrocute._compat import importer, switch
 
 _OPTIONAL = {
     "numpy": "to pass arrays to the simulator",
@@ -27,6 +28,8 @@ def main() -> int:
             return _run(script, arguments)
         case ["run", script, *arguments] if not script.startswith("-"):
             return _run(script, arguments)
+        case ["enable" | "disable" as action]:
+            return _switch(action)
         case ["build", *_]:
             import signal
 
@@ -35,11 +38,48 @@ def main() -> int:
     return _core.command(sys.argv[1:], _packages() if sys.argv[1:] == ["doctor"] else [])
 
 
+def _switch(action: str) -> int:
+    """Enables or disables Ferrocute for this Python's environment, and says what that did."""
+    path = switch.pth_path()
+    was_enabled = os.path.exists(path)
+    try:
+        (switch.enable if action == "enable" else switch.disable)(persistent=True)
+    except OSError as error:
+        print(
+            f"ferrocute: cannot change {path}: {error.strerror}; use a virtual environment, "
+            "or `ferrocute run` for one program",
+            file=sys.stderr,
+        )
+        return 1
+    if action == "enable":
+        print(f"`import cutlass` gives Ferrocute in every new process, through {path}")
+    else:
+        print(
+            f"removed {path}" if was_enabled else f"Ferrocute was not enabled: there is no {path}"
+        )
+    return 0
+
+
+def _compiler() -> str:
+    """Which compiler answers `import cutlass` in this process, and why. It imports neither."""
+    import importlib.util
+
+    if switch.is_enabled():
+        path = switch.pth_path()
+        return f"Ferrocute, enabled by {path if os.path.exists(path) else 'a parent process'}"
+    spec = importlib.util.find_spec(importer.CUTLASS)
+    other = f"NVIDIA's CuTe DSL, at {spec.origin}" if spec and spec.origin else "none"
+    return f"{other}; `ferrocute enable` makes it Ferrocute"
+
+
 def _packages() -> list[tuple[str, str]]:
     """What `doctor` says of this interpreter. It imports no framework."""
     from importlib import metadata
 
-    facts = [("Python", f"{sys.version.split()[0]} at {sys.executable}")]
+    facts = [
+        ("Python", f"{sys.version.split()[0]} at {sys.executable}"),
+        ("import cutlass", _compiler()),
+    ]
     for name, purpose in _OPTIONAL.items():
         try:
             facts.append((name, metadata.version(name)))
@@ -50,7 +90,7 @@ def _packages() -> list[tuple[str, str]]:
 
 def _run(target: str, arguments: list[str], is_module: bool = False) -> int:
     """Does what `python SCRIPT` or `python -m MODULE` does, with `cutlass` meaning Ferrocute."""
-    _alias.install()
+    switch.enable()
     sys.argv = [target, *arguments]
     if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
         sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(target))

@@ -1,6 +1,8 @@
 """What programs use to build operations and control flow of their own."""
 
 from ferrocute._builtins import *
+from ferrocute._compat.mlir import types
+from ferrocute._compat.names import refuse_others
 from ferrocute._core import CompileError
 from ferrocute._flow import Constexpr as Constexpr
 from ferrocute._flow import const_expr as const_expr
@@ -11,8 +13,6 @@ from ferrocute._flow import new_from_mlir_values as new_from_mlir_values
 from ferrocute._flow import range_constexpr as range_constexpr
 from ferrocute._flow import while_generate as while_generate
 from ferrocute._flow import yield_out as yield_out
-from ferrocute._missing import refuse_others
-from ferrocute._mlir import types
 from ferrocute._numeric import *
 from ferrocute._versions import *
 from ferrocute._versions import BaseDSL
@@ -22,4 +22,4 @@ T = types
 CuTeDSL = BaseDSL
 DSLRuntimeError = DSLUserCodeError = CompileError
 
-__getattr__ = refuse_others(__name__, "JitCompiledFunction")
+__getattr__ = refuse_others(__name__)

@@ -4,7 +4,7 @@ from enum import Enum
 from typing import Any
 
 from ferrocute import _arch, _cute
-from ferrocute._missing import refuse_others
+from ferrocute._compat.names import refuse_others
 from ferrocute._numeric import Int8, NumericMeta
 from ferrocute.cute._struct import struct
 
@@ -46,4 +46,4 @@ class SmemAllocator:
         return _cute._shared_tensor(element_type, layout, byte_alignment, swizzle)
 
 
-__getattr__ = refuse_others(__name__, "Tmem", "tmem")
+__getattr__ = refuse_others(__name__)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import Enum
 from typing import Any
 
-from ferrocute._missing import refuse_others
+from ferrocute._compat.names import refuse_others
 from ferrocute._tensormap import TensorMapManager as TensorMapManager
 from ferrocute._tensormap import TensorMapUpdateMode as TensorMapUpdateMode
 from ferrocute.cute.nvgpu.common import OperandMajorMode

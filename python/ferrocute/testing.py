@@ -12,7 +12,7 @@ from typing import Any
 
 import ferrocute
 from ferrocute import _core, _flow, cuda
-from ferrocute._missing import refuse_others
+from ferrocute._compat.names import refuse_others
 from ferrocute._runtime.jit import jit
 
 __all__ = ["CantImplementError", "JitArguments", "assert_", "autotune_jit", "benchmark", "convert"]

@@ -37,7 +37,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a Python script, answering its `import cutlass` with Ferrocute
+    /// Run a Python script, answering `import cutlass` with Ferrocute in it and its children
     Run {
         /// Run a module, as `python -m` does
         #[arg(short = 'm')]
@@ -46,6 +46,10 @@ enum Command {
         #[arg(required = true, trailing_var_arg = true, value_name = "SCRIPT")]
         words: Vec<OsString>,
     },
+    /// Answer `import cutlass` with Ferrocute in every process of this Python environment
+    Enable,
+    /// Undo `enable`
+    Disable,
     /// Compile the functions that a manifest names into a bundle, with no GPU
     Build(build::Arguments),
     /// Show what a bundle holds, without running any of its code
@@ -57,8 +61,8 @@ enum Command {
         #[command(subcommand)]
         action: Option<cache::Action>,
     },
-    /// Show the driver, the GPUs, the assembler and the cache, and what to do about any that is
-    /// missing
+    /// Show the driver, the GPUs, the assembler, the cache and which compiler answers
+    /// `import cutlass`, and what to do about any that is missing
     Doctor,
 }
 
@@ -86,14 +90,12 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, surroundings: &Surrou
 impl Command {
     fn run(self, surroundings: &Surroundings, out: &mut dyn Write) -> Result<()> {
         match self {
-            // The package runs scripts itself, so only the Rust program comes here.
+            // The package does these three itself, so only the Rust program comes here.
             Command::Run { is_module, words } => {
-                let error = std::process::Command::new("python3")
-                    .args(["-m", "ferrocute", "run", if is_module { "-m" } else { "--" }])
-                    .args(words)
-                    .exec();
-                bail!("cannot run python3: {error}")
+                in_python(&["run", if is_module { "-m" } else { "--" }], &words)
             }
+            Command::Enable => in_python(&["enable"], &[]),
+            Command::Disable => in_python(&["disable"], &[]),
             Command::Build(arguments) => build::run(arguments, surroundings, out),
             Command::Inspect(arguments) => inspect::run(&arguments, out),
             Command::Layout(arguments) => layout::run(&arguments, out),
@@ -101,6 +103,13 @@ impl Command {
             Command::Doctor => doctor::run(surroundings, out),
         }
     }
+}
+
+/// Replaces this process with the Python package's command.
+fn in_python(command: &[&str], words: &[OsString]) -> Result<()> {
+    let mut python = std::process::Command::new("python3");
+    let error = python.args(["-m", "ferrocute"]).args(command).args(words).exec();
+    bail!("cannot run python3: {error}")
 }
 
 /// Writes one line of a list of facts.

@@ -1,10 +1,8 @@
 """Layouts, tensors, atoms and kernels."""
 
-import sys
-
+from ferrocute._compat.names import refuse_others
 from ferrocute._flow import kernel as kernel
 from ferrocute._hopper import prefetch as prefetch
-from ferrocute._missing import refuse_others
 from ferrocute._runtime.jit import compile as compile
 from ferrocute._runtime.jit import jit as jit
 from ferrocute._runtime.options import *
@@ -24,8 +22,5 @@ from ferrocute.cute.runtime import from_dlpack as from_dlpack
 from ferrocute.cute.runtime import sym_int as sym_int
 from ferrocute.cute.runtime import sym_int32 as sym_int32
 from ferrocute.cute.runtime import sym_int64 as sym_int64
-
-for _name in ("algorithm", "atom", "tensor"):
-    globals()[_name] = sys.modules[f"{__name__}.{_name}"] = core
 
 __getattr__ = refuse_others(__name__)

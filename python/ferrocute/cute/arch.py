@@ -2,16 +2,15 @@
 
 import operator
 import re
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
 from ferrocute import _arch, _core, _cute, _math, _numeric
 from ferrocute._arch import *
+from ferrocute._compat.mlir.ir import VectorType
+from ferrocute._compat.names import refuse_others
 from ferrocute._flow import if_generate
-from ferrocute._missing import refuse_others
-from ferrocute._mlir.ir import VectorType
 from ferrocute._numeric import Boolean, Float32, Int32
 from ferrocute._versions import Arch as Arch
 from ferrocute.cute.typing import AddressSpace
@@ -227,8 +226,5 @@ def get_dyn_smem(element_type: Any, alignment: int | None = None, **_: Any) -> A
     """The pointer to the shared memory that the launch's `smem` asks for."""
     return _cute._dynamic_shared(element_type, alignment or 1)
 
-
-nvvm_wrappers = sys.modules[f"{__name__}.nvvm_wrappers"] = sys.modules[__name__]
-smem = sys.modules[f"{__name__}.smem"] = nvvm_wrappers
 
 __getattr__ = refuse_others(__name__)

@@ -5,6 +5,7 @@ from enum import Enum
 from typing import Any
 
 from ferrocute import _cute
+from ferrocute._compat.names import refuse_others
 from ferrocute._cute import *
 from ferrocute.cute._struct import struct as struct
 from ferrocute.cute._tuples import *
@@ -62,3 +63,6 @@ def make_composed_layout(inner: Any, offset: Any, outer: Any, **_: Any) -> Any: 
     """The map `inner(offset + outer(coordinate))`. Only one with a swizzle lays out a tensor."""
     is_function = callable(inner) and not isinstance(inner, _cute.Swizzle)
     return (_Composition if is_function else _cute.make_composed_layout)(inner, offset, outer)
+
+
+__getattr__ = refuse_others(__name__)

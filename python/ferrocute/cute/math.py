@@ -4,8 +4,8 @@ from enum import Enum
 from typing import Any
 
 from ferrocute import _math
+from ferrocute._compat.names import refuse_others
 from ferrocute._math import *
-from ferrocute._missing import refuse_others
 
 absf = absi = _math.abs
 fpowi = ipowi = _math.pow

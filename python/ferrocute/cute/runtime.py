@@ -6,6 +6,7 @@ import os
 from typing import Any
 
 from ferrocute import _core
+from ferrocute._compat.names import refuse_others
 from ferrocute._core import CompiledFunction as CompiledFunction
 from ferrocute._core import FakeStream as FakeStream
 from ferrocute._core import FakeTensor as FakeTensor
@@ -74,3 +75,6 @@ def load_module(file_path: str | os.PathLike[str], *, enable_tvm_ffi: bool = Fal
     The file holds native code, so loading it trusts its author. `enable_tvm_ffi` changes nothing.
     """
     return Module(file_path)
+
+
+__getattr__ = refuse_others(__name__)

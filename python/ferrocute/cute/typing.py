@@ -3,6 +3,7 @@
 from enum import IntEnum
 from typing import Annotated, Any, TypeAlias, TypeVar, Union
 
+from ferrocute._compat.names import refuse_others
 from ferrocute._cute import ComposedLayout as ComposedLayout
 from ferrocute._cute import Layout as Layout
 from ferrocute._cute import Pointer as Pointer
@@ -62,3 +63,6 @@ def get_c_pointers(obj: Any) -> list[Any]:
 def get_mlir_types(obj: Any) -> list[Any]:
     """Their types."""
     return list(map(type, get_c_pointers(obj)))
+
+
+__getattr__ = refuse_others(__name__)

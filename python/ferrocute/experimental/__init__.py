@@ -1,6 +1,6 @@
 """Kernels that are written in single instructions, on `Array` and on pointers."""
 
-from ferrocute._missing import refuse_others
+from ferrocute._compat.names import refuse_others
 from ferrocute.experimental import cuda as cuda
 from ferrocute.experimental import primitives as primitives
 

@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import Any
 
 from ferrocute import _core, _cute, _hopper
-from ferrocute._missing import refuse_others
+from ferrocute._compat.names import refuse_others
 from ferrocute._numeric import Int64, Uint8
 from ferrocute.cute.typing import AddressSpace
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ferrocute import _arch, _core, _cute, _hopper
 from ferrocute._array import Array
-from ferrocute._missing import refuse_others
+from ferrocute._compat.names import refuse_others
 from ferrocute._numeric import Boolean, Int16, Int32, Int64, Uint32
 from ferrocute.cute import arch
 from ferrocute.cute.typing import AddressSpace

@@ -1,6 +1,6 @@
 """Kernels inside JAX programs. Importing this lets the process run exported ones too."""
 
-from ferrocute._missing import refuse_others
+from ferrocute._compat.names import refuse_others
 from ferrocute.jax import testing as testing
 from ferrocute.jax._call import cutlass_call as cutlass_call
 from ferrocute.jax._call import release_compile_cache as release_compile_cache

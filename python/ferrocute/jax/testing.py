@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ferrocute._missing import refuse_others
+from ferrocute._compat.names import refuse_others
 
 
 def create_tensor(

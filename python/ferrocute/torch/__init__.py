@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from ferrocute import _core, cuda, testing
-from ferrocute._missing import refuse_others
+from ferrocute._compat.names import refuse_others
 from ferrocute.cute.runtime import from_dlpack as from_dlpack
 from ferrocute.torch._op import op as op
 

@@ -1,9 +1,6 @@
 """Helpers, under the names that they had before `memory` and `tensor_utils` held them."""
 
-import sys
-
-from ferrocute import memory, tensor_utils
-from ferrocute._missing import mention_module, refuse_others
+from ferrocute._compat.names import refuse_others
 from ferrocute.memory import SmemAllocator, SmemPartition, get_smem_capacity_in_bytes
 from ferrocute.tensor_utils import LayoutEnum, TensorMapManager, TensorMapUpdateMode
 from ferrocute.utils import hardware_info, hopper_helpers, tensor_helpers
@@ -33,9 +30,6 @@ __all__ += ["GroupedGemmGroupSearchState", "GroupedGemmTileSchedulerHelper", "Gr
 __all__ += ["GroupSearchResult", "StaticPersistentGroupTileScheduler", "TensorMapManager"]
 __all__ += ["SmemPartition", "block_copy", "TensorMapUpdateMode", "create_initial_search_state"]
 
-tensormap_manager = sys.modules[f"{__name__}.tensormap_manager"] = tensor_utils
-layout = sys.modules[f"{__name__}.layout"] = tensor_utils
-smem_allocator = sys.modules[f"{__name__}.smem_allocator"] = memory
 
 sm90 = hopper_helpers
 compute_tile_shape_or_override = sm90.compute_tile_shape_or_override
@@ -46,9 +40,5 @@ sm90_make_smem_layout_b = sm90.make_smem_layout_b
 sm90_make_smem_layout_epi = sm90.make_smem_layout_epi
 sm90_make_trivial_tiled_mma = sm90.make_trivial_tiled_mma
 
-sm100 = blackwell_helpers = mention_module(f"{__name__}.blackwell_helpers")
-blockscaled_layout = mention_module(f"{__name__}.blockscaled_layout")
-gemm = mention_module(f"{__name__}.gemm", "sm100")
-rubin_helpers = mention_module(f"{__name__}.rubin_helpers")
 
-__getattr__ = refuse_others(__name__, "Tmem", "Clc")
+__getattr__ = refuse_others(__name__)

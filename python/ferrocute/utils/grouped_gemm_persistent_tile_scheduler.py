@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ferrocute import _hopper
-from ferrocute._missing import refuse_others
+from ferrocute._compat.names import refuse_others
 from ferrocute._numeric import Boolean, Int32
 from ferrocute.utils.static_persistent_tile_scheduler import (
     StaticPersistentTileScheduler,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ferrocute import _cute, _hopper, _math
-from ferrocute._missing import refuse_others
+from ferrocute._compat.names import refuse_others
 from ferrocute._numeric import Boolean, Int32
 
 

@@ -55,6 +55,8 @@ pub(crate) fn register(core: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = core.py();
     let beside = |name: &str| {
         let module = PyModule::new(py, name)?;
+        let machinery = py.import("importlib.machinery")?;
+        module.setattr("__spec__", machinery.call_method1("ModuleSpec", (name, py.None()))?)?;
         py.import("sys")?.getattr("modules")?.set_item(name, &module)?;
         PyResult::Ok(module)
     };

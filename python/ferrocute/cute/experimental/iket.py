@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ferrocute._missing import refuse_others
+from ferrocute._compat.names import refuse_others
 
 
 def mark(*args: Any, **named: Any) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ferrocute import _core, _cute, _hopper
+from ferrocute._compat.names import refuse_others
 from ferrocute._hopper import copy_tensormap as copy_tensormap
 from ferrocute._hopper import cp_fence_tma_desc_release as cp_fence_tma_desc_release
 from ferrocute._hopper import fence_tma_desc_acquire as fence_tma_desc_acquire
@@ -11,7 +12,6 @@ from ferrocute._hopper import fence_tma_desc_release as fence_tma_desc_release
 from ferrocute._hopper import prefetch_descriptor as prefetch_descriptor
 from ferrocute._hopper import tma_partition as tma_partition
 from ferrocute._hopper import update_tma_descriptor as update_tma_descriptor
-from ferrocute._missing import refuse_others
 from ferrocute.cute._tuples import basis_value, flatten_to_tuple, transform_leaf
 from ferrocute.cute.nvgpu.common import LoadCacheMode, Op, ReductionKind
 
@@ -120,4 +120,4 @@ def create_tma_multicast_mask(
     return _cute.make_layout_image_mask(cta_layout_vmnk, cta_coord_vmnk, mcast_mode)
 
 
-__getattr__ = refuse_others(__name__, "Im2Col", "Gather4", "Scatter4", "Trait")
+__getattr__ = refuse_others(__name__)

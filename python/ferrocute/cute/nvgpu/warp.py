@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from ferrocute._compat.names import refuse_others
 from ferrocute._core import UnsupportedError
-from ferrocute._missing import refuse_others
 from ferrocute._numeric import Float32, TFloat32
 from ferrocute.cute.nvgpu.common import Op
 
@@ -63,4 +63,4 @@ class StMatrix8x8x16bOp(_Matrices):
     _kind = "stmatrix"
 
 
-__getattr__ = refuse_others(__name__, "MXF", "Matrix16x", "Sparse")
+__getattr__ = refuse_others(__name__)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ferrocute import _arch, _core
-from ferrocute._mlir._refusal import refusal, refuse_mlir
-from ferrocute._mlir.ir import VectorType
+from ferrocute._compat.mlir.ir import VectorType
+from ferrocute._compat.names import mlir_refusal, refuse_others
 
 
 def from_elements(dest: VectorType, elements: Sequence[Any], **_: Any) -> Any:
@@ -43,11 +43,11 @@ def insert(
 
 def _index(name: str, vector: Any, dynamic: Sequence[Any], static: Sequence[int]) -> int:
     if dynamic or len(static) != 1:
-        raise refusal(f"`vector.{name}` at anything but one static position")
+        raise mlir_refusal(f"`vector.{name}` at anything but one static position")
     if not 0 <= static[0] < vector.numel():
         message = f"a vector of {vector.numel()} elements has none at {static[0]}"
         raise _core.CompileValueError(_core.located(message))
     return static[0]
 
 
-__getattr__ = refuse_mlir(__name__)
+__getattr__ = refuse_others(__name__)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ferrocute import _math
-from ferrocute._mlir._refusal import refusal
+from ferrocute._compat.names import mlir_refusal
 
 _RENAMED = {"absf": "abs", "absi": "abs", "powf": "pow", "fpowi": "pow"}
 
@@ -12,5 +12,5 @@ _RENAMED = {"absf": "abs", "absi": "abs", "powf": "pow", "fpowi": "pow"}
 def __getattr__(name: str) -> Callable[..., Any]:
     found = None if name.startswith("_") else getattr(_math, _RENAMED.get(name, name), None)
     if found is None:
-        raise refusal(f"`cutlass._mlir.dialects.math.{name}`")
+        raise mlir_refusal(f"`cutlass._mlir.dialects.math.{name}`")
     return lambda *operands, fastmath=None, loc=None, ip=None: found(*operands)

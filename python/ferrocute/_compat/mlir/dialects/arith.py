@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from ferrocute import _core, _cute, _math, _numeric
-from ferrocute._mlir._refusal import refuse_mlir
-from ferrocute._mlir.dialects.llvm import bitcast as bitcast
-from ferrocute._mlir.ir import VectorType
+from ferrocute._compat.mlir.dialects.llvm import bitcast as bitcast
+from ferrocute._compat.mlir.ir import VectorType
+from ferrocute._compat.names import refuse_others
 
 
 def _read(sign: str, value: Any) -> Any:
@@ -67,4 +67,4 @@ def select(condition: Any, true_value: Any, false_value: Any, **_: Any) -> Any:
     return (_cute.where if is_vector else _math._select)(condition, true_value, false_value)
 
 
-__getattr__ = refuse_mlir(__name__)
+__getattr__ = refuse_others(__name__)

@@ -7,8 +7,8 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from ferrocute import _arch, _core, _cute
-from ferrocute._mlir._refusal import refusal, refuse_mlir
-from ferrocute._mlir.ir import StructType as StructType
+from ferrocute._compat.mlir.ir import StructType as StructType
+from ferrocute._compat.names import mlir_refusal, refuse_others
 from ferrocute._numeric import Uint8
 from ferrocute.cute.typing import AddressSpace
 
@@ -51,7 +51,7 @@ def inline_asm(
 def extractvalue(res: Any, container: Any, position: Sequence[int], **_: Any) -> Any:
     """One of several results of `inline_asm`."""
     if not isinstance(container, tuple) or len(position) != 1:
-        raise refusal("`llvm.extractvalue` of anything but the results of `inline_asm`")
+        raise mlir_refusal("`llvm.extractvalue` of anything but the results of `inline_asm`")
     if not 0 <= position[0] < len(container):
         message = f"inline PTX has {len(container)} results, and none at {position[0]}"
         raise _core.CompileValueError(_core.located(message))
@@ -76,7 +76,7 @@ def inttoptr(res: PointerType, arg: Any, **_: Any) -> Any:
 def addrspacecast(res: PointerType, arg: Any, **_: Any) -> Any:
     """A pointer to global memory, whose generic address is the same."""
     if max(res.address_space, arg.memspace) > AddressSpace.gmem:
-        raise refusal(f"`llvm.addrspacecast` from {arg.memspace} to {res.address_space}")
+        raise mlir_refusal(f"`llvm.addrspacecast` from {arg.memspace} to {res.address_space}")
     return arg
 
 
@@ -90,4 +90,4 @@ def intr_ctlz(in_: Any, is_zero_poison: Any, **_: Any) -> Any:
     return _arch.clz(in_).to(in_.dtype)
 
 
-__getattr__ = refuse_mlir(__name__)
+__getattr__ = refuse_others(__name__)

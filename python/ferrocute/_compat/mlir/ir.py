@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ferrocute import _core, _numeric
-from ferrocute._mlir._refusal import refusal, refuse_mlir
+from ferrocute._compat.names import mlir_refusal, refuse_others
 
 _NUMBERS = {known._name.lower(): known for known in _numeric._TYPES.values()}
 _NUMBERS["i1"] = _numeric.Boolean
@@ -17,7 +17,7 @@ def number_type(name: str) -> Any:
     """The numeric class that MLIR calls so."""
     short = re.sub("^si", "i", re.sub("^ui", "u", name.lower()))
     if short not in _NUMBERS:
-        raise refusal(f"the type `{name}`")
+        raise mlir_refusal(f"the type `{name}`")
     return _NUMBERS[short]
 
 
@@ -25,10 +25,10 @@ class _Closed(type):
     """A class whose other members, and whose subclasses, are refused by name."""
 
     def __getattr__(cls, name: str) -> Any:
-        raise refusal(f"`ir.{cls.__name__}.{name}`")
+        raise mlir_refusal(f"`ir.{cls.__name__}.{name}`")
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        raise refusal(f"making an `ir.{cls.__name__}`")
+        raise mlir_refusal(f"making an `ir.{cls.__name__}`")
 
 
 class _Values(_Closed):
@@ -42,7 +42,7 @@ class Value(metaclass=_Values):
     """What `ir_value()` gives: a run-time number, a pointer or a `TensorSSA`."""
 
     def __init_subclass__(cls) -> None:
-        raise refusal(f"`{cls.__name__}`, a subclass of `ir.Value`,")
+        raise mlir_refusal(f"`{cls.__name__}`, a subclass of `ir.Value`,")
 
 
 class Location(metaclass=_Closed):
@@ -106,4 +106,4 @@ class Type(metaclass=_Closed):
         return number_type(text)
 
 
-__getattr__ = refuse_mlir(__name__)
+__getattr__ = refuse_others(__name__)

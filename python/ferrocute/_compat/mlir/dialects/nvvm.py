@@ -9,7 +9,7 @@ from functools import partial, wraps
 from typing import Any
 
 from ferrocute import _arch, _cute, _hopper, _math, _numeric
-from ferrocute._mlir._refusal import refusal, refuse_mlir
+from ferrocute._compat.names import mlir_refusal, refuse_others
 
 CpAsyncBulkTensorLoadMode = TMALoadMode = Enum("TMALoadMode", "TILE")
 AtomicOpKind = Enum("AtomicOpKind", "AND OR XOR EXCH ADD FADD")
@@ -73,9 +73,9 @@ def CpAsyncBulkTensorGlobalToSharedClusterOp(
 ) -> None:
     """Loads one box where the predicate holds. The contiguous mode's coordinate comes first."""
     if im2colOffsets:
-        raise refusal("an im2col copy")
+        raise mlir_refusal("an im2col copy")
     condition = True if predicate is None else predicate
     _hopper.load_box(condition, tmaDescriptor, [*coordinates], dstMem, mbar, multicastMask)
 
 
-__getattr__ = refuse_mlir(__name__)
+__getattr__ = refuse_others(__name__)

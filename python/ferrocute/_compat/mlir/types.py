@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ferrocute._mlir import ir
+from ferrocute._compat.mlir import ir
 
 
 def vector(*shape: Any, element_type: Any = None) -> ir.VectorType:

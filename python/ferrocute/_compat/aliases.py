@@ -1,0 +1,41 @@
+"""The modules of CuTe DSL that are other names for one of Ferrocute's."""
+
+# Each real module, and its other names. A package that only holds such names exists by itself.
+ALIASES = {
+    "_compat.mlir": "_mlir",
+    "_compat.mlir.ir": "_mlir._mlir_libs._cutlass_ir._mlir.ir",
+    "_compat.mlir.types": "_mlir.extras.types",
+    "_versions": "base_dsl.arch base_dsl.enums base_dsl.version_info",
+    "cuda": "base_dsl.runtime.cuda",
+    "cute.arch": """
+        cute.arch.clc cute.arch.constants cute.arch.elect cute.arch.mbar
+        cute.arch.numeric_conversion cute.arch.nvvm_wrappers cute.arch.smem cute.arch.tmem
+    """,
+    "cute.core": "cute.algorithm cute.atom cute.tensor cute.tuple",
+    "cute.math": "_mlir_helpers.math",
+    "cute.nvgpu": "cute.nvgpu.helpers",
+    "cute.nvgpu.cpasync": """
+        cute.nvgpu.cpasync.copy cute.nvgpu.cpasync.helpers cute.nvgpu.cpasync.mma
+    """,
+    "cute.nvgpu.tcgen05": """
+        cute.nvgpu.tcgen05.copy cute.nvgpu.tcgen05.helpers cute.nvgpu.tcgen05.mma
+    """,
+    "cute.nvgpu.warp": "cute.nvgpu.warp.copy cute.nvgpu.warp.helpers cute.nvgpu.warp.mma",
+    "cute.nvgpu.warpgroup": """
+        cute.nvgpu.warpgroup.copy cute.nvgpu.warpgroup.helpers cute.nvgpu.warpgroup.mma
+    """,
+    "cute.runtime": "runtime",
+    "cute.typing": "base_dsl.typing _mlir_helpers.vector",
+    "cutlass_dsl": """
+        base_dsl.common base_dsl.compiler base_dsl.dsl base_dsl.runtime.jit_arg_adapters
+        cutlass_dsl.cutlass
+    """,
+    "memory": "memory.smem memory.tmem utils.smem_allocator utils.tmem_allocator",
+    "pipeline": "pipeline.helpers pipeline.sm90 pipeline.sm100",
+    "tensor_utils": """
+        tensor_utils.layout tensor_utils.tensormap utils.layout utils.tensormap_manager
+    """,
+    "utils.blackwell_helpers": "utils.sm100",
+    "utils.block": "block",
+    "utils.rubin_helpers": "utils.sm107",
+}

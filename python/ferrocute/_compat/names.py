@@ -1,0 +1,83 @@
+"""What a module answers for a name that it does not define."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from ferrocute._compat.modules import IMPORT_ONLY_NAMES, PACKAGE, PACKAGES, public_name
+from ferrocute._core import UnsupportedError, located
+
+# Importing one of these imports a framework, which asking for an attribute must not do.
+_FRAMEWORKS = (f"{PACKAGE}.jax", f"{PACKAGE}.torch")
+
+
+class MissingName(UnsupportedError, AttributeError):
+    """A module has no such name."""
+
+
+class _ImportOnly(type):
+    """A name that a program can import, annotate with and derive from, but cannot use."""
+
+    def _refusal(cls) -> str:
+        name = [base for base in cls.__mro__ if isinstance(base, _ImportOnly)][-1].__qualname__
+        return located(f"`{name}` is not supported")
+
+    def __getattr__(cls, name: str) -> Any:
+        raise MissingName(f"{cls._refusal()}, and has no `{name}`")
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        raise UnsupportedError(cls._refusal())
+
+    __bool__ = __index__ = __iter__ = __call__
+
+
+def _stand_in(name: str, members: str = "") -> type:
+    namespace = {it: _stand_in(f"{name}.{it}") for it in members.split("/") if it}
+    return _ImportOnly(name.rpartition(".")[2], (), {"__qualname__": name, **namespace})
+
+
+@cache
+def _import_only(module: str) -> dict[str, type]:
+    entries = (entry.partition(".") for entry in IMPORT_ONLY_NAMES.get(module, "").split())
+    return {name: _stand_in(f"{public_name(module)}.{name}", rest) for name, _, rest in entries}
+
+
+def _is_module(name: str) -> bool:
+    if name in sys.modules:
+        return True
+    try:
+        return name not in _FRAMEWORKS and importlib.util.find_spec(name) is not None
+    except ModuleNotFoundError:
+        return False
+
+
+def _refusal(module: str, name: str) -> MissingName:
+    what = f"`{public_name(module)}.{name}`"
+    if "._mlir" in what:
+        return mlir_refusal(what)
+    return MissingName(f"{what} does not exist, or Ferrocute does not support it")
+
+
+def mlir_refusal(what: str) -> MissingName:
+    """The error that names something of MLIR's, at the user's line."""
+    message = f"{what} is not supported: Ferrocute has no MLIR; use `cute.arch` or inline PTX"
+    return MissingName(located(message))
+
+
+def refuse_others(module: str) -> Callable[[str], Any]:
+    """A `__getattr__` for a module: it gives submodules and import-only names, and no others."""
+
+    def __getattr__(name: str) -> Any:
+        if name == "__path__" and module in PACKAGES:
+            return []
+        if not name.startswith("__") and name.isidentifier():
+            if name in _import_only(module):
+                return _import_only(module)[name]
+            if _is_module(f"{module}.{name}"):
+                return importlib.import_module(f"{module}.{name}")
+        raise _refusal(module, name)
+
+    return __getattr__
