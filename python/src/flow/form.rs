@@ -32,7 +32,7 @@ pub(super) enum Form {
     Again(usize),
     /// No value; with the reason, if using it is a mistake.
     Absent(Option<String>),
-    /// An attribute that only some paths have, with the message for its use.
+    /// An attribute that only some paths have, or that cannot be merged, with the message for its use.
     Undefined(String),
 }
 
@@ -210,6 +210,14 @@ impl<'py> Merger<'_, 'py> {
                 self.groups.truncate(groups);
                 Ok(Form::Absent(Some(conflict)))
             }
+            (Kind::Instance(_), Some(key)) if guard_attribute(container, key.bind(self.py)) => {
+                self.groups.truncate(groups);
+                Ok(Form::Undefined(format!(
+                    "the attribute `{key}` {conflict} through the run-time branch or loop at {}; \
+                     only numbers, pointers and tensors can change at run time",
+                    ferrocute::line()
+                )))
+            }
             (Kind::Global, _) => Err(conflict),
             (Kind::Dict, Some(key)) => Err(format!("has an entry `{key}` that {conflict}")),
             (_, Some(key)) => Err(format!("has an attribute `{key}` that {conflict}")),
@@ -231,6 +239,13 @@ fn missing(py: Python<'_>, container: &Container, key: Option<&Py<PyAny>>) -> Fo
             ferrocute::line()
         )),
     }
+}
+
+/// Makes reading an instance's attribute an error while it has no value, if its class allows that.
+fn guard_attribute(instance: &Container, name: &Object<'_>) -> bool {
+    let (py, class) = (name.py(), instance.object.bind(name.py()).get_type());
+    let markers = py.import("ferrocute._flow.markers").or_raise();
+    markers.call_method1("guard_attribute", (class, name)).or_raise().is_truthy().or_raise()
 }
 
 fn undefined_class(py: Python<'_>) -> Object<'_> {

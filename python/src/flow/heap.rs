@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple, PyType};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -182,7 +183,14 @@ fn entries(object: &Object<'_>, kind: &Kind, name: &Object<'_>) -> PyResult<Vec<
                 let is_special = |key: &Bound<'_, PyString>| key.to_string_lossy().ends_with("__");
                 value.is_callable() || !key.cast().is_ok_and(is_special)
             };
-            members.iter().filter(is_data).map(keyed).collect()
+            static GUARD: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+            let guard = GUARD.import(py, "ferrocute._flow.markers", "GuardedAttribute")?;
+            let members =
+                members.iter().filter_map(|(key, value)| match value.get_type().is(guard) {
+                    true => Some((key, value.getattr("shadowed").ok()?.get_item(0).ok()?)),
+                    false => Some((key, value)),
+                });
+            members.filter(is_data).map(keyed).collect()
         }
         Kind::Instance(slots) => {
             let slots = slots.iter().filter_map(|slot| {
