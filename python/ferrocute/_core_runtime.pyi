@@ -6,6 +6,7 @@ from typing_extensions import Self
 
 from ferrocute._core_traced import Layout, Pointer, Tensor
 
+BUILD: str
 _Path: TypeAlias = str | os.PathLike[str]
 _Modes: TypeAlias = tuple[int | SymInt, ...]
 

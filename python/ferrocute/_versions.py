@@ -1,12 +1,10 @@
-"""The architecture that is being compiled for, and the versions that programs test."""
+"""The architectures, and the versions that programs test."""
 
 from __future__ import annotations
 
 import re
 from enum import Enum
 from typing import Any, NamedTuple
-
-from ferrocute import _arch
 
 __all__ = ["CUDA_VERSION", "DSL_VERSION", "Arch", "target_version"]
 
@@ -75,15 +73,3 @@ def _parts(name: str) -> tuple[int, int, str]:
 
 
 Arch: Any = _Ordered("Arch", {name: _parts(name) for name in _NAMES})  # type: ignore[call-arg,arg-type]
-
-
-class BaseDSL:
-    """What programs ask for the architecture."""
-
-    @classmethod
-    def _get_dsl(cls) -> BaseDSL:
-        return cls()
-
-    def get_arch_enum(self) -> Any:
-        """The target of the function that is being compiled, or else the default one."""
-        return Arch[_arch._target()]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ferrocute import _core
+from ferrocute._compat.hooks import watched
 from ferrocute._compat.names import refuse_others
 
 
@@ -48,6 +49,17 @@ def initialize_cuda_context(device_id: int = 0, flags: int = 0) -> Any:
     return context
 
 
+def get_device_attribute(attribute: Any, device_id: int = 0) -> int:
+    """A `CUdevice_attribute` of a GPU."""
+    return int(call("cuDeviceGetAttribute", attribute, call("cuDeviceGet", device_id)))
+
+
+@watched
+def load_cubin_module_data(cubin_data: bytes) -> Any:
+    """Loads a cubin into the current context, and gives its `CUmodule`."""
+    return call("cuModuleLoadData", cubin_data)
+
+
 def default_stream() -> Any:
     """The default stream, as a `CUstream`."""
     return _driver().CUstream(0)
@@ -70,4 +82,8 @@ def stream_sync(stream: Any) -> None:
         call("cuStreamSynchronize", handle)
 
 
-__getattr__ = refuse_others(__name__)
+_others = refuse_others(__name__)
+
+
+def __getattr__(name: str) -> Any:
+    return _driver() if name == "cuda" else _others(name)

@@ -1,9 +1,13 @@
 """What programs use to build operations and control flow of their own."""
 
+from typing import Any
+
 from ferrocute._builtins import *
+from ferrocute._compat.hooks import watched
+from ferrocute._compat.hooks.dsl import BaseDSL
 from ferrocute._compat.mlir import types
 from ferrocute._compat.names import refuse_others
-from ferrocute._core import CompileError
+from ferrocute._core import CompiledFunction, CompileError
 from ferrocute._flow import Constexpr as Constexpr
 from ferrocute._flow import const_expr as const_expr
 from ferrocute._flow import extract_mlir_values as extract_mlir_values
@@ -14,12 +18,20 @@ from ferrocute._flow import range_constexpr as range_constexpr
 from ferrocute._flow import while_generate as while_generate
 from ferrocute._flow import yield_out as yield_out
 from ferrocute._numeric import *
+from ferrocute._runtime.options import *
 from ferrocute._versions import *
-from ferrocute._versions import BaseDSL
 from ferrocute.cuda import DSLCudaRuntimeError as DSLCudaRuntimeError
 
 T = types
 CuTeDSL = BaseDSL
 DSLRuntimeError = DSLUserCodeError = CompileError
+JitCompiledFunction = CompiledFunction
+
+
+@watched
+def _build_kernel_attrs(config: Any) -> dict[str, Any]:
+    """The attributes that a kernel gets beyond the options of its launch. There are none."""
+    return {}
+
 
 __getattr__ = refuse_others(__name__)

@@ -4,5 +4,7 @@ Module names in the tables here leave out the leading `cutlass.` or `ferrocute.`
 """
 
 from ferrocute._compat import importer
+from ferrocute._compat.hooks import indexing
 
 importer.install()
+indexing.install()

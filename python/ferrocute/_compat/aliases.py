@@ -2,6 +2,9 @@
 
 # Each real module, and its other names. A package that only holds such names exists by itself.
 ALIASES = {
+    "_compat.hooks.converter": "cute._tvm_ffi_args_spec_converter",
+    "_compat.hooks.preprocessor": "base_dsl.ast_preprocessor",
+    "_compat.hooks.spec": "base_dsl.tvm_ffi_builder.spec",
     "_compat.mlir": "_mlir",
     "_compat.mlir.ir": "_mlir._mlir_libs._cutlass_ir._mlir.ir",
     "_compat.mlir.types": "_mlir.extras.types",
@@ -35,6 +38,7 @@ ALIASES = {
     "tensor_utils": """
         tensor_utils.layout tensor_utils.tensormap utils.layout utils.tensormap_manager
     """,
+    "utils.grouped_gemm_persistent_tile_scheduler": "utils.grouped_gemm_tile_scheduler_helper",
     "utils.blackwell_helpers": "utils.sm100",
     "utils.block": "block",
     "utils.rubin_helpers": "utils.sm107",

@@ -9,6 +9,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
+from ferrocute import _core
 from ferrocute._compat.modules import IMPORT_ONLY_NAMES, PACKAGE, PACKAGES, resolve
 from ferrocute._compat.names import refuse_others
 
@@ -135,10 +136,21 @@ def install() -> None:
     sys.meta_path[:] = [FINDER, *(it for it in sys.meta_path if it is not FINDER)]
 
 
+class _Version(str):
+    """The release of CuTe DSL that Ferrocute follows. In an f-string, it names our build too.
+
+    Libraries compare the version, and format it into the keys of their disk caches. Those must not
+    give one compiler the objects of another.
+    """
+
+    def __format__(self, options: str) -> str:
+        return format(f"{self!s}+ferrocute.{_core.BUILD.replace('+', '.')}", options)
+
+
 def answer_cutlass() -> None:
     """Makes `cutlass` and its submodules mean Ferrocute's in this process."""
     from ferrocute._versions import DSL_VERSION
 
-    vars(sys.modules[PACKAGE])["__version__"] = str(DSL_VERSION)
+    vars(sys.modules[PACKAGE])["__version__"] = _Version(DSL_VERSION)
     FINDER.answers_cutlass = True
     install()

@@ -5,6 +5,7 @@ import importlib.util
 import sys
 from collections.abc import Callable
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 from ferrocute._compat.modules import IMPORT_ONLY_NAMES, PACKAGE, PACKAGES, public_name
@@ -61,6 +62,18 @@ def _refusal(module: str, name: str) -> MissingName:
     return MissingName(f"{what} does not exist, or Ferrocute does not support it")
 
 
+def _retired(module: str, name: str) -> Any:
+    """What a name of an older release of CuTe DSL means now."""
+    from ferrocute._compat import retired
+
+    old = f"{module}.{name}".removeprefix(f"{PACKAGE}.")
+    if successor := retired.RENAMED.get(old):
+        return attrgetter(successor)(sys.modules[PACKAGE])
+    if successor := retired.REPLACED.get(old):
+        raise MissingName(f"CuTe DSL has removed `{old}`; use {successor}")
+    raise _refusal(module, name)
+
+
 def mlir_refusal(what: str) -> MissingName:
     """The error that names something of MLIR's, at the user's line."""
     message = f"{what} is not supported: Ferrocute has no MLIR; use `cute.arch` or inline PTX"
@@ -68,7 +81,7 @@ def mlir_refusal(what: str) -> MissingName:
 
 
 def refuse_others(module: str) -> Callable[[str], Any]:
-    """A `__getattr__` for a module: it gives submodules and import-only names, and no others."""
+    """A `__getattr__` for a module: it gives submodules, import-only and retired names."""
 
     def __getattr__(name: str) -> Any:
         if name == "__path__" and module in PACKAGES:
@@ -78,6 +91,7 @@ def refuse_others(module: str) -> Callable[[str], Any]:
                 return _import_only(module)[name]
             if _is_module(f"{module}.{name}"):
                 return importlib.import_module(f"{module}.{name}")
+            return _retired(module, name)
         raise _refusal(module, name)
 
     return __getattr__

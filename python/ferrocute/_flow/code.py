@@ -11,7 +11,9 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from ferrocute import _core
+from ferrocute._compat import hooks
 
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # The flags of generators, coroutines and asynchronous generators.
 _SUSPENDS = 0x20 | 0x80 | 0x200
 # The flag of a function inside another, which changes nothing.
@@ -66,7 +68,9 @@ def _translate(function: FunctionType) -> tuple[CodeType | None, str | None]:
     rewriter = os.stat(os.path.join(os.path.dirname(__file__), "rewrite.py"))
     versions = (sys.version, sys.flags.optimize, rewriter.st_mtime_ns, rewriter.st_size)
     key = repr((versions, code.co_filename, function.__qualname__, fingerprint(code)))
-    if (stored := _core.read_note(key)) is not None:
+    # What a library's pass over the syntax depends on is unknown, so its results are not stored.
+    patch = None if code.co_filename.startswith(_PACKAGE) else hooks.source_patch()
+    if not patch and (stored := _core.read_note(key)) is not None:
         return marshal.loads(stored), None
 
     from ferrocute._flow import source
@@ -76,7 +80,7 @@ def _translate(function: FunctionType) -> tuple[CodeType | None, str | None]:
     gc.disable()
     try:
         found = source.find(function)
-        rewritten = found.rewritten() if found else None
+        rewritten = found.rewritten(patch) if found else None
     finally:
         if collects:
             gc.enable()
@@ -85,6 +89,6 @@ def _translate(function: FunctionType) -> tuple[CodeType | None, str | None]:
             f"{code.co_filename}:{code.co_firstlineno}: `{code.co_name}` has no source text, so it "
             "cannot branch or loop on run-time values; define it in a file or a notebook"
         )
-    if found.is_exact:
+    if found.is_exact and not patch:
         _core.write_note(key, marshal.dumps(rewritten))
     return rewritten, None

@@ -9,6 +9,7 @@ from types import MethodType
 from typing import Any
 
 from ferrocute import _core
+from ferrocute._compat import hooks
 from ferrocute._core import located
 from ferrocute._flow.call import inline, thread
 
@@ -94,6 +95,7 @@ class KernelCall:
                 raise _core.UnsupportedError(located(f"{shown} is not supported"))
         name = self._kernel._prefix + self._kernel.__name__
         settings["stream"] = streams[0] if streams else None
+        hooks.check_launch(settings)
         cells = _shared_cells(self._kernel.__wrapped__, sys._getframe(1).f_code.co_cellvars)
         _core.launch_kernel(name, self._trace, (self._args, self._kwargs), cells, settings)
 

@@ -10,7 +10,7 @@ import re
 import sys
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
@@ -52,9 +52,14 @@ class Definition:
         except SyntaxError:
             return False
 
-    def rewritten(self) -> CodeType | None:
-        """The code with its control flow rewritten, if it has any. This uses up the syntax."""
-        return self.compiled([]) if rewrite(self.node, self.owner) else None
+    def rewritten(self, patch: Callable[[Any], Any] | None = None) -> CodeType | None:
+        """The code with its control flow rewritten, if it has any. This uses up the syntax.
+
+        `patch` is a library's own pass over the syntax, which comes first.
+        """
+        if patch:
+            self.node = ast.fix_missing_locations(patch(self.node))
+        return self.compiled([]) if rewrite(self.node, self.owner) or patch else None
 
 
 def _compile(tree: Any, like: CodeType) -> CodeType:

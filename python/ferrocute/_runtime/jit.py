@@ -8,11 +8,14 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from ferrocute import _core, _flow
+from ferrocute._compat import hooks
 from ferrocute._runtime import hints, options
 
 # How many compiled forms a function keeps: for one key, and keys in all.
 _MAX_FORMS, _MAX_KEYS = 64, 4096
 _VARARGS, _VARKEYWORDS = 4, 8
+# What programs read of a function to learn its parameters, or to make a key for a cache.
+_FUNCTION_ATTRIBUTES = ("__closure__", "__code__", "__defaults__", "__globals__", "__kwdefaults__")
 
 # A parameter's name and hint, and where its value is: the word and index that `Binding` takes.
 _Parameter = tuple[str, Any, str, Any]
@@ -43,6 +46,11 @@ class JitFunction(_core.Dispatcher):
 
     def __reduce__(self) -> str:
         return self.__wrapped__.__qualname__
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _FUNCTION_ATTRIBUTES:
+            return getattr(self.__wrapped__, name)
+        raise AttributeError(f"a function marked @cute.jit has no attribute {name!r}")
 
     def set_name_prefix(self, name: str) -> None:
         """Puts a text before the name that it is compiled under."""
@@ -167,6 +175,11 @@ def _compile(
         (name, "constant" if source in ("position", "keyword") and at in bound else hint, value)
         for (name, hint, source, at), value in zip(parameters, values, strict=True)
     ]
+    hooks.check_compile(
+        (name, _flow.resolve_annotation(function, function.__annotations__.get(name)), value)
+        for name, hint, value in arguments
+        if hint != "constant"
+    )
     code = function.__code__
     names = code.co_varnames[: code.co_argcount]
     defaults = dict(zip(reversed(names), reversed(function.__defaults__ or ()), strict=False))

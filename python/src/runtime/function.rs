@@ -338,7 +338,7 @@ impl CompiledFunction {
         Ok(bundle.object().expect("a new bundle is an object").to_vec())
     }
 
-    /// `export_to_c("name.o", function_name)` writes an object file.
+    /// `export_to_c("name.o", function_name)` writes an object file, whatever its name ends in.
     /// `export_to_c(file_path, file_name, function_prefix)` writes `<file_name>.o` and a C header,
     /// `<file_name>.h`, into the folder `file_path`.
     #[pyo3(signature = (
@@ -353,13 +353,16 @@ impl CompiledFunction {
         object_file_path: Option<PathBuf>,
         function_name: Option<&str>,
     ) -> PyResult<()> {
-        let is_object =
-            |path: &PathBuf| path.extension().is_some_and(|it| it == "o") && !path.is_dir();
+        let names_object = object_file_path.is_some() || file_name.is_none();
+        let is_object = |path: &PathBuf| {
+            (names_object || path.extension().is_some_and(|it| it == "o")) && !path.is_dir()
+        };
         match (file_path.or(object_file_path), file_name, function_name) {
             (Some(path), None, name) | (Some(path), name, None)
                 if is_object(&path) && function_prefix.is_empty() =>
             {
-                self.export(path, name)
+                let object = self._object(name.unwrap_or(&self.name))?;
+                ferrocute_aot::replace_files(&[(&path, &object)]).map_err(bundle_error)
             }
             (Some(folder), Some(file), None) => {
                 let name = if function_prefix.is_empty() { file } else { function_prefix };
@@ -372,7 +375,7 @@ impl CompiledFunction {
                     .map_err(bundle_error)
             }
             _ => Err(PyTypeError::new_err(
-                "export_to_c takes a path that ends in .o and `function_name`, or else a folder, \
+                "export_to_c takes the path of a file and `function_name`, or else a folder, \
                  `file_name` and `function_prefix`",
             )),
         }

@@ -33,6 +33,7 @@ pub(crate) use self::stream::stream;
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     engine::publish_simulator()?;
     debugging::allow_interrupts();
+    module.add("BUILD", ferrocute::cache::BUILD)?;
     module.add_class::<debugging::LineTraffic>()?;
     module.add_class::<debugging::MemoryReport>()?;
     module.add_class::<dispatch::Binding>()?;
