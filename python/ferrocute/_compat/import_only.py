@@ -11,7 +11,6 @@ IMPORT_ONLY = {
     "_mlir.dialects.builtin": "",
     "_mlir.dialects.cf": "",
     "_mlir.dialects.cuda": "",
-    "_mlir.dialects.cute": "",
     "_mlir.dialects.cute_nvgpu": "",
     "_mlir.dialects.func": "",
     "_mlir.dialects.gpu": "",

@@ -84,6 +84,10 @@ def role(cls: type) -> tuple[Any, ...]:
         return ("tensor",)
     if cls.__module__.startswith("ferrocute") or issubclass(cls, type):
         return ("constant",)
+    if issubclass(cls, _core.Pointer) and hasattr(cls, "__c_pointers__"):
+        from ferrocute._runtime import c_pointers
+
+        return "pointer", c_pointers.as_pointer
     if hasattr(cls, "__c_pointers__") and not hasattr(cls, "_fields"):
         return "protocol", _split, _join, ""
     if issubclass(cls, tuple):
@@ -148,6 +152,10 @@ def _split(instance: Any) -> tuple[tuple[Any, ...], Any]:
         return (instance,), None
     extract = getattr(instance, "__c_pointers__", None) or instance.__extract_mlir_values__
     values = _leaves(extract())
+    if any(type(value) is int for value in values) and hasattr(instance, "__get_mlir_types__"):
+        from ferrocute._runtime import c_pointers
+
+        values = c_pointers.read(values, _leaves(instance.__get_mlir_types__()))
     for value in values:
         if not type(value).__module__.startswith("ferrocute"):
             raise TypeError(

@@ -2,24 +2,40 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 from ferrocute import _cute, _hopper, _math
 from ferrocute._compat.names import refuse_others
+from ferrocute._flow import extract_mlir_values, new_from_mlir_values
 from ferrocute._numeric import Boolean, Int32
+from ferrocute.cute.core import FastDivmodDivisor
 
 
-class WorkTileInfo:
+class _Attributes:
+    """An object whose run-time values are those of its attributes."""
+
+    def __extract_mlir_values__(self) -> list[Any]:
+        return extract_mlir_values(vars(self))
+
+    def __new_from_mlir_values__(self, values: list[Any]) -> Any:
+        rebuilt = copy.copy(self)
+        vars(rebuilt).update(new_from_mlir_values(vars(self), values))
+        return rebuilt
+
+
+class WorkTileInfo(_Attributes):
     """A block's tile `(m, n, l)`, and whether there was one left."""
 
     def __init__(self, tile_idx: Any, is_valid_tile: Any) -> None:
         self.tile_idx, self.is_valid_tile = tile_idx, Boolean(is_valid_tile)
 
 
-class PersistentTileSchedulerParams:
+class PersistentTileSchedulerParams(_Attributes):
     """The order of tiles: bands of `swizzle_size` clusters' tiles, each walked along M or N.
 
-    The problem is padded to whole clusters and bands, so a tile may lie past its edge.
+    The problem is padded to whole clusters and bands, so a tile may lie past its edge. A program
+    that sets `problem_layout_ncluster_mnl` gets the order of that layout.
     """
 
     def __init__(
@@ -28,7 +44,9 @@ class PersistentTileSchedulerParams:
         cluster_shape_mnk: Any,
         swizzle_size: int = 1,
         raster_along_m: bool = True,
-        **_: Any,
+        *,
+        loc: Any = None,
+        ip: Any = None,
     ) -> None:
         self.problem_shape_ntile_mnl = problem_shape_ntile_mnl
         self.cluster_shape_mn = tuple(cluster_shape_mnk[:2])
@@ -36,15 +54,43 @@ class PersistentTileSchedulerParams:
         self._counts = _hopper.cluster_tiles(
             problem_shape_ntile_mnl, cluster_shape_mnk, swizzle_size, raster_along_m
         )
-        self._count = Int32(_cute.size(self._counts))
 
-    def get_grid_shape(self, max_active_clusters: Any, **_: Any) -> tuple[Any, ...]:
+    def __getattr__(self, name: str) -> Any:
+        """What follows from the counts, and which a program may set for itself."""
+        if name == "problem_layout_ncluster_mnl":
+            return self._layout()
+        if name in ("cluster_shape_major_fdd", "cluster_shape_minor_fdd"):
+            mode = ("major" in name) != self.raster_along_m
+            return FastDivmodDivisor(self._counts[mode]) if self.swizzle_size == 1 else None
+        raise AttributeError(f"{type(self).__name__} has no attribute `{name}`")
+
+    def _layout(self) -> Any:
+        (rows, columns, batches), band = self._counts, self.swizzle_size
+        if band == 1:
+            return _cute.make_layout((rows, columns, batches))
+        if self.raster_along_m:
+            shape = rows, (band, columns // band), batches
+            return _cute.make_layout(shape, (band, (1, band * rows), rows * columns))
+        bands = (band, rows // band), columns, batches
+        return _cute.make_layout(bands, ((1, band * columns), band, rows * columns))
+
+    def _count(self) -> Any:
+        return Int32(_cute.size(self.problem_layout_ncluster_mnl))
+
+    def _cluster_tile(self, number: Any) -> Any:
+        if "problem_layout_ncluster_mnl" in vars(self):
+            return self.problem_layout_ncluster_mnl.get_flat_coord(number)
+        return _hopper.cluster_tile(self._counts, self.swizzle_size, self.raster_along_m, number)
+
+    def get_grid_shape(
+        self, max_active_clusters: Any, *, loc: Any = None, ip: Any = None
+    ) -> tuple[Any, ...]:
         """One cluster along x and y, and along z as many as have work and can run at once."""
-        return (*self.cluster_shape_mn, _math.min(self._count, Int32(max_active_clusters)))
+        return (*self.cluster_shape_mn, _math.min(self._count(), Int32(max_active_clusters)))
 
 
-class StaticPersistentTileScheduler:
-    """One block's walk over its tiles."""
+class StaticPersistentTileScheduler(_Attributes):
+    """One block's walk over its tiles. Programs replace the private methods to reorder them."""
 
     def __init__(
         self,
@@ -56,35 +102,66 @@ class StaticPersistentTileScheduler:
     ) -> None:
         self.params, self.num_persistent_clusters = params, num_persistent_clusters
         self._current_work_linear_idx = current_work_linear_idx
-        self.cta_id_in_cluster, self.num_tiles_executed = cta_id_in_cluster, num_tiles_executed
+        self.cta_id_in_cluster, self._num_tiles_executed = cta_id_in_cluster, num_tiles_executed
+
+    @property
+    def num_tiles_executed(self) -> Any:
+        """How often the block has advanced."""
+        return self._num_tiles_executed
+
+    @num_tiles_executed.setter
+    def num_tiles_executed(self, count: Any) -> None:
+        self._num_tiles_executed = count
 
     @classmethod
-    def create(cls, params: Any, block_idx: Any, grid_dim: Any, **_: Any) -> Any:
+    def create(
+        cls, params: Any, block_idx: Any, grid_dim: Any, *, loc: Any = None, ip: Any = None
+    ) -> Any:
         """The walk of a block in a grid that `get_grid_shape` gave."""
         (rows, columns), (x, y, z) = params.cluster_shape_mn, block_idx
         clusters = Int32(_cute.size(grid_dim) // (rows * columns))
         return cls(params, clusters, Int32(z), (x % rows, y % columns, Int32(0)), Int32(0))
 
     @staticmethod
-    def get_grid_shape(params: Any, max_active_clusters: Any, **_: Any) -> Any:
+    def get_grid_shape(
+        params: Any, max_active_clusters: Any, *, loc: Any = None, ip: Any = None
+    ) -> Any:
         """The grid to launch."""
         return params.get_grid_shape(max_active_clusters)
 
-    def get_current_work(self, **_: Any) -> WorkTileInfo:
+    def _get_cluster_work_idx_with_fastdivmod(
+        self, current_work_linear_idx: Any, *, loc: Any = None, ip: Any = None
+    ) -> Any:
+        """The cluster's tile with a number, in a schedule without bands."""
+        return tuple(self.params._cluster_tile(current_work_linear_idx))
+
+    def _get_current_work_for_linear_idx(
+        self, current_work_linear_idx: Any, *, loc: Any = None, ip: Any = None
+    ) -> WorkTileInfo:
+        """The block's tile within the cluster's tile that has a number."""
+        params, number = self.params, current_work_linear_idx
+        if params.swizzle_size == 1:
+            first = self._get_cluster_work_idx_with_fastdivmod(number)
+        else:
+            first = params._cluster_tile(number)
+        modes = zip(first, (*params.cluster_shape_mn, 1), self.cta_id_in_cluster, strict=True)
+        tile = tuple(Int32(at) * size + own for at, size, own in modes)
+        return WorkTileInfo(tile, number < params._count())
+
+    def get_current_work(self, *, loc: Any = None, ip: Any = None) -> WorkTileInfo:
         """The tile that the block has come to."""
-        params, number = self.params, self._current_work_linear_idx
-        order = params._counts, params.swizzle_size, params.raster_along_m
-        first, sizes = _hopper.cluster_tile(*order, number), (*params.cluster_shape_mn, 1)
-        modes = zip(first, sizes, self.cta_id_in_cluster, strict=True)
-        tile = tuple(at * size + own for at, size, own in modes)
-        return WorkTileInfo(tile, number < params._count)
+        return self._get_current_work_for_linear_idx(self._current_work_linear_idx)
 
-    initial_work_tile_info = get_current_work
+    def initial_work_tile_info(self, *, loc: Any = None, ip: Any = None) -> WorkTileInfo:
+        """The block's first tile, if it has not advanced yet."""
+        return self.get_current_work()
 
-    def advance_to_next_work(self, *, advance_count: Any = 1, **_: Any) -> None:
+    def advance_to_next_work(
+        self, *, advance_count: Any = 1, loc: Any = None, ip: Any = None
+    ) -> None:
         """Moves on by so many of the block's tiles."""
         self._current_work_linear_idx += advance_count * self.num_persistent_clusters
-        self.num_tiles_executed += 1
+        self._num_tiles_executed += 1
 
 
 __getattr__ = refuse_others(__name__)

@@ -14,7 +14,7 @@ use super::classes::{Hint, Role, role_of};
 use super::dlpack::{Producer, View};
 use super::fake::{FakeTensor, PySymInt};
 use super::marks::{Marks, leading_mode};
-use super::pointer::{Address, RuntimePointer, raw_address};
+use super::pointer::{Address, raw_address};
 use super::stream::{FakeStream, stream_handle};
 use super::tensor::RuntimeTensor;
 use crate::traced::{Object, PyNumeric, guarded};
@@ -226,8 +226,8 @@ impl<'py> Kind<'py> {
         if is_builtin || is_member || object.is_instance_of::<PyNumeric>() {
             return scalar();
         }
-        if let Ok(pointer) = object.cast_exact::<RuntimePointer>() {
-            return Ok(Kind::Pointer(pointer.get().0));
+        if let Some(address) = Address::of(object)? {
+            return Ok(Kind::Pointer(address));
         }
         if let Ok(fake) = object.cast_exact::<FakeTensor>() {
             return Ok(Kind::FakeTensor(fake.get().0.clone()));
@@ -240,7 +240,7 @@ impl<'py> Kind<'py> {
         }
         let bytes = PointerSpec::new(DType::U8);
         match &*role_of(object)? {
-            Role::Constant => Ok(Kind::Constant),
+            Role::Constant | Role::Pointer(_) => Ok(Kind::Constant),
             Role::Event(_) => {
                 Ok(Kind::Pointer(Address { value: raw_address(object)?, spec: bytes }))
             }

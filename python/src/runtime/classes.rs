@@ -70,6 +70,8 @@ pub(super) enum Role {
     Stream(Py<PyAny>),
     /// As the address that this function gives.
     Event(Py<PyAny>),
+    /// As the pointer that this function gives.
+    Pointer(Py<PyAny>),
     /// As the address of a C struct.
     Struct(Struct),
     /// As a tuple.
@@ -115,6 +117,7 @@ pub(super) fn role_of(object: &Object<'_>) -> PyResult<Arc<Role>> {
         "tensor" => Role::Tensor,
         "stream" => Role::Stream(part(1)?.unbind()),
         "event" => Role::Event(part(1)?.unbind()),
+        "pointer" => Role::Pointer(part(1)?.unbind()),
         "struct" => Role::Struct(Struct {
             address: part(1)?.unbind(),
             fields: part(2)?.unbind(),

@@ -17,7 +17,7 @@ use super::classes::{Role, role_of};
 use super::engine::{blame, bundle_error, load_error};
 use super::frame::{self, Frame, Slot};
 use super::guard::is_same;
-use super::pointer::{RuntimePointer, raw_address};
+use super::pointer::{Address, raw_address};
 use super::stream::stream_handle;
 use crate::traced::Object;
 
@@ -176,14 +176,14 @@ impl CompiledFunction {
             Plan::Number => Number::of(value)?.ok_or_else(|| mismatch("a number", value))?.0.into(),
             Plan::Stream => frame.stream(stream_handle(value)?),
             Plan::Pointer(dtype, index) => {
-                match value.cast_exact::<RuntimePointer>().map(|it| it.get().0) {
-                    Ok(address) if address.spec.dtype == *dtype => Slot::address(address.value),
-                    Ok(address) => {
+                match Address::of(value)? {
+                    Some(address) if address.spec.dtype == *dtype => Slot::address(address.value),
+                    Some(address) => {
                         let message =
                             format!("it must point to {dtype}, not to {}", address.spec.dtype);
                         return Err(PyTypeError::new_err(message));
                     }
-                    Err(_) => {
+                    None => {
                         if let Some(Some(class)) = self.remembered.structs.get(*index) {
                             check_struct(value, class.bind(value.py()))?;
                         }

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 
 use super::classes::{Role, Struct, role_of};
 use super::protocol::PointerArgument;
-use crate::traced::{Object, extract, to_python};
+use crate::traced::{Object, PointerBase, extract, to_python};
 
 #[derive(Clone, Copy)]
 pub(super) struct Address {
@@ -16,6 +16,19 @@ pub(super) struct Address {
 }
 
 impl Address {
+    /// The address that an object is, if it is our pointer or one of a program's own subclass.
+    pub fn of(object: &Object<'_>) -> PyResult<Option<Self>> {
+        if let Ok(pointer) = object.cast_exact::<RuntimePointer>() {
+            return Ok(Some(pointer.get().0));
+        }
+        if !object.is_instance_of::<PointerBase>() {
+            return Ok(None);
+        }
+        let Role::Pointer(convert) = &*role_of(object)? else { return Ok(None) };
+        let pointer = convert.bind(object.py()).call1((object,))?;
+        Ok(Some(pointer.cast_exact::<RuntimePointer>()?.get().0))
+    }
+
     pub fn into_object(self, py: Python<'_>) -> PyResult<Bound<'_, RuntimePointer>> {
         Bound::new(py, PointerArgument::initializer().add_subclass(RuntimePointer(self)))
     }

@@ -5,8 +5,10 @@ use ferrocute::gpu::Access;
 use ferrocute::promotion::assign;
 use ferrocute::{DType, Elements, Int, Memory, Pointer, Scalar, Tensor, Vector};
 use ferrocute::{OrFail, refuse, row_major};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
+use pyo3::types::PyType;
 
 use super::vector::{Mask, operand};
 use super::{FromPython, Object, OrRaise, ToPython, traced};
@@ -14,6 +16,24 @@ use super::{FromPython, Object, OrRaise, ToPython, traced};
 /// The address of elements of one type, in a function that is being compiled or outside one.
 #[pyclass(name = "Pointer", module = "ferrocute.cute", subclass, frozen)]
 pub(crate) struct PointerBase;
+
+#[pymethods]
+impl PointerBase {
+    /// Makes an instance of a program's own subclass, whose `__init__` takes the arguments.
+    #[new]
+    #[classmethod]
+    #[pyo3(signature = (*_args, **_named))]
+    fn new(
+        class: &Bound<'_, PyType>,
+        _args: &Object<'_>,
+        _named: Option<&Object<'_>>,
+    ) -> PyResult<Self> {
+        match class.is(class.py().get_type::<Self>()) {
+            true => Err(PyTypeError::new_err("make a Pointer with `make_ptr` or `inttoptr`")),
+            false => Ok(PointerBase),
+        }
+    }
+}
 
 /// A pointer in a function that is being compiled.
 #[pyclass(name = "TracedPointer", module = "ferrocute._core", extends = PointerBase, frozen)]

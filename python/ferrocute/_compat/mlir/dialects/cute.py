@@ -1,0 +1,28 @@
+"""The address spaces and the type of a pointer, with which programs describe their own pointers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from ferrocute._compat.names import refuse_others
+from ferrocute.cute.typing import AddressSpace as AddressSpace
+
+
+@dataclass(frozen=True)
+class PtrType:
+    """The type of a pointer: that of its elements, its memory, and its alignment in bytes."""
+
+    value_type: Any
+    address_space: AddressSpace
+    alignment: int | None
+
+    @staticmethod
+    def get(
+        value_type: Any, address_space: int = AddressSpace.generic, alignment: int | None = None
+    ) -> PtrType:
+        """The type with these parts."""
+        return PtrType(value_type, AddressSpace(address_space), alignment or None)
+
+
+__getattr__ = refuse_others(__name__)
