@@ -1,11 +1,12 @@
 """What programs use to build operations and control flow of their own."""
 
+from types import MappingProxyType
 from typing import Any
 
 from ferrocute._builtins import *
 from ferrocute._compat.hooks import watched
 from ferrocute._compat.hooks.dsl import BaseDSL
-from ferrocute._compat.mlir import types
+from ferrocute._compat.mlir import ir, types
 from ferrocute._compat.names import refuse_others
 from ferrocute._core import CompiledFunction, CompileError
 from ferrocute._flow import Constexpr as Constexpr
@@ -18,14 +19,35 @@ from ferrocute._flow import range_constexpr as range_constexpr
 from ferrocute._flow import while_generate as while_generate
 from ferrocute._flow import yield_out as yield_out
 from ferrocute._numeric import *
+from ferrocute._runtime import hints
 from ferrocute._runtime.options import *
 from ferrocute._versions import *
 from ferrocute.cuda import DSLCudaRuntimeError as DSLCudaRuntimeError
+from ferrocute.cute.typing import get_mlir_types as get_mlir_types
 
 T = types
 CuTeDSL = BaseDSL
 DSLRuntimeError = DSLUserCodeError = CompileError
 JitCompiledFunction = CompiledFunction
+
+
+class JitArgAdapterRegistry:
+    """The adapters that make arguments out of instances of a program's own classes."""
+
+    jit_arg_adapter_registry = MappingProxyType(hints._ADAPTERS)
+    register_jit_arg_adapter = staticmethod(hints.register_jit_arg_adapter)
+
+
+def is_dynamic_expression(value: Any) -> bool:
+    """Whether a value, or one in a tuple or list, is known only at run time."""
+    if isinstance(value, tuple | list):
+        return any(map(is_dynamic_expression, value))
+    return isinstance(value, ir.Value)
+
+
+def extract_mlir_attributes(obj: Any) -> list[Any]:
+    """The attributes of each of an object's run-time values as a parameter. There are none."""
+    return [{} for _ in extract_mlir_values(obj)]
 
 
 @watched

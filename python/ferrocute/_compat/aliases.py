@@ -33,6 +33,15 @@ ALIASES = {
         base_dsl.common base_dsl.compiler base_dsl.dsl base_dsl.runtime.jit_arg_adapters
         cutlass_dsl.cutlass
     """,
+    "experimental.cuda": "experimental.cuda.tensor_map",
+    "experimental.primitives": "experimental.primitives.nvvm_wrapper",
+    "experimental.task_scheduling": """
+        experimental.task_scheduling.enums experimental.task_scheduling.exhaustive_checker
+        experimental.task_scheduling.memory experimental.task_scheduling.pipeline
+        experimental.task_scheduling.pipeline_group experimental.task_scheduling.resources
+        experimental.task_scheduling.schedule_builder experimental.task_scheduling.task
+        experimental.task_scheduling.task_manager
+    """,
     "memory": "memory.smem memory.tmem utils.smem_allocator utils.tmem_allocator",
     "pipeline": "pipeline.helpers pipeline.sm90 pipeline.sm100",
     "tensor_utils": """

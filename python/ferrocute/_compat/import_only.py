@@ -4,8 +4,9 @@ A program for several architectures imports Blackwell's names, annotates with th
 them on every path. Each name here allows that, and is refused when it is called.
 """
 
-# Each module, and its names. `Name.A/B` has the members `A` and `B`. A module of this list that is
-# not a file holds nothing else.
+# Each module, and its names. `Name.A/B` has the members `A` and `B`. Modules may call `name()` as
+# they are imported, as a decorator or to declare something, and its result is refused instead. A
+# module of this list that is not a file holds nothing else.
 IMPORT_ONLY = {
     "": "Float4E2M1FNx2 Float6E2M3FNx4 Float6E3M2FNx4 FloatNV8E5M3FNU",
     "_mlir.dialects.builtin": "",
@@ -14,8 +15,18 @@ IMPORT_ONLY = {
     "_mlir.dialects.cute_nvgpu": "",
     "_mlir.dialects.func": "",
     "_mlir.dialects.gpu": "",
+    "_mlir.dialects.nvvm": """
+        BlockScaleFormat.UE8M0/UE4M3 CTAGroupKind.CTA_1/CTA_2
+        MMABlockScaleKind.MXF8F6F4/MXF4/MXF4NVF4 ScaleVecSize.X1/X2/X4
+        Tcgen05LdStShape.SHAPE_16X64B/SHAPE_16X128B/SHAPE_16X256B/SHAPE_32X32B/SHAPE_16X32BX2
+        Tcgen05MMAKind.F16/TF32/F8F6F4/I8/MXF8F6F4/MXF4/MXF4NVF4 Tcgen05WaitKind.LOAD/STORE
+        tcgen05_commit tcgen05_fence tcgen05_ld tcgen05_mma tcgen05_st tcgen05_wait
+    """,
     "_mlir.dialects.scf": "",
-    "cute.arch": "clc_response get_max_tmem_alloc_cols issue_clc_query",
+    "cute": "ffi()",
+    "cute.arch": "calc_packed_f32x2_op clc_response get_max_tmem_alloc_cols issue_clc_query",
+    "cute.atom": "Trait _pack_shape make_atom",
+    "cute.experimental": "jit() kernel()",
     "cute.nvgpu": """
         make_im2col_tma_atom_A make_tiled_tma_atom_A make_tiled_tma_atom_B make_tiled_tma_atom_C
     """,
@@ -26,6 +37,7 @@ IMPORT_ONLY = {
         CopyBulkTensorTileG2SMulticastTrait CopyBulkTensorTileG2SNonExecTrait
         CopyBulkTensorTileG2STrait CopyBulkTensorTileS2GNonExecTrait CopyBulkTensorTileS2GTrait
         CopyReduceBulkTensorTileS2GNonExecTrait CopyReduceBulkTensorTileS2GTrait
+        TMA_DESC_PTR_FIELD_NAME TMA_MBAR_PTR_FIELD_NAME TMA_MCAST_MASK_FIELD_NAME
     """,
     "cute.nvgpu.tcgen05": """
         BlockScaledMmaOp BlockScaledSparseMmaOp CollectorOp.DISCARD/LASTUSE/FILL/USE Cp128x128bOp
@@ -44,12 +56,48 @@ IMPORT_ONLY = {
         commit find_tmem_tensor_col_offset get_s2t_smem_desc_tensor get_tmem_copy_properties
         int_to_smem_descriptor is_tmem_load is_tmem_store make_s2t_copy make_smem_layout_atom
         make_sparse_smem_layout_atom make_tmem_copy make_umma_smem_desc print_tmem_tensor
-        smem_descriptor_to_int tile_to_mma_shape BlockScaledMmaTraits
+        smem_descriptor_to_int tile_to_mma_shape BlockScaledMmaTraits OperandMajorMode.K/MN
     """,
     "cute.nvgpu.warp": """
         LdMatrix16x16x8bOp LdMatrix16x8x8bOp MmaF16BF16SparseOp MmaMXF4NVF4Op MmaMXF4Op
         MmaMXF8F6F4Op MmaMXF8Op MmaSM120BlockScaledOp StMatrix16x8x8bOp Field.ACCUMULATE/SFA/SFB
-        SparseMetadataFormat.TID
+        SparseMetadataFormat.TID Trait WarpMmaOp _pack_shape make_atom
+    """,
+    "experimental.primitives": """
+        BlockScaleFormat.UE8M0/UE4M3 ClusterLaunchControlQueryType
+        MMABlockScaleKind.MXF8F6F4/MXF4/MXF4NVF4 MxScaleFormat.UE4M3/E8M0/UE5M3
+        S2TCopyMode.S2T_128x128b/S2T_128x256b/S2T_32x128b_WARPX4 ScaleVecSize.X1/X2/X4
+        Tcgen05CpMulticast.WARPX2_02_13/WARPX2_01_23/WARPX4
+        Tcgen05CpShape.SHAPE_128X256B/SHAPE_4X256B/SHAPE_128X128B/SHAPE_64X128B/SHAPE_32X128B
+        Tcgen05CpSrcFormat.B6X16_P32/B4X16_P64 Tcgen05Fence.BEFORE_THREAD_SYNC/AFTER_THREAD_SYNC
+        Tcgen05InputFormat.F16/BF16/TF32/E4M3/E5M2/E2M3/E3M2/E2M1/U8/S8 Tcgen05InstrDesc.build
+        Tcgen05LdStShape.SHAPE_16X32BX2/SHAPE_16X64B/SHAPE_32X32B/SHAPE_16X128B/SHAPE_16X256B
+        Tcgen05MMABlockScale.DEFAULT/BLOCK16/BLOCK32 Tcgen05MMACollectorBBuffer.B0/B1/B2/B3
+        Tcgen05MMACollectorOp.DISCARD/LASTUSE/FILL/USE
+        Tcgen05MMAKind.MXF4NVF4/F8F6F4/MXF8F6F4/INT8/I8/F16/TF32/MXF4
+        Tcgen05MMAScaleVecSize.X1/X2/X4/BLOCK16/BLOCK32 Tcgen05MxInstrDesc.build
+        Tcgen05MxOmmaInstrDesc.build Tcgen05OutputFormat.F16/F32/S32 Tcgen05SmemDesc.build
+        Tcgen05SmemSwizzle.NONE/SWIZZLE_128B_ATOM_32B/SWIZZLE_128B/SWIZZLE_64B/SWIZZLE_32B
+        Tcgen05Wait.LOAD/STORE TmemAddr TmemLayout clusterlaunchcontrol_query_cancel
+        clusterlaunchcontrol_try_cancel cvt_f32x2_to_f4x2 make_tmem_ptr
+        make_tmem_ptr_from_warp_row_col mma_block_scale mma_sp_block_scale st_bulk tcgen05_alloc
+        tcgen05_commit tcgen05_cp tcgen05_dealloc tcgen05_fence tcgen05_ld tcgen05_ld_red
+        tcgen05_mma tcgen05_mma_block_scale tcgen05_mma_sp tcgen05_mma_sp_block_scale
+        tcgen05_mma_ws tcgen05_mma_ws_sp tcgen05_relinquish_alloc_permit tcgen05_shift tcgen05_st
+        tcgen05_wait _tcgen05_mma_smem_desc_v2
+    """,
+    "experimental.task_scheduling": """
+        ConditionalBlock DomainLoop MemoryResource.initialize_runtime_state_internal
+        PdlLaunchBarrier PdlWaitBarrier PipelineConfig PipelineGroup
+        PipelineGroupMode.Merge/Fork/FusedMerge
+        PipelineType.AsyncAsync/TmaAsync/TmaUmma/UmmaAsync/AsyncUmma/UmmaUmma/ClcFetchAsync
+        ResourceContext Schedule ScheduleStage SignalingThreads.All/CtaLeader/TaskWarpLeader
+        SmemAllocation SmemAllocator StageInfo Step TSPipelineAsyncUmma TSPipelineTmaAsync
+        TSPipelineUmmaUmma Task._run_task_body_impl TaskLocalVariable.uninitialized() TaskManager
+        TileSchedulerConfig
+        TileSchedulerType.StaticPersistent/ClcDynamicPersistent TmemAllocation TmemAllocator
+        WorkAttr.NONE/AUXILIARY WorkQueue WorkTileInfo WorkTileLoop consumer_work() domain_loop
+        producer_work() schedule() when_false when_true while_true_loop work_tile_loop
     """,
     "memory": """
         TmemAllocator TmemBufferPool compute_tmem_cols_from_layout get_num_tmem_alloc_cols

@@ -35,15 +35,39 @@ class _ImportOnly(type):
     __bool__ = __index__ = __iter__ = __call__
 
 
+class _Declaration(_ImportOnly):
+    """A name that modules call as they are imported. What the call gives cannot be used."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        kind = _ImportOnly if _is_decoration(args, kwargs) else _Decorator
+        return kind(cls.__name__, (), {"__qualname__": cls.__qualname__})
+
+
+class _Decorator(_ImportOnly):
+    """What a declaration with options gives. It can still decorate a function."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        if not _is_decoration(args, kwargs):
+            raise UnsupportedError(cls._refusal())
+        return _stand_in(cls.__qualname__)
+
+
+def _is_decoration(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    return len(args) == 1 and not kwargs and callable(args[0])
+
+
 def _stand_in(name: str, members: str = "") -> type:
-    namespace = {it: _stand_in(f"{name}.{it}") for it in members.split("/") if it}
-    return _ImportOnly(name.rpartition(".")[2], (), {"__qualname__": name, **namespace})
+    kind, name = (_Declaration if name.endswith("()") else _ImportOnly), name.removesuffix("()")
+    parts = (_stand_in(f"{name}.{it}") for it in members.split("/") if it)
+    namespace = {"__qualname__": name, **{it.__name__: it for it in parts}}
+    return kind(name.rpartition(".")[2], (), namespace)
 
 
 @cache
 def _import_only(module: str) -> dict[str, type]:
     entries = (entry.partition(".") for entry in IMPORT_ONLY_NAMES.get(module, "").split())
-    return {name: _stand_in(f"{public_name(module)}.{name}", rest) for name, _, rest in entries}
+    stand_ins = (_stand_in(f"{public_name(module)}.{name}", rest) for name, _, rest in entries)
+    return {it.__name__: it for it in stand_ins}
 
 
 def _is_module(name: str) -> bool:

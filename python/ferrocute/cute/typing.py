@@ -1,9 +1,12 @@
 """The names that annotations use."""
 
 from enum import IntEnum
-from typing import Annotated, Any, TypeAlias, TypeVar, Union
+from typing import Annotated, Any, Protocol, TypeAlias, TypeVar, Union, runtime_checkable
+from typing import Optional as Optional
+from typing import Type as Type  # noqa: UP035
 
 from ferrocute._compat.names import refuse_others
+from ferrocute._core import SymInt as SymInt
 from ferrocute._cute import ComposedLayout as ComposedLayout
 from ferrocute._cute import Layout as Layout
 from ferrocute._cute import Pointer as Pointer
@@ -13,6 +16,9 @@ from ferrocute._cute import TensorSSA
 from ferrocute._cute import as_numeric as as_numeric
 from ferrocute._numeric import *
 from ferrocute._numeric import Integer
+
+# What stands for a run-time index in a list of MLIR's constant ones.
+MLIR_DYNAMIC_INDEX = -(2**31)
 
 _T = TypeVar("_T")
 GridConstant: TypeAlias = Annotated[_T, "read where the launch put it"]
@@ -51,6 +57,17 @@ class _PointerType(str):
     swizzle_type: Any
 
 
+@runtime_checkable
+class JitArgument(Protocol):
+    """A program's own class whose instances are arguments of compiled functions."""
+
+    def __c_pointers__(self) -> list[Any]: ...
+
+    def __get_mlir_types__(self) -> list[Any]: ...
+
+    def __new_from_mlir_values__(self, values: list[Any]) -> Any: ...
+
+
 def get_c_pointers(obj: Any) -> list[Any]:
     """The tensors, pointers and numbers that a call passes for an object."""
     if hasattr(obj, "__c_pointers__"):
@@ -61,7 +78,9 @@ def get_c_pointers(obj: Any) -> list[Any]:
 
 
 def get_mlir_types(obj: Any) -> list[Any]:
-    """Their types."""
+    """The types of the tensors, pointers and numbers that a call passes for an object."""
+    if hasattr(obj, "__get_mlir_types__"):
+        return list(obj.__get_mlir_types__())
     return list(map(type, get_c_pointers(obj)))
 
 
