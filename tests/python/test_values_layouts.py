@@ -133,7 +133,7 @@ def endless():
         (lambda: layout((2, 3), (1,)), ValueError, "nested differently"),
         (lambda: layout((2, 1.5)), TypeError, "expected an integer"),
         (lambda: layout(endless()), ValueError, "nest at most"),
-        (lambda: layout((2**62, 4)), ValueError, "overflows"),
+        (lambda: cute.size(layout((2**62, 4))), ValueError, "overflows"),
         (lambda: NESTED[2], IndexError, "no mode"),
         (lambda: cute.make_swizzle(3, 0, 1), ValueError, "no swizzle"),
         (lambda: cute.make_composed_layout(3, 0, NESTED), NotImplementedError, "swizzle only"),

@@ -60,11 +60,14 @@ impl<T> OrFail<T> for Result<T, Diagnostic> {
 
 impl<T> OrFail<T> for Result<T, LayoutError> {
     fn or_fail(self) -> T {
-        self.unwrap_or_else(|error| {
-            let code = if error.kind() == ErrorKind::Limit { Code::Limit } else { Code::Layout };
-            fail(Diagnostic::new(code, error.to_string()))
-        })
+        self.unwrap_or_else(|error| fail_with(error))
     }
+}
+
+/// Stops tracing with an error of the layout algebra.
+pub(crate) fn fail_with(error: LayoutError) -> ! {
+    let code = if error.kind() == ErrorKind::Limit { Code::Limit } else { Code::Layout };
+    fail(Diagnostic::new(code, error.to_string()))
 }
 
 /// Stops tracing: `refuse!(Type, "message {x}")`, or with `; "help"` at the end.

@@ -3,14 +3,19 @@
 use std::fmt::{self, Debug, Display};
 use std::ops::RangeInclusive;
 
-use crate::Result;
 use crate::error::error;
+use crate::{LayoutError, Result};
 
 /// An integer that is static, or known only at run time.
 ///
 /// The algebra does static arithmetic itself, with overflow checks, and removes identities such as
 /// `x * 1`. It makes static values with `From<i64>`, which must need no context.
 pub trait Integer: Copy + Debug + Display + From<i64> {
+    /// With a handler, a layout whose static size or offsets pass 64 bits can be made and cut into
+    /// parts, and [`Layout::size`](crate::Layout::size) of such a size goes to the handler. Without
+    /// one, making that layout is an error.
+    const ON_OVERFLOW: Option<fn(LayoutError) -> !> = None;
+
     /// The value, if it is known now.
     fn as_static(self) -> Option<i64>;
 

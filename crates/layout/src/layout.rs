@@ -13,8 +13,9 @@ use crate::{
 
 /// A function from coordinates to offsets, written `shape:stride`. Cloning is cheap.
 ///
-/// No static extent is negative, the static part of the size and of every offset fits an `i64`, and
-/// the strides can be added to one another. Past its size, a layout continues along its last leaf.
+/// No static extent is negative, and the strides can be added to one another. The static part of the
+/// size and of every offset fits an `i64`, unless the integers have an [`Integer::ON_OVERFLOW`].
+/// Past its size, a layout continues along its last leaf.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Layout<I = i64>(pub(crate) Modes<I>);
 
@@ -78,17 +79,11 @@ impl<I: Integer> Layout<I> {
     pub(crate) fn checked(modes: Modes<I>) -> Result<Self> {
         ensure!(modes.depth() <= MAX_DEPTH, Limit, "a layout nests at most {MAX_DEPTH} deep");
         let layout = Layout(modes);
-        let too_large = || error!(Limit, "the size or an offset of {layout} overflows 64 bits");
-        let (mut size, mut span) = (1i64, 1i64);
         let mut bases = Few::<Basis>::new();
         for (count, Mode { extent, stride }) in layout.leaves().enumerate() {
             ensure!(count < MAX_LEAVES, Limit, "a layout has at most {MAX_LEAVES} leaves");
             let extent = extent.as_static().unwrap_or(1);
             ensure!(extent >= 0, Invalid, "the layout {layout} has a negative extent");
-            size = size.checked_mul(extent.max(1)).ok_or_else(too_large)?;
-            let scale = stride.scale.as_static().unwrap_or(0).checked_abs();
-            let reach = scale.and_then(|scale| scale.checked_mul(extent.max(1) - 1));
-            span = reach.and_then(|reach| span.checked_add(reach)).ok_or_else(too_large)?;
             if !stride.is_zero() && !bases.contains(&stride.basis) {
                 let nested = |other: &Basis| {
                     other.path().iter().zip(stride.basis.path()).all(|(a, b)| a == b)
@@ -101,7 +96,22 @@ impl<I: Integer> Layout<I> {
                 bases.push(stride.basis);
             }
         }
+        ensure!(
+            I::ON_OVERFLOW.is_some() || layout.fits_64_bits(),
+            Limit,
+            "the size or an offset of {layout} overflows 64 bits"
+        );
         Ok(layout)
+    }
+
+    /// Whether the static part of the size and of every offset fits an `i64`.
+    fn fits_64_bits(&self) -> bool {
+        let add = |(size, span): (i64, i64), Mode { extent, stride }: Mode<I>| {
+            let extent = extent.as_static().unwrap_or(1).max(1);
+            let scale = stride.scale.as_static().unwrap_or(0).checked_abs()?;
+            Some((size.checked_mul(extent)?, span.checked_add(scale.checked_mul(extent - 1)?)?))
+        };
+        self.leaves().try_fold((1, 1), add).is_some()
     }
 
     /// The extents.
@@ -141,7 +151,10 @@ impl<I: Integer> Layout<I> {
 
     /// The number of coordinates.
     pub fn size(&self) -> I {
-        product(self.leaves().map(|mode| mode.extent)).expect("a layout's size fits 64 bits")
+        product(self.leaves().map(|mode| mode.extent)).unwrap_or_else(|_| {
+            let handler = I::ON_OVERFLOW.expect("without one, a layout's size fits 64 bits");
+            handler(error!(Limit, "the size of {self} overflows 64 bits"))
+        })
     }
 
     /// The distance from the lowest offset to one past the highest; 0 if statically empty.
@@ -175,13 +188,13 @@ impl<I: Integer> Layout<I> {
         self.leaves().all(|m| m.extent.as_static().and(m.stride.scale.as_static()).is_some())
     }
 
-    /// The same layout over `i64`, if it is static.
+    /// The same layout over `i64`, if it is static and its size and offsets fit 64 bits.
     pub fn to_static(&self) -> Option<Layout> {
         let fixed = |Mode { extent, stride }: &Mode<I>| {
             let stride = Step { scale: stride.scale.as_static()?, basis: stride.basis };
             Some(Mode { extent: extent.as_static()?, stride })
         };
-        self.0.try_map(|mode| fixed(mode).ok_or(())).ok().map(Layout)
+        self.0.try_map(|mode| fixed(mode).ok_or(())).ok().map(Layout).filter(Layout::fits_64_bits)
     }
 
     /// One top-level mode.

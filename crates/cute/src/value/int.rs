@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use ferrocute_ir::{BinaryOp, Constant, DType, Facts, Op};
-use ferrocute_layout::{Arith, Condition, Integer, Symbolic};
+use ferrocute_layout::{Arith, Condition, Integer, LayoutError, Symbolic};
 
 use crate::trace::require_early;
 use crate::{Arithmetic, Comparison, Pred, Scalar, ensure, refuse};
@@ -135,6 +135,8 @@ from_integers!(i32 u32 u64 usize);
 impl Symbolic for Int {}
 
 impl Integer for Int {
+    const ON_OVERFLOW: Option<fn(LayoutError) -> !> = Some(|error| crate::fail::fail_with(error));
+
     fn as_static(self) -> Option<i64> {
         Int::as_static(self)
     }
