@@ -61,6 +61,25 @@ impl<I: Integer> Layout<I> {
         invert().map_err(during!("invert {self}"))
     }
 
+    /// The indices that the modes of stride 0 reach from index 0.
+    ///
+    /// Law: `self(result(i)) == 0` for every `i` below the result's size.
+    ///
+    /// ```
+    /// # use ferrocute_layout::*;
+    /// let layout: Layout = "(2,(3,4),5):(0,(1,0),0)".parse()?;
+    /// assert_eq!(layout.nullspace()?.to_string(), "(2,4,5):(1,6,24)");
+    /// # Ok::<(), LayoutError>(())
+    /// ```
+    pub fn nullspace(&self) -> Result<Self> {
+        let (mut modes, mut weight) = (Few::new(), I::from(1));
+        for Mode { extent, stride } in self.leaves() {
+            modes.extend(stride.is_zero().then(|| Mode::new(extent, weight)));
+            weight = mul(weight, extent)?;
+        }
+        Self::checked(Mode::join(&modes))
+    }
+
     /// The indices of the longest run of offsets 0, 1, 2, ... that both layouts provably have at
     /// the same indices, and that divides their modes evenly. Its shape is static.
     ///

@@ -124,6 +124,9 @@ functions! { register, py;
     /// A layout `l` with `l(input(i)) == i`.
     fn left_inverse(input: Layout) { input.left_inverse().or_fail() }
 
+    /// The indices that the modes of stride 0 reach, all of which have the offset 0.
+    fn nullspace(layout: Layout) { layout.nullspace().or_fail() }
+
     /// Splits each mode into `(tile, rest)`.
     fn logical_divide(target: Target, tiler: Tiles) {
         target.transform(|it| it.logical_divide(tiler))

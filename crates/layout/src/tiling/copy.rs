@@ -82,10 +82,39 @@ impl CopyTiling {
         ensure!(wanted <= values, Mismatch, "a thread holds {values} values, the copy {wanted}");
         let tv = whole.composition((mma.threads(), wanted))?;
         let [m, n, _] = mma.tile_size();
-        let along = |stride: [i64; 2]| Layout::new((m, n), stride)?.composition(&tv)?.filter();
-        let tiler = [along([1, 0])?, along([0, 1])?].into_tiler();
-        let part = Layout::column_major((m, n))?.composition(&tiler)?;
-        Self::new(shape, part.left_inverse()?.composition(&tv)?, tiler)
+        Self::covering(shape, &tv, &[m, n])
+    }
+
+    /// `offsets` gives each (thread, value) an offset in memory, and `data` lays out the tensors
+    /// that will be partitioned: CuTe's `make_cotiled_copy`.
+    pub fn cotiled(shape: CopyShape, offsets: &Layout, data: &Layout) -> Result<Self> {
+        let tv = data.left_inverse()?.composition(offsets)?;
+        let is_inside = |index| {
+            let position = tv.at(index)?;
+            Ok(position < data.size() && data.at(position)? == offsets.at(index)?)
+        };
+        // The last element has the highest offset, and the first of each leaf's run starts a step.
+        let steps = tv.leaves().scan(1, |weight, leaf| {
+            let step = if leaf.extent > 1 { *weight } else { 0 };
+            *weight *= leaf.extent;
+            Some(step)
+        });
+        for index in steps.chain([tv.size() - 1]) {
+            let is_inside: Result<bool> = is_inside(index);
+            ensure!(is_inside?, Mismatch, "{offsets} has offsets that {data} has not");
+        }
+        Self::covering(shape, &tv, &Vec::from_iter(data.modes().map(|mode| mode.size())))
+    }
+
+    /// The tiling whose tile is just what a TV layout reaches of a column-major array.
+    fn covering(shape: CopyShape, tv: &Layout, sizes: &[i64]) -> Result<Self> {
+        let along = |mode| {
+            let strides = Vec::from_iter((0..sizes.len()).map(|it| i64::from(it == mode)));
+            Layout::new(sizes.to_vec(), strides)?.composition(tv)?.filter()
+        };
+        let tiler = (0..sizes.len()).map(along).collect::<Result<Vec<_>>>()?.into_tiler();
+        let part = Layout::column_major(sizes.to_vec())?.composition(&tiler)?;
+        Self::new(shape, part.left_inverse()?.composition(tv)?, tiler)
     }
 
     /// Each thread holds what it reads in another copy: CuTe's `make_tiled_copy_S`.
