@@ -8,7 +8,6 @@ use super::{Call, Device, Driver, Kernel};
 use crate::native::Routine;
 
 const MULTIPROCESSOR_COUNT: i64 = 16;
-const L2_PROMOTION_128_BYTES: i64 = 2;
 
 /// Stores the number of the device's multiprocessors, as a word.
 pub(crate) static MULTIPROCESSORS: Routine = Routine::new("multiprocessors", |e| {
@@ -30,13 +29,15 @@ pub(crate) static MULTIPROCESSORS: Routine = Routine::new("multiprocessors", |e|
 /// [`tensor_map_words`] as `i32`s.
 pub(crate) static ENCODE_TENSOR_MAP: Routine = Routine::new("encode_tensor_map", |e| {
     let [call, map, operands, fixed] = e.parameters();
-    let (dtype, rank, swizzle) = (fixed.load_i32(0), fixed.load_i32(4), fixed.load_i32(8));
-    let (address, extents, tile, none) = (operands.load(0), operands + 8, fixed + 12, e.word(0));
+    let [dtype, rank, interleave, swizzle, promotion, fill] =
+        std::array::from_fn(|index| fixed.load_i32(4 * index));
+    let (address, extents, tile, none) = (operands.load(0), operands + 8, fixed + 24, e.word(0));
     e.each(rank, |mode| e.give_if((extents + mode * 8).load(0).eq(0), 0));
-    let (strides, steps, promotion) =
-        (extents + rank * 8, tile + rank * 4, e.word(L2_PROMOTION_128_BYTES));
-    let arguments =
-        [map, dtype, rank, address, extents, strides, tile, steps, none, swizzle, promotion, none];
+    let (strides, steps) = (extents + rank * 8, tile + rank * 4);
+    let arguments = [
+        map, dtype, rank, address, extents, strides, tile, steps, interleave, swizzle, promotion,
+        fill,
+    ];
     // Only a program with a kernel keeps a map, and loading that finds the device's handle.
     e.rarely(kernel_state(call, none).acquire(Kernel::Room).eq(0), || {
         e.propagate(e.call(&PREPARE, [call, none, none]));
@@ -50,9 +51,13 @@ pub(crate) static ENCODE_TENSOR_MAP: Routine = Routine::new("encode_tensor_map",
     );
 });
 
-/// The driver's data type, the rank, the driver's swizzle, the box, and a step of 1 for each mode.
+/// The driver's data type, rank, interleave, swizzle, L2 promotion and fill; then the box, and the
+/// element stride of each dimension.
 pub(crate) fn tensor_map_words(map: &TensorMap) -> Vec<u32> {
+    let (options, rank) = (&map.options, map.tile.len());
     let dtype = match map.dtype {
+        DType::F32 if options.rounds_to_tf32 => 11 + u32::from(options.flushes_subnormals),
+        DType::F32 if options.flushes_subnormals => 10,
         DType::I32 => 3,
         DType::I64 => 5,
         DType::F16 => 6,
@@ -62,7 +67,11 @@ pub(crate) fn tensor_map_words(map: &TensorMap) -> Vec<u32> {
         // The unsigned types of 1, 2, 4 and 8 bytes.
         other => other.bytes() / 2,
     };
-    let swizzle = (map.swizzle_bytes / 16).checked_ilog2().unwrap_or(0);
-    let rank = map.tile.len();
-    [&[dtype, rank as u32, swizzle], &map.tile[..], &vec![1; rank]].concat()
+    // Each of these enumerations starts with "none", and then doubles the bytes.
+    let [interleave, swizzle, promotion] =
+        [options.interleave_bytes / 8, map.swizzle_bytes / 16, options.l2_promotion_bytes / 32]
+            .map(|it| it.checked_ilog2().unwrap_or(0));
+    let head = [dtype, rank as u32, interleave, swizzle, promotion, options.fills_nan.into()];
+    let steps = (0..rank).map(|it| options.element_strides.get(it).copied().unwrap_or(1));
+    head.into_iter().chain(map.tile.iter().copied()).chain(steps).collect()
 }

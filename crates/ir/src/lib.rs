@@ -37,4 +37,4 @@ pub use instruction::{Effect, Instruction};
 pub use launch::LaunchOptions;
 pub use module::{Kernel, Module};
 pub use op::{BinaryOp, CompareOp, Op, Space, UnaryOp, Unroll};
-pub use tensor_map::TensorMap;
+pub use tensor_map::{TensorMap, TensorMapOptions};

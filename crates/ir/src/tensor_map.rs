@@ -11,6 +11,38 @@ pub struct TensorMap {
     pub tile: Vec<u32>,
     /// The bytes that the swizzle in shared memory spans: 32, 64, 128, or 0 for none.
     pub swizzle_bytes: u32,
+    /// The settings that most tensor maps leave alone.
+    pub options: TensorMapOptions,
+}
+
+/// The less common arguments of `cuTensorMapEncodeTiled`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TensorMapOptions {
+    /// Whether a load rounds `f32` to TensorFloat-32.
+    pub rounds_to_tf32: bool,
+    /// Whether `f32` subnormals are flushed to zero.
+    pub flushes_subnormals: bool,
+    /// The step between the elements that are moved, along each dimension. Empty for all ones.
+    pub element_strides: Vec<u32>,
+    /// The bytes of an interleaved group of channels: 16, 32, or 0 for none.
+    pub interleave_bytes: u32,
+    /// The least that the L2 cache fetches at once: 64, 128, 256, or 0 for no promotion.
+    pub l2_promotion_bytes: u32,
+    /// Whether a load gives NaN past the tensor's edges, in place of zero.
+    pub fills_nan: bool,
+}
+
+impl Default for TensorMapOptions {
+    fn default() -> Self {
+        TensorMapOptions {
+            rounds_to_tf32: false,
+            flushes_subnormals: false,
+            element_strides: Vec::new(),
+            interleave_bytes: 0,
+            l2_promotion_bytes: 128,
+            fills_nan: false,
+        }
+    }
 }
 
 impl TensorMap {

@@ -2,8 +2,9 @@
 
 use ferrocute_ir::{Arch, Effect};
 
-use super::{Barrier, act, issue};
-use crate::{DType, Int, Layout, Memory, OrFail, Origin, Scalar, Tensor, ensure};
+use super::dsmem::expect_in_cluster;
+use super::{Barrier, CachePolicy, act, cache_hint, in_block, issue, optional_operand};
+use crate::{DType, Int, Layout, Memory, OrFail, Origin, Pointer, Scalar, Tensor, ensure};
 
 const ALIGNMENT: u32 = 16;
 /// The most instructions of one copy.
@@ -63,22 +64,65 @@ fn runs(sides: [(Tensor, Memory); 2]) -> Vec<Vec<Scalar>> {
     (0..count).map(operands).collect()
 }
 
+/// The bulk copies, with a policy for the L2 cache.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BulkCopy {
+    /// `None` for the hardware's default.
+    pub cache_policy: Option<CachePolicy>,
+}
+
+impl BulkCopy {
+    /// [`bulk_load`] under this policy.
+    pub fn load(self, global: Tensor, shared: Tensor, barrier: Barrier, blocks: Option<Int>) {
+        let name = "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes";
+        for mut operands in runs([(shared, Memory::Shared), (global, Memory::Global)]) {
+            operands.push(barrier.pointer().address());
+            let mask = blocks.map(|blocks| blocks.to(DType::U16));
+            let (multicast, mask) = optional_operand(&mut operands, ".multicast::cluster", mask);
+            let (hint, policy) = cache_hint(&mut operands, self.cache_policy);
+            act(format!("{name}{multicast}{hint} [$0], [$1], $2, [$3]{mask}{policy}"), &operands);
+        }
+    }
+
+    /// [`bulk_store`] under this policy.
+    pub fn store(self, shared: Tensor, global: Tensor) {
+        let name = "cp.async.bulk.global.shared::cta.bulk_group";
+        for mut operands in runs([(global, Memory::Global), (shared, Memory::Shared)]) {
+            let (hint, policy) = cache_hint(&mut operands, self.cache_policy);
+            let text = format!("{name}{hint} [$0], [$1], $2{policy}");
+            issue(Arch::Sm90, Effect::WritesGlobal, text, &operands, &[]);
+        }
+    }
+}
+
 /// Starts to copy from global memory to this block's shared memory, or with `blocks` to that of
 /// each block whose rank has a bit in it. The bytes are counted on the barrier. One thread calls it.
 pub fn bulk_load(global: Tensor, shared: Tensor, barrier: Barrier, blocks: Option<Int>) {
-    let (suffix, mask) = if blocks.is_some() { (".multicast::cluster", ", $4") } else { ("", "") };
-    let name = "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes";
-    for mut operands in runs([(shared, Memory::Shared), (global, Memory::Global)]) {
-        operands.push(barrier.pointer().address());
-        operands.extend(blocks.map(|blocks| blocks.to(DType::U16)));
-        act(format!("{name}{suffix} [$0], [$1], $2, [$3]{mask}"), &operands);
-    }
+    BulkCopy::default().load(global, shared, barrier, blocks);
 }
 
 /// Starts to copy from shared to global memory, under the rules of [`Tma::store`](super::Tma::store).
 pub fn bulk_store(shared: Tensor, global: Tensor) {
-    let text = "cp.async.bulk.global.shared::cta.bulk_group [$0], [$1], $2";
-    for operands in runs([(global, Memory::Global), (shared, Memory::Shared)]) {
-        issue(Arch::Sm90, Effect::WritesGlobal, text, &operands, &[]);
+    BulkCopy::default().store(shared, global);
+}
+
+/// Starts to copy from this CTA's shared memory to that of the CTA of a rank. `destination` and
+/// `mbarrier` stand for the same places in that CTA, where the bytes are counted.
+pub fn bulk_copy_to_peer(source: Tensor, destination: Tensor, mbarrier: Pointer, rank: Int) {
+    let in_peer = |pointer: Pointer, what| {
+        expect_in_cluster(pointer, what);
+        let local = Pointer::new(pointer.address(), pointer.dtype(), Memory::Shared);
+        in_block(local.assume_aligned(pointer.alignment()).with_swizzle(pointer.swizzle()), rank)
+    };
+    let mbarrier = in_peer(mbarrier, "the mbarrier of a bulk copy").address();
+    let start = in_peer(destination.pointer(), "the destination of this bulk copy");
+    let destination = match destination.composed_layout() {
+        Some(layout) => Tensor::new(start, layout),
+        None => Tensor::new(start, destination.layout()),
+    };
+    let name = "cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes";
+    for mut operands in runs([(destination, Memory::Cluster), (source, Memory::Shared)]) {
+        operands.push(mbarrier);
+        act(format!("{name} [$0], [$1], $2, [$3]"), &operands);
     }
 }

@@ -3,11 +3,11 @@
 use ferrocute_ir::{Arch, DType, Effect, Instruction};
 
 use super::rules::Rule;
-use super::tma::load_box;
+use super::tma::{expect_global, load_box};
 use super::{Barrier, Tma, elect_one, tma_store_commit, tma_store_wait_read};
 use crate::control::when;
 use crate::gpu::{instruction, sync_warp};
-use crate::{Int, Memory, Origin, Pointer, Scalar, Tensor, ensure, refuse, row_major};
+use crate::{Int, Memory, Pointer, Scalar, Tensor, ensure, row_major};
 
 /// The driver sets this bit of a description's third word for a large tensor, and no instruction
 /// replaces it. Left set for a small one, it lets the hardware read past that tensor's end.
@@ -30,16 +30,6 @@ fn once(work: impl FnOnce()) {
     let text = "{ .reg .b32 active, below; activemask.b32 active; mov.u32 below, %lanemask_lt; \
                 and.b32 active, active, below; setp.eq.u32 $0, active, 0; }";
     when(instruction(Instruction::new(text, Effect::Acts), &[], &[DType::Bool])[0], work);
-}
-
-/// Stops the kernel if a rule is broken. It prints nothing, since that would serialise `wgmma`;
-/// the simulator quotes the comment.
-fn enforce(Rule { holds, message, value }: Rule) {
-    if holds.as_static() == Some(false) {
-        refuse!(Value, "{}", message.replace("{}", &value.to_string()));
-    }
-    let rule = message.split(", and ").next().unwrap_or_default();
-    when(!holds, || issue(Effect::Acts, format!("trap /* {rule} */"), &[]));
 }
 
 impl Description {
@@ -95,10 +85,7 @@ impl Description {
     /// modes. If it breaks one of TMA's rules, which are stricter where it `is_stored` to, the
     /// kernel traps. One thread calls it, or a whole warp.
     pub fn point_at(self, tma: Tma, tensor: Tensor, is_stored: bool) {
-        let pointer = tensor.pointer();
-        let is_plain = matches!(tensor.origin(), Origin::Pointer(_)) && pointer.swizzle().is_none();
-        ensure!(is_plain && pointer.memory() == Memory::Global, Type,
-            "TMA cannot describe {tensor}"; "give it a tensor in global memory, without a swizzle");
+        expect_global(tensor);
         let (operands, rules) = tma.operands_for(tensor, is_stored);
         let space = if self.0.memory() == Memory::Global { "global" } else { "shared::cta" };
         let replace = |effect, field: &str, ordinal: String, value: Scalar| {
@@ -108,7 +95,7 @@ impl Description {
             issue(effect, text, &[self.0.address(), value]);
         };
         once(|| {
-            rules.into_iter().for_each(enforce);
+            rules.into_iter().for_each(Rule::enforce);
             let effect = if is_stored { Effect::WritesGlobal } else { Effect::Acts };
             replace(effect, "global_address", String::new(), operands[0]);
             let (extents, strides) = operands[1..].split_at(operands.len() / 2);
@@ -154,7 +141,7 @@ impl Description {
         ensure!(shared.memory() == Memory::Shared, Type, "TMA loads into smem, not to {shared}");
         let coordinates = coordinates.iter().map(|it| it.to(DType::I32));
         let operands = [shared.address(), self.global_address()].into_iter().chain(coordinates);
-        load_box(operands.collect(), barrier, blocks);
+        load_box(operands.collect(), barrier, blocks, None);
     }
 
     /// Waits until the stores of the warp's elected thread no longer read their descriptions.

@@ -5,8 +5,10 @@
 
 mod barrier;
 mod bulk;
+mod cache;
 mod cluster;
 mod description;
+mod dsmem;
 mod groups;
 mod pipeline;
 mod rules;
@@ -15,20 +17,27 @@ mod shared;
 mod tma;
 
 use ferrocute_ir::{Arch, DType, Effect, Instruction, Op};
+pub use ferrocute_ir::{TensorMap, TensorMapOptions};
 
 pub use self::barrier::Barrier;
-pub use self::bulk::{bulk_load, bulk_store};
+pub use self::bulk::{BulkCopy, bulk_copy_to_peer, bulk_load, bulk_store};
+use self::cache::cache_hint;
+pub use self::cache::{CachePolicy, EvictionPriority};
 pub use self::cluster::{
     block_in_cluster, cluster_arrive, cluster_count, cluster_dim, cluster_idx, cluster_rank,
     cluster_wait, in_block,
 };
 pub use self::description::Description;
+pub use self::dsmem::store_async;
 pub use self::groups::{GroupCursor, GroupSchedule, GroupTile};
 pub use self::pipeline::{Pipeline, Stage};
 pub use self::schedule::TileSchedule;
 pub(crate) use self::shared::SharedTile;
 pub use self::shared::operand_layout;
-pub use self::tma::{Tma, describe_boxes, tma_store_commit, tma_store_wait, tma_store_wait_read};
+pub use self::tma::{
+    InternalType, Tma, TmaOptions, describe_boxes, encode_tensor_map, tma_store_commit,
+    tma_store_wait, tma_store_wait_read,
+};
 use crate::gpu::{Shuffle, instruction, shuffle};
 use crate::trace::{is_in_kernel, with};
 use crate::{Int, Pred, Scalar, ensure};
@@ -48,6 +57,18 @@ fn issue(
 
 fn act(text: impl Into<String>, operands: &[Scalar]) {
     issue(Arch::Sm90, Effect::Acts, text, operands, &[]);
+}
+
+/// Appends an operand if there is one. Gives the modifier that announces it and its text, with the
+/// comma in front; both are empty without it.
+fn optional_operand(
+    operands: &mut Vec<Scalar>,
+    modifier: &'static str,
+    operand: Option<Scalar>,
+) -> (&'static str, String) {
+    let text = operand.map(|_| (modifier, format!(", ${}", operands.len())));
+    operands.extend(operand);
+    text.unwrap_or_default()
 }
 
 fn act_as_warpgroup(text: impl Into<String>) {

@@ -49,7 +49,7 @@ impl SharedTile {
         );
         let (start, swizzle) = match tensor.origin() {
             Origin::Swizzled { swizzle, start, .. } => {
-                let swizzle = swizzle.recast(8, pointer.dtype().bits()).or_fail();
+                let swizzle = swizzle.recast(8, pointer.dtype().element_bits()).or_fail();
                 ensure!(
                     pointer.swizzle().is_none()
                         && u64::from(pointer.alignment()) >= swizzle.period(),
