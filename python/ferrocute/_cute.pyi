@@ -126,6 +126,19 @@ class CopyAtom:
     thr_id: Any
     layout_src_tv: Any
     layout_dst_tv: Any
+    def __init__(self, op: Any, trait: Any) -> None: ...
+    def with_(
+        self,
+        tma_bar_ptr: Any = ...,
+        mcast_mask: Any = ...,
+        tma_desc_ptr: Any = ...,
+        mbar_ptr: Any = ...,
+        cache_policy: Any = ...,
+        cta_rank: Any = ...,
+        *,
+        loc: Any = ...,
+        ip: Any = ...,
+    ) -> Any: ...
 
 class TiledCopy(CopyAtom):
     size: Any
@@ -299,6 +312,10 @@ def make_tiled_copy_C(atom: Any, tiled_mma: TiledMma, **_: Any) -> TiledCopy: ..
 def make_tiled_copy_C_atom(atom: Any, mma: TiledMma, **_: Any) -> TiledCopy: ...
 def make_tiled_copy_S(atom: Any, tiled_copy: TiledCopy, **_: Any) -> TiledCopy: ...
 def make_tiled_copy_D(atom: Any, tiled_copy: TiledCopy, **_: Any) -> TiledCopy: ...
+def make_cotiled_copy(
+    atom: CopyAtom, atom_layout_tv: Layout, data_layout: Layout, *, loc: Any = ..., ip: Any = ...
+) -> TiledCopy: ...
+def nullspace(layout: Layout, *, loc: Any = ..., ip: Any = ...) -> Layout: ...
 def copy(
     atom: Any, src: Tensor, dst: Tensor, pred: Any = ..., unroll_factor: int = ..., **_: Any
 ) -> None: ...

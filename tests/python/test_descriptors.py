@@ -275,7 +275,7 @@ def test_bulk_copies_move_runs(run, blocks):
         (1, ((8,), (1,)), {}, "aligned to 16 bytes"),
         (0, ((4,), (1,)), {}, "multiples of 16 bytes"),
         (0, ((8,), (2,)), {}, "runs of 1 elements"),
-        (0, ((8,), (1,)), {"mcast_mask": 1}, "only a multicast"),
+        (0, ((8,), (1,)), {"mcast_mask": 1}, "takes no `mcast_mask`"),
     ],
 )
 def test_a_bulk_copy_is_checked(offset, layout, settings, message):

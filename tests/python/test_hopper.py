@@ -240,7 +240,6 @@ def test_the_simulator_has_room_for_clusters():
         (lambda atom, tile, to: cute.copy(atom, tile, to), "needs `tma_bar_ptr`"),
         (lambda atom, tile, to: cute.copy(atom, tile, to, mbar_ptr=barriers(1)), "no `mbar_ptr`"),
         (lambda atom, tile, to: cute.copy(atom, tile, to, tma_desc_ptr=barriers(1)), "in gmem"),
-        (lambda atom, tile, to: cute.make_tiled_copy_tv(atom, *[cute.make_layout(1)] * 2), "TMA"),
         (
             lambda atom, tile, to: cute.copy(
                 atom,
@@ -259,8 +258,8 @@ def test_the_simulator_has_room_for_clusters():
             ),
             "type and layout",
         ),
-        (lambda *_: pipeline.PipelineTmaUmma.create(), "PipelineTmaUmma.create"),
-        (lambda *_: cpasync.CopyBulkS2SOp, "CopyBulkS2SOp"),
+        (lambda *_: pipeline.PipelineTmaUmma.create(), "PipelineTmaUmma"),
+        (lambda *_: cpasync.CopyBulkS2GByteMaskOp(), "CopyBulkS2GByteMaskOp"),
     ],
 )
 def test_a_mistake_is_named(mistake, message):

@@ -12,7 +12,6 @@ IMPORT_ONLY = {
     "_mlir.dialects.builtin": "",
     "_mlir.dialects.cf": "",
     "_mlir.dialects.cuda": "",
-    "_mlir.dialects.cute_nvgpu": "",
     "_mlir.dialects.func": "",
     "_mlir.dialects.gpu": "",
     "_mlir.dialects.nvvm": """
@@ -27,16 +26,11 @@ IMPORT_ONLY = {
     "cute.arch": "calc_packed_f32x2_op clc_response get_max_tmem_alloc_cols issue_clc_query",
     "cute.atom": "Trait _pack_shape make_atom",
     "cute.experimental": "jit() kernel()",
-    "cute.nvgpu": """
-        make_im2col_tma_atom_A make_tiled_tma_atom_A make_tiled_tma_atom_B make_tiled_tma_atom_C
-    """,
+    "cute.nvgpu": "make_im2col_tma_atom_A",
     "cute.nvgpu.cpasync": """
         CopyBulkTensor2DGather4G2SMulticastOp CopyBulkTensor2DGather4G2SOp
         CopyBulkTensor2DScatter4S2GOp CopyBulkTensorIm2ColG2SMulticastOp CopyBulkTensorIm2ColG2SOp
-        CopyBulkTensorIm2ColS2GOp CopyBulkTensorTileG2SMulticastNonExecTrait
-        CopyBulkTensorTileG2SMulticastTrait CopyBulkTensorTileG2SNonExecTrait
-        CopyBulkTensorTileG2STrait CopyBulkTensorTileS2GNonExecTrait CopyBulkTensorTileS2GTrait
-        CopyReduceBulkTensorTileS2GNonExecTrait CopyReduceBulkTensorTileS2GTrait
+        CopyBulkTensorIm2ColS2GOp CopyBulkS2GByteMaskOp
         TMA_DESC_PTR_FIELD_NAME TMA_MBAR_PTR_FIELD_NAME TMA_MCAST_MASK_FIELD_NAME
     """,
     "cute.nvgpu.tcgen05": """

@@ -18,7 +18,7 @@ from ferrocute.cute.typing import *
 
 ReductionOp = Enum("ReductionOp", "ADD MUL MIN MAX")
 CopyOp = MmaOp = Op
-_Tensor = _cute.TracedTensor
+_Tensor, _ComposedLayout = _cute.TracedTensor, _cute.ComposedLayout
 
 empty_like = _cute.zeros_like
 copy_atom_call = _cute.copy

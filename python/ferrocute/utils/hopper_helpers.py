@@ -81,6 +81,7 @@ def sm90_get_smem_store_op(layout_d: LayoutEnum, elem_ty_d: Any, elem_ty_acc: An
     return make_copy_atom(matrices if elem_ty_d.width == 16 else CopyUniversalOp(), elem_ty_d)
 
 
+make_smem_layout_atom = warpgroup.make_smem_layout_atom
 get_smem_store_op = sm90_get_smem_store_op
 
 __getattr__ = refuse_others(__name__)

@@ -1,27 +1,61 @@
-//! Copy atoms, their tilings over threads, and copying.
+//! Copy atoms, and their tilings over threads.
 
 use std::sync::Arc;
 
 use ferrocute::algebra::tiling::{CopyShape, CopyTiling};
 use ferrocute::algebra::{self, MapIntegers, Picture, Tile, Tiler};
 use ferrocute::gpu::Reach;
-use ferrocute::hopper::{Barrier, Description};
+use ferrocute::hopper::{Barrier, CachePolicy, Description};
 use ferrocute::{
-    Cache, CopyAtom, CopyOp, DType, Int, Layout, Operand, OrFail, Tensor, ensure, refuse,
+    Cache, CopyAtom, CopyOp, DType, Int, Layout, Operand, OrFail, Pointer, Tensor, refuse,
 };
 use pyo3::prelude::*;
 
 use super::convert::{mismatch, native};
+use super::copying::Operands;
 use super::layout::Target;
 use super::mma::Tiled as TiledMma;
 use super::picture::preview;
-use super::tma::{PyTmaAtom, bulk_copy};
-use super::vector::Mask;
-use super::{FromPython, Object, OrRaise, ToPython};
+use super::tma::TmaAtom;
+use super::{FromPython, Object, OrRaise, ToPython, traced};
+
+/// The family of instructions that moves an atom's elements.
+#[derive(Clone, Copy)]
+pub(super) enum Engine {
+    /// Those of [`CopyOp`].
+    Threads,
+    Tma(TmaAtom),
+    BulkLoad,
+    BulkMulticast,
+    BulkStore,
+    BulkToPeer,
+    StoreAsync,
+}
 
 /// An atom, with the Python operation that it was made of.
 #[derive(Clone)]
-pub(super) struct Atom(pub(super) CopyAtom, pub(super) Arc<Py<PyAny>>);
+pub(super) struct Atom {
+    /// With another engine than the threads, this gives only the type and the width.
+    pub(super) plain: CopyAtom,
+    pub(super) op: Arc<Py<PyAny>>,
+    pub(super) engine: Engine,
+    /// What `with_` has bound.
+    pub(super) operands: Operands,
+}
+
+impl Atom {
+    fn new(op: Object<'_>, plain: CopyAtom, engine: Engine) -> Self {
+        Atom { plain, op: Arc::new(op.unbind()), engine, operands: Operands::default() }
+    }
+
+    pub(super) fn of_tma(op: Object<'_>, dtype: DType, atom: TmaAtom) -> Self {
+        Atom::new(op, CopyAtom::universal(dtype, atom.tma.box_size() as u32), Engine::Tma(atom))
+    }
+
+    pub(super) fn shape(&self) -> CopyShape {
+        self.plain.shape()
+    }
+}
 
 #[derive(Clone)]
 struct Tiled(Atom, Arc<CopyTiling>);
@@ -41,10 +75,7 @@ struct PyThrCopy(Arc<CopyTiling>, Int);
 
 impl Tiled {
     fn new(atom: Atom, tile: impl FnOnce(CopyShape) -> algebra::Result<CopyTiling>) -> Self {
-        let is_tma = Python::attach(|py| atom.1.bind(py).hasattr("_tma").or_raise());
-        ensure!(!is_tma, Unsupported,
-            "a tiled copy of a TMA atom is not supported"; "use `tma_partition`");
-        let tiling = Arc::new(tile(atom.0.shape()).or_fail());
+        let tiling = Arc::new(tile(atom.shape()).or_fail());
         Tiled(atom, tiling)
     }
 
@@ -111,23 +142,48 @@ fn describe(atom: CopyAtom, width: usize) -> String {
 }
 
 members! { PyCopyAtom, this, py;
-    plain {}
+    plain {
+        /// The atom of an operation and of the `_trait` of another atom.
+        #[new]
+        fn new(op: &Object<'_>, r#trait: &Object<'_>) -> PyResult<Self> {
+            let atom = r#trait.getattr("value")?;
+            traced(op.py(), || {
+                PyCopyAtom(Atom { op: Arc::new(op.clone().unbind()), ..Atom::from_python(&atom) })
+            })
+        }
+    }
     properties {
         /// The operation that it was made of.
-        op => this.0.1.bind(py).clone();
+        op => this.0.op.bind(py).clone();
+        /// The atom as the `value` of an object whose class the operation names.
+        _trait => {
+            let class = this.0.op.bind(py).getattr("_trait_class").or_raise();
+            class.call1((this.0.clone().into_python(py),)).or_raise()
+        };
         /// The type of the elements.
-        value_type => this.0.0.dtype();
+        value_type => this.0.plain.dtype();
         /// A description, for printing.
-        r#type => format!("{:?}", this.0.0);
+        r#type => format!("{:?}", this.0.plain);
         /// The threads of one instruction.
-        thr_id => threads(&this.0.0.shape());
+        thr_id => threads(&this.0.shape());
         /// What each thread of one instruction reads.
-        layout_src_tv => this.0.0.shape().source().lift::<Int>();
+        layout_src_tv => this.0.shape().source().lift::<Int>();
         /// What each thread of one instruction writes.
-        layout_dst_tv => this.0.0.shape().destination().lift::<Int>();
+        layout_dst_tv => this.0.shape().destination().lift::<Int>();
     }
     special {
-        fn __repr__() { describe(this.0.0, 14) }
+        fn __repr__() { describe(this.0.plain, 14) }
+    }
+
+    /// A copy of it that has these keywords of `cute.copy` bound.
+    fn with_(
+        ; tma_bar_ptr: Option<Barrier> = None, mcast_mask: Option<Int> = None,
+        tma_desc_ptr: Option<Description> = None, mbar_ptr: Option<Pointer> = None,
+        cache_policy: Option<CachePolicy> = None, cta_rank: Option<Int> = None
+    ) {
+        let operands =
+            Operands { tma_bar_ptr, mcast_mask, tma_desc_ptr, mbar_ptr, cta_rank, cache_policy };
+        this.0.with(operands)
     }
 }
 
@@ -140,9 +196,9 @@ members! { PyTiledCopy, this, py;
         tiler_mn => this.0.1.tiler().lift::<Int>();
         /// The map from (thread, value) into the tile.
         layout_tv_tiled => this.0.1.tv_layout();
-        /// The same for what is read.
+        /// The map from (thread, value) to what is read of the tile.
         layout_src_tv_tiled => this.0.1.source_tv_layout();
-        /// The same for what is written.
+        /// The map from (thread, value) to what is written of the tile.
         layout_dst_tv_tiled => this.0.1.destination_tv_layout();
     }
     special {
@@ -152,9 +208,20 @@ members! { PyTiledCopy, this, py;
                 ("Tiler MN", tiling.tiler().to_string()),
                 ("TV Layout tiled", tiling.tv_layout().to_string()),
             ];
-            format!("{}\n{}", table("Tiled Copy", 16, &rows), describe(atom.0, 16))
+            format!("{}\n{}", table("Tiled Copy", 16, &rows), describe(atom.plain, 16))
         }
         fn _repr_svg_() { preview(Picture::of_copy(&this.0.1)) }
+    }
+
+    /// A copy of it that has these keywords of `cute.copy` bound.
+    fn with_(
+        ; tma_bar_ptr: Option<Barrier> = None, mcast_mask: Option<Int> = None,
+        tma_desc_ptr: Option<Description> = None, mbar_ptr: Option<Pointer> = None,
+        cache_policy: Option<CachePolicy> = None, cta_rank: Option<Int> = None
+    ) {
+        let operands =
+            Operands { tma_bar_ptr, mcast_mask, tma_desc_ptr, mbar_ptr, cta_rank, cache_policy };
+        Tiled(this.0.0.with(operands), this.0.1.clone())
     }
 
     /// The share of one thread.
@@ -182,18 +249,6 @@ members! { PyThrCopy, this, py;
     fn partition_D(dst: Tensor) { dst.part(|layout| this.0.partition_destination(layout, this.1)) }
 }
 
-/// A tensor, or a list of just one.
-struct Only(Tensor);
-
-impl<'py> FromPython<'py> for Only {
-    fn from_python(object: &Object<'py>) -> Self {
-        match Vec::from_python(object)[..] {
-            [tensor] => Only(tensor),
-            _ => refuse!(Unsupported, "a copy takes one tensor on each side"),
-        }
-    }
-}
-
 functions! { register_functions, py;
     /// The atom of a copy operation, which has a `_kind`.
     fn _copy_atom(
@@ -206,14 +261,21 @@ functions! { register_functions, py;
             |name: &str| op.getattr(name).unwrap_or_else(|_| mismatch("a copy operation", &op));
         let matrices = || u32::from_python(&field("num_matrices"));
         let transpose = || bool::from_python(&field("transpose"));
-        // A bulk copy's runs are as long as the tensors allow, whatever the atom's width.
-        let is_bulk = op.hasattr("_bulk").or_raise();
-        let bits = if is_bulk { dtype.element_bits() } else { bits };
-        let kind = match &*String::from_python(&field("_kind")) {
-            "universal" if !is_bulk || access.is_none() => access.map_or(CopyOp::Universal, CopyOp::Qualified),
+        let kind = String::from_python(&field("_kind"));
+        let engine = match &*kind {
+            "bulk load" => Engine::BulkLoad,
+            "bulk multicast" => Engine::BulkMulticast,
+            "bulk store" => Engine::BulkStore,
+            "bulk to peer" => Engine::BulkToPeer,
+            "st.async" => Engine::StoreAsync,
+            _ => Engine::Threads,
+        };
+        let kind = match &*kind {
+            "universal" => access.map_or(CopyOp::Universal, CopyOp::Qualified),
             _ if access.is_some() => {
                 refuse!(Unsupported, "{op} takes no memory order and no cache mode")
             }
+            _ if !matches!(engine, Engine::Threads) => CopyOp::Universal,
             "ldmatrix" => CopyOp::LoadMatrix { matrices: matrices(), transpose: transpose() },
             "stmatrix" => CopyOp::StoreMatrix { matrices: matrices(), transpose: transpose() },
             _ => match &*String::from_python(&field("cache_mode")) {
@@ -224,7 +286,7 @@ functions! { register_functions, py;
                 }
             },
         };
-        Atom(CopyAtom::new(kind, dtype, bits), Arc::new(op.unbind()))
+        Atom::new(op, CopyAtom::new(kind, dtype, bits), engine)
     }
 
     /// Threads share the tile `tiler_mn` as the map from (thread, value) says.
@@ -267,49 +329,11 @@ functions! { register_functions, py;
         Tiled::new(atom, |shape| CopyTiling::matching_destination(shape, &tiled_copy.1))
     }
 
-    /// Copies one thread's part. `pred` has a truth value for each instruction. Where it fails,
-    /// `cp.async` writes zeros and every other copy does nothing.
-    /// A whole warp calls a TMA copy, and one of its threads issues it. A load counts its bytes at
-    /// `tma_bar_ptr`, in each block whose rank has a bit in `mcast_mask`.
-    /// A bulk copy without a tensor is issued by each thread that calls it, and counts at `mbar_ptr`.
-    fn copy(
-        atom: Object<'py>, src: Only, dst: Only;
-        pred: Option<Mask> = None, unroll_factor: u32 = 0, tma_bar_ptr: Option<Barrier> = None,
-        mcast_mask: Option<Int> = None, tma_desc_ptr: Option<Description> = None,
-        mbar_ptr: Option<Barrier> = None, cache_policy: Option<Object<'py>> = None
-    ) {
-        let _ = (unroll_factor, cache_policy);
-        let (tma, atom) = (native::<PyTmaAtom>(&atom), Atom::from_python(&atom));
-        let bulk = atom.1.bind(py).getattr_opt("_bulk").or_raise().map(|it| String::from_python(&it));
-        let is_plain = tma.is_none() && bulk.is_none();
-        for (name, is_given, is_taken) in [
-            ("pred", pred.is_some(), is_plain),
-            ("tma_bar_ptr", tma_bar_ptr.is_some(), tma.is_some()),
-            ("tma_desc_ptr", tma_desc_ptr.is_some(), tma.is_some()),
-            ("mcast_mask", mcast_mask.is_some(), !is_plain),
-            ("mbar_ptr", mbar_ptr.is_some(), bulk.is_some()),
-        ] {
-            ensure!(is_taken || !is_given, Type, "a copy with {} takes no `{name}`", atom.1);
-        }
-        match (tma, bulk, pred) {
-            (Some(tma), ..) => tma.copy(src.0, dst.0, tma_bar_ptr, mcast_mask, tma_desc_ptr),
-            (_, Some(kind), _) => bulk_copy(&kind, [src.0, dst.0], mbar_ptr, mcast_mask),
-            (.., Some(Mask(mask))) => atom.0.copy_if(mask, src.0, dst.0),
-            (.., None) => atom.0.copy(src.0, dst.0),
-        }
+    /// `atom_layout_tv` gives each (thread, value) an offset in memory, and `data_layout` lays out
+    /// the tensors that will be partitioned.
+    fn make_cotiled_copy(atom: Atom, atom_layout_tv: algebra::Layout, data_layout: algebra::Layout) {
+        Tiled::new(atom, |shape| CopyTiling::cotiled(shape, &atom_layout_tv, &data_layout))
     }
-
-    /// Copies elements by index, with the widest accesses that are proved to be aligned.
-    fn autovec_copy(src: Tensor, dst: Tensor; l1c_evict_priority: Option<String> = None) {
-        let _ = l1c_evict_priority;
-        dst.copy_from(src)
-    }
-
-    /// Copies elements by index.
-    fn basic_copy(src: Tensor, dst: Tensor) { dst.copy_from(src) }
-
-    /// Copies the elements where `pred` holds.
-    fn basic_copy_if(pred: Mask, src: Tensor, dst: Tensor) { dst.copy_from_if(pred.0, src) }
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -6,8 +6,8 @@ use ferrocute::{DType, Int, Pointer, Pred, Scalar, Tensor, ensure, gpu};
 use pyo3::prelude::*;
 
 use super::mma::three;
-use super::tma::PyTmaAtom;
-use super::{FromPython, Object};
+use super::tma::TmaAtom;
+use super::{FromPython, Object, OrRaise};
 
 impl<'py> FromPython<'py> for Description {
     fn from_python(object: &Object<'py>) -> Self {
@@ -26,13 +26,13 @@ functions! { register, py;
     }
 
     /// Copies an atom's description to global or shared memory.
-    fn copy_tensormap(tma_atom: Object<'py>, tensormap_ptr: Description) {
-        tensormap_ptr.copy_from(PyTmaAtom::of(&tma_atom).tma)
+    fn copy_tensormap(tma_atom: TmaAtom, tensormap_ptr: Description) {
+        tensormap_ptr.copy_from(tma_atom.tma)
     }
 
     /// Points a copy of an atom's description at another tensor.
-    fn update_tma_descriptor(tma_atom: Object<'py>, gmem_tensor: Tensor, tma_desc_ptr: Description) {
-        PyTmaAtom::of(&tma_atom).point(tma_desc_ptr, gmem_tensor)
+    fn update_tma_descriptor(tma_atom: TmaAtom, gmem_tensor: Tensor, tma_desc_ptr: Description) {
+        tma_atom.point(tma_desc_ptr, gmem_tensor)
     }
 
     /// Lets the thread's later copies see a description that has been released.
@@ -47,15 +47,15 @@ functions! { register, py;
     }
 
     /// `copy_tensormap` in one warp of the block.
-    fn init_description(atom: Object<'py>, place: Description, warp: Int) {
-        in_warp(warp, || place.copy_from(PyTmaAtom::of(&atom).tma));
+    fn init_description(atom: TmaAtom, place: Description, warp: Int) {
+        in_warp(warp, || place.copy_from(atom.tma));
         gpu::sync_warp()
     }
 
     /// One warp of the block points descriptions at tensors and releases them. It changes them in
     /// place, or else changes the `staged` ones in shared memory and copies those.
     fn update_descriptions(
-        atoms: Vec<Object<'py>>, tensors: Vec<Tensor>, places: Vec<Description>, warp: Int,
+        atoms: Vec<TmaAtom>, tensors: Vec<Tensor>, places: Vec<Description>, warp: Int,
         staged: Option<Vec<Description>>
     ) {
         let changed = staged.as_ref().unwrap_or(&places);
@@ -64,7 +64,7 @@ functions! { register, py;
             "each atom needs one tensor and one description, and their numbers are {counts:?}");
         let change = || {
             for ((atom, &tensor), &place) in atoms.iter().zip(&tensors).zip(changed) {
-                PyTmaAtom::of(atom).point(place, tensor);
+                atom.point(place, tensor);
             }
         };
         in_warp(warp, || match &staged {
@@ -84,6 +84,9 @@ functions! { register, py;
 
     /// Holds for one thread of the warp.
     fn elected() { hopper::elect_one() }
+
+    /// Calls a function in a branch that one thread of the warp takes.
+    fn in_elected_thread(body: Object<'py>) { when(hopper::elect_one(), || drop(body.call0().or_raise())) }
 
     /// Where the condition holds, loads the box at TMA's own coordinates.
     fn load_box(

@@ -138,6 +138,8 @@ members! { PyComposedLayout, this, py;
         };
         /// Its type in CuTe DSL's notation, for printing.
         r#type => format!("!cute.composed_layout<\"{}\">", this.0);
+        /// The layout itself, which is what the tracer works on.
+        value => this.0.clone();
         /// Whether it is just its outer layout.
         is_normal => this.0.swizzle.bits() == 0 && this.0.offset.as_static() == Some(0);
     }

@@ -11,6 +11,7 @@ mod arch;
 mod attention;
 mod carry;
 mod copy;
+mod copying;
 
 mod convert;
 mod descriptions;
@@ -70,6 +71,7 @@ pub(crate) fn register(core: &Bound<'_, PyModule>) -> PyResult<()> {
         algebra::register,
         modes::register,
         copy::register,
+        copying::register,
         mma::register,
         print::register,
         attention::register,
@@ -87,6 +89,7 @@ pub(crate) fn register(core: &Bound<'_, PyModule>) -> PyResult<()> {
     [tma::register, descriptions::register, pipeline::register, hopper::register_helpers]
         .iter()
         .try_for_each(|register| register(&hopper))?;
+    copying::register_policies(&hopper)?;
     let arch = beside("ferrocute._arch")?;
     hopper::register_arch(&arch)?;
     inline::register(&arch)?;

@@ -102,6 +102,8 @@ members! { PyTensor, this, py;
         dtype => element_type(this.0);
         /// The same.
         _dtype => element_type(this.0);
+        /// The tensor itself, which is what the tracer works on.
+        value => this.0;
         /// Where the elements are.
         memspace => this.0.pointer().memory();
         /// Its type in CuTe DSL's notation, for printing.

@@ -1,20 +1,20 @@
-//! Copies by the tensor memory accelerator.
+//! Atoms of the tensor memory accelerator, and their partitions.
 
-use std::sync::Arc;
-
+use ferrocute::algebra::{Tile, Tree};
 use ferrocute::control::when;
-use ferrocute::hopper::{self, Barrier, Description, Tma};
-use ferrocute::{Arithmetic, ComposedLayout, CopyAtom, Int, IntTuple, Layout, OrFail, Tensor};
+use ferrocute::hopper::{self, Description, InternalType, Tma, TmaOptions};
+use ferrocute::{Arithmetic, ComposedLayout, DType, IntTuple, Layout, OrFail, Tensor};
 use ferrocute::{ensure, refuse};
 use pyo3::prelude::*;
 
-use super::convert::{Tiles, mismatch, native};
-use super::copy::{Atom, PyCopyAtom, table};
+use super::convert::{Tiles, mismatch};
+use super::copy::{Atom, Engine};
 use super::layout::Target;
-use super::{FromPython, Object, OrRaise};
+use super::{FromPython, Object};
 
+/// What a TMA atom's instruction does.
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+pub(super) enum Kind {
     Load,
     Multicast,
     Store(Option<Arithmetic>),
@@ -40,84 +40,41 @@ impl<'py> FromPython<'py> for Kind {
 }
 
 /// A tensor in global memory, described for copies of whole tiles.
-#[pyclass(name = "TmaAtom", module = "ferrocute._hopper", extends = PyCopyAtom, frozen)]
-pub(super) struct PyTmaAtom {
+#[derive(Clone, Copy)]
+pub(super) struct TmaAtom {
     pub(super) tma: Tma,
-    kind: Kind,
-    blocks: i64,
+    pub(super) kind: Kind,
+    /// How many CTAs share each load.
+    pub(super) ctas: i64,
 }
 
-impl PyTmaAtom {
-    pub(super) fn of<'a>(object: &'a Object<'_>) -> &'a Self {
-        native(object).unwrap_or_else(|| mismatch("a TMA atom", object))
+impl<'py> FromPython<'py> for TmaAtom {
+    fn from_python(object: &Object<'py>) -> Self {
+        match Atom::from_python(object).engine {
+            Engine::Tma(atom) => atom,
+            _ => mismatch("a TMA atom", object),
+        }
     }
+}
 
-    fn values(&self) -> Layout {
-        ferrocute::layout((1, self.tma.box_size()), (0, 1))
-    }
-
+impl TmaAtom {
     /// Points a copy of its description at another tensor.
     pub(super) fn point(&self, description: Description, tensor: Tensor) {
         description.point_at(self.tma, tensor, matches!(self.kind, Kind::Store(_)));
     }
-
-    /// One thread of the warp copies slices of partitions.
-    pub(super) fn copy(
-        &self,
-        from: Tensor,
-        to: Tensor,
-        barrier: Option<Barrier>,
-        mask: Option<Int>,
-        description: Option<Description>,
-    ) {
-        let tma = description.map_or(self.tma, |it| self.tma.described_by(it));
-        let is_multicast = self.kind == Kind::Multicast && (self.blocks > 1 || mask.is_some());
-        when(hopper::elect_one(), || match (self.kind, barrier) {
-            (Kind::Store(op), None) => tma.store_part(op, from, to),
-            (Kind::Store(_), Some(_)) => refuse!(Type, "a TMA store takes no `tma_bar_ptr`"),
-            (_, None) => refuse!(Type, "a TMA load needs `tma_bar_ptr`"),
-            (_, Some(barrier)) => tma.load_part(mask.filter(|_| is_multicast), from, to, barrier),
-        });
-    }
 }
 
-members! { PyTmaAtom, this, py;
-    plain {}
-    properties {
-        /// What one instruction reads.
-        layout_src_tv => this.values();
-        /// What one instruction writes.
-        layout_dst_tv => this.values();
-    }
-    special {
-        fn __repr__() {
-            let rows = ["TV Layout Src", "TV Layout Dst"].map(|it| (it, this.values().to_string()));
-            table("Copy Atom", 14, &rows)
+impl<'py> FromPython<'py> for InternalType {
+    fn from_python(class: &Object<'py>) -> Self {
+        match class.getattr("__name__").is_ok_and(|it| it.to_string() == "TFloat32") {
+            true => InternalType::Tf32,
+            false => InternalType::Plain(DType::from_python(class)),
         }
-    }
-}
-
-/// A copy of contiguous memory, by each thread that calls it. `kind` is an operation's `_bulk`.
-pub(super) fn bulk_copy(
-    kind: &str,
-    [from, to]: [Tensor; 2],
-    barrier: Option<Barrier>,
-    mask: Option<Int>,
-) {
-    match (kind, barrier, mask) {
-        ("store", None, None) => hopper::bulk_store(from, to),
-        ("load", Some(barrier), None) | ("multicast", Some(barrier), Some(_)) => {
-            hopper::bulk_load(from, to, barrier, mask)
-        }
-        _ => refuse!(
-            Type,
-            "only a bulk load takes `mbar_ptr`, only a multicast takes `mcast_mask`, and they must"
-        ),
     }
 }
 
 /// The layout of one tile, whose swizzle acts on element offsets.
-fn tile_layout(given: &Object<'_>, rank: usize, bits: u32) -> ComposedLayout {
+fn tile_layout(given: &Object<'_>, tiler: &Tiles, dtype: DType) -> ComposedLayout {
     let mut tile = match Target::of(given) {
         Some(Target::Plain(layout)) => ferrocute::swizzled([0, 4, 3], layout),
         Some(Target::Composed(layout)) => layout,
@@ -125,65 +82,75 @@ fn tile_layout(given: &Object<'_>, rank: usize, bits: u32) -> ComposedLayout {
     };
     // The hardware's swizzles are written as they act on byte addresses.
     if tile.swizzle.base() == 4 {
-        tile.swizzle = tile.swizzle.recast(bits, 8).or_fail();
+        tile.swizzle = tile.swizzle.recast(dtype.element_bits(), 8).or_fail();
     }
+    let rank = match tiler {
+        Tree::Leaf(Tile::Layout(values)) => values.rank(),
+        _ => tiler.rank(),
+    };
     if tile.layout.rank() == rank + 1 {
         tile.layout = tile.layout.select(&Vec::from_iter(0..rank)).or_fail();
     }
     tile
 }
 
+/// Checks the arguments that every kind of tensor map has.
+fn check(kind: Kind, dtype: DType, ctas: i64, internal_type: Option<InternalType>) {
+    ensure!(
+        ctas == 1 || kind == Kind::Multicast,
+        Value,
+        "only a multicast operation takes a `num_multicast` of {ctas}"
+    );
+    ensure!(
+        !dtype.is_packed()
+            || !matches!(internal_type, Some(InternalType::Plain(it)) if it.element_bits() == 8),
+        Unsupported,
+        "an 8-bit `internal_type` unpacks each {dtype} into a byte, which needs Blackwell"
+    );
+}
+
 functions! { register, py;
     /// Describes a tensor for copies of the tiles that `cta_tiler` cuts, and gives the atom and the
     /// tensor's coordinates. `smem_layout_` lays out one tile, perhaps with a last mode of stages.
     fn make_tiled_tma_atom(
-        op: Object<'py>, gmem_tensor: Tensor, smem_layout_: Object<'py>, cta_tiler: Tiles;
-        num_multicast: i64 = 1, internal_type: Option<Object<'py>> = None
+        op: Object<'py>, gmem_tensor: Tensor, smem_layout_: Object<'py>, cta_tiler: Tiles,
+        num_multicast: i64, internal_type: Option<InternalType>
     ) {
         let (kind, dtype) = (Kind::from_python(&op), gmem_tensor.dtype());
-        ensure!(
-            num_multicast == 1 || kind == Kind::Multicast,
-            Value,
-            "only CopyBulkTensorTileG2SMulticastOp takes a `num_multicast` of {num_multicast}"
-        );
-        if let Some(class) = internal_type {
-            let is_rounded = class.getattr("__name__").is_ok_and(|it| it.to_string() == "TFloat32");
-            ensure!(
-                !is_rounded && ferrocute::DType::from_python(&class) == dtype,
-                Unsupported,
-                "an `internal_type` other than the tensor's is not supported"
-            );
-        }
-        let tile = tile_layout(&smem_layout_, cta_tiler.rank(), dtype.bits());
-        let tma = Tma::new(gmem_tensor, &tile, cta_tiler, num_multicast);
-        let base = PyCopyAtom(Atom(CopyAtom::universal(dtype, 1), Arc::new(op.unbind())));
-        let atom = PyTmaAtom { tma, kind, blocks: num_multicast };
-        let atom = Bound::new(py, PyClassInitializer::from(base).add_subclass(atom));
-        (atom.or_raise().into_any(), tma.coordinates())
+        check(kind, dtype, num_multicast, internal_type);
+        let tile = tile_layout(&smem_layout_, &cta_tiler, dtype);
+        let options = TmaOptions { internal_type, coalesces: true };
+        let tma = Tma::with_options(gmem_tensor, &tile, cta_tiler, num_multicast, options);
+        let atom = TmaAtom { tma, kind, ctas: num_multicast };
+        (Atom::of_tma(op, dtype, atom), tma.coordinates())
     }
 
-    /// The parts of both tensors, whose mode 0 is one tile, that the block at `cta_coord` copies
-    /// among those that share the tile.
+    /// The parts of a tensor in shared memory and of one or several tensors of coordinates that the
+    /// CTA at `cta_coord` copies, among those that share a tile. Mode 0 of each is one tile.
     fn tma_partition(
-        atom: Object<'py>, cta_coord: IntTuple, cta_layout: Layout,
-        smem_tensor: Tensor, gmem_tensor: Tensor
+        atom: TmaAtom, cta_coord: IntTuple, cta_layout: Layout,
+        smem_tensor: Tensor, gmem_tensor: Vec<Tensor>
     ) {
-        let atom = PyTmaAtom::of(&atom);
         ensure!(
-            cta_layout.size().as_static() == Some(atom.blocks),
+            cta_layout.size().as_static() == Some(atom.ctas),
             Value,
             "this atom shares each tile among {} blocks, not among {cta_layout}",
-            atom.blocks
+            atom.ctas
         );
-        atom.tma.partition(cta_layout.at(cta_coord).or_fail(), smem_tensor, gmem_tensor)
+        let share = cta_layout.at(cta_coord).or_fail();
+        let parts = gmem_tensor.into_iter().map(|it| atom.tma.partition(share, smem_tensor, it));
+        let (shared, tiles): (Vec<_>, Vec<_>) = parts.unzip();
+        Vec::from_iter(shared.into_iter().take(1).chain(tiles))
     }
 
     /// One thread of the warp starts to bring a slice of a partition into the L2 cache.
-    fn prefetch(atom: Object<'py>, src: Tensor) {
-        let atom = PyTmaAtom::of(&atom);
+    fn prefetch(atom: TmaAtom, src: Tensor) {
         when(hopper::elect_one(), || atom.tma.prefetch_part(src))
     }
 
     /// Starts to fetch an atom's description, ahead of its first copy.
-    fn prefetch_descriptor(tma_atom: Object<'py>) { PyTmaAtom::of(&tma_atom).tma.prefetch() }
+    fn prefetch_descriptor(tma_atom: TmaAtom) { tma_atom.tma.prefetch() }
+
+    /// The generic address of an atom's tensor map.
+    fn tensor_map_address(tma_atom: TmaAtom) { tma_atom.tma.tensor_map_address() }
 }

@@ -12,7 +12,6 @@ from ferrocute._hopper import fence_tma_desc_release as fence_tma_desc_release
 from ferrocute._hopper import prefetch_descriptor as prefetch_descriptor
 from ferrocute._hopper import tma_partition as tma_partition
 from ferrocute._hopper import update_tma_descriptor as update_tma_descriptor
-from ferrocute.cute._tuples import basis_value, flatten_to_tuple, transform_leaf
 from ferrocute.cute.nvgpu.common import LoadCacheMode, Op, ReductionKind
 
 ReductionOp = ReductionKind
@@ -30,49 +29,102 @@ class CopyG2SOp(Op):
 class CopyBulkG2SOp(Op):
     """A bulk load of contiguous memory into this block."""
 
-    _kind, _bulk = "universal", "load"
+    _kind = "bulk load"
 
 
 class CopyBulkG2SMulticastOp(Op):
-    """The same into each block of `mcast_mask`."""
+    """A bulk load of contiguous memory into each block of `mcast_mask`."""
 
-    _kind, _bulk = "universal", "multicast"
+    _kind = "bulk multicast"
 
 
 class CopyBulkS2GOp(Op):
     """A bulk store of contiguous memory."""
 
-    _kind, _bulk = "universal", "store"
+    _kind = "bulk store"
 
 
-class _TileLoad(Op):
+class CopyBulkS2SOp(Op):
+    """A bulk copy from this CTA's shared memory to that of the CTA `cta_rank`."""
+
+    _kind = "bulk to peer"
+
+
+class CopyDsmemStoreOp(Op):
+    """`st.async`, from registers to a CTA's shared memory. It counts at that CTA's `mbar_ptr`."""
+
+    _kind = "st.async"
+
+
+class TmaTrait:
+    """An atom's `_trait`: `cute.CopyAtom(op, trait)` makes the atom in its `value` again."""
+
+    def __init__(self, value: _cute.CopyAtom) -> None:
+        self.value = value
+
+
+class CopyBulkTensorTileG2SNonExecTrait(TmaTrait):
+    """The trait of a TMA load."""
+
+
+class CopyBulkTensorTileG2SMulticastNonExecTrait(TmaTrait):
+    """The trait of a multicast TMA load."""
+
+
+class CopyBulkTensorTileS2GNonExecTrait(TmaTrait):
+    """The trait of a TMA store."""
+
+
+class CopyReduceBulkTensorTileS2GNonExecTrait(TmaTrait):
+    """The trait of a TMA reduction."""
+
+
+# An atom can be executed as it is made, so the executable traits are the same classes.
+CopyBulkTensorTileG2STrait = CopyBulkTensorTileG2SNonExecTrait
+CopyBulkTensorTileG2SMulticastTrait = CopyBulkTensorTileG2SMulticastNonExecTrait
+CopyBulkTensorTileS2GTrait = CopyBulkTensorTileS2GNonExecTrait
+CopyReduceBulkTensorTileS2GTrait = CopyReduceBulkTensorTileS2GNonExecTrait
+
+
+class TmaCopyOp(Op):
+    """A copy through a tensor map."""
+
+    _trait_class: type[TmaTrait] = TmaTrait
+
+    def _to_ir(self) -> "TmaCopyOp":
+        return self
+
+
+class _Load(TmaCopyOp):
     def __init__(self, cta_group: Any = None) -> None:
         if cta_group is not None and cta_group.__name__ != "ONE":
             raise _core.UnsupportedError(_core.located("a pair of blocks needs Blackwell"))
 
 
-class CopyBulkTensorTileG2SOp(_TileLoad):
+class CopyBulkTensorTileG2SOp(_Load):
     """A TMA load of a tile into this block."""
 
-    _tma = "load"
+    _tma, _trait_class = "load", CopyBulkTensorTileG2SNonExecTrait
 
 
-class CopyBulkTensorTileG2SMulticastOp(_TileLoad):
+class CopyBulkTensorTileG2SMulticastOp(_Load):
     """A TMA load of this block's share of a tile into several blocks."""
 
-    _tma = "multicast"
+    _tma, _trait_class = "multicast", CopyBulkTensorTileG2SMulticastNonExecTrait
 
 
-class CopyBulkTensorTileS2GOp(Op):
+class CopyBulkTensorTileS2GOp(TmaCopyOp):
     """A TMA store of a tile."""
 
-    _tma = "store"
+    _tma, _trait_class = "store", CopyBulkTensorTileS2GNonExecTrait
 
 
-class CopyReduceBulkTensorTileS2GOp(Op):
+class CopyReduceBulkTensorTileS2GOp(TmaCopyOp):
     """A TMA store that combines each element with the one that is there."""
 
-    def __init__(self, reduction_kind: Any = "ADD") -> None:
+    _trait_class = CopyReduceBulkTensorTileS2GNonExecTrait
+
+    def __init__(self, reduction_kind: Any = ReductionKind.ADD) -> None:
         self.reduction_kind = self._tma = reduction_kind
 
 
@@ -89,32 +141,37 @@ class TmaInfo:
         return (*self,)[index]
 
 
-def _by_modes(tile: Any, path: list[int]) -> Any:
-    """The tiler that cuts what a layout of coordinates holds, each mode along its own."""
-    steps = zip(flatten_to_tuple(tile.shape), flatten_to_tuple(tile.stride), strict=True)
-    if all(size == 1 or getattr(step, "mode", []) == path for size, step in steps):
-        return _cute.make_layout(tile.shape, transform_leaf(basis_value, tile.stride))
-    if not isinstance(tile.shape, tuple):
-        message = f"a tile whose mode {path} is {tile}, along another mode, is not supported"
-        raise _core.UnsupportedError(_core.located(message))
-    return tuple(_by_modes(tile[at], [*path, at]) for at in range(len(tile.shape)))
-
-
 def make_tiled_tma_atom(
-    op: Op, gmem_tensor: Any, smem_layout_: Any, cta_tiler: Any, *others: Any, **named: Any
+    op: Op,
+    gmem_tensor: Any,
+    smem_layout_: Any,
+    cta_tiler: Any,
+    num_multicast: int = 1,
+    internal_type: Any = None,
+    *,
+    loc: Any = None,
+    ip: Any = None,
 ) -> TmaInfo:
     """Describes a tensor for copies of the tiles that a tiler, or a layout of coordinates, cuts.
 
     `smem_layout_` lays out one tile, perhaps with a last mode of stages. `num_multicast` blocks
-    share each load.
+    share each load. `internal_type` is the tensor map's type, if not the tensor's.
     """
-    tiler = _by_modes(cta_tiler, []) if isinstance(cta_tiler, _cute.Layout) else cta_tiler
-    made = _hopper.make_tiled_tma_atom(op, gmem_tensor, smem_layout_, tiler, *others, **named)
+    made = _hopper.make_tiled_tma_atom(
+        op, gmem_tensor, smem_layout_, cta_tiler, num_multicast, internal_type
+    )
     return TmaInfo(*made, smem_layout_)
 
 
+def group_bulk_copy_modes(
+    src: Any, dst: Any, *, loc: Any = None, ip: Any = None
+) -> tuple[Any, Any]:
+    """Both tensors with all their modes grouped into one, which a bulk copy moves at once."""
+    return _cute.group_modes(src, 0), _cute.group_modes(dst, 0)
+
+
 def create_tma_multicast_mask(
-    cta_layout_vmnk: Any, cta_coord_vmnk: Any, mcast_mode: int, **_: Any
+    cta_layout_vmnk: Any, cta_coord_vmnk: Any, mcast_mode: int, *, loc: Any = None, ip: Any = None
 ) -> Any:
     """A bit for the rank of each block that differs from this one only along a mode."""
     return _cute.make_layout_image_mask(cta_layout_vmnk, cta_coord_vmnk, mcast_mode)

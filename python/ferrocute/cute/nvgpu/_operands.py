@@ -1,0 +1,79 @@
+"""TMA atoms for an MMA's operands, whose shared tiles have the modes of its partitions."""
+
+from typing import Any
+
+from ferrocute import _cute
+from ferrocute.cute.nvgpu import cpasync
+from ferrocute.cute.nvgpu.common import Op
+
+
+def partitioned_tile(partition: Any, tile: tuple[Any, Any]) -> Any:
+    """The layout of the coordinates of a tile, in the modes that a partition gives them."""
+    return partition(_cute.make_identity_tensor(tile)).layout
+
+
+def count_sharing(op: Op, cluster_shape_vmnk: Any, mode: int) -> Any:
+    """How many CTAs share each load: those along one mode of the cluster, for a multicast."""
+    if getattr(op, "_tma", None) != "multicast":
+        return 1
+    if cluster_shape_vmnk is None:
+        raise ValueError("a multicast load of an MMA's operand needs `cluster_shape_vmnk`")
+    return _cute.size(cluster_shape_vmnk, [mode])
+
+
+def make_tiled_tma_atom_A(
+    op: Op,
+    gmem_tensor: Any,
+    smem_layout: Any,
+    mma_tiler_mnk: Any,
+    tiled_mma: Any,
+    cluster_shape_vmnk: Any = None,
+    *,
+    internal_type: Any = None,
+    loc: Any = None,
+    ip: Any = None,
+) -> cpasync.TmaInfo:
+    """Describes A for tiles laid out as `(MMA, MMA_M, MMA_K)`, perhaps with stages."""
+    tile = partitioned_tile(
+        tiled_mma.get_slice(0).partition_A, (mma_tiler_mnk[0], mma_tiler_mnk[2])
+    )
+    ctas = count_sharing(op, cluster_shape_vmnk, 2)
+    return cpasync.make_tiled_tma_atom(op, gmem_tensor, smem_layout, tile, ctas, internal_type)
+
+
+def make_tiled_tma_atom_B(
+    op: Op,
+    gmem_tensor: Any,
+    smem_layout: Any,
+    mma_tiler_mnk: Any,
+    tiled_mma: Any,
+    cluster_shape_vmnk: Any = None,
+    *,
+    internal_type: Any = None,
+    loc: Any = None,
+    ip: Any = None,
+) -> cpasync.TmaInfo:
+    """Describes B for tiles laid out as `(MMA, MMA_N, MMA_K)`, perhaps with stages."""
+    tile = partitioned_tile(
+        tiled_mma.get_slice(0).partition_B, (mma_tiler_mnk[1], mma_tiler_mnk[2])
+    )
+    ctas = count_sharing(op, cluster_shape_vmnk, 1)
+    return cpasync.make_tiled_tma_atom(op, gmem_tensor, smem_layout, tile, ctas, internal_type)
+
+
+def make_tiled_tma_atom_C(
+    op: Op,
+    gmem_tensor: Any,
+    smem_layout: Any,
+    mma_tiler_mnk: Any,
+    tiled_mma: Any,
+    *,
+    internal_type: Any = None,
+    loc: Any = None,
+    ip: Any = None,
+) -> cpasync.TmaInfo:
+    """Describes C for tiles laid out as `(MMA, MMA_M, MMA_N)`, perhaps with stages."""
+    tile = partitioned_tile(
+        tiled_mma.get_slice(0).partition_C, (mma_tiler_mnk[0], mma_tiler_mnk[1])
+    )
+    return cpasync.make_tiled_tma_atom(op, gmem_tensor, smem_layout, tile, 1, internal_type)
