@@ -8,7 +8,7 @@ use ferrocute_ir::math::{self, Mode};
 use ferrocute_ir::{Builder, DType, Effect, Instruction, UnaryOp};
 
 use crate::trace::{is_in_kernel, with};
-use crate::{Arithmetic, Elements, Number, Scalar, Vector, ensure, gpu};
+use crate::{Arithmetic, Elements, Number, Pred, Scalar, Vector, ensure, gpu, refuse};
 
 /// Applies a function to floats of one type. With `is_fast`, a kernel uses the hardware's
 /// approximation where there is one.
@@ -106,6 +106,21 @@ fn pure(opcode: &str, operands: &[Scalar]) -> Scalar {
 }
 
 impl Scalar {
+    /// Whether a float is finite, and neither zero nor subnormal.
+    pub fn is_normal(self) -> Pred {
+        let least = match self.dtype() {
+            DType::F64 => f64::MIN_POSITIVE,
+            DType::F32 | DType::BF16 => f32::MIN_POSITIVE.into(),
+            DType::F16 | DType::F8E5M2 => 2f64.powi(-14),
+            DType::F8E4M3 => 2f64.powi(-6),
+            DType::F8E8M0 => 2f64.powi(-127),
+            DType::F4E2M1 => 1.0,
+            other => refuse!(Type, "only a float can be normal, not {other}"),
+        };
+        let magnitude = if self.dtype().bits() < 32 { self.to(DType::F32) } else { self }.abs();
+        magnitude.greater_or_equal(least) & magnitude.less(f64::INFINITY)
+    }
+
     /// The lesser, or NaN if either is.
     pub fn minimum(self, other: impl Into<Number>) -> Scalar {
         extreme(Arithmetic::Min, Number::pair(self.into(), other.into()))
@@ -229,7 +244,8 @@ methods! {
         asin Asin "The inverse sine.", acos Acos "The inverse cosine.",
         atan Atan "The inverse tangent.", sinh Sinh "The hyperbolic sine.",
         cosh Cosh "The hyperbolic cosine.", tanh Tanh "The hyperbolic tangent.",
-        erf Erf "The error function.", rsqrt Rsqrt "1 / √x.", recip Reciprocal "1 / x.";
+        erf Erf "The error function.", erfc Erfc "`1 - erf(x)`.",
+        rsqrt Rsqrt "1 / √x.", recip Reciprocal "1 / x.";
     exact:
         sqrt Sqrt "The square root.", floor Floor "Rounds down.", ceil Ceil "Rounds up.",
         trunc Trunc "Rounds toward zero.", round RoundEven "Rounds to nearest, ties to even.";

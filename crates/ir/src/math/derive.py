@@ -50,6 +50,11 @@ def erf_ratio(z):
     return mp.erf(mp.sqrt(z)) / mp.sqrt(z)
 
 
+def scaled_erfc(q):
+    x = 3 * (1 + q) / (1 - q)
+    return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x)
+
+
 def atanh_rest(z):
     return (2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 2 - 2 * z / 3) / z**2
 
@@ -101,6 +106,12 @@ def problems(bits):
             0,
             end - 1,
         ),
+    )
+    end = 10.5 if bits == 24 else 27.5
+    yield (
+        "ERFCX",
+        f"(1 + 2 x) e^(x²) erfc x = 1 + P((x - 3) / (x + 3)), for x from 0 to {end}",
+        (lambda q: scaled_erfc(q) - 1, lambda q: 1 / scaled_erfc(q), -1, (end - 3) / (end + 3)),
     )
 
 

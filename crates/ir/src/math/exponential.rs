@@ -1,6 +1,6 @@
-//! Exponentials, and the error function, whose tail is one.
+//! Exponentials, and the error functions, whose tails are exponentials.
 
-use super::coefficients::{ERF, ERFC, EXP, LN_2, LOG2_E};
+use super::coefficients::{ERF, ERFC, ERFCX, EXP, LN_2, LOG2_E};
 use super::number::Number;
 
 /// The integer nearest to `x * factor`, as a float and as an integer.
@@ -69,4 +69,14 @@ pub fn erf(x: Number<'_>) -> Number<'_> {
     let complement = if x.is_single() { exponent.approximate("ex2") } else { exp2(exponent) };
     let far = (x.like(1.0) - complement).times_sign(x);
     x.abs().gt(1.0).select(far, x.fma((x * x).polynomial(ERF), x))
+}
+
+/// `1 - erf(x)`, as e^(-x²) times a factor that changes slowly.
+pub fn erfc(x: Number<'_>) -> Number<'_> {
+    let a = x.abs().min(x.pick(10.5, 27.5));
+    let factor = ((a - 3.0) / (a + 3.0)).polynomial(ERFCX);
+    let square = a.rounded_product(a);
+    let gaussian = exp(-square, Some(-a.fma(a, -square)), 0);
+    let upper = (factor + 1.0) / a.fma(2.0, 1.0) * gaussian;
+    x.is_nan().select(x, x.lt(0.0).select(x.like(2.0) - upper, upper))
 }

@@ -18,6 +18,7 @@
 //! | `sinh`, `cosh` | 2* | 2 | |
 //! | `tanh` | 2* | 1 | `tanh` |
 //! | `erf` | 1* | 1 | |
+//! | `erfc` | 5* | 5 | |
 //! | `rsqrt` | 0* | 1 | `rsqrt` |
 //! | `reciprocal` | 0 | 0 | `rcp` |
 //! | `copysign`, `fmod` | 0 | 0 | |
@@ -118,6 +119,8 @@ functions! {
     Copysign "copysign" 2;
     /// `(x, y)`: the exact remainder of x / y, with the sign of x.
     Fmod "fmod" 2;
+    /// The complementary error function, `1 - erf(x)`.
+    Erfc "erfc" 1;
 }
 
 /// Where a function runs, and how precise it must be.
@@ -193,6 +196,7 @@ fn precise<'c>(function: MathFunction, x: Number<'c>, y: Number<'c>) -> Number<'
         MathFunction::Cosh => hyperbolic::cosh(x),
         MathFunction::Tanh => hyperbolic::tanh(x),
         MathFunction::Erf => exponential::erf(x),
+        MathFunction::Erfc => exponential::erfc(x),
         MathFunction::Rsqrt if x.is_single() => x.ptx("rsqrt.approx", &[]),
         MathFunction::Rsqrt => x.like(1.0) / x.sqrt(),
         MathFunction::Reciprocal => x.reciprocal(),
