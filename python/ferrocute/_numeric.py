@@ -54,6 +54,10 @@ class NumericMeta(type):
 
         return getattr(numpy, "bool_" if cls is Boolean else cls.__name__.lower(), None)
 
+    def n_bytes(cls, n_elements: int) -> int:
+        """The bytes that so many elements take in memory."""
+        return (n_elements * (8 if cls is Boolean else cls.width) + 7) // 8
+
     def is_same_kind(cls, other: NumericMeta) -> bool:
         """Whether both are integer types, or both floating-point types."""
         return cls.is_float == other.is_float
@@ -127,6 +131,7 @@ def _float(name: str, short: str, width: int, exponent: int, mantissa: int) -> t
 
 
 Boolean = _integer("Boolean", "bool", 1)
+Int4 = _integer("Int4", "i4", 4)
 Int8 = _integer("Int8", "i8", 8)
 Int16 = _integer("Int16", "i16", 16)
 Int32 = _integer("Int32", "i32", 32)
@@ -147,7 +152,6 @@ Float4E2M1FN = _float("Float4E2M1FN", "f4e2m1fn", 4, 2, 1)
 _cute._declare_numeric_types({known._name: known for known in _TYPES.values()})
 
 # Programs can name and compare these, but have no values of them.
-Int4 = _integer("Int4", "i4", 4)
 Int128 = _integer("Int128", "i128", 128)
 Uint128 = _integer("Uint128", "u128", 128)
 Float6E2M3FN = _float("Float6E2M3FN", "f6e2m3fn", 6, 2, 3)

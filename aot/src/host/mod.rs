@@ -179,6 +179,7 @@ pub fn dlpack_dtype(dtype: DType) -> Option<DLDataType> {
         DType::F8E5M2 => DLCode::kDLFloat8_e5m2,
         DType::F8E8M0 => DLCode::kDLFloat8_e8m0fnu,
         DType::F4E2M1 => DLCode::kDLFloat4_e2m1fn,
+        DType::I4 => DLCode::kDLInt,
         _ if dtype.is_signed() => DLCode::kDLInt,
         _ if dtype.is_integer() => DLCode::kDLUInt,
         _ => return None,

@@ -136,7 +136,8 @@ impl Checker<'_> {
                 check_alignment(alignment, element_bytes(dtype))
             }
             ArgumentSpec::Scalar(dtype) if dtype.converts_by_bits() => {
-                Err(format!("a number cannot be passed as {dtype}; pass an f32 and convert it"))
+                let wide = if dtype.is_float() { "f32" } else { "i32" };
+                Err(format!("a number cannot be passed as {dtype}; pass an {wide} and convert it"))
             }
             ArgumentSpec::Symbol(symbol) => self.symbol(*symbol),
             ArgumentSpec::Tuple(_) if depth == Signature::MAX_DEPTH => Err(too_deep()),

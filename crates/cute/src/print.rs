@@ -88,6 +88,7 @@ impl Printer {
             Value,
             "`%{options}{conversion}` is not a format of a number"
         );
+        let value = value.computable();
         let dtype = value.dtype();
         let (value, length) = match conversion {
             'e' | 'E' | 'f' | 'F' | 'g' | 'G' => (value.to(DType::F64), ""),
@@ -136,7 +137,7 @@ impl Printer {
 
 impl Print for Scalar {
     fn print_to(&self, printer: &mut Printer) {
-        let conversion = match self.dtype() {
+        let conversion = match self.computable().dtype() {
             dtype if dtype.is_float() => 'f',
             dtype if dtype.is_signed() => 'd',
             _ => 'u',

@@ -6,6 +6,7 @@
 use ferrocute_ir::DType;
 
 use crate::math::{self, Function};
+use crate::trace::{try_with, with};
 use crate::{Arithmetic, Comparison, Int, Number, Pred, Scalar, ensure};
 
 /// The type in which values of two types meet.
@@ -19,6 +20,7 @@ pub fn promote(x: DType, y: DType) -> DType {
     match (x, y) {
         _ if x == y => x,
         (DType::Bool, other) | (other, DType::Bool) => other,
+        (DType::I4, other) | (other, DType::I4) if !other.is_float() => other,
         (DType::F8E8M0, other) | (other, DType::F8E8M0) => promote(DType::F32, other),
         _ if narrow.bits() < wide.bits() && (wide.is_float() || !narrow.is_float()) => wide,
         _ if !x.is_float() && !y.is_float() => wide.unsigned(),
@@ -108,6 +110,40 @@ pub fn apply(op: Arithmetic, x: Number, y: Number) -> Number {
     op.apply(x.to(dtype), y.to(dtype)).into()
 }
 
+/// What Python's `//` and `%` mean for values that are known only at run time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum DivmodSemantics {
+    /// Both are Python's: the quotient rounds down, and the remainder has the divisor's sign.
+    #[default]
+    Python,
+    /// The remainder has the dividend's sign, as in C. The quotient still rounds down, and for
+    /// floats it is `floor(x / y)`.
+    Legacy,
+}
+
+impl DivmodSemantics {
+    /// That of the function that is being compiled, or else Python's.
+    pub fn current() -> Self {
+        try_with(|trace| trace.divmod).unwrap_or_default()
+    }
+
+    /// Makes it hold for the rest of the function that is being compiled, and for its kernels.
+    pub fn select(self) {
+        with(|trace| trace.divmod = self);
+    }
+
+    /// [`apply`], where `FloorDiv` and `FloorRem` stand for `//` and `%` with these semantics.
+    pub fn apply(self, op: Arithmetic, x: Number, y: Number) -> Number {
+        match (self, op) {
+            (Self::Legacy, Arithmetic::FloorRem) => apply(Arithmetic::Rem, x, y),
+            (Self::Legacy, Arithmetic::FloorDiv) if common_type(&[x, y]).is_float() => {
+                divide(x, y).floor().into()
+            }
+            _ => apply(op, x, y),
+        }
+    }
+}
+
 /// Compares two numbers in their common type.
 pub fn compare(comparison: Comparison, x: Number, y: Number) -> Pred {
     let [x, y] = unify([x, y]);
@@ -130,6 +166,9 @@ pub fn divide(x: Number, y: Number) -> Scalar {
 /// Python's `x ** y`. An integer to a negative power is rounded toward zero.
 pub fn power(x: Number, y: Number, is_fast: bool) -> Scalar {
     let dtype = Some(common_type(&[x, y])).filter(|&it| it != DType::Bool).unwrap_or(DType::I32);
+    if dtype == DType::I4 {
+        return power(x.to(DType::I8).into(), y.to(DType::I8).into(), is_fast).to(dtype);
+    }
     let (mut base, exponent) = (x.to(dtype), y.to(dtype));
     if dtype.is_float() {
         return match exponent.as_constant().map(|it| it.as_f64()) {

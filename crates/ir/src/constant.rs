@@ -21,7 +21,7 @@ impl Constant {
 
     /// An integer, wrapped into an integer type.
     pub const fn integer(dtype: DType, value: i128) -> Self {
-        Constant::from_bits(dtype, value as u64)
+        Constant::from_bits(dtype, if dtype.is_packed() { value as u64 & 15 } else { value as u64 })
     }
 
     /// A number, rounded once to a float type.
@@ -59,9 +59,9 @@ impl Constant {
         (self.bits << unused) as i64 >> unused
     }
 
-    /// Its value, unless it is a float.
+    /// Its value, unless it is a float or an `i4`.
     pub const fn as_integer(self) -> Option<i128> {
-        if self.dtype.is_float() {
+        if self.dtype.is_float() || self.dtype.is_packed() {
             None
         } else if self.dtype.is_signed() {
             Some(self.as_signed() as i128)
@@ -84,6 +84,7 @@ impl Constant {
                 let magnitude = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0][self.bits as usize & 7];
                 if self.bits & 8 == 0 { magnitude } else { -magnitude }
             }
+            DType::I4 => ((self.bits << 4) as i8 >> 4).into(),
             DType::F8E4M3 if self.bits & 0x7f == 0x7f => f64::NAN,
             // The same fields in an f16 differ only by the exponent's bias.
             DType::F8E4M3 => {
@@ -99,6 +100,10 @@ impl Constant {
     pub fn convert(self, to: DType) -> Constant {
         match (self.as_integer(), to) {
             _ if self.dtype == to => self,
+            _ if self.dtype == DType::I4 => {
+                Constant::integer(DType::I8, self.as_f64() as i128).convert(to)
+            }
+            (None, DType::I4) => Constant::integer(to, (self.as_f64() as i128).clamp(-8, 7)),
             (_, DType::Bool) => Constant::boolean(self.as_f64() != 0.0),
             (Some(value), DType::F64) => Constant::float(to, value as f64),
             (Some(value), _) if to.is_float() => Constant::float(to, (value as f32).into()),
@@ -257,6 +262,7 @@ impl fmt::Display for Constant {
         match (self.as_integer(), self.dtype) {
             (Some(value), DType::Bool) => write!(f, "{}", value != 0),
             (Some(value), _) => write!(f, "{value}"),
+            (None, DType::I4) => write!(f, "{}", self.as_f64()),
             (None, DType::F64) => write!(f, "{:?}", self.as_f64()),
             (None, _) => write!(f, "{:?}", self.as_f64() as f32),
         }

@@ -14,6 +14,8 @@ enum Class {
     Signed,
     Unsigned,
     Float,
+    /// An integer that is only stored and converted.
+    Storage,
 }
 
 macro_rules! dtypes {
@@ -82,6 +84,9 @@ dtypes! {
     /// A 4-bit float, always finite. A scalar is the low half of a byte, and a tensor has two
     /// elements in each byte.
     F4E2M1 "f4e2m1fn" 8 Float;
+    /// A signed 4-bit integer. A scalar is the low half of a byte, and a tensor has two elements in
+    /// each byte. No [`Op`](crate::Op) computes on it: the tracer widens it to `i8`.
+    I4 "i4" 8 Storage;
 }
 
 impl DType {
@@ -92,7 +97,7 @@ impl DType {
 
     /// Whether a tensor has two elements in each byte, the first in the low half.
     pub const fn is_packed(self) -> bool {
-        matches!(self, DType::F4E2M1)
+        matches!(self, DType::F4E2M1 | DType::I4)
     }
 
     /// The width of an element of a tensor.
@@ -106,15 +111,15 @@ impl DType {
 
     /// Whether no target has an instruction that converts it, so that no [`Op`](crate::Op) does.
     pub const fn converts_by_bits(self) -> bool {
-        matches!(self, DType::F8E8M0 | DType::F4E2M1)
+        matches!(self, DType::F8E8M0 | DType::F4E2M1 | DType::I4)
     }
 
-    /// Whether this is a signed or unsigned integer. `bool` is not.
+    /// Whether this is a signed or unsigned integer of 8 bits or more. `bool` and `i4` are not.
     pub const fn is_integer(self) -> bool {
         matches!(self.class(), Class::Signed | Class::Unsigned)
     }
 
-    /// Whether this is a signed integer.
+    /// Whether this is a signed integer of 8 bits or more.
     pub const fn is_signed(self) -> bool {
         matches!(self.class(), Class::Signed)
     }
@@ -147,12 +152,12 @@ impl DType {
         }
     }
 
-    /// The least and greatest value of an integer type or `bool`; for a float, of its bits.
+    /// The least and greatest value of an integer type or `bool`; for a float or `i4`, of its bits.
     pub const fn range(self) -> (i128, i128) {
         match self.class() {
             Class::Bool => (0, 1),
             Class::Signed => (-(1 << (self.bits() - 1)), (1 << (self.bits() - 1)) - 1),
-            Class::Unsigned | Class::Float => (0, (1 << self.bits()) - 1),
+            Class::Unsigned | Class::Float | Class::Storage => (0, (1 << self.bits()) - 1),
         }
     }
 

@@ -16,14 +16,14 @@ pub(crate) fn has_types(op: &Op, operands: &[DType], results: &[DType]) -> bool 
         (Op::Unary(op), &[x], &[y]) if x == y => match op {
             UnaryOp::Neg => is_number(x),
             UnaryOp::Abs => is_number(x) && (x.is_signed() || x.is_float()),
-            UnaryOp::Not => !x.is_float(),
+            UnaryOp::Not => x.is_integer() || x == Bool,
             UnaryOp::CountOnes | UnaryOp::LeadingZeros => x.is_integer() && x.bits() >= 32,
             _ => is_wide_float(x),
         },
         (Op::Binary(op), &[x, y], &[z]) if x == y && y == z => match op {
             BinaryOp::Div => x.is_integer() || is_wide_float(x),
             BinaryOp::Rem | BinaryOp::Shl | BinaryOp::Shr => x.is_integer(),
-            BinaryOp::And | BinaryOp::Or | BinaryOp::Xor => !x.is_float(),
+            BinaryOp::And | BinaryOp::Or | BinaryOp::Xor => x.is_integer() || x == Bool,
             _ => is_number(x),
         },
         (Op::Fma, &[x, y, z], &[sum]) => is_wide_float(x) && [y, z, sum] == [x; 3],

@@ -65,26 +65,67 @@ pub fn fence(reach: Reach) {
 impl Synchrony {
     /// [`atomic`] with this synchrony.
     pub fn combine(self, op: Arithmetic, target: Pointer, value: impl Into<Number>) -> Scalar {
-        use Arithmetic::*;
         let dtype = target.dtype();
-        let is_word = dtype.is_integer() && dtype.bits() >= 32;
-        let (bits, sign) = (dtype.bits(), if dtype.is_signed() { 's' } else { 'u' });
-        let suffix = match (op, dtype) {
-            (Add, DType::F32 | DType::F64) => format!("add.{dtype}"),
-            (Add, DType::F16 | DType::BF16) => format!("add.noftz.{dtype}"),
-            (Min | Max, DType::F32 | DType::F64) => {
-                return self.extreme(op == Max, target, value.into().expect(dtype));
-            }
-            (Add, _) if is_word => format!("add.u{bits}"),
-            (Min | Max, _) if is_word => format!("{op:?}.{sign}{bits}").to_lowercase(),
-            (And | Or | Xor, _) if is_word => format!("{op:?}.b{bits}").to_lowercase(),
-            _ => refuse!(Unsupported, "there is no atomic `{op:?}` of {dtype}"),
-        };
-        let mut atom = self.atom(target, &format!("{suffix} $0, [$1], $2"));
+        if is_float_extreme(op, dtype) {
+            return self.extreme(op == Arithmetic::Max, target, value.into().expect(dtype));
+        }
+        let mut atom = self.atom(target, &format!("{} $0, [$1], $2", operation(op, dtype)));
         if dtype == DType::BF16 {
             atom = atom.since(Arch::Sm90, (7, 8));
         }
         instruction(atom, &[address(target), value.into().expect(dtype)], &[dtype])[0]
+    }
+
+    /// Combines values into as many consecutive elements, each in one step, and gives nothing back
+    /// (`red`). Sums of floats go up to 16 bytes at a time where the target has such an
+    /// instruction. The address must be aligned to the values' size if that is 16 bytes or a lesser
+    /// power of two; longer vectors use the alignment that is proved.
+    pub fn reduce(self, op: Arithmetic, target: Pointer, values: Vector) {
+        let (dtype, elements) = (target.dtype(), values.storage());
+        ensure!(values.dtype() == dtype, Type, "{values} cannot be combined into {target}");
+        let lanes = reduction_lanes(op, target, elements.len());
+        let acquires = matches!(self.order, Order::Acquire | Order::AcquireRelease);
+        if acquires || is_float_extreme(op, dtype) {
+            for (index, &value) in elements.iter().enumerate() {
+                self.combine(op, target + index as i64, value);
+            }
+            return;
+        }
+        let is_paired = lanes > 1 && dtype.bits() == 16;
+        let suffix = operation(op, dtype) + if is_paired { "x2" } else { "" };
+        for (index, run) in elements.chunks(lanes).enumerate() {
+            let run = Vector::from_fn([lanes], |it| run[it]);
+            let registers = if is_paired { run.bit_cast(DType::U32) } else { run }.elements();
+            let list = Vec::from_iter((1..=registers.len()).map(|it| format!("${it}"))).join(", ");
+            let (suffix, list) = match (registers.len(), suffix.rsplit_once('.')) {
+                (count @ 2.., Some((op, ty))) => {
+                    (format!("{op}.v{count}.{ty}"), format!("{{{list}}}"))
+                }
+                _ => (suffix.clone(), list),
+            };
+            let mut red = self.named("red", target, &format!("{suffix} [$0], {list}"));
+            if registers.len() > 1 || dtype == DType::BF16 {
+                red = red.since(Arch::Sm90, (8, 1));
+            }
+            let start = [address(target + (index * lanes) as i64)];
+            instruction(red, &[&start, &registers[..]].concat(), &[]);
+        }
+    }
+
+    /// Counts a `u32` up and from `bound` to 0 (`atom.inc`), and gives it as it was.
+    pub fn increment(self, target: Pointer, bound: impl Into<Number>) -> Scalar {
+        self.count("inc", target, bound.into())
+    }
+
+    /// Counts a `u32` down and from 0 to `bound` (`atom.dec`), and gives it as it was.
+    pub fn decrement(self, target: Pointer, bound: impl Into<Number>) -> Scalar {
+        self.count("dec", target, bound.into())
+    }
+
+    fn count(self, name: &str, target: Pointer, bound: Number) -> Scalar {
+        ensure!(target.dtype() == DType::U32, Type, "`{name}` counts a u32, not {target}");
+        let atom = self.atom(target, &format!("{name}.u32 $0, [$1], $2"));
+        instruction(atom, &[address(target), bound.expect(DType::U32)], &[DType::U32])[0]
     }
 
     /// Replaces an element of 32 or 64 bits, and gives it as it was.
@@ -134,12 +175,54 @@ impl Synchrony {
     }
 
     fn atom(self, target: Pointer, rest: &str) -> Instruction {
+        self.named("atom", target, rest)
+    }
+
+    fn named(self, opcode: &str, target: Pointer, rest: &str) -> Instruction {
         let (space, effect) = space(target);
         match self == Synchrony::default() {
-            true => for_target(format!("atom.{space}.{rest}"), effect),
-            false => for_target(format!("atom.{}.{space}.{rest}", self.qualifiers()), effect),
+            true => for_target(format!("{opcode}.{space}.{rest}"), effect),
+            false => for_target(format!("{opcode}.{}.{space}.{rest}", self.qualifiers()), effect),
         }
     }
+}
+
+/// Whether it is the least or greatest of wide floats, for which PTX has no atomic.
+fn is_float_extreme(op: Arithmetic, dtype: DType) -> bool {
+    matches!((op, dtype), (Arithmetic::Min | Arithmetic::Max, DType::F32 | DType::F64))
+}
+
+/// The operation and type of an `atom` or a `red`, such as `add.f32`.
+fn operation(op: Arithmetic, dtype: DType) -> String {
+    use Arithmetic::*;
+    let is_word = dtype.is_integer() && dtype.bits() >= 32;
+    let (bits, sign) = (dtype.bits(), if dtype.is_signed() { 's' } else { 'u' });
+    match (op, dtype) {
+        (Add, DType::F32 | DType::F64) => format!("add.{dtype}"),
+        (Add, DType::F16 | DType::BF16) => format!("add.noftz.{dtype}"),
+        (Add, _) if is_word => format!("add.u{bits}"),
+        (Min | Max, _) if is_word => format!("{op:?}.{sign}{bits}").to_lowercase(),
+        (And | Or | Xor, _) if is_word => format!("{op:?}.b{bits}").to_lowercase(),
+        _ => refuse!(Unsupported, "there is no atomic `{op:?}` of {dtype}"),
+    }
+}
+
+/// How many of `count` consecutive elements one `red` takes.
+fn reduction_lanes(op: Arithmetic, target: Pointer, count: usize) -> usize {
+    let dtype = target.dtype();
+    if op != Arithmetic::Add || !matches!(dtype, DType::F16 | DType::BF16 | DType::F32) {
+        return 1;
+    }
+    let (each, has_vectors) = (
+        dtype.bytes() as usize,
+        target.memory() == Memory::Global && crate::target() >= Arch::Sm90,
+    );
+    let bytes = count * each;
+    let aligned = match bytes.is_power_of_two() && bytes <= 16 {
+        true => bytes,
+        false => (target.alignment() as usize).min(1 << bytes.trailing_zeros()),
+    };
+    (aligned.min(if has_vectors { 16 } else { 4 }) / each).max(1)
 }
 
 /// The state space that a pointer is in, and the effect of a write there.

@@ -61,6 +61,7 @@ pub(crate) struct Trace {
     names: Option<&'static [&'static str]>,
     /// Whether arguments on the CPU may turn out to be the GPU's.
     pub(crate) places_by_use: bool,
+    pub(crate) divmod: crate::promotion::DivmodSemantics,
     warnings: BTreeSet<String>,
     /// A mistake that was found where unwinding is not possible.
     pub(crate) fault: Option<Diagnostic>,

@@ -144,6 +144,7 @@ impl Outer {
             entry: None,
             names: None,
             places_by_use: false,
+            divmod: Default::default(),
             warnings: Default::default(),
             fault: None,
         };

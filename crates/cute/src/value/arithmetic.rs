@@ -74,6 +74,9 @@ impl Arithmetic {
         }
         let [x, y] = Number::pair(x, y);
         let dtype = x.dtype();
+        if dtype == DType::I4 {
+            return self.apply(x.computable(), y.computable()).to(dtype);
+        }
         let is_allowed = match self {
             And | Or | Xor => !dtype.is_float(),
             Shl | Shr => dtype.is_integer(),
@@ -172,7 +175,7 @@ impl Comparison {
     pub fn apply(self, x: impl Into<Number>, y: impl Into<Number>) -> Pred {
         let [x, y] = Number::pair(x.into(), y.into());
         let [x, y] = [x, y].map(|operand| match operand.dtype() {
-            DType::Bool => operand.to(DType::I32),
+            DType::Bool | DType::I4 => operand.to(DType::I32),
             dtype if dtype.is_float() && dtype.bits() < 16 => operand.to(DType::F32),
             _ => operand,
         });
@@ -191,7 +194,7 @@ impl Comparison {
 impl Scalar {
     /// The magnitude. The least signed integer stays as it is.
     pub fn abs(self) -> Scalar {
-        match self.dtype().is_signed() || self.dtype().is_float() {
+        match self.computable().dtype().is_signed() || self.dtype().is_float() {
             true => self.unary(UnaryOp::Abs),
             false => self,
         }
@@ -238,7 +241,8 @@ impl Scalar {
             _ => (dtype.is_float(), 32),
         };
         ensure!(is_allowed, Type, "{dtype} has no operation `{op:?}`"; "convert it with `to`");
-        let wide = if dtype.is_float() && dtype.bits() < least_bits { DType::F32 } else { dtype };
+        let is_narrow = dtype.is_float() && dtype.bits() < least_bits;
+        let wide = if is_narrow { DType::F32 } else { self.computable().dtype() };
         Scalar::pure(Op::Unary(op), [self.to(wide)], wide).to(dtype)
     }
 }

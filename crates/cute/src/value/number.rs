@@ -49,7 +49,7 @@ impl Number {
             Number::Integer(value) => Some(value),
             Number::Int(value) => value.as_static().map(i128::from),
         };
-        let (least, greatest) = dtype.range();
+        let (least, greatest) = if dtype == DType::I4 { (-8, 7) } else { dtype.range() };
         if let Some(value) = literal.filter(|_| !dtype.is_float()) {
             ensure!((least..=greatest).contains(&value), Value, "{value} does not fit {dtype}");
         }

@@ -90,6 +90,11 @@ impl Scalar {
         }
     }
 
+    /// The same number in a type that has arithmetic: an `i4` becomes an `i8`.
+    pub(crate) fn computable(self) -> Scalar {
+        if self.dtype == DType::I4 { self.to(DType::I8) } else { self }
+    }
+
     /// The nearest `f32` with 10 bits of fraction, which tensor cores read exactly. Ties go away
     /// from zero.
     pub fn round_to_tf32(self) -> Scalar {
@@ -110,6 +115,7 @@ impl Scalar {
     pub fn to_int(self) -> Int {
         match self.dtype {
             DType::I32 | DType::I64 => Int::from_signed(self),
+            DType::I4 => Int::from_signed(self.to(DType::I32)),
             dtype if dtype.is_float() => {
                 refuse!(Type, "an integer is needed here, not {dtype}"; "convert it with `to`")
             }

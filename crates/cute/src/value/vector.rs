@@ -19,6 +19,8 @@ struct Data {
     /// Column-major, so it numbers the elements.
     layout: algebra::Layout,
     elements: Rc<[Scalar]>,
+    /// See [`Vector::is_row_major`].
+    is_row_major: bool,
 }
 
 /// An operand of a [`Vector`]'s operations.
@@ -57,17 +59,30 @@ impl Elements {
             refuse!(Type, "one of these operands must be a vector")
         };
         let lifted: IntTuple = shape.lift();
+        let is_row_major = operands.iter().all(|operand| match operand {
+            Elements::Each(vector) => vector.is_row_major(),
+            Elements::All(_) => true,
+        });
         let columns = operands.map(|operand| match operand {
             Elements::Each(vector) => Ok(vector.broadcast_to(&lifted).elements()),
             Elements::All(number) => Err(number),
         });
-        Vector::from_fn(lifted, |index| {
+        Vector::new(lifted, is_row_major, |index| {
             combine(columns.each_ref().map(|column| match column {
                 Ok(elements) => elements[index].into(),
                 Err(number) => *number,
             }))
         })
     }
+}
+
+/// The index with the last extent fastest, of the coordinate that `index` is with the first fastest.
+fn transposed(mut index: usize, extents: impl Iterator<Item = usize>) -> usize {
+    extents.fold(0, |result, extent| {
+        let digit = index % extent;
+        index /= extent;
+        result * extent + digit
+    })
 }
 
 fn mode_size(mode: &algebra::IntTuple) -> i64 {
@@ -96,13 +111,56 @@ impl Vector {
 
     /// The vector whose element at each index is `element(index)`.
     pub fn from_fn(shape: impl IntoIntTuple<Int>, element: impl FnMut(usize) -> Scalar) -> Vector {
-        let layout = static_layout(&shape.into_int_tuple());
+        Vector::new(shape.into_int_tuple(), false, element)
+    }
+
+    fn new(shape: IntTuple, is_row_major: bool, element: impl FnMut(usize) -> Scalar) -> Vector {
+        let layout = static_layout(&shape);
         let elements: Rc<[Scalar]> = (0..layout.size() as usize).map(element).collect();
         let dtype = elements[0].dtype();
         if let Some(odd) = elements.iter().find(|element| element.dtype() != dtype) {
             refuse!(Type, "a vector has one type, and this mixes {dtype} and {}", odd.dtype());
         }
-        Vector(Handle::new(Data { dtype, layout, elements }))
+        Vector(Handle::new(Data { dtype, layout, elements, is_row_major }))
+    }
+
+    /// The row-major vector of a flat shape whose elements, with the last mode fastest, are
+    /// `element(0)`, `element(1)` and so on.
+    pub fn from_row_major(shape: &[usize], mut element: impl FnMut(usize) -> Scalar) -> Vector {
+        let modes = Tree::tuple(shape.iter().map(|&extent| Tree::Leaf(Int::from(extent))));
+        Vector::new(modes, true, |index| element(transposed(index, shape.iter().copied())))
+    }
+
+    /// Whether it stands for one of MLIR's vectors, such as CuTe DSL's `cutlass.Vector`, which lie
+    /// in memory with the last mode fastest. Only [`Vector::storage`] depends on this, and
+    /// operations on each element keep it.
+    pub fn is_row_major(self) -> bool {
+        self.0.get().is_row_major
+    }
+
+    /// The extents of the modes that do not nest.
+    pub fn extents(self) -> Vec<usize> {
+        self.0.get().layout.shape().leaves().map(|&extent| extent as usize).collect()
+    }
+
+    /// The row-major vector with the same element at each flattened coordinate.
+    pub fn to_row_major(self) -> Vector {
+        let (extents, elements) = (self.extents(), self.elements());
+        Vector::from_row_major(&extents, |it| {
+            elements[transposed(it, extents.iter().rev().copied())]
+        })
+    }
+
+    /// The elements with the last mode fastest if it is row-major, and else the first.
+    pub fn storage(self) -> Rc<[Scalar]> {
+        let elements = self.elements();
+        if !self.is_row_major() {
+            return elements;
+        }
+        let extents = self.extents();
+        (0..elements.len())
+            .map(|it| elements[transposed(it, extents.iter().rev().copied())])
+            .collect()
     }
 
     /// The vector whose elements are all `value`.
@@ -195,7 +253,7 @@ impl Vector {
     /// Applies a function to each element.
     pub fn map(self, mut function: impl FnMut(Scalar) -> Scalar) -> Vector {
         let elements = self.elements();
-        Vector::from_fn(self.shape(), |index| function(elements[index]))
+        Vector::new(self.shape(), self.is_row_major(), |index| function(elements[index]))
     }
 
     /// Converts each element, as [`Scalar::to`] does.
@@ -250,6 +308,11 @@ impl Vector {
             Type,
             "the bits of {self} cannot be read as {dtype}"
         );
+        if self.is_row_major() {
+            let storage = self.storage();
+            let cast = Vector::from_fn([storage.len()], |it| storage[it]).bit_cast(dtype);
+            return cast.to_row_major();
+        }
         if from.is_packed() {
             let half = |index: usize| Scalar::pure(Op::Pack, [elements[index]], DType::U8) & 15;
             let bytes = Vector::from_fn([bits / 8], |it| half(2 * it) | (half(2 * it + 1) << 4));

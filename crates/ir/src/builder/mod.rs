@@ -187,6 +187,11 @@ impl Builder {
             let [one, zero] =
                 [true, false].map(|x| self.constant(Constant::boolean(x).convert(to)));
             self.select(x, one, zero)
+        } else if from == DType::I4 {
+            let wide = self.sign_extend_i4(x);
+            self.convert(wide, to)
+        } else if to == DType::I4 {
+            self.narrow_to_i4(x)
         } else if (from.converts_by_bits() && to == DType::F32)
             || (to.converts_by_bits() && from == DType::F32)
         {

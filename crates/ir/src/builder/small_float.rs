@@ -1,4 +1,4 @@
-//! Conversions between `f32` and the floats of one byte or less, by integer arithmetic.
+//! Conversions of `i4` and of the floats of one byte or less, by integer arithmetic.
 
 use super::Builder;
 use crate::BinaryOp::{Add, And, Max, Min, Mul, Or, Shl, Shr, Sub};
@@ -60,6 +60,25 @@ impl Builder {
             }
             (false, false) => self.convert(x, to),
         }
+    }
+
+    /// An `i4` as an `i32`.
+    pub(super) fn sign_extend_i4(&mut self, x: Value) -> Value {
+        let byte = self.bit_cast(x, DType::U8);
+        let word = self.convert(byte, DType::I32);
+        let high = self.binary_with(Shl, word, 28);
+        self.binary_with(Shr, high, 28)
+    }
+
+    /// An integer wrapped into an `i4`, or a float truncated and saturated to one.
+    pub(super) fn narrow_to_i4(&mut self, mut x: Value) -> Value {
+        if self.dtype(x).is_float() {
+            let word = self.convert(x, DType::I32);
+            let capped = self.binary_with(Min, word, 7);
+            x = self.binary_with(Max, capped, -8);
+        }
+        let byte = self.convert(x, DType::U8);
+        self.bit_cast(byte, DType::I4)
     }
 
     /// `x > bound ? then : otherwise`.
