@@ -12,6 +12,7 @@ from ferrocute import pipeline as pipeline
 from ferrocute import tensor_utils as tensor_utils
 from ferrocute import testing as testing
 from ferrocute import utils as utils
+from ferrocute import vector as vector
 from ferrocute._array import Array as Array
 from ferrocute._array import make_array_view as make_array_view
 from ferrocute._builtins import *
@@ -43,6 +44,9 @@ from ferrocute._numeric import *
 from ferrocute._runtime.hints import register_jit_arg_adapter as register_jit_arg_adapter
 from ferrocute._versions import *
 from ferrocute.cute.typing import *
+from ferrocute.vector import full as full
+from ferrocute.vector import full_like as full_like
+from ferrocute.vector import print_nd_vector as print_nd_vector
 
 DSLRuntimeError = DSLUserCodeError = CompileError
 

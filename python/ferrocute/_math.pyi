@@ -5,8 +5,8 @@ def exp(x: Any, fastmath: bool = ..., approx: bool = ..., ftz: bool = ..., **_: 
 exp2 = expm1 = log = log2 = log10 = log1p = exp
 sin = cos = tan = asin = acos = atan = exp
 sinh = cosh = tanh = asinh = acosh = atanh = exp
-erf = rsqrt = cbrt = floor = ceil = trunc = exp
-round = roundeven = isnan = isinf = isfinite = exp
+erf = erfc = rsqrt = cbrt = floor = ceil = trunc = exp
+round = roundeven = isnan = isinf = isfinite = isnormal = exp
 
 def sqrt(
     x: Any, fastmath: bool = ..., approx: bool = ..., ftz: bool = ..., rounding: Any = ..., **_: Any
@@ -34,6 +34,10 @@ def fma(
     a: Any, b: Any, c: Any, fastmath: bool = ..., rounding: Any = ..., ftz: bool = ..., **_: Any
 ) -> Any: ...
 def rem(x: Any, y: Any, fastmath: bool = ..., **_: Any) -> Any: ...
+
+floordiv = mod = rem
+
+def _truncated_div(x: Any, y: Any) -> Any: ...
 def pow(base: Any, exponent: Any, fastmath: bool = ..., **_: Any) -> Any: ...
 def atan2(y: Any, x: Any, fastmath: bool = ..., **_: Any) -> Any: ...
 def copysign(mag: Any, sign: Any, fastmath: bool = ..., **_: Any) -> Any: ...

@@ -31,7 +31,7 @@ def test_orders_and_scopes_reach_the_instruction():
     x, y = np.zeros(2, np.int32), np.zeros(3, np.float32)
     ptx = in_kernel(body, x, y, block=4, arch="sm_90")
     assert (x.tolist(), y.tolist()) == ([8, -1], [6, 6, 0])
-    assert "atom.acq_rel.cluster.global.add" in ptx and "atom.release.sys.global.max.u32" in ptx
+    assert "atom.acq_rel.cluster.global.add" in ptx and "red.release.sys.global.max.u32" in ptx
     with pytest.raises(fc.UnsupportedError, match="needs sm_90"):
         in_kernel(body, x, y, arch="sm_80")
 

@@ -6,6 +6,7 @@ ALIASES = {
     "_compat.hooks.preprocessor": "base_dsl.ast_preprocessor",
     "_compat.hooks.spec": "base_dsl.tvm_ffi_builder.spec",
     "_compat.mlir": "_mlir",
+    "_compat.mlir.arith_helpers": "_mlir_helpers.arith",
     "_compat.mlir.ir": "_mlir._mlir_libs._cutlass_ir._mlir.ir",
     "_compat.mlir.types": "_mlir.extras.types",
     "_versions": "base_dsl.arch base_dsl.enums base_dsl.version_info",
@@ -28,7 +29,7 @@ ALIASES = {
         cute.nvgpu.warpgroup.copy cute.nvgpu.warpgroup.helpers cute.nvgpu.warpgroup.mma
     """,
     "cute.runtime": "runtime",
-    "cute.typing": "base_dsl.typing _mlir_helpers.vector",
+    "cute.typing": "base_dsl.typing",
     "cutlass_dsl": """
         base_dsl.common base_dsl.compiler base_dsl.dsl base_dsl.runtime.jit_arg_adapters
         cutlass_dsl.cutlass
@@ -51,4 +52,5 @@ ALIASES = {
     "utils.blackwell_helpers": "utils.sm100",
     "utils.block": "block",
     "utils.rubin_helpers": "utils.sm107",
+    "vector": "base_dsl.vector _mlir_helpers.vector",
 }

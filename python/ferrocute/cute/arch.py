@@ -8,11 +8,12 @@ from typing import Any
 
 from ferrocute import _arch, _core, _cute, _math, _numeric
 from ferrocute._arch import *
-from ferrocute._compat.mlir.ir import VectorType
 from ferrocute._compat.names import refuse_others
 from ferrocute._flow import if_generate
 from ferrocute._numeric import Boolean, Float32, Int32
+from ferrocute._vector_type import VectorType
 from ferrocute._versions import Arch as Arch
+from ferrocute.cute._conversions import *
 from ferrocute.cute.typing import AddressSpace
 
 WARP_SIZE = 32
@@ -31,14 +32,21 @@ def shuffle_sync_op(*args: Any, kind: Any = "idx", **named: Any) -> Any:
     return getattr(_arch, name)(*args, **named)
 
 
-def mbarrier_conditional_try_wait(cond: Any, mbar_ptr: Any, phase: Any, **_: Any) -> Any:
+def mbarrier_conditional_try_wait(
+    cond: Any, mbar_ptr: Any, phase: Any, *, loc: Any = None, ip: Any = None
+) -> Any:
     """`mbarrier_try_wait` where the condition holds, and else true."""
     attempt = partial(_arch.mbarrier_try_wait, mbar_ptr, phase)
     return if_generate(cond, attempt, lambda: Boolean(True), None, [Boolean])
 
 
 def warp_reduction(
-    val: Any, op: Callable[[Any, Any], Any], *, threads_in_group: int = WARP_SIZE, **_: Any
+    val: Any,
+    op: Callable[[Any, Any], Any],
+    *,
+    threads_in_group: int = WARP_SIZE,
+    loc: Any = None,
+    ip: Any = None,
 ) -> Any:
     """Combines a value over each aligned group of lanes. Every lane gets its group's result."""
     if threads_in_group not in (1, 2, 4, 8, 16, 32):
@@ -60,7 +68,8 @@ def fmax(
     abs: bool = False,
     nan: bool = False,
     ftz: bool = False,
-    **_: Any,
+    loc: Any = None,
+    ip: Any = None,
 ) -> Any:
     """The greatest, as a `Float32`. A NaN loses to a number, unless `nan`.
 
@@ -70,7 +79,14 @@ def fmax(
 
 
 def fmin(
-    a: Any, b: Any, *, abs: bool = False, nan: bool = False, ftz: bool = False, **_: Any
+    a: Any,
+    b: Any,
+    *,
+    abs: bool = False,
+    nan: bool = False,
+    ftz: bool = False,
+    loc: Any = None,
+    ip: Any = None,
 ) -> Any:
     """The lesser, as `fmax` gives the greater."""
     return _extreme(_math.min, (a, b), abs, nan)
@@ -100,16 +116,53 @@ def exp(a: Any, *, loc: Any = None, ip: Any = None) -> Any:
     return _math.exp(Float32(a), approx=True)
 
 
-def _packed(op: Callable[..., Any], *pairs: Any, rnd: Any = "rn", **_: Any) -> tuple[Any, ...]:
+def _packed(op: Callable[..., Any], pairs: Sequence[Any], rnd: Any) -> tuple[Any, ...]:
     return tuple(op(*map(Float32, each), rounding=rnd) for each in zip(*pairs, strict=True))
 
 
+def _packed_pair(
+    op: Callable[..., Any],
+    src_a: Any,
+    src_b: Any,
+    *,
+    rnd: Any = "rn",
+    ftz: Any = None,
+    loc: Any = None,
+    ip: Any = None,
+) -> tuple[Any, ...]:
+    return _packed(op, (src_a, src_b), rnd)
+
+
 # These act on pairs of `Float32`, one at a time.
-add_packed_f32x2 = partial(_packed, _math.add)
-sub_packed_f32x2 = partial(_packed, lambda x, y, rounding: _math.add(x, -y, rounding=rounding))
-mul_packed_f32x2 = partial(_packed, _math.mul)
-fma_packed_f32x2 = partial(_packed, _math.fma)
-exp_packed_f32x2 = partial(_packed, lambda x, rounding: exp(x))
+add_packed_f32x2 = partial(_packed_pair, _math.add)
+sub_packed_f32x2 = partial(_packed_pair, lambda x, y, rounding: _math.add(x, -y, rounding=rounding))
+mul_packed_f32x2 = partial(_packed_pair, _math.mul)
+
+
+def fma_packed_f32x2(
+    src_a: Any,
+    src_b: Any,
+    src_c: Any,
+    *,
+    rnd: Any = "rn",
+    ftz: Any = None,
+    loc: Any = None,
+    ip: Any = None,
+) -> tuple[Any, ...]:
+    """`a * b + c` of pairs of `Float32`, each rounded once."""
+    return _packed(_math.fma, (src_a, src_b, src_c), rnd)
+
+
+def exp_packed_f32x2(a: Any, *, loc: Any = None, ip: Any = None) -> tuple[Any, ...]:
+    """The hardware's approximation of e to the power of each of a pair."""
+    return tuple(map(exp, a))
+
+
+def vote_sync_op(
+    pred: Any, kind: Any, mask: Any = FULL_MASK, *, loc: Any = None, ip: Any = None
+) -> Any:
+    """The vote of a kind: "ballot", "any", "all" or "uni"."""
+    return getattr(_arch, f"vote_{getattr(kind, 'name', kind).lower()}_sync")(pred, mask)
 
 
 def load(
@@ -151,15 +204,35 @@ def _located(
 
 
 def red(
-    ptr: Any, val: Any, *, op: Any, dtype: Any, sem: Any = None, scope: Any = None, **_: Any
+    ptr: Any,
+    val: Any,
+    *,
+    op: Any,
+    dtype: Any,
+    sem: Any = None,
+    scope: Any = None,
+    loc: Any = None,
+    ip: Any = None,
 ) -> None:
-    """An atomic that gives nothing back. `dtype` is a numeric type, or PTX's name for one."""
-    dtype = _named_type(dtype) if isinstance(dtype, str) else dtype
-    is_bits = getattr(val, "width", None) == dtype.width
-    _arch._reduce(ptr, _arch._bit_cast(dtype, val) if is_bits else dtype(val), op, sem, scope)
+    """An atomic that gives nothing back, on one element or on as many as a vector has.
+
+    `dtype` is a numeric type, or PTX's name for one. With "f16x2" or "bf16x2", a word is a pair.
+    """
+    lanes = 2 if dtype in ("f16x2", "bf16x2") else 1
+    if isinstance(dtype, str):
+        dtype = _named_type(dtype[:-2] if lanes == 2 else dtype)
+    if isinstance(val, _core.TensorSSA):
+        is_bits = val.dtype.width == dtype.width * lanes
+        val = val.bitcast(dtype) if is_bits else val.to(dtype)
+    elif lanes > 1:
+        val = _arch._bit_cast(VectorType([lanes], dtype), val)
+    else:
+        val = val.bitcast(dtype) if getattr(val, "width", None) == dtype.width else dtype(val)
+    _arch._reduce(ptr, val, op, sem, scope)
 
 
 def _named_type(name: str) -> Any:
+    """The numeric type that PTX calls so."""
     kinds = {"b": "Uint", "u": "Uint", "s": "Int", "f": "Float", "bf": "BFloat"}
     found = re.fullmatch("(bf|[busf])(16|32|64)", name)
     if found is None:
@@ -177,8 +250,10 @@ def atomic_fmin(ptr: Any, val: Any, *, sign_bit: Any = None, **options: Any) -> 
     return _arch.atomic_min(ptr, val, **options)
 
 
-def atomic_max_float32(ptr: Any, value: Any, *, positive_only: bool = True, **_: Any) -> Any:
-    """The same as `atomic_fmax`."""
+def atomic_max_float32(
+    ptr: Any, value: Any, *, positive_only: bool = True, loc: Any = None, ip: Any = None
+) -> Any:
+    """Raises a `Float32` to at least `value` in one step, and gives it as it was."""
     return _arch.atomic_max(ptr, value)
 
 
@@ -216,13 +291,20 @@ def inline_ptx(
 
 
 def alloc_smem(
-    element_type: Any, size_in_elems: int, alignment: int | None = None, **_: Any
+    element_type: Any,
+    size_in_elems: int,
+    alignment: int | None = None,
+    *,
+    loc: Any = None,
+    ip: Any = None,
 ) -> Any:
     """Reserves shared memory beside what the launch's `smem` asks for."""
     return _cute._extra_shared(element_type, size_in_elems, alignment or 1)
 
 
-def get_dyn_smem(element_type: Any, alignment: int | None = None, **_: Any) -> Any:
+def get_dyn_smem(
+    element_type: Any, alignment: int | None = None, *, loc: Any = None, ip: Any = None
+) -> Any:
     """The pointer to the shared memory that the launch's `smem` asks for."""
     return _cute._dynamic_shared(element_type, alignment or 1)
 

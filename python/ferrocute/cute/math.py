@@ -20,27 +20,17 @@ class RoundingMode(Enum):
     DOWN = "rm"
 
 
-def sub(x: Any, y: Any, fastmath: bool = False, **_: Any) -> Any:
+def sub(x: Any, y: Any, fastmath: bool = False, *, loc: Any = None, ip: Any = None) -> Any:
     """`x - y`."""
     return x - y
 
 
-def neg(x: Any, fastmath: bool = False, **_: Any) -> Any:
+def neg(x: Any, fastmath: bool = False, *, loc: Any = None, ip: Any = None) -> Any:
     """`-x`."""
     return -x
 
 
-def floordiv(x: Any, y: Any, fastmath: bool = False, **_: Any) -> Any:
-    """`x // y`."""
-    return x // y
-
-
-def mod(x: Any, y: Any, fastmath: bool = False, **_: Any) -> Any:
-    """`x % y`."""
-    return x % y
-
-
-def sincos(x: Any, fastmath: bool = False, **_: Any) -> tuple[Any, Any]:
+def sincos(x: Any, fastmath: bool = False, *, loc: Any = None, ip: Any = None) -> tuple[Any, Any]:
     """The sine and the cosine."""
     return _math.sin(x, fastmath), _math.cos(x, fastmath)
 

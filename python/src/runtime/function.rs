@@ -175,22 +175,20 @@ impl CompiledFunction {
             }
             Plan::Number => Number::of(value)?.ok_or_else(|| mismatch("a number", value))?.0.into(),
             Plan::Stream => frame.stream(stream_handle(value)?),
-            Plan::Pointer(dtype, index) => {
-                match Address::of(value)? {
-                    Some(address) if address.spec.dtype == *dtype => Slot::address(address.value),
-                    Some(address) => {
-                        let message =
-                            format!("it must point to {dtype}, not to {}", address.spec.dtype);
-                        return Err(PyTypeError::new_err(message));
-                    }
-                    None => {
-                        if let Some(Some(class)) = self.remembered.structs.get(*index) {
-                            check_struct(value, class.bind(value.py()))?;
-                        }
-                        Slot::address(raw_address(value)?)
-                    }
+            Plan::Pointer(dtype, index) => match Address::of(value)? {
+                Some(address) if address.spec.dtype == *dtype => Slot::address(address.value),
+                Some(address) => {
+                    let message =
+                        format!("it must point to {dtype}, not to {}", address.spec.dtype);
+                    return Err(PyTypeError::new_err(message));
                 }
-            }
+                None => {
+                    if let Some(Some(class)) = self.remembered.structs.get(*index) {
+                        check_struct(value, class.bind(value.py()))?;
+                    }
+                    Slot::address(raw_address(value)?)
+                }
+            },
             Plan::Fixed(_) if value.is_none() => Slot::NONE,
             Plan::Fixed(index) => match self.remembered.fixed.get(*index) {
                 Some(fixed) if !fixed.is_none(value.py()) => {

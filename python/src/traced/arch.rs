@@ -94,6 +94,10 @@ special_registers! {
     nsmid => "nsmid" I32 Pure;
     /// The bytes of shared memory that the launch gave the block.
     dynamic_smem_size => "dynamic_smem_size" I32 Pure;
+    /// The bytes of shared memory that the block has, static and dynamic.
+    total_smem_size => "total_smem_size" I32 Pure;
+    /// A bound on `physical_warp_id`.
+    nwarpid => "nwarpid" I32 Pure;
     /// A bit for the thread's own lane.
     lanemask_eq => "lanemask_eq" U32 Pure;
     /// A bit for each lane below the thread's.
@@ -121,6 +125,12 @@ functions! { register_others, py;
 
     /// The thread's place in its warp.
     fn lane_idx() { gpu::lane_idx().to(DType::I32) }
+
+    /// The number of threads in a warp.
+    fn warpsize() { Scalar::new(DType::I32, gpu::WARP_SIZE) }
+
+    /// The low 32 bits of the number that tells this launch from the others of its context.
+    fn gridid() { ptx("mov.u64 $0, %gridid", Effect::Pure, &[], DType::U64).to(DType::I32) }
 
     /// The warp's place in its block.
     fn warp_idx() { gpu::warp_idx().to(DType::I32) }

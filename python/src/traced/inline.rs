@@ -6,6 +6,7 @@ use ferrocute::{DType, Elements, Memory, Number, Pred, Vector, ensure};
 use pyo3::prelude::*;
 
 use super::convert::{mismatch, native};
+use super::numeric::IrValue;
 use super::{FromPython, Object, PyPointer, as_dtype};
 
 /// A numeric class, or an object with an `element_type` and a `shape`.
@@ -55,7 +56,7 @@ functions! { register, py;
         has_side_effects: bool
     ) {
         let (ptx, operands) = prepare(&text, has_side_effects, operands);
-        ptx.emit_constrained(&constraints, &results, &operands)
+        Vec::from_iter(ptx.emit_constrained(&constraints, &results, &operands).into_iter().map(IrValue))
     }
 
     /// Emits PTX with each value in the register of its type, and gives its results.
@@ -68,11 +69,13 @@ functions! { register, py;
     }
 
     /// The same bits as another type of as many.
-    fn _bit_cast(kind: PtxType, value: Elements) { kind.bit_cast(value) }
+    fn _bit_cast(kind: PtxType, value: Elements) { IrValue(kind.bit_cast(value)) }
 
-    /// The vector of some numbers of a type.
-    fn _vector(dtype: DType, elements: Vec<Number>) {
-        Vector::from_fn([elements.len()], |index| match elements[index] {
+    /// The `cutlass.Vector` of some numbers of a type, with the last mode of its shape fastest.
+    fn _vector(dtype: DType, elements: Vec<Number>; shape: Vec<usize> = vec![elements.len()]) {
+        ensure!(shape.iter().copied().fold(1, usize::saturating_mul) == elements.len(), Value,
+            "a vector of the shape {shape:?} cannot hold {} elements", elements.len());
+        Vector::from_row_major(&shape, |index| match elements[index] {
             Number::Scalar(it) if dtype.is_integer() && it.dtype().is_integer() => it.to(dtype),
             number => assign(number, dtype),
         })

@@ -1,8 +1,8 @@
-//! Functions that are one PTX instruction on words: bit fields, and pairs of 16-bit floats.
+//! Functions that are one PTX instruction on words: bit fields, carry chains and conversions.
 
 use ferrocute::promotion::assign;
 use ferrocute::{Arch, DType, Effect, Instruction, Memory, Number, Pointer, Pred, Scalar};
-use ferrocute::{control, ensure, gpu, refuse};
+use ferrocute::{Vector, control, ensure, gpu, refuse};
 use pyo3::prelude::*;
 
 use super::arch::{Word, ptx, ptx_type};
@@ -10,10 +10,7 @@ use super::arch::{Word, ptx, ptx_type};
 /// The instruction with a result and then its operands, which does nothing but compute.
 fn compute(name: &str, operands: &[Scalar], result: DType) -> Scalar {
     let places: String = (1..=operands.len()).map(|it| format!(", ${it}")).collect();
-    let text = Instruction::new(format!("{name} $0{places}"), Effect::Pure);
-    let is_recent = name.ends_with("bf16x2") && !name.starts_with("fma");
-    let text = if is_recent { text.since(Arch::Sm90, (7, 8)) } else { text };
-    gpu::instruction(text, operands, &[result])[0]
+    ptx(&format!("{name} $0{places}"), Effect::Pure, operands, result)
 }
 
 fn on_words<const N: usize>(name: &str, words: [Word; N]) -> Scalar {
@@ -27,6 +24,15 @@ fn of_24_bits(name: &str, is_high: bool, first: Scalar, others: &[Number]) -> Sc
     let others = others.iter().map(|&it| assign(it, first.dtype()));
     let operands: Vec<_> = [first].into_iter().chain(others).collect();
     compute(&format!("{name}.{half}.{}", ptx_type(first, None)), &operands, first.dtype())
+}
+
+/// An instruction of a carry chain. It is never moved or dropped, since the flag is no operand.
+fn with_carry(name: &str, first: Scalar, others: &[Number]) -> Scalar {
+    let others = others.iter().map(|it| it.to(first.dtype()));
+    let operands: Vec<_> = [first].into_iter().chain(others).collect();
+    let places: String = (1..=operands.len()).map(|it| format!(", ${it}")).collect();
+    let text = format!("{name}.{} $0{places}", ptx_type(first, Some('u')));
+    ptx(&text, Effect::Acts, &operands, first.dtype())
 }
 
 functions! { register, py;
@@ -80,7 +86,7 @@ functions! { register, py;
     /// The low or the high 32 bits of the product of two integers' low 24 bits.
     fn mul24(a: Scalar, b: Number; hi: bool = false) { of_24_bits("mul24", hi, a, &[b]) }
 
-    /// The same, plus `c`.
+    /// Returns the low or the high 32 bits of `a * b`, from 24-bit operands, plus `c` (`mad24`).
     fn mad24(a: Scalar, b: Number, c: Number; hi: bool = false) { of_24_bits("mad24", hi, a, &[b, c]) }
 
     /// The sum, held within the range of `Int32`.
@@ -89,29 +95,34 @@ functions! { register, py;
     /// The difference, held within the range of `Int32`.
     fn sub_sat_int(a: Word, b: Word) { on_words("sub.sat.s32", [a, b]) }
 
-    /// The sums of two pairs of `Float16`, each pair in one word.
-    fn add_packed_f16x2(a: Word, b: Word) { on_words("add.f16x2", [a, b]) }
+    /// `a + b`, which sets the thread's carry flag (`add.cc`).
+    fn add_cc(a: Scalar, b: Number) { with_carry("add.cc", a, &[b]) }
 
-    /// Their differences.
-    fn sub_packed_f16x2(a: Word, b: Word) { on_words("sub.f16x2", [a, b]) }
+    /// `a + b` plus the thread's carry flag (`addc`).
+    fn addc(a: Scalar, b: Number) { with_carry("addc", a, &[b]) }
 
-    /// Their products, plus a third pair.
-    fn fma_packed_f16x2(a: Word, b: Word, c: Word) { on_words("fma.rn.f16x2", [a, b, c]) }
+    /// `a - b`, which sets the thread's carry flag to its borrow (`sub.cc`).
+    fn sub_cc(a: Scalar, b: Number) { with_carry("sub.cc", a, &[b]) }
 
-    /// The hardware's approximation of two to the power of each.
-    fn exp2_packed_f16x2(a: Word) { on_words("ex2.approx.f16x2", [a]) }
+    /// `a - b` minus the thread's carry flag (`subc`).
+    fn subc(a: Scalar, b: Number) { with_carry("subc", a, &[b]) }
 
-    /// The sums of two pairs of `BFloat16`, each pair in one word.
-    fn add_packed_bf16x2(a: Word, b: Word) { on_words("add.bf16x2", [a, b]) }
+    /// The low half of `a * b`, plus `c`, which sets the thread's carry flag (`mad.lo.cc`).
+    fn mad_cc(a: Scalar, b: Number, c: Number) { with_carry("mad.lo.cc", a, &[b, c]) }
 
-    /// Their differences.
-    fn sub_packed_bf16x2(a: Word, b: Word) { on_words("sub.bf16x2", [a, b]) }
+    /// The low half of `a * b`, plus `c` and the thread's carry flag (`madc.lo`).
+    fn madc(a: Scalar, b: Number, c: Number) { with_carry("madc.lo", a, &[b, c]) }
 
-    /// Their products, plus a third pair.
-    fn fma_packed_bf16x2(a: Word, b: Word, c: Word) { on_words("fma.rn.bf16x2", [a, b, c]) }
-
-    /// The hardware's approximation of two to the power of each.
-    fn exp2_packed_bf16x2(a: Word) { on_words("ex2.approx.ftz.bf16x2", [a]) }
+    /// The two nearest `BFloat16` of two `Float32`. What is too large becomes the greatest finite one.
+    fn cvt_f32x2_bf16x2(src_vec2: Vector) {
+        let &[low, high] = &*src_vec2.storage() else {
+            refuse!(Type, "two `Float32` are needed here, not {src_vec2}")
+        };
+        let text = Instruction::new("cvt.rn.satfinite.bf16x2.f32 $0, $1, $2", Effect::Pure);
+        let operands = [high, low].map(|it| assign(it.into(), DType::F32));
+        let word = gpu::instruction(text.since(Arch::Sm80, (8, 1)), &operands, &[DType::U32])[0];
+        Vector::full([1], word).bit_cast(DType::BF16).to_row_major()
+    }
 
     /// The bits of the nearest `TFloat32`. A tie goes away from zero.
     fn cvt_f32_tf32(src_f32: Number) {
@@ -123,16 +134,20 @@ functions! { register, py;
         ptx("movmatrix.sync.aligned.m8n8.trans.b16 $0, $1", Effect::Acts, &[src.0], DType::I32)
     }
 
-    /// Starts to bring the line at an address in global memory into the cache "L1" or "L2".
+    /// Starts to bring the line at an address in global memory into the cache "L1" or "L2". With
+    /// `tensormap`, it brings the tensor map at that address into the cache of tensor maps.
     fn prefetch(
         addr: Pointer;
         cache_level: String = "L2".to_owned(), evict_priority: Option<String> = None,
-        predicate: Pred = true.into()
+        predicate: Pred = true.into(), tensormap: bool = false
     ) {
         let _ = evict_priority;
         ensure!(cache_level == "L1" || cache_level == "L2", Value, "there is no cache {cache_level}");
         ensure!(addr.memory() == Memory::Global, Type, "only global memory is prefetched, not {addr}");
-        let text = Instruction::new(format!("prefetch.global.{cache_level} [$0]"), Effect::Acts);
+        let text = match tensormap {
+            true => Instruction::new("prefetch.tensormap [$0]", Effect::Acts).since(Arch::Sm90, (8, 0)),
+            false => Instruction::new(format!("prefetch.global.{cache_level} [$0]"), Effect::Acts),
+        };
         control::when(predicate, || drop(gpu::instruction(text, &[addr.address()], &[])))
     }
 }

@@ -114,6 +114,8 @@ unary! {
     atanh(x, _) => x.atanh();
     /// The error function.
     erf(x, _) => x.erf();
+    /// `1 - erf(x)`, without the loss of digits for a large `x`.
+    erfc(x, _) => x.erfc();
     /// 1 / √x.
     rsqrt(x, fast) => math::apply(Function::Rsqrt, &[x], fast);
     /// The cube root.
@@ -134,6 +136,8 @@ unary! {
     isinf(x, _) => magnitude(x).equal(f64::INFINITY);
     /// Whether it is neither an infinity nor NaN.
     isfinite(x, _) => magnitude(x).less(f64::INFINITY);
+    /// Whether it is finite, and neither zero nor subnormal.
+    isnormal(x, _) => x.is_normal();
 }
 
 /// The magnitude, in a type that has infinities.
@@ -228,6 +232,21 @@ functions! { register_others, py;
     fn rem(x: Elements, y: Elements; fastmath: bool = false) {
         let _ = fastmath;
         arithmetic(Arithmetic::Rem, x, y)
+    }
+
+    /// The quotient of two integers, rounded toward zero.
+    fn _truncated_div(x: Elements, y: Elements) { arithmetic(Arithmetic::Div, x, y) }
+
+    /// Python's `x // y`, whatever `--divmod-semantics` says.
+    fn floordiv(x: Elements, y: Elements; fastmath: bool = false) {
+        let _ = fastmath;
+        arithmetic(Arithmetic::FloorDiv, x, y)
+    }
+
+    /// Python's `x % y`, which has the sign of `y`, whatever `--divmod-semantics` says.
+    fn r#mod(x: Elements, y: Elements; fastmath: bool = false) {
+        let _ = fastmath;
+        arithmetic(Arithmetic::FloorRem, x, y)
     }
 
     /// `base` to the power of `exponent`.

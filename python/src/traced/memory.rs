@@ -2,7 +2,8 @@
 
 use ferrocute::gpu::{Access, CacheRule, Order, PtxType, Reach, Synchrony};
 use ferrocute::promotion::{assign, scalar};
-use ferrocute::{Arithmetic, Elements, Number, Pointer, Scalar, Tensor, Vector, refuse, row_major};
+use ferrocute::{Arithmetic, DType, Elements, Number, Pointer, Scalar, Tensor, Vector};
+use ferrocute::{refuse, row_major};
 use pyo3::prelude::*;
 
 use super::{FromPython, Object};
@@ -55,9 +56,39 @@ fn combine(synchrony: Synchrony, op: Arithmetic, target: Pointer, values: Elemen
     match values {
         Elements::All(value) => one(target, value).into(),
         Elements::Each(values) => {
-            let each = values.elements();
-            Vector::from_fn(values.shape(), |it| one(target + it as i64, each[it].into())).into()
+            let each = values.storage();
+            let old = |index: usize| one(target + index as i64, each[index].into());
+            match values.is_row_major() {
+                true => Vector::from_row_major(&values.extents(), old).into(),
+                false => Vector::from_fn(values.shape(), old).into(),
+            }
         }
+    }
+}
+
+/// A number or a vector, as the row that it is in memory.
+fn row(values: Elements) -> Vector {
+    match values {
+        Elements::All(number) => Vector::full([1], scalar(number)),
+        Elements::Each(vector) => {
+            let storage = vector.storage();
+            Vector::from_fn([storage.len()], |index| storage[index])
+        }
+    }
+}
+
+fn reduce(synchrony: Synchrony, name: &str, target: Pointer, values: Vector) {
+    let count = match &*name.to_lowercase() {
+        "inc" => Synchrony::increment,
+        "dec" => Synchrony::decrement,
+        _ => {
+            let op = reduction(name, values.at(0)).0;
+            let values = values.map(|value| reduction(name, value).1);
+            return synchrony.reduce(op, target.cast(values.dtype()), values);
+        }
+    };
+    for (index, bound) in values.elements().iter().enumerate() {
+        count(synchrony, target.cast(DType::U32) + index as i64, bound.bit_cast(DType::U32));
     }
 }
 
@@ -153,13 +184,13 @@ functions! { register_others, py;
         )
     }
 
-    /// Combines a value into an element by "add", "min", "max", "and", "or" or "xor", in one step.
+    /// Combines a number or a vector into memory by "add", "min", "max", "and", "or", "xor", "inc"
+    /// or "dec", each element in one step.
     fn _reduce(
-        ptr: Pointer, val: Scalar, op: String;
+        ptr: Pointer, val: Elements, op: String;
         sem: Order = Order::Relaxed, scope: Reach = Reach::Device
     ) {
-        let (op, value) = reduction(&op, val);
-        _ = Synchrony { order: sem, reach: scope }.combine(op, ptr.cast(value.dtype()), value)
+        reduce(Synchrony { order: sem, reach: scope }, &op, ptr, row(val))
     }
 
     /// Reads a number or a vector of a type.
@@ -169,15 +200,12 @@ functions! { register_others, py;
             Some(access) => access.load(source, count),
             None => Tensor::new(source, row_major([count])).load(),
         };
-        if dtype.lanes.is_some() { Elements::from(values) } else { values.at(0).into() }
+        if dtype.lanes.is_some() { Elements::from(values.to_row_major()) } else { values.at(0).into() }
     }
 
     /// Writes a number or a vector, in its own type.
     fn _store(ptr: Pointer, val: Elements, sem: Option<Object<'py>>, scope: Reach, cop: Option<String>) {
-        let values = match val {
-            Elements::All(number) => Vector::full([1], scalar(number)),
-            Elements::Each(vector) => vector.reshape([vector.elements().len()]),
-        };
+        let values = row(val);
         let target = ptr.cast(values.dtype());
         match access(sem, scope, cop) {
             Some(access) => access.store(target, values),

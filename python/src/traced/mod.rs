@@ -16,6 +16,7 @@ mod copying;
 mod convert;
 mod descriptions;
 mod error;
+mod half;
 mod hopper;
 mod inline;
 mod instructions;
@@ -93,6 +94,7 @@ pub(crate) fn register(core: &Bound<'_, PyModule>) -> PyResult<()> {
     let arch = beside("ferrocute._arch")?;
     hopper::register_arch(&arch)?;
     inline::register(&arch)?;
+    half::register(&arch)?;
     instructions::register(&arch)?;
     memory::register(&arch)?;
     arch::register(&arch)

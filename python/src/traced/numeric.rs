@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
-use ferrocute::promotion::{self, dtype_of};
-use ferrocute::{Arithmetic, Comparison, Constant, DType, Int, Number, Pred, Scalar};
+use ferrocute::promotion::{self, DivmodSemantics, dtype_of};
+use ferrocute::{Arithmetic, Comparison, Constant, DType, Elements, Int, Number, Pred, Scalar};
 use ferrocute::{ensure, refuse};
 use pyo3::basic::CompareOp;
 use pyo3::exceptions::{PyRuntimeError, PyTypeError};
@@ -13,7 +13,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyTuple, PyType};
 
 use super::convert::{mismatch, native};
-use super::vector::PyVector;
+use super::vector::{PyVector, as_row_major};
 use super::{FromPython, Object, OrRaise, ToPython, guarded, traced};
 
 /// The class of each type, in the order of `DType::ALL`, and then `TFloat32`.
@@ -158,6 +158,24 @@ fn instance(py: Python<'_>, number: Number, role: Role) -> Object<'_> {
     dtype.into_python(py).call1((PyNumeric(number, role),)).or_raise()
 }
 
+/// An integer's bits with the sign that is asked for, if any is. Other numbers stay as they are.
+pub(super) fn with_signedness(value: Scalar, signed: Option<bool>) -> Scalar {
+    let signed = signed.filter(|_| value.dtype().is_integer());
+    signed.and_then(|it| DType::integer(value.dtype().bits(), it)).map_or(value, |it| value.to(it))
+}
+
+/// A result of one of MLIR's operations: a number that is an `ir.Value`, or a `cutlass.Vector`.
+pub(super) struct IrValue(pub(super) Elements);
+
+impl<'py> ToPython<'py> for IrValue {
+    fn into_python(self, py: Python<'py>) -> Object<'py> {
+        match self.0 {
+            Elements::All(number) => instance(py, number, Role::Value),
+            Elements::Each(vector) => as_row_major(vector).into_python(py),
+        }
+    }
+}
+
 impl<'py> ToPython<'py> for Scalar {
     fn into_python(self, py: Python<'py>) -> Object<'py> {
         Number::from(self).into_python(py)
@@ -187,6 +205,7 @@ impl<'py> ToPython<'py> for Constant {
         match self.as_integer() {
             Some(value) if self.dtype() == DType::Bool => (value != 0).into_python(py),
             Some(value) => value.into_python(py),
+            None if self.dtype() == DType::I4 => self.convert(DType::I8).into_python(py),
             None => self.as_f64().into_python(py),
         }
     }
@@ -207,8 +226,20 @@ impl Operator {
         modulus.is_none().then_some(Operator::Power).ok_or_else(refusal)
     }
 
+    /// Applies it to two numbers. Constants follow Python, whatever `--divmod-semantics` says.
+    fn apply_to_numbers(self, x: Number, y: Number) -> Number {
+        let is_constant = |number| promotion::scalar(number).as_constant().is_some();
+        match self {
+            Operator::Plain(op) if is_constant(x) && is_constant(y) => promotion::apply(op, x, y),
+            _ => self.apply(x, y),
+        }
+    }
+
     pub(super) fn apply(self, x: Number, y: Number) -> Number {
         match self {
+            Operator::Plain(op @ (Arithmetic::FloorDiv | Arithmetic::FloorRem)) => {
+                DivmodSemantics::current().apply(op, x, y)
+            }
             Operator::Plain(op) => promotion::apply(op, x, y),
             Operator::Compare(comparison) => promotion::compare(comparison, x, y).into(),
             Operator::Divide => promotion::divide(x, y).into(),
@@ -240,6 +271,8 @@ pub(crate) struct PyNumeric(pub(crate) Number, Role);
 enum Role {
     Plain,
     Extent,
+    /// It stands for one of MLIR's values, which programs tell from numbers by `ir.Value`.
+    Value,
 }
 
 impl PyNumeric {
@@ -261,9 +294,12 @@ impl PyNumeric {
         is_reflected: bool,
     ) -> PyResult<Object<'py>> {
         let py = other.py();
+        let is_value = self.1 == Role::Value
+            && native::<PyNumeric>(other).is_none_or(|other| other.1 == Role::Value);
+        let role = if is_value { Role::Value } else { Role::Plain };
         traced(py, || match as_number(other) {
-            Some(other) if is_reflected => op.apply(other, self.0).into_python(py),
-            Some(other) => op.apply(self.0, other).into_python(py),
+            Some(other) if is_reflected => instance(py, op.apply_to_numbers(other, self.0), role),
+            Some(other) => instance(py, op.apply_to_numbers(self.0, other), role),
             None => py.NotImplemented().into_bound(py),
         })
     }
@@ -327,11 +363,13 @@ members_with_operators! { PyNumeric, this, py;
             guarded(constant)?.map_or(Ok(slf.as_ptr() as isize), |constant| constant.hash())
         }
 
-        /// Python's number if this is a constant, and else the value itself.
+        /// Python's number if this is a constant, and else its `ir_value()`.
         #[getter]
         fn value<'py>(slf: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-            let constant = || slf.get().scalar().as_constant().map(|it| it.into_python(slf.py()));
-            Ok(guarded(constant)?.unwrap_or_else(|| slf.clone().into_any()))
+            guarded(|| match slf.get().scalar().as_constant() {
+                Some(constant) => constant.into_python(slf.py()),
+                None => IrValue(slf.get().0.into()).into_python(slf.py()),
+            })
         }
 
         fn __reduce__<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyTuple>> {
@@ -341,6 +379,8 @@ members_with_operators! { PyNumeric, this, py;
     properties {
         /// Its numeric type.
         dtype => dtype_of(this.0);
+        /// Whether it is an instance of `ir.Value`.
+        _is_ir_value => this.1 == Role::Value;
     }
     special {
         fn __str__() {
@@ -380,9 +420,14 @@ members_with_operators! { PyNumeric, this, py;
         this.scalar().bit_cast(dtype)
     }
 
-    /// The value itself, which is what the tracer works on.
+    /// The same bits as a signed or as an unsigned integer, and as an instance of `ir.Value`.
+    fn with_signedness(signed: Option<bool>) {
+        IrValue(with_signedness(this.scalar(), signed).into())
+    }
+
+    /// The same number, as an instance of `ir.Value`.
     fn ir_value() {
-        this.0
+        IrValue(this.0.into())
     }
 }
 

@@ -3,17 +3,24 @@
 use ferrocute::algebra::{Index, Tree};
 use ferrocute::promotion::{self, assign};
 use ferrocute::{Arithmetic, DType, Elements, IntTuple, Number, OrFail, Pred, Scalar, Shape};
-use ferrocute::{Vector, refuse};
+use ferrocute::{Vector, ensure, refuse};
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PySlice, PyType};
 
 use super::convert::{Slice, mismatch, native};
-use super::numeric::{Conversion, Operator};
+use super::numeric::{Conversion, Operator, with_signedness};
 use super::{FromPython, Object, OrRaise, PyTensor, ToPython, as_number, traced};
 
 /// A thread's elements in a static shape, held as values. Operators apply to each element.
+///
+/// The class is also `cutlass.Vector`. Such a vector is row-major, broadcasts and slices as NumPy's
+/// arrays do, and gives its type to a number beside it.
 #[pyclass(name = "TensorSSA", module = "ferrocute.cute", frozen)]
 pub(crate) struct PyVector(pub(crate) Vector);
 wraps!(PyVector(Vector), "a TensorSSA");
+
+static VECTOR_TYPE: PyOnceLock<Py<PyType>> = PyOnceLock::new();
 
 fn as_elements(object: &Object<'_>) -> Option<Elements> {
     native::<PyVector>(object)
@@ -79,9 +86,10 @@ pub(super) fn elementwise<const N: usize>(
         })));
     };
     // An exact integer counts as an `i32` if it fits one, and beside floats.
+    let is_row_major = vectors.clone().all(Vector::is_row_major);
     let has_float = vectors.map(Vector::dtype).any(DType::is_float);
     let operands = operands.map(|operand| match operand {
-        Elements::Each(vector) => padded(vector, &widest).into(),
+        Elements::Each(vector) if !is_row_major => padded(vector, &widest).into(),
         Elements::All(Number::Int(int)) if !has_float => int.to_scalar().into(),
         number => number,
     });
@@ -105,6 +113,103 @@ fn reduction(op: &str) -> fn(Scalar, &[Scalar]) -> Scalar {
     }
 }
 
+/// Whether a number beside a vector gets the vector's type, as it does beside a `cutlass.Vector`.
+fn takes_number(vector: Vector, number: Number) -> bool {
+    let dtype = vector.dtype();
+    vector.is_row_major()
+        && dtype != DType::Bool
+        && (dtype.is_float() || !promotion::dtype_of(number).is_float())
+}
+
+/// The elements of a `cutlass.Vector` that Python's slices and integers pick, one for each mode.
+/// `None` if the index is a coordinate instead.
+fn sliced(vector: Vector, index: &Object<'_>) -> Option<Vector> {
+    let parts = Vec::<Object<'_>>::from_python(index);
+    if !vector.is_row_major() || !parts.iter().any(|it| it.is_instance_of::<PySlice>()) {
+        return None;
+    }
+    let (extents, storage) = (vector.extents(), vector.storage());
+    ensure!(
+        parts.len() == extents.len(),
+        Value,
+        "{index} has not one item for each mode of {vector}"
+    );
+    let (mut shape, mut offsets) = (Vec::new(), vec![0]);
+    for (part, &extent) in parts.iter().zip(&extents) {
+        let (start, step, count) = match part.cast::<PySlice>() {
+            Ok(slice) => slice
+                .indices(extent as isize)
+                .map(|it| (it.start, it.step, it.slicelength))
+                .or_raise(),
+            Err(_) => (from_end(i64::from_python(part), extent) as isize, 1, 1),
+        };
+        ensure!(
+            count > 0 && (0..extent as isize).contains(&start),
+            Value,
+            "{part} picks nothing of a mode of {extent} elements"
+        );
+        let picks = |outer| {
+            (0..count as isize).map(move |it| outer * extent + (start + it * step) as usize)
+        };
+        offsets = offsets.into_iter().flat_map(picks).collect();
+        shape.push(count);
+    }
+    Some(Vector::from_row_major(&shape, |index| storage[offsets[index]]))
+}
+
+/// The profile that combines some modes of a vector and keeps the others.
+fn profile(vector: Vector, modes: &[i64]) -> Slice {
+    let rank = vector.shape().rank();
+    let modes = Vec::from_iter(modes.iter().map(|&mode| from_end(mode, rank)));
+    ensure!(
+        modes.iter().all(|mode| (0..rank as i64).contains(mode)),
+        Value,
+        "{vector} has not all of the modes {modes:?}"
+    );
+    let index = |mode| if modes.contains(&mode) { Index::At(0.into()) } else { Index::Keep };
+    match (0..rank as i64).all(|mode| modes.contains(&mode)) {
+        true => Tree::Leaf(Index::At(0.into())),
+        false => Tree::tuple((0..rank as i64).map(|mode| Tree::Leaf(index(mode)))),
+    }
+}
+
+/// An element, or the vector that a slice or a coordinate with `None` keeps.
+fn item(vector: Vector, index: &Object<'_>) -> Elements {
+    if let Some(part) = sliced(vector, index) {
+        return part.into();
+    }
+    let coord = Slice::from_python(index);
+    match coord.to_int_tuple() {
+        Some(Tree::Leaf(at)) if vector.is_row_major() => {
+            ensure!(vector.extents().len() == 1, Value, "{vector} needs an index for each mode");
+            let size = vector.elements().len();
+            vector.at(at.as_static().map_or(at, |at| from_end(at, size).into())).into()
+        }
+        Some(position) => vector.at(position).into(),
+        None => vector.slice(coord).into(),
+    }
+}
+
+/// An index of which a negative one counts from the end, as in Python.
+fn from_end(index: i64, extent: usize) -> i64 {
+    if index < 0 { index + extent as i64 } else { index }
+}
+
+/// The same bits as a vector of another type, unless that is not given.
+fn retyped(vector: Vector, dtype: Option<&Object<'_>>) -> Vector {
+    let dtype = dtype.map(DType::from_python).filter(|&it| it != vector.dtype());
+    dtype.map_or(vector, |dtype| vector.map(|it| it.bit_cast(dtype)))
+}
+
+/// The vector as MLIR sees it: a tensor value is one row.
+pub(super) fn as_row_major(vector: Vector) -> Vector {
+    if vector.is_row_major() {
+        vector
+    } else {
+        vector.reshape([vector.elements().len()]).to_row_major()
+    }
+}
+
 impl PyVector {
     fn unary<'py>(&self, py: Python<'py>, op: fn(Scalar) -> Scalar) -> PyResult<Object<'py>> {
         traced(py, || self.0.map(op).into_python(py))
@@ -119,6 +224,12 @@ impl PyVector {
         let py = other.py();
         traced(py, || {
             let Some(other) = as_elements(other) else { return py.NotImplemented().into_bound(py) };
+            let other = match other {
+                Elements::All(number) if takes_number(self.0, number) => {
+                    number.to(self.0.dtype()).into()
+                }
+                other => other,
+            };
             let operands =
                 if is_reflected { [other, self.0.into()] } else { [self.0.into(), other] };
             elementwise(operands, |[x, y]| op.apply(x, y)).into_python(py)
@@ -129,26 +240,42 @@ impl PyVector {
 members_with_operators! { PyVector, this, py;
     plain {
         #[new]
-        #[pyo3(signature = (value, shape, dtype = None))]
+        #[pyo3(signature = (value, shape = None, dtype = None, *, loc = None, ip = None))]
         fn new(
-            value: &Object<'_>, shape: &Object<'_>, dtype: Option<&Object<'_>>
+            value: &Object<'_>, shape: Option<&Object<'_>>, dtype: Option<&Object<'_>>,
+            loc: Option<&Object<'_>>, ip: Option<&Object<'_>>,
         ) -> PyResult<Self> {
             traced(value.py(), || {
-                let vector = Vector::from_python(value).reshape(IntTuple::from_python(shape));
-                let dtype = dtype.map(DType::from_python).filter(|&it| it != vector.dtype());
-                PyVector(dtype.map_or(vector, |dtype| vector.map(|it| it.bit_cast(dtype))))
+                let vector = Vector::from_python(value);
+                let shaped = |shape| vector.reshape(IntTuple::from_python(shape));
+                PyVector(retyped(shape.map_or_else(|| as_row_major(vector), shaped), dtype))
             })
         }
 
-        /// The row of some numbers of a type.
+        /// The tensor value with the elements of a `cutlass.Vector`, by default in its shape.
         #[staticmethod]
-        #[pyo3(signature = (scalars, dtype, **_ignored))]
+        #[pyo3(signature = (value, *, dtype = None, shape = None, loc = None, ip = None))]
+        fn from_vector(
+            value: &Object<'_>, dtype: Option<&Object<'_>>, shape: Option<&Object<'_>>,
+            loc: Option<&Object<'_>>, ip: Option<&Object<'_>>,
+        ) -> PyResult<Self> {
+            traced(value.py(), || {
+                let vector = as_row_major(Vector::from_python(value));
+                let shape = shape.map_or_else(|| vector.shape(), IntTuple::from_python);
+                PyVector(retyped(vector.reshape(shape), dtype))
+            })
+        }
+
+        /// The `cutlass.Vector` of some numbers, converted to a type.
+        #[staticmethod]
+        #[pyo3(signature = (scalars, dtype, *, loc = None, ip = None))]
         fn from_elements(
-            scalars: &Object<'_>, dtype: &Object<'_>, _ignored: Option<&Bound<'_, pyo3::types::PyDict>>
+            scalars: &Object<'_>, dtype: &Object<'_>,
+            loc: Option<&Object<'_>>, ip: Option<&Object<'_>>,
         ) -> PyResult<Self> {
             traced(dtype.py(), || {
                 let (numbers, dtype) = (Vec::<Number>::from_python(scalars), DType::from_python(dtype));
-                PyVector(Vector::from_fn([numbers.len()], |index| numbers[index].to(dtype)))
+                PyVector(Vector::from_row_major(&[numbers.len()], |index| numbers[index].to(dtype)))
             })
         }
 
@@ -168,8 +295,12 @@ members_with_operators! { PyVector, this, py;
         dtype => this.0.dtype();
         /// The type of the elements.
         element_type => this.0.dtype();
-        /// Its type in CuTe DSL's notation, for printing.
-        r#type => format!("vector<{}x{}>", this.0.elements().len(), this.0.dtype());
+        /// Its `ir.VectorType`. That of a tensor value is one row.
+        r#type => {
+            let extents = if this.0.is_row_major() { this.0.extents() } else { vec![this.0.elements().len()] };
+            let class = VECTOR_TYPE.import(py, "ferrocute._vector_type", "VectorType").or_raise();
+            class.call1((extents, this.0.dtype().into_python(py))).or_raise()
+        };
     }
     special {
         fn __repr__() {
@@ -180,14 +311,9 @@ members_with_operators! { PyVector, this, py;
             }
         }
         fn __iter__() {
-            this.0.elements().to_vec().into_python(py).try_iter().or_raise().into_any()
+            this.0.storage().to_vec().into_python(py).try_iter().or_raise().into_any()
         }
-        fn __getitem__(coord: Slice) {
-            match coord.to_int_tuple() {
-                Some(position) => Elements::from(this.0.at(position)),
-                None => this.0.slice(coord).into(),
-            }
-        }
+        fn __getitem__(index: Object<'py>) { item(this.0, &index) }
     }
 
     /// Converts each element.
@@ -206,8 +332,16 @@ members_with_operators! { PyVector, this, py;
 
     /// Combines `init_val` and the elements along the modes where the profile is not `None`. A
     /// profile of one integer gives a number, and so does "add", "mul", "min" or "max" alone, in
-    /// which a NaN loses to a number.
-    fn reduce(op: String; init_val: Option<Number> = None, reduction_profile: Option<Slice> = None) {
+    /// which a NaN loses to a number. With such a word, `dim` lists the only modes to combine, and
+    /// `acc` is combined with the result.
+    fn reduce(
+        ;
+        op: String = "add".to_owned(), init_val: Option<Number> = None,
+        reduction_profile: Option<Slice> = None, dim: Option<Vec<i64>> = None,
+        acc: Option<Elements> = None, fastmath: bool = false
+    ) {
+        let _ = fastmath;
+        let reduction_profile = dim.map(|dim| profile(this.0, &dim)).or(reduction_profile);
         // Python's `None` is a profile too, which keeps every mode.
         let whole = || Tree::Leaf(if init_val.is_some() { Index::Keep } else { Index::At(0.into()) });
         let reduction_profile = reduction_profile.unwrap_or_else(whole);
@@ -217,18 +351,44 @@ members_with_operators! { PyVector, this, py;
             None if op == "max" => along.iter().fold(along[0], |best, &it| best.max(it)),
             None => reduction(&op.to_uppercase())(along[0], &along[1..]),
         };
-        match reduction_profile {
+        let combined = match reduction_profile {
             Tree::Leaf(Index::Keep) => Elements::from(this.0),
-            Tree::Leaf(_) => combine(&this.0.elements()).into(),
+            Tree::Leaf(_) => combine(&this.0.storage()).into(),
+            profile if this.0.is_row_major() => this.0.combine_modes(profile, combine).to_row_major().into(),
             profile => this.0.combine_modes(profile, combine).into(),
-        }
+        };
+        acc.map_or(combined, |acc| {
+            elementwise([acc, combined], |pair| combine(&pair.map(|it| it.to(this.0.dtype()))).into())
+        })
+    }
+
+    /// The `cutlass.Vector` with the same element at each coordinate. A shape that nests needs
+    /// `force_flatten`.
+    fn to_vector(; force_flatten: bool = false) {
+        ensure!(force_flatten || this.0.shape().depth() <= 1, Value,
+            "the shape of {} nests", this.0; "pass `force_flatten=True`");
+        this.0.to_row_major()
+    }
+
+    /// `op(self, other)`, or with `flip`, `op(other, self)`, for one of Python's operators.
+    fn apply_op(op: Object<'py>, other: Object<'py>; flip: bool = false) {
+        let own = this.0.into_python(py);
+        op.call1(if flip { (other, own) } else { (own, other) }).or_raise()
+    }
+
+    /// The same bits as signed or as unsigned integers. Other elements stay as they are.
+    fn with_signedness(signed: Option<bool>) { this.0.map(|it| with_signedness(it, signed)) }
+
+    /// The row of its elements, with truth values as `Int8`, as memory holds them.
+    fn ir_value_int8() {
+        as_row_major(if this.0.dtype() == DType::Bool { this.0.to(DType::I8) } else { this.0 })
     }
 
     /// The number of elements.
     fn numel() { this.0.elements().len() }
 
-    /// The elements, in order.
-    fn to_elements() { this.0.elements().to_vec() }
+    /// The elements, with the first mode fastest, or for a `cutlass.Vector` the last.
+    fn to_elements() { this.0.storage().to_vec() }
 
     /// The value itself, which is what the tracer works on.
     fn ir_value() { this.0 }

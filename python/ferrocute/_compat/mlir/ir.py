@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ferrocute import _core, _numeric
 from ferrocute._compat.names import mlir_refusal, refuse_others
+from ferrocute._vector_type import VectorType as VectorType
 
 _NUMBERS = {known._name.lower(): known for known in _numeric._TYPES.values()}
 _NUMBERS["i1"] = _numeric.Boolean
@@ -34,12 +35,12 @@ class _Closed(type):
 class _Values(_Closed):
     def __instancecheck__(cls, instance: Any) -> bool:
         if isinstance(instance, _core.NumericBase):
-            return _core.is_dynamic_number(instance)
+            return instance._is_ir_value
         return isinstance(instance, (_core.TracedPointer, _core.TensorSSA))
 
 
 class Value(metaclass=_Values):
-    """What `ir_value()` gives: a run-time number, a pointer or a `TensorSSA`."""
+    """What `ir_value()` gives: a number, a pointer or a `TensorSSA`."""
 
     def __init_subclass__(cls) -> None:
         raise mlir_refusal(f"`{cls.__name__}`, a subclass of `ir.Value`,")
@@ -53,8 +54,46 @@ class InsertionPoint(metaclass=_Closed):
     """For annotations."""
 
 
-class IntegerType(metaclass=_Closed):
+class _Numbers(_Closed):
+    """A class of MLIR's types, whose instances are the numeric classes that derive from `_base`."""
+
+    _base: Any
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, _numeric.NumericMeta) and issubclass(instance, cls._base)
+
+    def __call__(cls, kind: Any) -> Any:
+        if not isinstance(kind, cls):
+            raise _core.CompileValueError(_core.located(f"{kind} is no `ir.{cls.__name__}`"))
+        return kind
+
+
+def _float_type(name: str, dtype: Any) -> Any:
+    """The class of one type of floats, whose `get()` gives that type."""
+    return _Numbers(name, (), {"_base": dtype, "get": staticmethod(lambda context=None: dtype)})
+
+
+F16Type = _float_type("F16Type", _numeric.Float16)
+BF16Type = _float_type("BF16Type", _numeric.BFloat16)
+F32Type = _float_type("F32Type", _numeric.Float32)
+FloatTF32Type = _float_type("FloatTF32Type", _numeric.TFloat32)
+F64Type = _float_type("F64Type", _numeric.Float64)
+Float8E4M3FNType = _float_type("Float8E4M3FNType", _numeric.Float8E4M3FN)
+Float8E5M2Type = _float_type("Float8E5M2Type", _numeric.Float8E5M2)
+Float8E8M0FNUType = _float_type("Float8E8M0FNUType", _numeric.Float8E8M0FNU)
+Float4E2M1FNType = _float_type("Float4E2M1FNType", _numeric.Float4E2M1FN)
+
+
+class FloatType(metaclass=_Numbers):
+    """The class of the types of floats."""
+
+    _base = _numeric.Float
+
+
+class IntegerType(metaclass=_Numbers):
     """Gives the integer types."""
+
+    _base = _numeric.Integer
 
     @staticmethod
     def get_signless(width: int) -> Any:
@@ -67,18 +106,6 @@ class IntegerType(metaclass=_Closed):
     def get_unsigned(width: int) -> Any:
         """The unsigned type of a width."""
         return number_type(f"ui{width}")
-
-
-class VectorType(NamedTuple):
-    """The type of some numbers side by side."""
-
-    shape: tuple[int, ...]
-    element_type: Any
-
-    @staticmethod
-    def get(shape: Sequence[int], element_type: Any, *, loc: Any = None) -> VectorType:
-        """The type with a shape."""
-        return VectorType(tuple(shape), element_type)
 
 
 class StructType(NamedTuple):
@@ -101,8 +128,8 @@ class Type(metaclass=_Closed):
         text = "".join(asm.split())
         if found := re.fullmatch(r"!llvm\.struct<\(([^()]*)\)>", text):
             return StructType(tuple(map(Type.parse, found[1].split(","))))
-        if found := re.fullmatch(r"vector<(\d+)x(\w+)>", text):
-            return VectorType((int(found[1]),), number_type(found[2]))
+        if found := re.fullmatch(r"vector<((?:\d+x)+)(\w+)>", text):
+            return VectorType([*map(int, found[1].split("x")[:-1])], number_type(found[2]))
         return number_type(text)
 
 

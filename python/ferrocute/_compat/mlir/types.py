@@ -14,6 +14,8 @@ def vector(*shape: Any, element_type: Any = None) -> ir.VectorType:
 
 
 def __getattr__(name: str) -> Callable[..., Any]:
+    if name.endswith("Type"):
+        return getattr(ir, name)
     if name in ("i", "si", "ui"):
         return lambda width: ir.number_type(f"{name}{width}")
     found = ir.number_type(name)
