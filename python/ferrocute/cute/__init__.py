@@ -15,6 +15,7 @@ from ferrocute.cute import runtime as runtime
 from ferrocute.cute import testing as testing
 from ferrocute.cute._native_struct import make_native_struct as make_native_struct
 from ferrocute.cute._native_struct import native_struct as native_struct
+from ferrocute.cute._struct import union as union
 from ferrocute.cute.core import *
 from ferrocute.cute.math import *
 from ferrocute.cute.runtime import SymInt as SymInt

@@ -1,4 +1,4 @@
-"""Structs that lay out shared memory as C would."""
+"""Structs and unions that lay out shared memory as C would."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class _Field:
 
     def __init__(self, kind: Any, count: int | None = None, alignment: int = 1) -> None:
         if isinstance(kind, NumericMeta):
-            self.size, natural = kind.bytes * (1 if count is None else count), kind.bytes
+            self.size, natural = kind.n_bytes(1 if count is None else count), kind.bytes
         elif isinstance(kind, struct) and count is None:
             self.size, natural = kind.size_in_bytes(), kind.__alignof__()
         else:
@@ -101,10 +101,14 @@ class struct:
             if isinstance(annotation, str):
                 annotation = eval(annotation, caller.f_globals, caller.f_locals)
             field = _Field.of(annotation)
-            offset = self.align_offset(self._size, field.alignment)
+            offset = self._place(field)
             fields[name] = field.at(offset)
-            self._size, self._alignment = offset + field.size, max(self._alignment, field.alignment)
+            self._size = max(self._size, offset + field.size)
+            self._alignment = max(self._alignment, field.alignment)
         self._class, self.__name__ = type(cls.__name__, (cls,), fields), cls.__name__
+
+    def _place(self, field: _Field) -> int:
+        return self.align_offset(self._size, field.alignment)
 
     def __call__(self, base: Any, *, loc: Any = None, ip: Any = None) -> Any:
         instance: Any = object.__new__(self._class)
@@ -124,3 +128,10 @@ class struct:
     def align_offset(offset: int, align: int) -> int:
         """The first multiple of `align` from `offset` on."""
         return -(-offset // align) * align
+
+
+class union(struct):
+    """A struct whose fields all start at its first byte."""
+
+    def _place(self, field: _Field) -> int:
+        return 0
