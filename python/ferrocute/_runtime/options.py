@@ -26,6 +26,7 @@ _SWITCHES = {
     "KeepSASS": "keep-sass",
 }
 _VALUED = {
+    "DivmodSemantics": "divmod-semantics",
     "DumpDir": "dump-dir",
     "GPUArch": "gpu-arch",
     "HostTarget": "host-target",
@@ -42,6 +43,7 @@ def _option(name: str) -> type[CompileOption]:
     return type(name, (CompileOption,), {"flag": flag, "__doc__": f"The option `--{flag}`."})
 
 
+DivmodSemantics = _option("DivmodSemantics")
 DumpDir, EnableAssertions = _option("DumpDir"), _option("EnableAssertions")
 EnableTVMFFI, GenerateLineInfo = _option("EnableTVMFFI"), _option("GenerateLineInfo")
 GPUArch, HostTarget = _option("GPUArch"), _option("HostTarget")
@@ -51,7 +53,7 @@ OptLevel, PtxasOptions = _option("OptLevel"), _option("PtxasOptions")
 
 __all__ = ["DumpDir", "EnableAssertions", "EnableTVMFFI", "GPUArch", "GenerateLineInfo"]
 __all__ += ["HostTarget", "KeepCUBIN", "KeepPTX", "KeepSASS", "LinkLibraries", "NvdisasmOptions"]
-__all__ += ["OptLevel", "PtxasOptions"]
+__all__ += ["DivmodSemantics", "OptLevel", "PtxasOptions"]
 
 
 def parse(options: Any) -> dict[str, Any]:
@@ -98,7 +100,11 @@ def settings(flags: dict[str, Any]) -> dict[str, Any]:
     level = flags.get("opt-level")
     if level is not None and str(level) not in ("0", "1", "2", "3"):
         raise ValueError(f"--opt-level is 0, 1, 2 or 3, not {level}")
+    divmod = flags.get("divmod-semantics", "python")
+    if divmod not in ("python", "legacy"):
+        raise ValueError(f"--divmod-semantics is python or legacy, not {divmod}")
     return {
+        "legacy_divmod": divmod == "legacy",
         "arch": flags.get("gpu-arch") or None,
         "machine": flags.get("host-target") or None,
         "opt_level": None if level is None else int(level),

@@ -1,11 +1,12 @@
 //! From Python's arguments to a signature, and from the tracer's arguments back to Python's.
 
+use ferrocute::promotion::DivmodSemantics;
 use ferrocute::{Argument, ArgumentSpec, Number as Traced, Options, Scalar, Signature, refuse};
 use ferrocute::{DType, StreamSpec};
 use ferrocute_aot::Literal;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyTuple};
+use pyo3::types::{PyBool, PyDict, PyList, PyTuple};
 
 use super::argument::{Kind, Number};
 use super::build::Declared;
@@ -221,11 +222,15 @@ pub(super) fn compile_function<'py>(
         .with_defaults(|name| literals.iter().find(|it| it.0 == name)?.1.clone());
 
     let (options, line) = (options(settings, describer.gpu)?, user_line(py));
+    let is_legacy =
+        settings.get_item("legacy_divmod")?.is_some_and(|it| it.is(PyBool::new(py, true)));
+    let divmod = if is_legacy { DivmodSemantics::Legacy } else { DivmodSemantics::Python };
     let trace = |arguments: Vec<Argument>| {
         Python::attach(|py| {
             let blame_caller = || line.into_iter().for_each(ferrocute::set_line);
             blame_caller();
             ferrocute::place_arguments_by_use();
+            divmod.select();
             let mut arguments = arguments.into_iter();
             let values = templates.iter().map(|(is_passed, template)| {
                 let argument = if *is_passed { arguments.next() } else { None };
