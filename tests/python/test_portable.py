@@ -49,18 +49,6 @@ def test_blackwell_can_be_mentioned_but_not_used():
             use()
 
 
-def test_a_layout_may_end_in_a_function():
-    def body(table, out):
-        gather = cute.make_composed_layout(lambda at: table[at], 1, cute.make_layout(2, stride=2))
-        out[0], out[1] = gather(0), gather(1)
-        with pytest.raises(fc.CompileTypeError):
-            cute.make_tensor(table.iterator, gather)
-
-    out = np.zeros(2, np.int32)
-    in_kernel(body, np.array([5, 6, 7, 8], np.int32), out)
-    assert out.tolist() == [6, 8]
-
-
 def test_the_hardware_is_known_while_tracing():
     counts = []
     in_kernel(lambda: counts.append(fc.utils.HardwareInfo().get_device_multiprocessor_count()))

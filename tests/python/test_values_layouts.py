@@ -136,7 +136,11 @@ def endless():
         (lambda: cute.size(layout((2**62, 4))), ValueError, "overflows"),
         (lambda: NESTED[2], IndexError, "no mode"),
         (lambda: cute.make_swizzle(3, 0, 1), ValueError, "no swizzle"),
-        (lambda: cute.make_composed_layout(3, 0, NESTED), NotImplementedError, "swizzle only"),
+        (
+            lambda: cute.make_composed_layout(3, 0, NESTED),
+            TypeError,
+            "a swizzle, a layout or a function",
+        ),
         (lambda: cute.make_rmem_tensor(4, fc.Int8), RuntimeError, "being compiled"),
     ],
 )

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod atom;
+mod composition;
 pub mod control;
 #[doc(hidden)]
 pub mod expand;
@@ -22,6 +23,7 @@ mod trace;
 mod value;
 
 pub use atom::{Cache, CopyAtom, CopyOp, MmaAtom, TiledCopy, TiledMma};
+pub use composition::{Composition, Inner, InnerFunction};
 pub use fail::{OrFail, catch, fail, line, set_line};
 pub use ferrocute_ir::{Arch, Code, DType, Diagnostic, Location};
 pub use ferrocute_layout as algebra;

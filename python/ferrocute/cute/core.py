@@ -1,6 +1,5 @@
 """Layouts, tensors and atoms. All of it is also in `cute` itself."""
 
-import operator
 from enum import Enum
 from typing import Any
 
@@ -9,7 +8,6 @@ from ferrocute._compat.names import refuse_others
 from ferrocute._cute import *
 from ferrocute.cute._struct import struct as struct
 from ferrocute.cute._tuples import *
-from ferrocute.cute._tuples import transform_leaf
 from ferrocute.cute.nvgpu.common import CacheEvictionPriority as CacheEvictionPriority
 from ferrocute.cute.nvgpu.common import Op
 from ferrocute.cute.nvgpu.common import ReductionKind as ReductionKind
@@ -44,25 +42,6 @@ class FastDivmodDivisor:
 
 FastDivmodDivisorV2 = FastDivmodDivisor
 fast_divmod_create_divisor = fast_divmod_create_divisor_v2 = FastDivmodDivisor
-
-
-class _Composition:
-    """`inner(offset + outer(coordinate))` for any function `inner`. No tensor can have it."""
-
-    def __init__(self, inner: Any, offset: Any, outer: Any) -> None:
-        self.inner, self.offset, self.outer, self.shape = inner, offset, outer, outer.shape
-
-    def __repr__(self) -> str:
-        return f"{self.inner} o {_cute.pretty_str(self.offset)} o {self.outer}"
-
-    def __call__(self, coord: Any, **_: Any) -> Any:
-        return self.inner(transform_leaf(operator.add, self.offset, self.outer(coord)))
-
-
-def make_composed_layout(inner: Any, offset: Any, outer: Any, **_: Any) -> Any:  # type: ignore[no-redef]
-    """The map `inner(offset + outer(coordinate))`. Only one with a swizzle lays out a tensor."""
-    is_function = callable(inner) and not isinstance(inner, _cute.Swizzle)
-    return (_Composition if is_function else _cute.make_composed_layout)(inner, offset, outer)
 
 
 __getattr__ = refuse_others(__name__)

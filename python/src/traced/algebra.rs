@@ -1,11 +1,12 @@
 //! Making layouts, and the algebra of layouts and tensors.
 
 use ferrocute::algebra::{self, Basis, Step, Stride, Swizzle, Tree};
-use ferrocute::{ComposedLayout, Int, IntTuple, Layout, OrFail, refuse};
+use ferrocute::{ComposedLayout, Int, IntTuple, Layout, OrFail, ensure, refuse};
 use pyo3::prelude::*;
 
+use super::composed::PyComposedLayout;
 use super::convert::{Slice, Tiles, items, native};
-use super::layout::{PyComposedLayout, PySwizzle, Target};
+use super::layout::{PySwizzle, Target};
 use super::{FromPython, Object, OrRaise, PyLayout, ToPython};
 
 fn of_layouts(modes: &Tree<Object<'_>>) -> Layout {
@@ -59,31 +60,27 @@ functions! { register, py;
     /// The swizzle that flips `b` bits, from bit `m` up, by those `s` places higher.
     fn make_swizzle(b: i64, m: i64, s: i64) { Swizzle::new(b, m, s).or_fail() }
 
-    /// The function `inner(offset + outer(coordinate))`, where `inner` is a swizzle.
-    fn make_composed_layout(inner: Object<'py>, offset: Object<'py>, outer: Layout) {
-        let Some(swizzle) = native::<PySwizzle>(&inner) else {
-            refuse!(Unsupported, "a composed layout can end in a swizzle only, not in {inner}")
-        };
-        ComposedLayout::new(swizzle.0, Int::from_python(&offset), outer).or_fail()
-    }
-
     /// The swizzle of a layout, which for a plain one changes nothing.
     fn get_swizzle_portion(layout: Object<'py>) {
-        native::<PyComposedLayout>(&layout).map_or(Swizzle::IDENTITY, |it| it.0.swizzle)
+        match Target::of(&layout) {
+            Some(Target::Composed(it)) => it.swizzle,
+            Some(Target::General(it)) => refuse!(Layout, "{it} does not end in a swizzle"),
+            _ => Swizzle::IDENTITY,
+        }
     }
 
     /// A layout without its swizzle.
-    fn get_nonswizzle_portion(layout: Target) { layout.layout() }
+    fn get_nonswizzle_portion(layout: Target) { layout.offsets() }
 
     /// The distance from the lowest offset to one past the highest, of the mode at a path.
     fn cosize(a: Target; mode: Vec<usize> = vec![]) {
-        a.layout().get(&mode).and_then(|layout| layout.cosize()).or_fail()
+        a.offsets().get(&mode).and_then(|layout| layout.cosize()).or_fail()
     }
 
     /// The bytes that a layout spans with elements of a type.
     fn size_in_bytes(dtype: Object<'py>, layout: Option<Target>) {
         let bits = u32::from_python(&dtype.getattr("width").or_raise());
-        layout.map_or(0.into(), |it| it.layout().size_in_bytes(bits).or_fail())
+        layout.map_or(0.into(), |it| it.offsets().size_in_bytes(bits).or_fail())
     }
 
     /// The same function in the fewest modes, within each mode that `target_profile` has.
@@ -109,7 +106,7 @@ functions! { register, py;
             let layout = Layout::from_python(&rhs);
             Target::Composed(ComposedLayout::new(swizzle.0, 0.into(), layout).or_fail())
         } else if rhs.is_instance_of::<PyComposedLayout>() {
-            refuse!(Unsupported, "a layout cannot follow the swizzle of {rhs}")
+            refuse!(Unsupported, "a layout cannot follow the inner function of {rhs}")
         } else {
             Target::from_python(&lhs).transform(|it| it.composition(Tiles::from_python(&rhs)))
         }
@@ -177,22 +174,32 @@ functions! { register, py;
     /// The same memory in elements of another width.
     fn recast_layout(new_type_bits: u32, old_type_bits: u32, src_layout: Object<'py>) {
         let (new, old) = (new_type_bits, old_type_bits);
-        match native::<PyComposedLayout>(&src_layout) {
-            Some(composed) => Target::Composed(composed.0.recast(new, old).or_fail()),
-            None => Target::Plain(Layout::from_python(&src_layout).recast(new, old).or_fail()),
+        match Target::of(&src_layout) {
+            Some(Target::Composed(it)) => Target::Composed(it.recast(new, old).or_fail()),
+            Some(Target::General(it)) => {
+                ensure!(new == old, Layout, "the inner function of {it} counts in {old}-bit elements");
+                Target::General(it)
+            }
+            _ => Target::Plain(Layout::from_python(&src_layout).recast(new, old).or_fail()),
         }
     }
 
     /// The layout of the coordinates that lie side by side in both.
     fn max_common_layout(a: Target, b: Target) {
-        a.layout().max_common_layout(&b.layout()).or_fail()
+        match a.composition().or(b.composition()) {
+            Some(_) => Layout::unit(),
+            None => a.layout().max_common_layout(&b.layout()).or_fail(),
+        }
     }
 
     /// How many elements lie side by side in both.
     fn max_common_vector(a: Target, b: Target) {
-        let common = a.layout().max_common_vector(&b.layout()).or_fail();
+        let common = match a.composition().or(b.composition()) {
+            Some(_) => 1,
+            None => a.layout().max_common_vector(&b.layout()).or_fail(),
+        };
         let swizzles = [a, b].into_iter().filter_map(|target| match target {
-            Target::Plain(_) => None,
+            Target::Plain(_) | Target::General(_) => None,
             Target::Composed(composed) => Some(composed.swizzle),
             Target::Tensor(tensor) => Some(tensor.composed_layout()?.swizzle),
         });
@@ -243,6 +250,9 @@ functions! { register, py;
         match Target::of(&layout) {
             Some(Target::Composed(it)) => {
                 Tree::Leaf(it.swizzle.apply(it.slice(coord).or_fail().offset))
+            }
+            Some(target) if let Some(it) = target.composition() => {
+                it.inner.apply(it.part(|layout| layout.slice_and_offset(coord)).offset)
             }
             Some(target) => target.layout().offset(coord).or_fail(),
             None => ferrocute::column_major(IntTuple::from_python(&layout)).offset(coord).or_fail(),

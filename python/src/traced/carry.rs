@@ -4,8 +4,9 @@ use ferrocute::Number;
 use ferrocute::control::{Carry, Parts};
 use pyo3::prelude::*;
 
+use super::composed::PyComposedLayout;
 use super::convert::native;
-use super::layout::{PyComposedLayout, PyLayout};
+use super::layout::PyLayout;
 use super::numeric::PyNumeric;
 use super::pointer::PyPointer;
 use super::tensor::PyTensor;

@@ -3,11 +3,14 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use ferrocute::algebra::{self, Basis, MapIntegers, Offset, Picture, Step, Swizzle, Tree};
-use ferrocute::{ComposedLayout, Int, IntTuple, Layout, OrFail, Pred, Tensor, TensorLayout};
+use ferrocute::{
+    ComposedLayout, Composition, Int, IntTuple, Layout, OrFail, Pred, Tensor, TensorLayout, refuse,
+};
 use pyo3::basic::CompareOp;
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 
+use super::composed::PyComposedLayout;
 use super::convert::{Slice, mismatch, native};
 use super::picture::preview;
 use super::{FromPython, Object, OrRaise, PyTensor, TensorBase, ToPython, traced};
@@ -24,7 +27,7 @@ impl<'py> ToPython<'py> for &algebra::Layout {
 }
 
 /// Where two layouts have the same nesting, extents and strides.
-fn equal(x: &Layout, y: &Layout) -> Pred {
+pub(super) fn equal(x: &Layout, y: &Layout) -> Pred {
     let is_congruent = x.tree().congruent(y.tree());
     x.leaves().zip(y.leaves()).fold(is_congruent.into(), |all: Pred, (x, y)| {
         all & (x.stride.basis == y.stride.basis)
@@ -34,7 +37,7 @@ fn equal(x: &Layout, y: &Layout) -> Pred {
 }
 
 /// `==` or `!=` with another object of the same class: Python's `bool` if that is known now.
-fn compare<'py, T>(
+pub(super) fn compare<'py, T>(
     other: &Object<'py>,
     op: CompareOp,
     equal: impl FnOnce(&T) -> Pred,
@@ -52,7 +55,7 @@ where
     })
 }
 
-fn hash(shown: impl ToString) -> u64 {
+pub(super) fn hash(shown: impl ToString) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(shown.to_string())
 }
 
@@ -101,62 +104,6 @@ members! { PyLayout, this, py;
     fn get_flat_coord(idx: Int) { this.0.get_flat_coord(idx).or_fail() }
 }
 
-/// A layout that ends in a swizzle: `inner(offset + outer(coordinate))`, counted in elements.
-#[pyclass(name = "ComposedLayout", module = "ferrocute.cute", frozen)]
-pub(crate) struct PyComposedLayout(pub(crate) ComposedLayout);
-wraps!(PyComposedLayout(ComposedLayout), "a composed layout");
-
-members! { PyComposedLayout, this, py;
-    plain {
-        fn __richcmp__<'py>(&self, other: &Object<'py>, op: CompareOp) -> PyResult<Object<'py>> {
-            compare(other, op, |Self(other)| {
-                let ComposedLayout { swizzle, offset, layout } = &self.0;
-                equal(layout, &other.layout)
-                    & offset.equal(other.offset)
-                    & (*swizzle == other.swizzle)
-            })
-        }
-
-        fn __hash__(&self) -> u64 {
-            hash(&self.0)
-        }
-    }
-    properties {
-        /// The swizzle, which is applied last.
-        inner => this.0.swizzle;
-        /// What is added before the swizzle.
-        offset => this.0.offset;
-        /// The layout, which is applied first.
-        outer => this.0.layout.clone();
-        /// The extents.
-        shape => this.0.layout.shape();
-        /// That of the outer layout, but no more than the offset and the swizzle keep.
-        max_alignment => {
-            let ComposedLayout { swizzle, offset, layout } = &this.0;
-            let divisors = layout.max_alignment().or_fail() | offset.divisibility();
-            1_u64 << divisors.trailing_zeros().min(swizzle.base())
-        };
-        /// Its type in CuTe DSL's notation, for printing.
-        r#type => format!("!cute.composed_layout<\"{}\">", this.0);
-        /// The layout itself, which is what the tracer works on.
-        value => this.0.clone();
-        /// Whether it is just its outer layout.
-        is_normal => this.0.swizzle.bits() == 0 && this.0.offset.as_static() == Some(0);
-    }
-    special {
-        fn __repr__() { this.0.to_string() }
-        fn _repr_svg_() { preview(Picture::of_composed(&this.0)) }
-        fn __getitem__(index: usize) { this.0.transform(|layout| layout.mode(index)).or_fail() }
-    }
-
-    fn __call__(coord: Slice) {
-        match coord.to_int_tuple() {
-            Some(position) => this.0.at(position).or_fail().into_python(py),
-            None => this.0.slice(coord).or_fail().into_python(py),
-        }
-    }
-}
-
 /// `Swizzle(b, m, s)` flips `b` bits of an offset, from bit `m` up, by those `s` places higher.
 /// In a composed layout it acts on element offsets, and on a pointer it acts on byte addresses.
 #[pyclass(name = "Swizzle", module = "ferrocute.cute", frozen, eq, hash)]
@@ -177,7 +124,7 @@ members! { PySwizzle, this, py;
             traced(name.py(), || {
                 let name = String::from_python(name);
                 let bits = ["none", "s32b", "s64b", "s128b"].iter().position(|&it| it == name);
-                let bits = bits.unwrap_or_else(|| ferrocute::refuse!(Value, "no swizzle is called {name}"));
+                let bits = bits.unwrap_or_else(|| refuse!(Value, "no swizzle is called {name}"));
                 PySwizzle(Swizzle::new(bits as i64, 4, 3).or_fail())
             })
         }
@@ -267,6 +214,8 @@ impl<'py> FromPython<'py> for TensorLayout {
         match Target::of(object) {
             Some(Target::Composed(composed)) => composed.into(),
             Some(Target::Plain(layout)) => layout.into(),
+            Some(Target::General(it)) => refuse!(Layout, "memory cannot be reserved for {it}";
+                "reserve it in a plain layout, and give its pointer to `make_tensor`"),
             _ => ferrocute::column_major(IntTuple::from_python(object)).into(),
         }
     }
@@ -276,6 +225,7 @@ impl<'py> FromPython<'py> for TensorLayout {
 pub(super) enum Target {
     Plain(Layout),
     Composed(ComposedLayout),
+    General(Composition),
     Tensor(Tensor),
 }
 
@@ -287,26 +237,45 @@ impl Target {
         };
         (native::<PyTensor>(object).map(|it| Target::Tensor(it.0)))
             .or_else(|| native::<PyLayout>(object).map(|it| Target::Plain(it.0.clone())))
-            .or_else(|| native::<PyComposedLayout>(object).map(|it| Target::Composed(it.0.clone())))
+            .or_else(|| native::<PyComposedLayout>(object).map(|it| it.0.target()))
             .or_else(|| {
                 let is_outside = object.is_instance_of::<TensorBase>() && !ferrocute::is_tracing();
                 is_outside.then(|| Target::Plain(outside()))
             })
     }
 
-    /// The layout, without any swizzle.
+    /// The layout, without any swizzle or other inner function.
     pub(super) fn layout(&self) -> Layout {
         match self {
             Target::Plain(layout) => layout.clone(),
             Target::Composed(composed) => composed.layout.clone(),
+            Target::General(composition) => composition.outer.clone(),
             Target::Tensor(tensor) => tensor.layout(),
         }
+    }
+
+    /// The layout with its inner function, if that is more than a swizzle.
+    pub(super) fn composition(&self) -> Option<Composition> {
+        match self {
+            Target::General(composition) => Some(composition.clone()),
+            Target::Tensor(tensor) => tensor.composition(),
+            _ => None,
+        }
+    }
+
+    /// [`Target::layout`] for a question about offsets, which only a swizzle leaves answerable.
+    pub(super) fn offsets(&self) -> Layout {
+        if let Some(it) = self.composition() {
+            refuse!(Layout, "the offsets of {it} depend on its inner function")
+        }
+        self.layout()
     }
 
     pub(super) fn transform(self, op: impl FnOnce(&Layout) -> algebra::Result<Layout>) -> Target {
         match self {
             Target::Plain(layout) => Target::Plain(op(&layout).or_fail()),
             Target::Composed(composed) => Target::Composed(composed.transform(op).or_fail()),
+            Target::General(composition) => Target::General(composition.transform(op)),
             Target::Tensor(tensor) => Target::Tensor(tensor.transform(op)),
         }
     }
@@ -319,6 +288,7 @@ impl Target {
         match self {
             Target::Plain(layout) => Target::Plain(op(&layout).or_fail().1),
             Target::Composed(composed) => Target::Composed(composed.part(op).or_fail()),
+            Target::General(composition) => Target::General(composition.part(op)),
             Target::Tensor(tensor) => Target::Tensor(tensor.part(op)),
         }
     }
@@ -335,6 +305,7 @@ impl<'py> ToPython<'py> for Target {
         match self {
             Target::Plain(layout) => layout.into_python(py),
             Target::Composed(composed) => composed.into_python(py),
+            Target::General(composition) => composition.into_python(py),
             Target::Tensor(tensor) => tensor.into_python(py),
         }
     }
@@ -342,7 +313,6 @@ impl<'py> ToPython<'py> for Target {
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyLayout>()?;
-    module.add_class::<PyComposedLayout>()?;
     module.add_class::<PySwizzle>()?;
     module.add_class::<PyBasis>()
 }

@@ -10,6 +10,7 @@ mod algebra;
 mod arch;
 mod attention;
 mod carry;
+mod composed;
 mod copy;
 mod copying;
 
@@ -66,6 +67,7 @@ pub(crate) fn register(core: &Bound<'_, PyModule>) -> PyResult<()> {
     let parts = [
         numeric::register,
         layout::register,
+        composed::register,
         pointer::register,
         tensor::register,
         vector::register,

@@ -83,6 +83,7 @@ fn is_fixed(leaf: &Object<'_>) -> bool {
     match Target::of(leaf) {
         Some(Target::Plain(layout)) => layout.is_static(),
         Some(Target::Composed(it)) => it.layout.is_static() && it.offset.as_static().is_some(),
+        Some(Target::General(it)) => super::composed::is_static(&it),
         Some(Target::Tensor(_)) => false,
         None if leaf.is_instance_of::<PyBasis>() => is_fixed(&leaf.getattr("value").or_raise()),
         None => {

@@ -60,8 +60,8 @@ fn draw(x: &Object<'_>, tile: Option<Layout>) -> algebra::Result<Picture> {
     match (Target::of(x), tile) {
         (Some(Target::Composed(it)), None) => Picture::of_composed(&it),
         (Some(Target::Composed(it)), Some(tile)) => Picture::of_composed_thread_values(&it, &tile),
-        (Some(other), None) => Picture::of_layout(&other.layout()),
-        (Some(other), Some(tile)) => Picture::of_thread_values(&other.layout(), &tile),
+        (Some(other), None) => Picture::of_layout(&other.offsets()),
+        (Some(other), Some(tile)) => Picture::of_thread_values(&other.offsets(), &tile),
         (None, tile) => {
             ensure!(tile.is_none(), Type, "only a thread-value layout is drawn on a `tile`");
             (native::<PySwizzle>(x).map(|it| Picture::of_swizzle(it.0)))

@@ -23,6 +23,7 @@ impl Print for Printed<'_> {
         match Target::of(object) {
             Some(Target::Plain(layout)) => printer.value(&layout),
             Some(Target::Composed(layout)) => printer.value(&layout),
+            Some(Target::General(layout)) => printer.value(&layout),
             Some(Target::Tensor(tensor)) => printer.value(&tensor),
             None if let Some(number) = as_number(object) => {
                 printer.value(&promotion::scalar(number))

@@ -22,7 +22,7 @@ pub(crate) struct PyTensor(pub(crate) Tensor);
 wraps!(PyTensor(Tensor): TensorBase, "a tensor of the function that is being compiled");
 
 fn start(tensor: Tensor) -> Option<IntTuple> {
-    if let Origin::Coordinate(start) = tensor.origin() { Some(start) } else { None }
+    if let Origin::Coordinate(start) = tensor.origin().base() { Some(start.clone()) } else { None }
 }
 
 /// The type of the elements, which for coordinates is that of their integers.
@@ -31,6 +31,9 @@ fn element_type(tensor: Tensor) -> DType {
 }
 
 fn with_pointer(tensor: Tensor, pointer: Pointer) -> Tensor {
+    if let Some(composition) = tensor.composition() {
+        return Tensor::composed(Origin::Pointer(pointer), composition);
+    }
     Tensor::new(
         pointer,
         tensor.composed_layout().map_or(tensor.layout().into(), TensorLayout::from),
@@ -86,10 +89,12 @@ members! { PyTensor, this, py;
         shape => this.0.shape();
         /// The strides, before any swizzle.
         stride => this.0.layout().stride();
-        /// The layout, composed if it ends in a swizzle.
+        /// The layout, composed if it ends in a swizzle or another function.
         layout => {
             let tensor = this.0.settled();
-            tensor.composed_layout().map_or(Target::Plain(tensor.layout()), Target::Composed)
+            (tensor.composed_layout().map(Target::Composed))
+                .or_else(|| tensor.composition().map(Target::General))
+                .unwrap_or_else(|| Target::Plain(tensor.layout()))
         };
         /// The pointer, or the coordinate, that its offsets are added to.
         iterator => match start(this.0) {
@@ -119,7 +124,7 @@ members! { PyTensor, this, py;
             }
         };
         /// The mode whose stride is 1, or `None`.
-        leading_dim => leading_mode(&this.0.layout());
+        leading_dim => leading_mode(&this.0.layout()).filter(|_| this.0.composition().is_none());
     }
     special {
         fn __repr__() { this.0.to_string() }
@@ -165,7 +170,13 @@ members! { PyTensor, this, py;
 functions! { register_functions, py;
     /// The tensor of a layout's offsets from a pointer, or from a coordinate.
     fn make_tensor(iterator: Object<'py>, layout: Object<'py>) {
-        if let Some(pointer) = native::<PyPointer>(&iterator) {
+        if let Some(Target::General(composition)) = Target::of(&layout) {
+            let base = match native::<PyPointer>(&iterator) {
+                Some(pointer) => Origin::Pointer(pointer.0),
+                None => Origin::Coordinate(IntTuple::from_python(&iterator)),
+            };
+            Tensor::composed(base, composition)
+        } else if let Some(pointer) = native::<PyPointer>(&iterator) {
             Tensor::new(pointer.0, TensorLayout::from_python(&layout))
         } else if iterator.is_instance_of::<super::PointerBase>() {
             refuse!(Scope, "{iterator} is not a pointer of a function that is being compiled";
@@ -195,7 +206,7 @@ functions! { register_functions, py;
     /// `make_rmem_tensor_like`, but a layout without a `dtype` gives just the new layout.
     fn make_fragment_like(src: Object<'py>; dtype: Option<DType> = None) {
         match Target::of(&src) {
-            Some(target @ (Target::Plain(_) | Target::Composed(_))) if dtype.is_none() => {
+            Some(target @ (Target::Plain(_) | Target::Composed(_) | Target::General(_))) if dtype.is_none() => {
                 Target::Plain(target.layout().make_fragment_like().or_fail())
             }
             _ => Target::Tensor(registers_like(&src, dtype, Layout::make_fragment_like)),

@@ -10,19 +10,21 @@ const ALIGNMENT: u32 = 16;
 /// The most instructions of one copy.
 const MAX_RUNS: i64 = 1024;
 
+fn expect_plain(tensor: Tensor, memory: Memory) {
+    let pointer = tensor.pointer();
+    ensure!(
+        matches!(tensor.origin(), Origin::Pointer(_))
+            && pointer.swizzle().is_none()
+            && pointer.memory() == memory,
+        Type,
+        "this bulk copy needs a tensor in {} without a swizzle, not {tensor}",
+        memory.name()
+    );
+}
+
 /// For each run that is contiguous on both sides: its destination, its source and its bytes.
 fn runs(sides: [(Tensor, Memory); 2]) -> Vec<Vec<Scalar>> {
-    for (tensor, memory) in sides {
-        let pointer = tensor.pointer();
-        ensure!(
-            matches!(tensor.origin(), Origin::Pointer(_))
-                && pointer.swizzle().is_none()
-                && pointer.memory() == memory,
-            Type,
-            "this bulk copy needs a tensor in {} without a swizzle, not {tensor}",
-            memory.name()
-        );
-    }
+    sides.into_iter().for_each(|(tensor, memory)| expect_plain(tensor, memory));
     let tensors @ [to, from] = sides.map(|(tensor, _)| tensor);
     ensure!(
         to.dtype() == from.dtype() && to.size().equal(from.size()).as_static() == Some(true),
@@ -112,14 +114,12 @@ pub fn bulk_copy_to_peer(source: Tensor, destination: Tensor, mbarrier: Pointer,
     let in_peer = |pointer: Pointer, what| {
         expect_in_cluster(pointer, what);
         let local = Pointer::new(pointer.address(), pointer.dtype(), Memory::Shared);
-        in_block(local.assume_aligned(pointer.alignment()).with_swizzle(pointer.swizzle()), rank)
+        in_block(local.assume_aligned(pointer.alignment()), rank)
     };
     let mbarrier = in_peer(mbarrier, "the mbarrier of a bulk copy").address();
     let start = in_peer(destination.pointer(), "the destination of this bulk copy");
-    let destination = match destination.composed_layout() {
-        Some(layout) => Tensor::new(start, layout),
-        None => Tensor::new(start, destination.layout()),
-    };
+    expect_plain(destination, destination.pointer().memory());
+    let destination = Tensor::new(start, destination.layout());
     let name = "cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes";
     for mut operands in runs([(destination, Memory::Cluster), (source, Memory::Shared)]) {
         operands.push(mbarrier);

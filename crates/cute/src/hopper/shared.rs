@@ -59,6 +59,9 @@ impl SharedTile {
                 );
                 (pointer + start, Some(swizzle))
             }
+            Origin::Composed { .. } => {
+                refuse!(Layout, "{user} cannot follow the inner function of {tensor}")
+            }
             _ => (pointer.with_swizzle(None), pointer.swizzle()),
         };
         SharedTile { start, swizzle: hardware_swizzle(swizzle, user) }

@@ -39,7 +39,12 @@ impl Tensor {
     /// The pointer to the element at an index or coordinate.
     pub fn pointer_to(self, coordinate: impl IntoIntTuple<Int>) -> Pointer {
         self.pointer();
-        self.origin().element(self.layout().at(coordinate).or_fail())
+        match self.origin() {
+            origin @ Origin::Composed { .. } => {
+                origin.at(&self.layout().crd2idx(coordinate).or_fail()).element(0.into())
+            }
+            origin => origin.element(self.layout().at(coordinate).or_fail()),
+        }
     }
 
     fn element(self, coordinate: impl IntoIntTuple<Int>) -> Tensor {
@@ -48,10 +53,11 @@ impl Tensor {
 
     /// The element of an [identity](Tensor::identity) tensor at an index or coordinate.
     pub fn coordinate(self, coordinate: impl IntoIntTuple<Int>) -> IntTuple {
-        let Origin::Coordinate(start) = self.origin() else {
+        let offset = self.layout().crd2idx(coordinate).or_fail();
+        let Origin::Coordinate(found) = self.origin().at(&offset) else {
             refuse!(Type, "{self} holds numbers, not coordinates"; "read one with `at`")
         };
-        start.plus(&self.layout().crd2idx(coordinate).or_fail()).or_fail()
+        found
     }
 
     /// For an [identity](Tensor::identity) tensor of static shape: whether each of its coordinates
@@ -156,6 +162,9 @@ impl Tensor {
 
     /// Registers in which elements that are side by side in this tensor are so too.
     fn registers_of_shape(self) -> Tensor {
+        if self.composition().is_some() {
+            return Tensor::registers(self.shape(), self.dtype());
+        }
         let like = self.layout().make_layout_like().or_fail();
         match like.leaves().all(|mode| !mode.stride.is_zero() || mode.extent.as_static() == Some(1))
         {
@@ -203,6 +212,22 @@ pub(crate) fn transfer(source: Tensor, destination: Tensor, mask: Option<&[Pred]
     ensure!(source.dtype() == destination.dtype(), Type,
         "{source} cannot be copied to {destination}";
         "load it, convert it with `to`, and store that");
+    // An inner function may read memory that is only there for the elements that are wanted.
+    if let Some(mask) =
+        mask.filter(|_| [source, destination].iter().any(|it| it.origin().calls_function()))
+    {
+        let sizes = [source, destination].map(|it| it.size().as_static());
+        ensure!(
+            sizes == [Some(mask.len() as i64); 2],
+            Layout,
+            "a mask of {} values does not fit both {source} and {destination}",
+            mask.len()
+        );
+        for (index, &holds) in mask.iter().enumerate() {
+            when(holds, || destination.set(index, source.at(index)));
+        }
+        return;
+    }
     let (from, to) = (Places::of(source), Places::of(destination));
     let size = from.all.len();
     ensure!(

@@ -15,10 +15,13 @@ use ferrocute_layout::{IntoIntTuple, Swizzle};
 
 pub(crate) use self::access::transfer;
 pub(crate) use self::places::Places;
+use crate::composition::visit_offset;
 use crate::control::{Carry, Leaf, Parts};
 use crate::pointer::VECTOR_BYTES;
 use crate::trace::Handle;
-use crate::{ComposedLayout, Int, IntTuple, Layout, OrFail, Pointer, ensure, refuse};
+use crate::{
+    ComposedLayout, Composition, Inner, Int, IntTuple, Layout, OrFail, Pointer, ensure, refuse,
+};
 
 /// A view: copying it or cutting it moves no element.
 #[derive(Clone, Copy)]
@@ -46,6 +49,15 @@ pub enum Origin {
     },
     /// A coordinate.
     Coordinate(IntTuple),
+    /// The element at offset `o` is at `inner(start + o)` from another origin.
+    Composed {
+        /// What the inner function's results are added to.
+        base: Box<Origin>,
+        /// What is applied to offsets, which may be coordinates.
+        inner: Inner,
+        /// What is added to each offset first.
+        start: IntTuple,
+    },
 }
 
 /// A layout that a tensor can have: plain, or ending in a swizzle.
@@ -108,10 +120,16 @@ impl Tensor {
         Tensor::from_origin(origin, layout)
     }
 
+    /// The elements at a composition's offsets from an origin, such as the rows that a gather picks.
+    pub fn composed(base: Origin, Composition { inner, offset, outer }: Composition) -> Tensor {
+        Tensor::from_origin(Origin::Composed { base: base.into(), inner, start: offset }, outer)
+    }
+
     /// The tensor with this origin and layout.
     pub fn from_origin(origin: Origin, layout: Layout) -> Tensor {
         ensure!(
-            matches!(origin, Origin::Coordinate(_)) || !layout.has_basis(),
+            matches!(origin, Origin::Coordinate(_) | Origin::Composed { .. })
+                || !layout.has_basis(),
             Layout,
             "{layout} gives coordinates, and a tensor in memory needs offsets"
         );
@@ -139,7 +157,10 @@ impl Tensor {
 
     /// New registers with the shape of this tensor, and its strides' order.
     pub fn registers_like(self, dtype: DType) -> Tensor {
-        Tensor::registers_in(self.layout().make_layout_like().or_fail(), dtype)
+        match self.layout() {
+            layout if layout.has_basis() => Tensor::registers(layout.shape(), dtype),
+            layout => Tensor::registers_in(layout.make_layout_like().or_fail(), dtype),
+        }
     }
 
     /// New shared memory in a static layout. Its contents are undefined.
@@ -173,6 +194,12 @@ impl Tensor {
         Some(ComposedLayout { swizzle, offset: start, layout: self.layout() })
     }
 
+    /// Its layout with its inner function, if [`Tensor::composed`] made it.
+    pub fn composition(self) -> Option<Composition> {
+        let Origin::Composed { inner, start, .. } = self.origin() else { return None };
+        Some(Composition { inner, offset: start, outer: self.layout() })
+    }
+
     /// Its shape.
     pub fn shape(self) -> IntTuple {
         self.data().layout.shape()
@@ -202,9 +229,9 @@ impl Tensor {
 
     /// The pointer that its offsets start from.
     pub fn pointer(self) -> Pointer {
-        match self.data().origin {
+        match *self.data().origin.base() {
             Origin::Pointer(pointer) | Origin::Swizzled { pointer, .. } => pointer,
-            Origin::Coordinate(_) => {
+            _ => {
                 refuse!(Type, "{self} holds coordinates, not memory"; "read one with `coordinate`")
             }
         }
@@ -220,10 +247,9 @@ impl Tensor {
     }
 }
 
-impl Carry for Tensor {
+impl Carry for Origin {
     fn visit(&mut self, parts: &mut Parts<'_>) {
-        let (mut origin, mut layout) = (self.origin(), self.layout());
-        match &mut origin {
+        match self {
             Origin::Pointer(pointer) => pointer.visit(parts),
             Origin::Swizzled { pointer, swizzle, start } => {
                 pointer.visit(parts);
@@ -231,23 +257,41 @@ impl Carry for Tensor {
                 *start = parts.leaf(Leaf::Extent(*start)).to_int();
             }
             Origin::Coordinate(coordinate) => coordinate.visit(parts),
+            Origin::Composed { base, inner, start } => {
+                base.visit(parts);
+                inner.visit(parts);
+                visit_offset(start, parts);
+            }
         }
+    }
+}
+
+impl Carry for Tensor {
+    fn visit(&mut self, parts: &mut Parts<'_>) {
+        let (mut origin, mut layout) = (self.origin(), self.layout());
+        origin.visit(parts);
         layout.visit(parts);
         *self = Tensor::from_origin(origin, layout);
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Origin::Pointer(pointer) => write!(f, "{pointer}"),
+            Origin::Swizzled { pointer, swizzle, start } => {
+                write!(f, "{pointer} o {swizzle} o {start}")
+            }
+            Origin::Coordinate(coordinate) => write!(f, "{coordinate}"),
+            Origin::Composed { base, inner, start } => write!(f, "{base} o {inner} o {start}"),
+        }
     }
 }
 
 impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(data) = self.0.try_get() else { return f.write_str("tensor<expired>") };
-        let layout = &data.layout;
-        match &data.origin {
-            Origin::Pointer(pointer) => write!(f, "tensor<{pointer} o {layout}>"),
-            Origin::Swizzled { pointer, swizzle, start } => {
-                write!(f, "tensor<{pointer} o {swizzle} o {start} o {layout}>")
-            }
-            Origin::Coordinate(coordinate) => write!(f, "tensor<{coordinate} o {layout}>"),
-        }
+        write!(f, "tensor<{} o {}>", data.origin, data.layout)
     }
 }
 

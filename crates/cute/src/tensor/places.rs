@@ -13,7 +13,7 @@ use super::Origin;
 use super::packed::Half;
 use crate::pointer::VECTOR_BYTES;
 use crate::trace::{Trace, with};
-use crate::{Int, Layout, Memory, Pointer, Scalar, Tensor, Vector, ensure, refuse};
+use crate::{Int, Layout, Memory, OrFail, Pointer, Scalar, Tensor, Vector, ensure, refuse};
 
 /// An address: a value of the current function, plus a number of bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -39,9 +39,15 @@ impl Places {
     pub(crate) fn of(tensor: Tensor) -> Places {
         let (pointer, origin) = (tensor.pointer(), tensor.origin());
         pointer.check_access();
-        let (starts, offsets) = offsets(&tensor.layout());
-        let origins: Vec<_> =
-            starts.iter().map(|&start| origin.moved(&Tree::Leaf(start))).collect();
+        let layout = tensor.layout();
+        // Each element is some static distance from one of these origins.
+        let (origins, offsets): (Vec<_>, Vec<_>) = if let Origin::Composed { .. } = origin {
+            let element = |index: i64| origin.at(&layout.crd2idx(index).or_fail());
+            (0..static_size(&layout)).map(|it| (element(it), (it as usize, 0))).unzip()
+        } else {
+            let (starts, offsets) = offsets(&layout);
+            (starts.iter().map(|&start| origin.moved(&Tree::Leaf(start))).collect(), offsets)
+        };
         let granules: Vec<_> = origins.iter().map(granule).collect();
         let (mut known, mut halves) = (FxHashMap::default(), Vec::new());
         let all = offsets.into_iter().map(|(start, offset)| {
@@ -210,9 +216,8 @@ fn words(dtype: DType, length: usize) -> (DType, usize) {
     }
 }
 
-/// The distinct run-time parts of a layout's offsets, and for each element the index of its
-/// run-time part and its static part.
-fn offsets(layout: &Layout) -> (Vec<Int>, Vec<(usize, i64)>) {
+/// The number of elements of a tensor that one thread moves at once.
+fn static_size(layout: &Layout) -> i64 {
     let limit = Vector::MAX_SIZE as i64;
     let Some(size) = layout.size().as_static() else {
         refuse!(Layout,
@@ -222,6 +227,13 @@ fn offsets(layout: &Layout) -> (Vec<Int>, Vec<(usize, i64)>) {
     ensure!(size <= limit, Limit,
         "one thread cannot move the {size} elements of {layout} at once; the limit is {limit}";
         "share the work among threads, or loop over smaller tiles");
+    size
+}
+
+/// The distinct run-time parts of a layout's offsets, and for each element the index of its
+/// run-time part and its static part.
+fn offsets(layout: &Layout) -> (Vec<Int>, Vec<(usize, i64)>) {
+    let size = static_size(layout);
     let (mut starts, mut offsets) = (vec![Int::from(0)], vec![(0, 0_i64); usize::from(size > 0)]);
     for mode in layout.leaves().filter(|_| size > 0) {
         let (count, earlier, stride) = (offsets.len(), starts.len(), mode.stride.scale);
@@ -258,7 +270,7 @@ fn granule(origin: &Origin) -> Option<i64> {
         Origin::Swizzled { pointer, swizzle, start } => {
             Some(of_offsets(swizzle, start).min(of_pointer(pointer).unwrap_or(i64::MAX)))
         }
-        Origin::Coordinate(_) => None,
+        Origin::Coordinate(_) | Origin::Composed { .. } => None,
     }
 }
 
@@ -268,6 +280,7 @@ impl Origin {
         match *self {
             Origin::Pointer(pointer) => pointer + offset,
             Origin::Swizzled { pointer, swizzle, start } => pointer + swizzle.apply(start + offset),
+            Origin::Composed { .. } => self.at(&Tree::Leaf(offset)).element(0.into()),
             Origin::Coordinate(_) => unreachable!("the tensor was checked to be in memory"),
         }
         .unswizzled()

@@ -75,13 +75,14 @@ impl Tensor {
     }
 
     fn print_heading(self, printer: &mut Printer) -> &mut Printer {
-        match self.origin() {
-            Origin::Coordinate(start) => printer.value(&start),
+        match self.origin().base() {
+            Origin::Coordinate(start) => printer.value(start),
             _ => printer.value(&self.pointer()),
         };
-        match self.composed_layout() {
-            Some(composed) => printer.text(" o ").value(&composed),
-            None => printer.text(" o ").value(&self.layout()),
+        match (self.composed_layout(), self.composition()) {
+            (Some(composed), _) => printer.text(" o ").value(&composed),
+            (_, Some(composition)) => printer.text(" o ").value(&composition),
+            _ => printer.text(" o ").value(&self.layout()),
         }
     }
 
@@ -91,7 +92,7 @@ impl Tensor {
         index: Int,
         flag: &str,
     ) -> &'p mut Printer {
-        if let Origin::Coordinate(_) = self.origin() {
+        if let Origin::Coordinate(_) = self.origin().base() {
             return printer.value(&self.coordinate(index));
         }
         match self.at(index) {

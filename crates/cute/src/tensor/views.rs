@@ -18,7 +18,30 @@ impl Origin {
                 Origin::Swizzled { pointer, swizzle, start: start + integer_offset(offset) }
             }
             Origin::Coordinate(ref start) => Origin::Coordinate(start.plus(offset).or_fail()),
+            Origin::Composed { ref base, ref inner, ref start } => {
+                let (base, inner) = (base.clone(), inner.clone());
+                Origin::Composed { base, inner, start: start.plus(offset).or_fail() }
+            }
         }
+    }
+
+    /// The memory or the coordinate that lies under any inner functions.
+    pub fn base(&self) -> &Origin {
+        if let Origin::Composed { base, .. } = self { base.base() } else { self }
+    }
+
+    /// The origin that starts at the element at an offset, with any inner functions applied.
+    pub(crate) fn at(&self, offset: &Offset<Int>) -> Origin {
+        match self.moved(offset) {
+            Origin::Composed { base, inner, start } => base.at(&inner.apply(start)),
+            moved => moved,
+        }
+    }
+
+    /// Whether finding an element runs a function of the user's, which may read memory.
+    pub(crate) fn calls_function(&self) -> bool {
+        matches!(self, Origin::Composed { base, inner, .. }
+            if inner.calls_function() || base.calls_function())
     }
 }
 
@@ -83,6 +106,16 @@ impl Tensor {
     pub fn recast(self, dtype: DType) -> Tensor {
         let (new, old) = (dtype.element_bits(), self.dtype().element_bits());
         let pointer = self.pointer().cast(dtype);
+        if let (Some(composition), Origin::Composed { base, .. }) =
+            (self.composition(), self.origin())
+        {
+            crate::ensure!(
+                new == old && matches!(*base, Origin::Pointer(_)),
+                Layout,
+                "the inner function of {self} counts in elements of {old} bits, not of {new}"
+            );
+            return Tensor::composed(Origin::Pointer(pointer), composition);
+        }
         match self.composed_layout() {
             Some(composed) => Tensor::new(pointer, composed.recast(new, old).or_fail()),
             None => Tensor::new(pointer, self.layout().recast(new, old).or_fail()),
