@@ -76,7 +76,9 @@ def add_group(source, target, params, memory, table, maps, mode: fc.Constexpr):
             cute.copy(atoms[0], *sides, tma_bar_ptr=arrived, tma_desc_ptr=places[0])
         else:
             operands = ring.iterator, places[0], [column * 64, row * 64], arrived, []
-            nvvm.CpAsyncBulkTensorGlobalToSharedClusterOp(*operands, predicate=nvvm.elect_sync())
+            nvvm.CpAsyncBulkTensorGlobalToSharedClusterOp(
+                *operands, mode=nvvm.TMALoadMode.TILE, predicate=nvvm.elect_sync()
+            )
         cute.arch.mbarrier_wait(arrived, schedule.num_tiles_executed % 2)
         for i in range(thread(), cute.size(TILE), 32):
             ring[i] += Float16(group)

@@ -66,13 +66,14 @@ def CpAsyncBulkTensorGlobalToSharedClusterOp(
     *,
     multicastMask: Any = None,
     l2CacheHint: Any = None,
+    mode: Any = None,
     loadMode: Any = None,
     predicate: Any = None,
     loc: Any = None,
     ip: Any = None,
 ) -> None:
     """Loads one box where the predicate holds. The contiguous mode's coordinate comes first."""
-    if im2colOffsets:
+    if im2colOffsets or {mode, loadMode} - {None, TMALoadMode.TILE}:
         raise mlir_refusal("an im2col copy")
     condition = True if predicate is None else predicate
     _hopper.load_box(condition, tmaDescriptor, [*coordinates], dstMem, mbar, multicastMask)
