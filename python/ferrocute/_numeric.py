@@ -14,6 +14,23 @@ class NumericMeta(type):
     signed: bool
     _name: str
 
+    def __new__(
+        mcs,
+        name: str,
+        bases: tuple[type, ...],
+        attrs: dict[str, Any],
+        width: int | None = None,
+        signed: bool | None = None,
+        mlir_type: Any = None,
+        is_abstract: bool = False,
+    ) -> NumericMeta:
+        """Makes a class. One below a concrete type, or with an `mlir_type`, is a derived type."""
+        if is_abstract or (mlir_type is None and not any(hasattr(it, "_name") for it in bases)):
+            return super().__new__(mcs, name, bases, attrs)
+        from ferrocute._derived import derive
+
+        return derive(mcs, name, bases, attrs, width, signed, mlir_type)
+
     def __repr__(cls) -> str:
         return cls.__name__
 
@@ -26,6 +43,11 @@ class NumericMeta(type):
     def is_integer(cls) -> bool:
         """Whether this is an integer type or `Boolean`."""
         return issubclass(cls, Integer)
+
+    @property
+    def is_abstract(cls) -> bool:
+        """Whether it only groups other types, as `Integer` does."""
+        return not hasattr(cls, "width")
 
     @property
     def bytes(cls) -> int:
@@ -44,8 +66,8 @@ class NumericMeta(type):
 
     @property
     def mlir_type(cls) -> NumericMeta:
-        """The type itself, which is what the tracer works on."""
-        return cls
+        """The type that the tracer works on: this one, or the one that stores a derived type."""
+        return getattr(cls, "_storage", cls)
 
     @property
     def numpy_dtype(cls) -> Any:
@@ -58,6 +80,14 @@ class NumericMeta(type):
         """The bytes that so many elements take in memory."""
         return (n_elements * (8 if cls is Boolean else cls.width) + 7) // 8
 
+    def from_python(cls, value: bool | int | float) -> NumericMeta:
+        """The type that a Python number has by itself."""
+        return _cute.as_numeric(value).dtype
+
+    def from_mlir_type(cls, mlir_type: NumericMeta) -> NumericMeta:
+        """The numeric type of a value's `type`, which is the same class."""
+        return mlir_type
+
     def is_same_kind(cls, other: NumericMeta) -> bool:
         """Whether both are integer types, or both floating-point types."""
         return cls.is_float == other.is_float
@@ -68,16 +98,28 @@ class NumericMeta(type):
         return dtype(f"{kind}{width}")
 
 
+class IntegerMeta(NumericMeta):
+    """The class of the integer types."""
+
+
+class FloatMeta(NumericMeta):
+    """The class of the floating-point types."""
+
+
 class Numeric(_core.NumericBase, metaclass=NumericMeta):
     """A number of a fixed type. Calling a type converts to it."""
 
     __slots__ = ()
     width: ClassVar[int]
 
+    def __init__(self, value: Any, *, loc: Any = None, ip: Any = None) -> None:
+        """Gives an instance of a derived type its value. The built-in types never come here."""
+        self._set_value(value)  # type: ignore[attr-defined]
+
     @property
     def type(self) -> NumericMeta:
         """Its numeric type."""
-        return type(self)
+        return type(self).mlir_type
 
     def __c_pointers__(self) -> list[Numeric]:
         return [self]
@@ -92,7 +134,7 @@ class Numeric(_core.NumericBase, metaclass=NumericMeta):
         return other // self, other % self
 
 
-class Integer(Numeric):
+class Integer(Numeric, metaclass=IntegerMeta):
     """An integer that wraps, or a truth value."""
 
     __slots__ = ()
@@ -100,7 +142,7 @@ class Integer(Numeric):
     zero: ClassVar[int] = 0
 
 
-class Float(Numeric):
+class Float(Numeric, metaclass=FloatMeta):
     """A floating-point number."""
 
     __slots__ = ()
@@ -116,7 +158,9 @@ _TYPES: dict[str, Any] = {}
 
 def _declare(name: str, short: str, base: NumericMeta, **members: Any) -> Any:
     members.update(__slots__=(), __module__="ferrocute", __doc__=f"The type `{short}`.")
-    _TYPES[name] = NumericMeta(name, (base,), {"_name": short, **members})
+    # The native `__new__` does all the work, and a number is made for each operation.
+    members.update(_name=short, __init__=object.__init__)
+    _TYPES[name] = type(base)(name, (base,), members)
     return _TYPES[name]
 
 
@@ -167,7 +211,7 @@ def dtype(dtype_: str) -> NumericMeta:
     return _TYPES[dtype_]
 
 
-__all__ = ["Float", "Integer", "Numeric", "NumericMeta", "dtype"]
+__all__ = ["Float", "FloatMeta", "Integer", "IntegerMeta", "Numeric", "NumericMeta", "dtype"]
 __all__ += ["Boolean", "Int4", "Int8", "Int16", "Int32", "Int64", "Int128"]
 __all__ += ["Uint8", "Uint16", "Uint32", "Uint64", "Uint128"]
 __all__ += ["BFloat16", "Float16", "Float32", "Float64", "TFloat32"]

@@ -66,6 +66,8 @@ pub struct Pointer {
     swizzle: Option<Swizzle>,
     /// The most alignment that is claimed for it.
     max_alignment: u32,
+    /// See [`Pointer::label`].
+    label: u32,
 }
 
 impl Pointer {
@@ -78,7 +80,8 @@ impl Pointer {
             address.dtype()
         );
         let address = address.to(memory.space().address_type());
-        Pointer { address, half: 0.into(), dtype, memory, swizzle: None, max_alignment: 1 << 30 }
+        let max_alignment = 1 << 30;
+        Pointer { address, half: 0.into(), dtype, memory, swizzle: None, max_alignment, label: 0 }
     }
 
     /// Reserves elements of the block's shared memory, aligned to `alignment` bytes.
@@ -187,7 +190,20 @@ impl Pointer {
         ensure!(dtype.is_packed() || self.half.as_static() == Some(0), Layout,
             "{self} is not proved to start a byte, so it cannot point to {dtype}";
             "move it by even numbers of elements only");
-        Pointer { dtype, ..self }
+        Pointer { dtype, label: 0, ..self }
+    }
+
+    /// A number by which a face tells apart types of its own that have one [`DType`], or else 0. The
+    /// tracer only passes it on, until a [`cast`](Pointer::cast).
+    #[doc(hidden)]
+    pub fn label(self) -> u32 {
+        self.label
+    }
+
+    /// The same pointer with another [`label`](Pointer::label).
+    #[doc(hidden)]
+    pub fn with_label(self, label: u32) -> Self {
+        Pointer { label, ..self }
     }
 
     /// The pointer to a field of the C struct that this points to, so many bytes from its start.
@@ -290,6 +306,9 @@ impl Carry for Pointer {
         self.check_owner();
         parts.fixed(format_args!("ptr<{}, {}>", self.dtype, self.memory().name()));
         self.swizzle.iter().for_each(|swizzle| parts.fixed(format_args!("{swizzle}")));
+        if self.label != 0 {
+            parts.fixed(format_args!("of derived type {}", self.label));
+        }
         let alignment = match self.alignment().min(VECTOR_BYTES) {
             // Every pointer counts as aligned to one element, so there is nothing to keep.
             bytes if bytes <= self.dtype.bytes() => 1,

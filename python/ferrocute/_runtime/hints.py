@@ -56,7 +56,8 @@ def hint(annotation: Any, namespace: Mapping[str, Any]) -> Any:
     if origin is not None or not isinstance(annotation, type):
         return "any"
     if issubclass(annotation, _core.NumericBase) and hasattr(annotation, "width"):
-        return annotation
+        # A derived type converts its argument by its own constructor, inside the function.
+        return annotation if annotation.mlir_type is annotation else "any"
     if _stream_reader(annotation):
         return "stream"
     return {float: "real", _core.Tensor: "tensor", _core.Pointer: "pointer"}.get(annotation, "any")

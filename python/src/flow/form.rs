@@ -12,7 +12,7 @@ use pyo3::types::{PyBool, PyFloat, PyInt, PyTuple};
 
 use super::heap::{Container, Entry, Heap, Kind, id_of, is_key};
 use super::reach::{Nature, nature};
-use crate::traced::{Object, OrRaise, ToPython, as_carry, as_number};
+use crate::traced::{Object, OrRaise, ToPython, as_carry, label_of};
 
 /// How deep the values that differ between paths can nest.
 const MAX_DEPTH: usize = 100;
@@ -276,6 +276,11 @@ fn describe(value: &Object<'_>) -> String {
 
 fn is_plain_number(value: &Object<'_>) -> bool {
     value.is_instance_of::<PyInt>() || value.is_instance_of::<PyFloat>()
+}
+
+/// The number that an object is, unless its type is derived: those meet only their own type.
+fn as_number(object: &Object<'_>) -> Option<Number> {
+    crate::traced::as_number(object).filter(|_| label_of(object) == 0)
 }
 
 /// A number's value as it is, with no operation added.

@@ -17,7 +17,7 @@ use super::marks::{Marks, leading_mode};
 use super::pointer::{Address, raw_address};
 use super::stream::{FakeStream, stream_handle};
 use super::tensor::RuntimeTensor;
-use crate::traced::{Object, PyNumeric, guarded};
+use crate::traced::{ElementType, Object, PyNumeric, guarded};
 
 /// A number's value.
 #[derive(Clone, Copy)]
@@ -153,7 +153,7 @@ pub(super) enum Kind<'py> {
     /// An integer that the program is compiled for, and that callers pass all the same.
     Exactly(i64),
     Tensor(Real<'py>),
-    FakeTensor(TensorSpec),
+    FakeTensor(TensorSpec, ElementType),
     Pointer(Address),
     /// A C struct, and what gives its fields in the trace.
     Struct(Address, Py<PyAny>),
@@ -177,7 +177,7 @@ impl<'py> Kind<'py> {
                 return Err(PyValueError::new_err(format!("it is nested more than {depth} deep")));
             }
             (_, Kind::None)
-            | (Hint::Tensor, Kind::Tensor(_) | Kind::FakeTensor(_))
+            | (Hint::Tensor, Kind::Tensor(_) | Kind::FakeTensor(..))
             | (Hint::Pointer, Kind::Pointer(_))
             | (Hint::Scalar(_), Kind::Scalar(..) | Kind::Symbol(_)) => return Ok(kind),
             (Hint::Tensor, Kind::Tuple(parts)) if parts.group.is_some() => return Ok(kind),
@@ -230,7 +230,7 @@ impl<'py> Kind<'py> {
             return Ok(Kind::Pointer(address));
         }
         if let Ok(fake) = object.cast_exact::<FakeTensor>() {
-            return Ok(Kind::FakeTensor(fake.get().0.clone()));
+            return Ok(Kind::FakeTensor(fake.get().0.clone(), fake.get().1));
         }
         if let Ok(symbol) = object.cast_exact::<PySymInt>() {
             return Ok(Kind::Symbol(symbol.get().0));

@@ -14,6 +14,7 @@ use super::classes::{Hint, Role};
 use super::engine::{self, blame};
 use super::function::{CompiledFunction, Remembered};
 use super::stream::TracedStream;
+use crate::traced::{ElementType, label_of};
 use crate::traced::{Object, OrRaise, ToPython, as_number, guarded, raise, user_line};
 
 /// How to make an argument's value in the trace.
@@ -22,6 +23,8 @@ enum Template {
     Constant(Py<PyAny>),
     /// The tracer's.
     Traced,
+    /// The tracer's tensor or number, of a derived type.
+    Derived(ElementType),
     /// What a function makes of the tracer's pointer to a C struct.
     Fields(Py<PyAny>),
     Tuple(Vec<Template>),
@@ -60,6 +63,10 @@ impl Template {
             (Template::Fields(fields), Argument::Pointer(pointer)) => {
                 fields.bind(py).call1((pointer.into_python(py),)).or_raise()
             }
+            (Template::Derived(kind), Argument::Tensor(tensor)) => {
+                tensor.with_label(kind.label).into_python(py)
+            }
+            (Template::Derived(kind), Argument::Scalar(scalar)) => kind.instance(py, scalar),
             (_, Argument::Tensor(tensor)) => tensor.into_python(py),
             (_, Argument::Pointer(pointer)) => pointer.into_python(py),
             (_, Argument::Scalar(scalar)) => scalar.into_python(py),
@@ -106,7 +113,10 @@ impl Describer {
                 real.marks().to_spec(real.view.element_type()?, real.view.device.kind()).into()
             }
             Kind::Exactly(value) => ArgumentSpec::Constant(value),
-            Kind::FakeTensor(spec) => spec.into(),
+            Kind::FakeTensor(spec, kind) if kind.label != 0 => {
+                return Ok((spec.into(), Template::Derived(kind)));
+            }
+            Kind::FakeTensor(spec, _) => spec.into(),
             Kind::Pointer(address) => {
                 self.remembered.structs.push(None);
                 address.spec.into()
@@ -114,6 +124,10 @@ impl Describer {
             Kind::Struct(address, fields) => {
                 self.remembered.structs.push(Some(object.get_type().into_any().unbind()));
                 return Ok((address.spec.into(), Template::Fields(fields)));
+            }
+            Kind::Scalar(_, dtype) if !matches!(hint, Hint::Scalar(_)) && label_of(object) != 0 => {
+                let kind = ElementType { dtype, label: label_of(object) };
+                return Ok((dtype.into(), Template::Derived(kind)));
             }
             Kind::Scalar(_, dtype) => dtype.into(),
             Kind::Symbol(symbol) => symbol.into(),

@@ -209,7 +209,7 @@ impl<'py> Walk<'py> {
                 Slot::address(address.value)
             }
             Kind::Scalar(number, dtype) => {
-                self.note([4, dtype as u64]);
+                self.note([4, dtype as u64 | u64::from(crate::traced::label_of(object)) << 8]);
                 number.into()
             }
             Kind::Stream(handle) => {
@@ -241,7 +241,7 @@ impl<'py> Walk<'py> {
                 }
                 Slot::Tuple(slots)
             }
-            Kind::FakeTensor(_) | Kind::Symbol(_) | Kind::FakeStream(_) => {
+            Kind::FakeTensor(..) | Kind::Symbol(_) | Kind::FakeStream(_) => {
                 return Err(PyTypeError::new_err("it is fake, so only `cute.compile` takes it"));
             }
         }))

@@ -9,7 +9,7 @@ use pyo3::types::PyTuple;
 use super::marks::Mark;
 use super::pointer::{address_space, alignment, device_of};
 use super::protocol::TensorArgument;
-use crate::traced::{Object, extract, to_python};
+use crate::traced::{ElementType, Object, extract, to_python};
 
 /// An integer that is known only at each call. All the arguments that use it must agree on it.
 #[pyclass(name = "SymInt", module = "ferrocute.cute", frozen, eq, hash)]
@@ -80,14 +80,14 @@ impl PySymInt {
 
 /// The promises about a tensor argument, without a tensor.
 #[pyclass(module = "ferrocute.cute.runtime", extends = TensorArgument, frozen)]
-pub(super) struct FakeTensor(pub TensorSpec);
+pub(super) struct FakeTensor(pub TensorSpec, pub ElementType);
 
 #[pymethods]
 impl FakeTensor {
     /// The numeric type of its elements.
     #[getter]
     fn element_type<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        to_python(py, self.0.dtype)
+        to_python(py, self.1)
     }
 
     /// The same as `element_type`.
@@ -169,14 +169,15 @@ fn modes<T: From<i64> + From<SymInt>>(name: &str, items: &Object<'_>) -> PyResul
 }
 
 fn fake<'py>(
-    py: Python<'py>,
+    dtype: &Object<'py>,
     spec: TensorSpec,
     memspace: Option<&Object<'py>>,
     assumed_align: Option<u64>,
 ) -> PyResult<Bound<'py, FakeTensor>> {
     let bytes = alignment(spec.dtype, assumed_align, 0)?;
     let spec = spec.aligned(bytes).on(device_of(memspace, DeviceKind::Gpu)?);
-    Bound::new(py, TensorArgument::initializer().add_subclass(FakeTensor(spec)))
+    let tensor = FakeTensor(spec, extract(dtype)?);
+    Bound::new(dtype.py(), TensorArgument::initializer().add_subclass(tensor))
 }
 
 /// A fake tensor with these extents and strides, each an integer or a `SymInt`.
@@ -193,8 +194,8 @@ pub(super) fn make_fake_tensor<'py>(
     if extents.len() != strides.len() {
         return Err(PyValueError::new_err(format!("{shape} and {stride} differ in rank")));
     }
-    let spec = TensorSpec::strided(extract(dtype)?, extents, strides);
-    fake(dtype.py(), spec, memspace, assumed_align)
+    let spec = TensorSpec::strided(extract::<ElementType>(dtype)?.dtype, extents, strides);
+    fake(dtype, spec, memspace, assumed_align)
 }
 
 /// A fake tensor without gaps. `stride_order` ranks the modes, with 0 for the one of stride 1; by
@@ -212,7 +213,8 @@ pub(super) fn make_fake_compact_tensor<'py>(
     assumed_align: Option<u64>,
     use_32bit_stride: bool,
 ) -> PyResult<Bound<'py, FakeTensor>> {
-    let (extents, element): (Vec<Extent>, DType) = (modes("shape", shape)?, extract(dtype)?);
+    let (extents, element): (Vec<Extent>, DType) =
+        (modes("shape", shape)?, extract::<ElementType>(dtype)?.dtype);
     let order = stride_order.unwrap_or_else(|| (0..extents.len()).collect());
     let spec = TensorSpec::compact(element, extents, &order);
     let mut spec = spec.map_err(|error| PyValueError::new_err(error.to_string()))?;
@@ -221,7 +223,7 @@ pub(super) fn make_fake_compact_tensor<'py>(
             *stride = product_symbol(*factor, symbols, Width::I32).into();
         }
     }
-    fake(dtype.py(), spec, memspace, assumed_align)
+    fake(dtype, spec, memspace, assumed_align)
 }
 
 /// A new integer with a product's divisibility.

@@ -1,7 +1,7 @@
 //! The native objects that a run-time branch or loop can change.
 
-use ferrocute::Number;
 use ferrocute::control::{Carry, Parts};
+use ferrocute::{Number, Scalar};
 use pyo3::prelude::*;
 
 use super::composed::PyComposedLayout;
@@ -11,7 +11,7 @@ use super::numeric::PyNumeric;
 use super::pointer::PyPointer;
 use super::tensor::PyTensor;
 use super::vector::PyVector;
-use super::{Object, ToPython, to_python};
+use super::{ElementType, Object, ToPython, to_python};
 
 /// The Rust value of a native object, which can be changed and made into a new object.
 pub(crate) trait TracedValue: Carry {
@@ -40,6 +40,23 @@ impl<'py> ToPython<'py> for Exact {
     }
 }
 
+/// An instance of the derived numeric type with a label.
+#[derive(Clone)]
+struct Derived(Scalar, u32);
+
+impl Carry for Derived {
+    fn visit(&mut self, parts: &mut Parts<'_>) {
+        parts.fixed(self.1);
+        self.0.visit(parts);
+    }
+}
+
+impl<'py> ToPython<'py> for Derived {
+    fn into_python(self, py: Python<'py>) -> Object<'py> {
+        ElementType { dtype: self.0.dtype(), label: self.1 }.instance(py, self.0)
+    }
+}
+
 /// The value of a number, tensor value, pointer, tensor or layout of ours.
 pub(crate) fn as_carry(object: &Object<'_>) -> Option<Box<dyn TracedValue>> {
     fn boxed(value: impl TracedValue + 'static) -> Box<dyn TracedValue> {
@@ -47,6 +64,9 @@ pub(crate) fn as_carry(object: &Object<'_>) -> Option<Box<dyn TracedValue>> {
     }
     let number = native::<PyNumeric>(object).and_then(|numeric| match numeric.0 {
         Number::Int(int) => Some(boxed(Exact(int))),
+        Number::Scalar(scalar) if numeric.label() != 0 => {
+            Some(boxed(Derived(scalar, numeric.label())))
+        }
         Number::Scalar(scalar) => Some(boxed(scalar)),
         _ => None,
     });

@@ -252,9 +252,10 @@ members! { PyThrCopy, this, py;
 functions! { register_functions, py;
     /// The atom of a copy operation, which has a `_kind`.
     fn _copy_atom(
-        op: Object<'py>, dtype: DType, bits: u32;
+        op: Object<'py>, dtype: super::ElementType, bits: u32;
         order: Option<Object<'py>> = None, scope: Reach = Reach::Device, cop: Option<String> = None
     ) {
+        let dtype = dtype.dtype;
         let access = super::memory::access(order, scope, cop);
         let bits = if bits == 0 { dtype.element_bits() } else { bits };
         let field =

@@ -15,6 +15,7 @@ mod copy;
 mod copying;
 
 mod convert;
+mod derived;
 mod descriptions;
 mod error;
 mod half;
@@ -43,6 +44,7 @@ use pyo3::types::{PyString, PyType};
 
 pub(crate) use self::carry::as_carry;
 pub(crate) use self::convert::{FromPython, ToPython, extract, to_python};
+pub(crate) use self::derived::{ElementType, label_of};
 pub(crate) use self::error::{OrRaise, guarded, raise, traced, user_line};
 pub(crate) use self::layout::PyLayout;
 pub(crate) use self::numeric::{PyNumeric, as_dtype, as_number};
@@ -66,6 +68,7 @@ pub(crate) fn register(core: &Bound<'_, PyModule>) -> PyResult<()> {
     let cute = beside("ferrocute._cute")?;
     let parts = [
         numeric::register,
+        derived::register,
         layout::register,
         composed::register,
         pointer::register,

@@ -14,7 +14,7 @@ use pyo3::types::{PyBool, PyFloat, PyInt, PyTuple, PyType};
 
 use super::convert::{mismatch, native};
 use super::vector::{PyVector, as_row_major};
-use super::{FromPython, Object, OrRaise, ToPython, guarded, traced};
+use super::{ElementType, FromPython, Object, OrRaise, ToPython, guarded, traced};
 
 /// The class of each type, in the order of `DType::ALL`, and then `TFloat32`.
 static CLASSES: PyOnceLock<Vec<Py<PyType>>> = PyOnceLock::new();
@@ -48,6 +48,10 @@ pub(crate) fn as_dtype(class: &Object<'_>) -> Option<DType> {
 impl<'py> FromPython<'py> for DType {
     fn from_python(object: &Object<'py>) -> Self {
         as_dtype(object).unwrap_or_else(|| match object.cast::<PyType>() {
+            Ok(_) if let Some(kind) = ElementType::derived(object) => {
+                refuse!(Unsupported, "the derived type {object} is not supported here";
+                    "use {}, which stores it", kind.dtype.into_python(object.py()))
+            }
             Ok(class) if class.is_subclass_of::<PyNumeric>().or_raise() => {
                 refuse!(Unsupported, "values of {} are not supported", class.name().or_raise())
             }
@@ -156,6 +160,12 @@ fn instance(py: Python<'_>, number: Number, role: Role) -> Object<'_> {
         _ => number.to(dtype).into(),
     };
     dtype.into_python(py).call1((PyNumeric(number, role),)).or_raise()
+}
+
+/// The instance of a derived class that holds a value, made without the class's constructor.
+pub(super) fn derived_instance(py: Python<'_>, kind: ElementType, value: Scalar) -> Object<'_> {
+    let bare = PyNumeric(value.into(), Role::Derived(kind.label));
+    py.get_type::<PyNumeric>().call_method1("__new__", (kind.into_python(py), bare)).or_raise()
 }
 
 /// An integer's bits with the sign that is asked for, if any is. Other numbers stay as they are.
@@ -273,11 +283,22 @@ enum Role {
     Extent,
     /// It stands for one of MLIR's values, which programs tell from numbers by `ir.Value`.
     Value,
+    /// It is an instance of the derived class with this label.
+    Derived(u32),
 }
 
 impl PyNumeric {
     pub(crate) fn scalar(&self) -> Scalar {
         promotion::scalar(self.0)
+    }
+
+    /// The label of its class if that is derived, and else 0.
+    pub(super) fn label(&self) -> u32 {
+        if let Role::Derived(label) = self.1 { label } else { 0 }
+    }
+
+    fn element_type(&self) -> ElementType {
+        ElementType { dtype: dtype_of(self.0), label: self.label() }
     }
 
     fn unary<'py>(&self, py: Python<'py>, op: fn(Scalar) -> Scalar) -> PyResult<Object<'py>> {
@@ -378,7 +399,7 @@ members_with_operators! { PyNumeric, this, py;
     }
     properties {
         /// Its numeric type.
-        dtype => dtype_of(this.0);
+        dtype => this.element_type();
         /// Whether it is an instance of `ir.Value`.
         _is_ir_value => this.1 == Role::Value;
     }
@@ -394,7 +415,7 @@ members_with_operators! { PyNumeric, this, py;
         fn __repr__() {
             let value =
                 this.scalar().as_constant().map(|_| this.__str__(py).or_raise().to_string());
-            format!("{}({})", dtype_of(this.0).into_python(py), value.as_deref().unwrap_or("?"))
+            format!("{}({})", this.element_type().into_python(py), value.as_deref().unwrap_or("?"))
         }
         fn __format__(options: String) {
             match this.scalar().as_constant().filter(|_| !options.is_empty()) {
@@ -411,6 +432,9 @@ members_with_operators! { PyNumeric, this, py;
         let builtins = [py.get_type::<PyBool>(), py.get_type::<PyInt>(), py.get_type::<PyFloat>()];
         match builtins.iter().any(|builtin| dtype.is(builtin)) {
             true => dtype.call1((this.0.into_python(py),)).or_raise(),
+            false if let Some(kind) = ElementType::derived(&dtype) => {
+                kind.stored(&this.element_type().instance(py, this.scalar()))
+            }
             false => Conversion::from_python(&dtype).apply(this.0).into_python(py),
         }
     }

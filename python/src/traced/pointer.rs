@@ -11,7 +11,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::PyType;
 
 use super::vector::{Mask, operand};
-use super::{FromPython, Object, OrRaise, ToPython, traced};
+use super::{ElementType, FromPython, Object, OrRaise, ToPython, traced};
 
 /// The address of elements of one type, in a function that is being compiled or outside one.
 #[pyclass(name = "Pointer", module = "ferrocute.cute", subclass, frozen)]
@@ -85,6 +85,16 @@ fn read(
     if count.is_some() { values.into() } else { values.at(0).into() }
 }
 
+/// What was read through a pointer, with the pointer's type even if that is derived.
+fn as_elements_of(py: Python<'_>, pointer: Pointer, values: Elements) -> Object<'_> {
+    let kind = ElementType::from(pointer);
+    if let Elements::All(number) = values {
+        return kind.instance(py, number.to(kind.dtype));
+    }
+    kind.expect_built_in(py);
+    values.into_python(py)
+}
+
 /// A number or a vector, as a row of elements of a type.
 fn row(value: Elements, dtype: DType) -> Vector {
     match value {
@@ -107,7 +117,8 @@ members! { PyPointer, this, py;
     plain {
         fn __setitem__(&self, index: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
             traced(index.py(), || {
-                write(self.0 + Int::from_python(index), Elements::from_python(value), None, false)
+                let value = Elements::from_python(&ElementType::from(self.0).stored(value));
+                write(self.0 + Int::from_python(index), value, None, false)
             })
         }
 
@@ -117,9 +128,9 @@ members! { PyPointer, this, py;
     }
     properties {
         /// The type of the elements.
-        dtype => this.0.dtype();
+        dtype => ElementType::from(this.0);
         /// The type of the elements.
-        value_type => this.0.dtype();
+        value_type => ElementType::from(this.0);
         /// Where it points.
         memspace => this.0.memory();
         /// Where it points.
@@ -146,7 +157,7 @@ members! { PyPointer, this, py;
     }
     special {
         fn __repr__() { this.0.to_string() }
-        fn __getitem__(index: Int) { (this.0 + index).read() }
+        fn __getitem__(index: Int) { ElementType::from(this.0).instance(py, (this.0 + index).read()) }
         fn __add__(elements: Int) { this.0 + elements }
         fn __radd__(elements: Int) { this.0 + elements }
         fn __sub__(elements: Int) { this.0 + -elements }
@@ -168,16 +179,18 @@ members! { PyPointer, this, py;
         is_invariant: bool = false
     ) {
         let _ = is_invariant;
-        read(this.0, count, alignment, is_volatile)
+        as_elements_of(py, this.0, read(this.0, count, alignment, is_volatile))
     }
 
     /// Sets the element that it points to, or as many as a `TensorSSA` has.
-    fn store(value: Elements; alignment: Option<u32> = None, is_volatile: bool = false) {
+    fn store(value: Object<'py>; alignment: Option<u32> = None, is_volatile: bool = false) {
+        let value = Elements::from_python(&ElementType::from(this.0).stored(&value));
         write(this.0, value, alignment, is_volatile)
     }
 
     /// An element for each of `mask`. Where that fails, it is that of `pass_thru`, or zero.
     fn masked_load(mask: Mask; pass_thru: Option<Elements> = None, alignment: Option<u32> = None) {
+        ElementType::from(this.0).expect_built_in(py);
         let values = run(this.0, mask.0.elements().len(), alignment).load_if(mask.0);
         let mask = mask.0.reshape(values.shape());
         pass_thru.map_or(values, |other| mask.select(values, operand(other, values.dtype())))
@@ -185,6 +198,7 @@ members! { PyPointer, this, py;
 
     /// Sets the elements where `mask` holds.
     fn masked_store(value: Elements, mask: Mask; alignment: Option<u32> = None) {
+        ElementType::from(this.0).expect_built_in(py);
         let values = row(value, this.0.dtype());
         run(this.0, values.elements().len(), alignment).store_if(mask.0, values)
     }
@@ -194,11 +208,12 @@ members! { PyPointer, this, py;
 
     /// `load`, with each element where a swizzle of byte addresses moves it.
     fn load_swizzled(swizzle: Swizzle; alignment: Option<u32> = None, count: Option<usize> = None) {
-        read(this.0.with_swizzle(Some(swizzle)), count, alignment, false)
+        as_elements_of(py, this.0, read(this.0.with_swizzle(Some(swizzle)), count, alignment, false))
     }
 
     /// `store`, likewise.
-    fn store_swizzled(value: Elements, swizzle: Swizzle; alignment: Option<u32> = None) {
+    fn store_swizzled(value: Object<'py>, swizzle: Swizzle; alignment: Option<u32> = None) {
+        let value = Elements::from_python(&ElementType::from(this.0).stored(&value));
         write(this.0.with_swizzle(Some(swizzle)), value, alignment, false)
     }
 
@@ -222,43 +237,46 @@ members! { PyPointer, this, py;
 functions! { register_functions, py;
     /// The pointer to an address, with the unchecked promise of an alignment in bytes.
     fn make_ptr(
-        dtype: DType, value: Object<'py>;
+        dtype: ElementType, value: Object<'py>;
         mem_space: Option<Memory> = None, assumed_align: Option<u32> = None,
         swizzle_: Option<Swizzle> = None
     ) {
         let pointer = match super::convert::native::<PyPointer>(&value) {
-            Some(old) => Pointer::new(old.0.cast(DType::U8).address(), dtype, mem_space.unwrap_or(old.0.memory())),
+            Some(old) => Pointer::new(old.0.cast(DType::U8).address(), dtype.dtype, mem_space.unwrap_or(old.0.memory())),
             None => {
                 let memory = mem_space.unwrap_or_else(generic);
                 if memory == Memory::Register {
                     refuse!(Unsupported, "an integer cannot become a pointer to registers");
                 }
-                Pointer::new(Scalar::from_python(&value), dtype, memory)
+                Pointer::new(Scalar::from_python(&value), dtype.dtype, memory)
             }
         };
+        let pointer = dtype.pointer(pointer);
         assumed_align.map_or(pointer, |it| pointer.assume_aligned(it)).with_swizzle(swizzle_)
     }
 
     /// The same address with another type. It has the given swizzle of byte addresses, or none.
-    fn recast_ptr(ptr: Pointer; swizzle_: Option<Swizzle> = None, dtype: DType = ptr.dtype()) {
-        ptr.cast(dtype).with_swizzle(swizzle_)
+    fn recast_ptr(ptr: Pointer; swizzle_: Option<Swizzle> = None, dtype: ElementType = ptr.into()) {
+        dtype.pointer(ptr).with_swizzle(swizzle_)
     }
 
     /// The number in a C struct, so many bytes from its start.
     fn _field(base: Pointer, offset: usize, dtype: DType) { base.field(offset, dtype).read() }
 
     /// Reserves elements of the block's shared memory.
-    fn _shared(dtype: DType, count: u64, alignment: u32) {
-        Pointer::shared(dtype, count, alignment)
+    fn _shared(dtype: ElementType, count: u64, alignment: u32) {
+        dtype.pointer(Pointer::shared(dtype.dtype, count, alignment))
     }
 
     /// The same, on top of what the launch asks for.
-    fn _extra_shared(dtype: DType, count: u64, alignment: u32) {
-        Pointer::extra_shared(dtype, count, alignment)
+    fn _extra_shared(dtype: ElementType, count: u64, alignment: u32) {
+        dtype.pointer(Pointer::extra_shared(dtype.dtype, count, alignment))
     }
 
     /// The shared memory that the launch asks for.
-    fn _dynamic_shared(dtype: DType, alignment: u32) { Pointer::dynamic_shared(dtype, alignment) }
+    fn _dynamic_shared(dtype: ElementType, alignment: u32) {
+        dtype.pointer(Pointer::dynamic_shared(dtype.dtype, alignment))
+    }
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

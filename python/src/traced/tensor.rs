@@ -10,7 +10,7 @@ use super::algebra::leading_mode;
 use super::convert::{Slice, native};
 use super::layout::Target;
 use super::vector::{Mask, operand};
-use super::{FromPython, Object, OrRaise, PyPointer, PyVector, ToPython, traced};
+use super::{ElementType, FromPython, Object, OrRaise, PyPointer, PyVector, ToPython, traced};
 
 /// A layout over memory or over coordinates, in a function that is being compiled or outside one.
 #[pyclass(name = "Tensor", module = "ferrocute.cute", subclass, frozen)]
@@ -26,8 +26,11 @@ fn start(tensor: Tensor) -> Option<IntTuple> {
 }
 
 /// The type of the elements, which for coordinates is that of their integers.
-fn element_type(tensor: Tensor) -> DType {
-    if start(tensor).is_some() { DType::I32 } else { tensor.dtype() }
+fn element_type(tensor: Tensor) -> ElementType {
+    match tensor.origin() {
+        Origin::Pointer(pointer) | Origin::Swizzled { pointer, .. } => pointer.into(),
+        _ => DType::I32.into(),
+    }
 }
 
 fn with_pointer(tensor: Tensor, pointer: Pointer) -> Tensor {
@@ -47,15 +50,16 @@ fn stored(values: Vector, dtype: DType) -> Vector {
 /// Registers with the shape of a layout, tensor or tensor value, in the order that `arrange` gives.
 fn registers_like(
     source: &Object<'_>,
-    dtype: Option<DType>,
+    kind: Option<ElementType>,
     arrange: fn(&Layout) -> ferrocute::algebra::Result<Layout>,
 ) -> Tensor {
     if let Some(values) = native::<PyVector>(source) {
-        return Tensor::registers(values.0.shape(), dtype.unwrap_or(values.0.dtype()));
+        let kind = kind.unwrap_or(values.0.dtype().into());
+        return kind.tensor(Tensor::registers(values.0.shape(), kind.dtype));
     }
-    match (Target::from_python(source), dtype) {
+    let registers = match (Target::from_python(source), kind.map(|it| it.dtype)) {
         (Target::Tensor(tensor), None) if start(tensor).is_none() => {
-            tensor.registers_like(tensor.dtype())
+            element_type(tensor).tensor(tensor.registers_like(tensor.dtype()))
         }
         (target, Some(dtype)) if target.layout().has_basis() => {
             Tensor::registers(target.layout().shape(), dtype)
@@ -63,7 +67,8 @@ fn registers_like(
         (Target::Tensor(tensor), Some(dtype)) => tensor.registers_like(dtype),
         (target, Some(dtype)) => Tensor::registers_in(arrange(&target.layout()).or_fail(), dtype),
         _ => refuse!(Type, "{source} has no element type"; "give a `dtype`"),
-    }
+    };
+    kind.map_or(registers, |kind| kind.tensor(registers))
 }
 
 members! { PyTensor, this, py;
@@ -71,11 +76,21 @@ members! { PyTensor, this, py;
         fn __setitem__(&self, coord: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
             traced(coord.py(), || {
                 let (coord, dtype) = (Slice::from_python(coord), self.0.dtype());
-                match (coord.to_int_tuple(), Elements::from_python(value)) {
+                let value = element_type(self.0).stored(value);
+                match (coord.to_int_tuple(), Elements::from_python(&value)) {
                     (Some(position), Elements::All(x)) => self.0.set(position, assign(x, dtype)),
                     (None, Elements::All(x)) => self.0.slice(coord).fill(assign(x, dtype)),
                     (_, Elements::Each(values)) => self.0.slice(coord).store(stored(values, dtype)),
                 }
+            })
+        }
+
+        /// Takes only the type that the elements have, since a tensor never changes.
+        #[setter(_dtype)]
+        fn keep_dtype(&self, class: &Object<'_>) -> PyResult<()> {
+            traced(class.py(), || {
+                ferrocute::ensure!(ElementType::from_python(class) == element_type(self.0), Unsupported,
+                    "the type of {} cannot be changed to {class}", self.0; "use `cute.recast_tensor`");
             })
         }
 
@@ -132,7 +147,7 @@ members! { PyTensor, this, py;
             match coord.to_int_tuple() {
                 None => this.0.slice(coord).into_python(py),
                 Some(at) if start(this.0).is_some() => this.0.coordinate(at).into_python(py),
-                Some(at) => this.0.at(at).into_python(py),
+                Some(at) => element_type(this.0).instance(py, this.0.at(at)),
             }
         }
     }
@@ -140,6 +155,7 @@ members! { PyTensor, this, py;
     /// All elements, as a value. Where `mask` fails, nothing is read and the element is that of
     /// `pass_thru`, or zero.
     fn load(; mask: Option<Mask> = None, pass_thru: Option<Elements> = None) {
+        element_type(this.0).expect_built_in(py);
         match (mask, pass_thru) {
             (None, _) => this.0.load(),
             (Some(Mask(mask)), None) => this.0.load_if(mask),
@@ -153,6 +169,7 @@ members! { PyTensor, this, py;
 
     /// Sets all elements, or those where `mask` holds, from a value of the same size.
     fn store(data: Vector; mask: Option<Mask> = None) {
+        element_type(this.0).expect_built_in(py);
         let data = stored(data, this.0.dtype());
         match mask {
             Some(Mask(mask)) => this.0.store_if(mask, data),
@@ -161,7 +178,9 @@ members! { PyTensor, this, py;
     }
 
     /// Sets all elements to one number, converted to their type.
-    fn fill(value: Number) { this.0.fill(value.to(this.0.dtype())) }
+    fn fill(value: Object<'py>) {
+        this.0.fill(Number::from_python(&element_type(this.0).stored(&value)).to(this.0.dtype()))
+    }
 
     /// The tensor itself, which is what the tracer works on.
     fn ir_value() { this.0 }
@@ -194,17 +213,17 @@ functions! { register_functions, py;
     fn make_identity_tensor(shape: IntTuple) { Tensor::identity(shape) }
 
     /// New registers in a static layout or shape. Their contents are undefined.
-    fn make_rmem_tensor(layout_or_shape: TensorLayout, dtype: DType) {
-        Tensor::registers_in(layout_or_shape, dtype)
+    fn make_rmem_tensor(layout_or_shape: TensorLayout, dtype: ElementType) {
+        dtype.tensor(Tensor::registers_in(layout_or_shape, dtype.dtype))
     }
 
     /// New registers with the shape of `src`, and the order of its strides.
-    fn make_rmem_tensor_like(src: Object<'py>; dtype: Option<DType> = None) {
+    fn make_rmem_tensor_like(src: Object<'py>; dtype: Option<ElementType> = None) {
         registers_like(&src, dtype, Layout::make_layout_like)
     }
 
     /// `make_rmem_tensor_like`, but a layout without a `dtype` gives just the new layout.
-    fn make_fragment_like(src: Object<'py>; dtype: Option<DType> = None) {
+    fn make_fragment_like(src: Object<'py>; dtype: Option<ElementType> = None) {
         match Target::of(&src) {
             Some(target @ (Target::Plain(_) | Target::Composed(_) | Target::General(_))) if dtype.is_none() => {
                 Target::Plain(target.layout().make_fragment_like().or_fail())
@@ -215,19 +234,19 @@ functions! { register_functions, py;
 
     /// New shared memory in a static layout.
     fn _shared_tensor(
-        dtype: DType, layout: TensorLayout, alignment: u32, swizzle: Option<Swizzle>
+        dtype: ElementType, layout: TensorLayout, alignment: u32, swizzle: Option<Swizzle>
     ) {
         // A swizzle moves an address within an aligned run, and all of the last must be reserved.
         let run = swizzle.map_or(1, Swizzle::reach);
         let alignment = alignment.max(run.try_into().unwrap_or(u32::MAX));
-        let tensor = Tensor::shared_aligned(layout, dtype, alignment);
+        let tensor = dtype.tensor(Tensor::shared_aligned(layout, dtype.dtype, alignment));
         Pointer::shared(DType::U8, 0, run as u32);
         with_pointer(tensor, tensor.pointer().with_swizzle(swizzle))
     }
 
     /// The same memory as elements of another type. `swizzle_` acts on byte addresses.
-    fn recast_tensor(src: Tensor, dtype: DType; swizzle_: Option<Swizzle> = None) {
-        let tensor = src.recast(dtype);
+    fn recast_tensor(src: Tensor, dtype: ElementType; swizzle_: Option<Swizzle> = None) {
+        let tensor = dtype.tensor(src.recast(dtype.dtype));
         with_pointer(tensor, tensor.pointer().with_swizzle(swizzle_.or(src.pointer().swizzle())))
     }
 

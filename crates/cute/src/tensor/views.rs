@@ -102,6 +102,16 @@ impl Tensor {
         self.recast(DType::U8)
     }
 
+    /// The same tensor, whose pointer has another [`label`](crate::Pointer::label).
+    #[doc(hidden)]
+    pub fn with_label(self, label: u32) -> Tensor {
+        let mut origin = self.origin();
+        if let Origin::Pointer(pointer) | Origin::Swizzled { pointer, .. } = &mut origin {
+            *pointer = pointer.with_label(label);
+        }
+        Tensor::from_origin(origin, self.layout())
+    }
+
     /// The same memory as elements of another type.
     pub fn recast(self, dtype: DType) -> Tensor {
         let (new, old) = (dtype.element_bits(), self.dtype().element_bits());
