@@ -24,7 +24,6 @@ IMPORT_ONLY = {
     "_mlir.dialects.scf": "",
     "cute": "ffi()",
     "cute.arch": "calc_packed_f32x2_op clc_response get_max_tmem_alloc_cols issue_clc_query",
-    "cute.atom": "Trait _pack_shape make_atom",
     "cute.experimental": "jit() kernel()",
     "cute.nvgpu": "make_im2col_tma_atom_A",
     "cute.nvgpu.cpasync": """
@@ -53,9 +52,8 @@ IMPORT_ONLY = {
         smem_descriptor_to_int tile_to_mma_shape BlockScaledMmaTraits OperandMajorMode.K/MN
     """,
     "cute.nvgpu.warp": """
-        LdMatrix16x16x8bOp LdMatrix16x8x8bOp MmaF16BF16SparseOp MmaMXF4NVF4Op MmaMXF4Op
-        MmaMXF8F6F4Op MmaMXF8Op MmaSM120BlockScaledOp StMatrix16x8x8bOp Field.ACCUMULATE/SFA/SFB
-        SparseMetadataFormat.TID Trait WarpMmaOp _pack_shape make_atom
+        LdMatrix16x16x8bOp LdMatrix16x8x8bOp MmaMXF4NVF4Op MmaMXF4Op
+        MmaMXF8F6F4Op MmaSM120BlockScaledOp StMatrix16x8x8bOp Field.ACCUMULATE/SFA/SFB
     """,
     "experimental.primitives": """
         BlockScaleFormat.UE8M0/UE4M3 ClusterLaunchControlQueryType

@@ -34,18 +34,26 @@ struct PyTiledMma(Tiled);
 #[pyclass(name = "ThrMma", module = "ferrocute.cute", extends = PyTiledMma, frozen)]
 struct PyThrMma(Arc<MmaTiling>, Int);
 
-/// An atom, or an operation: that has `_types` of A, B and C, and a `shape_mnk` unless it is one
-/// thread's multiply-add. One of a warpgroup has an `a_src`.
+/// An atom, or an operation. One of a warp has a `_make_trait`. The others have `_types` of A, B and
+/// C, and one of a warpgroup has a `shape_mnk` and an `a_src`.
 impl<'py> FromPython<'py> for Atom {
     fn from_python(object: &Object<'py>) -> Self {
         if let Some(atom) = native::<PyMmaAtom>(object) {
             return atom.0.clone();
         }
+        if object.hasattr("_make_trait").or_raise() {
+            let kind =
+                object.call_method0("_make_trait").and_then(|it| it.getattr("value")).or_raise();
+            let part =
+                |name| kind.getattr(name).unwrap_or_else(|_| mismatch("an MMA's type", &kind));
+            let atom = MmaAtom::sync(three(&part("shape_mnk")), three(&part("types")));
+            return Atom(atom, Arc::new(object.clone().unbind()));
+        }
         let types =
             object.getattr("_types").unwrap_or_else(|_| mismatch("an MMA operation", object));
         let types = three(&types);
         let atom = match object.getattr_opt("shape_mnk").or_raise() {
-            Some(shape) if object.hasattr("a_src").or_raise() => {
+            Some(shape) => {
                 let source = String::from_python(&object.getattr("a_src").or_raise());
                 let memory = if source == "RMEM" { Memory::Register } else { Memory::Shared };
                 let given: [i64; 3] = three(&shape);
@@ -54,7 +62,6 @@ impl<'py> FromPython<'py> for Atom {
                 ensure!(given == known, Value, "this wgmma has the shape {known:?}, not {given:?}");
                 atom
             }
-            Some(shape) => MmaAtom::sync(three(&shape), types),
             None => MmaAtom::fma(types),
         };
         Atom(atom, Arc::new(object.clone().unbind()))

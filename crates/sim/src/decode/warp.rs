@@ -119,6 +119,8 @@ impl Decoder<'_, '_> {
 
     pub fn mma(&mut self) -> Result<()> {
         self.flags(&["sync", "aligned"])?;
+        let is_sparse = self.one_of(&["sp", "sp::ordered_metadata"]).is_some();
+        let stored = if is_sparse { 2 } else { 1 };
         let layouts = [self.one_of(&["row", "col"]), self.one_of(&["row", "col"])];
         let k = self.mode(&[("m16n8k4", 4), ("m16n8k8", 8), ("m16n8k16", 16), ("m16n8k32", 32)])?;
         let (d, a, b, c) = (self.ty()?, self.ty()?, self.ty()?, self.ty()?);
@@ -127,18 +129,21 @@ impl Decoder<'_, '_> {
             layouts == [Some("row"), Some("col")]
                 && are_factors(a, b, d)
                 && are_factors(a, b, c)
-                && matches!(k * a.bits as usize, 128 | 256)
-                && !self.instruction.modifiers.iter().any(|m| m.starts_with("sp")),
+                && matches!(k / stored * a.bits as usize, 128 | 256)
+                && (!is_sparse || a.bits == 16),
         )?;
         let mut fragment = |ty: Type, elements: usize, is_dst| {
             Ok((ty, self.vector(U32, elements * ty.bits as usize / (32 * 32), is_dst)?))
         };
         let fragments = [
             fragment(d, 16 * 8, true)?,
-            fragment(a, 16 * k, false)?,
+            fragment(a, 16 * k / stored, false)?,
             fragment(b, k * 8, false)?,
             fragment(c, 16 * 8, false)?,
         ];
-        self.emit(Op::Matrix(Matrix::Mma(Box::new(Mma { k, fragments, saturate }))))
+        let sparsity =
+            if is_sparse { Some((self.src(U32)?, self.number()? as usize)) } else { None };
+        self.require(sparsity.is_none_or(|(_, selector)| selector < 64 / k))?;
+        self.emit(Op::Matrix(Matrix::Mma(Box::new(Mma { k, fragments, saturate, sparsity }))))
     }
 }

@@ -8,7 +8,7 @@ use super::warp::Warp;
 use super::{Fault, Machine};
 use crate::error::ErrorKind;
 use crate::float::{Format, Rounding};
-use crate::program::{Address, LANES, Matrix, Mma, Row};
+use crate::program::{Address, LANES, Matrix, Mma, Reg, Row};
 use crate::types::{Class, Space, Type};
 
 /// The most elements in one register.
@@ -106,6 +106,31 @@ impl Warp {
         Ok(access.own())
     }
 
+    /// The registers of the dense A that a sparse one of 16-bit elements stands for.
+    ///
+    /// A row stores two of each four columns, and four bits of metadata give their places. Of a
+    /// group's lanes, the selector picks one for each 16 columns. Its low 16 bits are for the
+    /// group's row among the upper eight, and its high 16 bits for that among the lower eight.
+    fn expand(&self, mma: &Mma, metadata: Reg, selector: usize) -> Vec<Row> {
+        let stored = &mma.fragments[1].1;
+        let mut dense = vec![[0; LANES]; 2 * stored.len()];
+        for (index, &reg) in stored.iter().enumerate() {
+            let (block, half) = (index / 2, index % 2);
+            for (lane, &pair) in self.registers[reg].iter().enumerate() {
+                let (group, chunk) = (lane / 4, lane % 4);
+                let giver = 4 * group + selector * mma.k / 16 + block;
+                let places = self.registers[metadata][giver] >> (16 * half + 4 * chunk);
+                for element in 0..2 {
+                    let column = 16 * block + 4 * chunk + (places >> (2 * element) & 3) as usize;
+                    let bits = pair >> (16 * element) & 0xffff;
+                    dense[column / 8 * 2 + half][4 * group + column % 8 / 2] |=
+                        bits << (column % 2 * 16);
+                }
+            }
+        }
+        dense
+    }
+
     /// Sums in `f64`, which is exact for integers, and rounds once at the end.
     fn mma(&mut self, mma: &Mma) {
         let [(d_type, d), (a_type, a), (b_type, b), (c_type, c)] = &mma.fragments;
@@ -126,13 +151,17 @@ impl Warp {
         // which hold the same slice of the upper and the lower 8 rows.
         let depth = mma.k / b.len();
         let mut slice = [[0.0; 8]; 4 * PACKED];
-        for (&b, a) in b.iter().zip(a.chunks(2)) {
+        let expanded =
+            mma.sparsity.map(|(metadata, selector)| self.expand(mma, metadata, selector));
+        for (step, &b) in b.iter().enumerate() {
             unpack(*b_type, &self.registers[b], &mut right);
             for (k, row) in slice[..depth].iter_mut().enumerate() {
                 *row = std::array::from_fn(|column| right[column * depth + k]);
             }
-            for (&a, half) in a.iter().zip(&mut sums) {
-                unpack(*a_type, &self.registers[a], &mut left);
+            for (index, half) in (2 * step..).zip(&mut sums) {
+                let tile =
+                    expanded.as_ref().map_or_else(|| &self.registers[a[index]], |it| &it[index]);
+                unpack(*a_type, tile, &mut left);
                 for (row, factors) in half.as_chunks_mut::<8>().0.iter_mut().zip(left.chunks(depth))
                 {
                     *row = factors.iter().zip(&slice).fold(*row, |sums, (a, b)| {

@@ -285,6 +285,16 @@ pub struct Mma {
     /// The element types and registers of D, A, B and C.
     pub fragments: [(Type, Vec<Reg>); 4],
     pub saturate: bool,
+    /// For `mma.sp`, the register of the metadata and the sparsity selector.
+    pub sparsity: Option<(Reg, usize)>,
+}
+
+impl Mma {
+    /// The registers that it reads.
+    pub fn sources(&self) -> Vec<Reg> {
+        let fragments = self.fragments[1..].iter().flat_map(|(_, regs)| regs.iter().copied());
+        fragments.chain(self.sparsity.map(|(metadata, _)| metadata)).collect()
+    }
 }
 
 /// An instruction that all 32 lanes run together.

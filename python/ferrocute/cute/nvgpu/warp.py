@@ -1,17 +1,43 @@
 """The operations that a warp does together."""
 
+from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
+from ferrocute._compat.mlir.dialects import cute_nvgpu
+from ferrocute._compat.mma_traits import MmaAtomType, Trait
+from ferrocute._compat.mma_traits import _pack_shape as _pack_shape
+from ferrocute._compat.mma_traits import make_atom as make_atom
 from ferrocute._compat.names import refuse_others
-from ferrocute._core import UnsupportedError
+from ferrocute._core import UnsupportedError, located
 from ferrocute._numeric import Float32, TFloat32
+from ferrocute._versions import Arch
 from ferrocute.cute.nvgpu.common import Op
 
+_cute_nvgpu_ir = cute_nvgpu
+MmaF16BF16Trait = MmaFP8Trait = MmaTF32Trait = Trait
+SparseMetadataFormat = Enum("SparseMetadataFormat", "TID")
 
-class _Mma(Op):
-    def __init__(self, ab_dtype: Any, acc_dtype: Any, shape_mnk: tuple[int, int, int]) -> None:
-        self.ab_dtype, self.acc_dtype, self.shape_mnk = ab_dtype, acc_dtype, tuple(shape_mnk)
-        self._types = (ab_dtype, ab_dtype, acc_dtype)
+
+class WarpMmaOp(Op):
+    """`mma.sync`. A subclass's `_make_trait` says which shape and types it has."""
+
+    def _make_trait(self, *, loc: Any = None, ip: Any = None) -> Trait:
+        raise TypeError(located(f"{type(self).__name__} must define `_make_trait`"))
+
+
+# Programs derive frozen dataclasses with further fields from the operations.
+@dataclass(frozen=True, repr=False, eq=False)
+class _Mma(WarpMmaOp):
+    ab_dtype: Any
+    acc_dtype: Any
+    shape_mnk: tuple[int, int, int]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape_mnk", tuple(self.shape_mnk))
+
+    def _make_trait(self, *, loc: Any = None, ip: Any = None) -> Trait:
+        return Trait(MmaAtomType.get(self.shape_mnk, self.ab_dtype, self.ab_dtype, self.acc_dtype))
 
 
 class MmaF16BF16Op(_Mma):
@@ -27,6 +53,26 @@ class MmaTF32Op(_Mma):
 
     def __init__(self, shape_mnk: tuple[int, int, int]) -> None:
         super().__init__(TFloat32, Float32, shape_mnk)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MmaF16BF16SparseOp(_Mma):
+    """`mma.sp` on 16-bit floats. As in CuTe DSL 4.9, no atom can be made of it."""
+
+    sparse_metadata_format: SparseMetadataFormat
+
+    def _make_trait(self, *, loc: Any = None, ip: Any = None) -> Trait:
+        message = "an atom of a sparse MMA is not supported; write `mma.sp` as inline PTX"
+        raise UnsupportedError(located(message))
+
+
+class MmaMXF8Op(WarpMmaOp):
+    """Blackwell's block-scaled `mma.sync`. Programs ask it for its targets before they use it."""
+
+    admissible_archs = (Arch.sm_120a, Arch.sm_120f, Arch.sm_121a, Arch.sm_121f)
+
+    def __init__(self, ab_dtype: Any, acc_dtype: Any, sf_type: Any) -> None:
+        raise UnsupportedError(located("`MmaMXF8Op` is not supported"))
 
 
 class _Matrices(Op):

@@ -52,9 +52,8 @@ impl Checker<'_> {
                 }
             }
             Matrix::Mma(mma) if !self.doubts[id].is_empty() => {
-                let [(_, d), (_, a), (_, b), (_, c)] = &mma.fragments;
+                let (sources, d) = (mma.sources(), &mma.fragments[0].1);
                 let (warps, doubts) = (std::slice::from_mut(warp), &mut self.doubts[id..=id]);
-                let sources = [&a[..], b, c].concat();
                 return replay(warps, doubts, [&sources, d], None, |warps, _| {
                     warps[0].matrix(matrix, memory)
                 });

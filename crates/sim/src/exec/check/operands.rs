@@ -94,7 +94,7 @@ impl<F: FnMut(Reg, Role)> Visitor<F> {
             }
             Matrix::Transpose { src, .. } => self.0(*src, Role::Data),
             Matrix::Mma(mma) => {
-                self.all(mma.fragments[1..].iter().flat_map(|(_, regs)| regs), Role::Data);
+                self.all(&mma.sources(), Role::Data);
             }
         }
     }

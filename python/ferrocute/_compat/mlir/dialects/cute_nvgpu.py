@@ -1,11 +1,14 @@
-"""The operations that make TMA atoms, which programs call to give their own map of a tile."""
+"""The operations that make atoms, which programs call for an MMA or a TMA map of their own."""
 
 from enum import Enum
 from typing import Any
 
 from ferrocute import _core, _hopper, _numeric
+from ferrocute._compat.mma_traits import MmaAtomType
 from ferrocute._compat.names import refuse_others
 from ferrocute.cute.nvgpu import cpasync
+
+MmaAtomSM80Type = MmaAtomSM89Type = MmaAtomType
 
 TmaDataFormat = Enum(
     "TmaDataFormat",
