@@ -97,9 +97,24 @@ def either(x):
         (lambda x: cute.recast_tensor(x, Fixed).load(), "a TensorSSA of Fixed"),
         (lambda x: cute.full(2, 1.0, Fixed), "the derived type Fixed is not supported here"),
         (lambda x: setattr(x, "_dtype", Fixed), "cannot be changed to Fixed"),
-        (either, "on one path"),
     ],
 )
 def test_what_would_lose_the_class_is_refused(mistake, message):
     with pytest.raises(ferrocute.CompileError, match=message):
         in_kernel(mistake, np.zeros(2, np.int64))
+
+
+def test_it_meets_no_other_type():
+    with pytest.raises(UnboundLocalError, match="is a Fixed on one path"):
+        in_kernel(either, np.zeros(2, np.int64))
+
+
+def test_control_flow_keeps_a_value_apart_from_a_number():
+    @cute.jit
+    def both(count):
+        stored, number = Fixed(1).ir_value(), Int64(1)
+        for _ in range(count):
+            stored, number = stored * 2, number * 2
+        return (Fixed(stored) * Fixed(number)).as_float()
+
+    assert both(3) == 64

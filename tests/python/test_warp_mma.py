@@ -91,7 +91,9 @@ def test_a_sparse_mma_as_inline_ptx(depth, selector, device):
     random = np.random.default_rng(depth + selector)
     stored = np.float16(random.integers(-8, 9, (16, depth // 2)))
     b = np.float16(random.integers(-8, 9, (8, depth)))
-    pairs = np.array([*itertools.combinations(range(4), 2)])[random.integers(0, 6, (16, depth // 4))]
+    pairs = np.array([*itertools.combinations(range(4), 2)])[
+        random.integers(0, 6, (16, depth // 4))
+    ]
     a, metadata = np.zeros((16, depth), np.float32), np.zeros((8, 4), np.uint32)
     for row, chunk, element in np.ndindex(pairs.shape):
         place = int(pairs[row, chunk, element])

@@ -12,7 +12,7 @@ use pyo3::types::{PyBool, PyFloat, PyInt, PyTuple};
 
 use super::heap::{Container, Entry, Heap, Kind, id_of, is_key};
 use super::reach::{Nature, nature};
-use crate::traced::{Object, OrRaise, ToPython, as_carry, label_of};
+use crate::traced::{IrValue, Object, OrRaise, ToPython, as_carry, is_ir_value, label_of};
 
 /// How deep the values that differ between paths can nest.
 const MAX_DEPTH: usize = 100;
@@ -20,8 +20,8 @@ const MAX_DEPTH: usize = 100;
 pub(super) enum Form {
     /// This value on every path.
     Same(Py<PyAny>),
-    /// A number of this type, or an exact integer.
-    Number(Option<DType>),
+    /// A number of this type, or an exact integer, and whether it is an `ir.Value` on every path.
+    Number(Option<DType>, bool),
     /// A value like this one. Each leaf that varies has the alignment that it keeps, or else 1.
     Native(Py<PyAny>, Vec<Option<u64>>),
     /// A tuple of the class of this one.
@@ -79,7 +79,11 @@ impl<'py> Merger<'_, 'py> {
         }
         if let Some(numbers) = column.iter().map(as_number).collect::<Option<Vec<_>>>() {
             let stays = (!self.exports || is_static(numbers[0])) && is_shared();
-            return Ok(if stays { Form::Same(kept()) } else { Form::Number(meet(&numbers)) });
+            return Ok(if stays {
+                Form::Same(kept())
+            } else {
+                Form::Number(meet(&numbers), column.iter().all(is_ir_value))
+            });
         }
         let conflict = |other: &Object<'py>| {
             format!("is {} on one path and {} on another", describe(first), describe(other))
@@ -343,7 +347,7 @@ impl Form {
             return None;
         }
         if let Some(number) = as_number(value) {
-            return Some(Form::Number(meet(&[number])));
+            return Some(Form::Number(meet(&[number]), is_ir_value(value)));
         }
         let varies = |leaf| (!matches!(leaf, Leaf::Extent(_))).then(|| alignment(leaf));
         let modes: Vec<_> = parts(value)?.1.into_iter().map(varies).collect();
@@ -354,7 +358,7 @@ impl Form {
     pub(super) fn is_like(&self, other: &Form) -> bool {
         match (self, other) {
             (Form::Same(x), Form::Same(y)) => x.is(y),
-            (Form::Number(x), Form::Number(y)) => x == y,
+            (Form::Number(x, a), Form::Number(y, b)) => (x, a) == (y, b),
             (Form::Native(_, x), Form::Native(_, y)) => x == y,
             (Form::Tuple(_, x), Form::Tuple(_, y)) => x.iter().zip(y).all(|(x, y)| x.is_like(y)),
             (Form::Group(.., x), Form::Group(.., y)) => are_like(x, y),
@@ -388,7 +392,7 @@ impl<'py> Splitter<'_, 'py> {
 
     pub(super) fn value(&mut self, form: &Form, value: &Object<'py>) -> Option<()> {
         match form {
-            Form::Number(dtype) => {
+            Form::Number(dtype, _) => {
                 let number = as_number(value)?;
                 self.leaves.push(match *dtype {
                     None if dtype_of(number).is_float() => return None,
@@ -442,8 +446,11 @@ impl<'a, 'py> Assembler<'a, 'py> {
         let py = self.py;
         Some(match form {
             Form::Same(value) => value.bind(py).clone(),
-            Form::Number(None) => Number::from(self.leaf().to_int()).into_python(py),
-            Form::Number(Some(dtype)) => self.leaf().to(*dtype).into_python(py),
+            Form::Number(None, _) => Number::from(self.leaf().to_int()).into_python(py),
+            Form::Number(Some(dtype), true) => {
+                IrValue(self.leaf().to(*dtype).into()).into_python(py)
+            }
+            Form::Number(Some(dtype), false) => self.leaf().to(*dtype).into_python(py),
             Form::Native(model, modes) => {
                 let (mut value, mut modes) = (as_carry(model.bind(py))?, modes.iter());
                 let mut is_new = false;

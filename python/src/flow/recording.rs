@@ -196,7 +196,7 @@ impl Recording {
             return false;
         }
         let carried = self.carried(py).filter(|(_, _, item, old)| {
-            matches!(item.form, Form::Number(_))
+            matches!(item.form, Form::Number(..))
                 || Form::guess(old, 0).is_some_and(|guess| guess.is_like(&item.form))
         });
         let guesses = carried.map(|(container, index, ..)| mark(container, index)).collect();

@@ -47,7 +47,7 @@ pub(crate) use self::convert::{FromPython, ToPython, extract, to_python};
 pub(crate) use self::derived::{ElementType, label_of};
 pub(crate) use self::error::{OrRaise, guarded, raise, traced, user_line};
 pub(crate) use self::layout::PyLayout;
-pub(crate) use self::numeric::{PyNumeric, as_dtype, as_number};
+pub(crate) use self::numeric::{IrValue, PyNumeric, as_dtype, as_number, is_ir_value};
 pub(crate) use self::pointer::{PointerBase, PyPointer};
 pub(crate) use self::tensor::{PyTensor, TensorBase};
 pub(crate) use self::vector::PyVector;

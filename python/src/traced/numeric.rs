@@ -175,7 +175,12 @@ pub(super) fn with_signedness(value: Scalar, signed: Option<bool>) -> Scalar {
 }
 
 /// A result of one of MLIR's operations: a number that is an `ir.Value`, or a `cutlass.Vector`.
-pub(super) struct IrValue(pub(super) Elements);
+pub(crate) struct IrValue(pub(crate) Elements);
+
+/// Whether an object is a number that is an `ir.Value`.
+pub(crate) fn is_ir_value(object: &Object<'_>) -> bool {
+    native::<PyNumeric>(object).is_some_and(|number| number.1 == Role::Value)
+}
 
 impl<'py> ToPython<'py> for IrValue {
     fn into_python(self, py: Python<'py>) -> Object<'py> {

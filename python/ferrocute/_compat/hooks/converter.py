@@ -15,6 +15,11 @@ from ferrocute._compat.hooks.sealed import refusal
 from ferrocute._compat.names import refuse_others
 
 
+# A program lists its derived numeric types in these. Such a type is always passed as what stores it.
+NumericToTVMFFIDtype: dict[type, str] = {}
+AcceptableNumericTypesForScalar: list[type] = []
+
+
 class ConverterContext:
     """Remembers the value that each `Param` was made for."""
 
