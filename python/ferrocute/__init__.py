@@ -16,6 +16,7 @@ from ferrocute import vector as vector
 from ferrocute._array import Array as Array
 from ferrocute._array import make_array_view as make_array_view
 from ferrocute._builtins import *
+from ferrocute._compat.errors import *
 from ferrocute._compat.names import refuse_others
 from ferrocute._compat.switch import disable as disable
 from ferrocute._compat.switch import enable as enable
@@ -47,7 +48,5 @@ from ferrocute.cute.typing import *
 from ferrocute.vector import full as full
 from ferrocute.vector import full_like as full_like
 from ferrocute.vector import print_nd_vector as print_nd_vector
-
-DSLRuntimeError = DSLUserCodeError = CompileError
 
 __getattr__ = refuse_others(__name__)

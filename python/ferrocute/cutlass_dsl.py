@@ -4,11 +4,13 @@ from types import MappingProxyType
 from typing import Any
 
 from ferrocute._builtins import *
+from ferrocute._compat.errors import *
 from ferrocute._compat.hooks import watched
 from ferrocute._compat.hooks.dsl import BaseDSL
 from ferrocute._compat.mlir import ir, types
 from ferrocute._compat.names import refuse_others
-from ferrocute._core import CompiledFunction, CompileError
+from ferrocute._core import CompiledFunction
+from ferrocute._core import CompileError as CompileError
 from ferrocute._flow import Constexpr as Constexpr
 from ferrocute._flow import const_expr as const_expr
 from ferrocute._flow import extract_mlir_values as extract_mlir_values
@@ -27,7 +29,6 @@ from ferrocute.cute.typing import get_mlir_types as get_mlir_types
 
 T = types
 CuTeDSL = BaseDSL
-DSLRuntimeError = DSLUserCodeError = CompileError
 JitCompiledFunction = CompiledFunction
 
 

@@ -68,7 +68,7 @@ def test_run_takes_modules_and_folders(tmp_path):
     assert "SCRIPT" in command("run", status=2)
 
 
-def test_run_answers_cutlass_with_ferrocute_in_that_process_only(tmp_path):
+def test_run_answers_cutlass_with_ferrocute(tmp_path):
     (tmp_path / "cutlass/absent").mkdir(parents=True)
     (tmp_path / "cutlass/__init__.py").write_text("print('the other package')")
     (tmp_path / "script.py").write_text("""
@@ -83,10 +83,10 @@ try:
     import cutlass.absent
 except ModuleNotFoundError as error:
     print(error, flush=True)
-subprocess.run([sys.executable, "-c", "import cutlass"])
+subprocess.run([sys.executable, "-c", "import cutlass; print(cutlass.__name__)"])
 """)
     output = command("run", "script.py", cwd=tmp_path)
-    assert output == "No module named 'cutlass.absent'\nthe other package\n"
+    assert output == "No module named 'cutlass.absent'\nferrocute\n"
 
 
 def test_usage():

@@ -283,3 +283,32 @@ def test_nested_loops_are_traced_a_linear_number_of_times(capsys):
 
     trace(lambda n: nest(Opaque(0), 12, n))
     assert capsys.readouterr().out.count("traced") <= 15
+
+
+class Scratch:
+    view = None
+
+    def write(self, x, value):
+        self.view = x[None]
+        self.view[0] = value
+
+
+@pytest.mark.parametrize("is_read", [False, True])
+def test_an_attribute_that_cannot_be_merged_is_an_error_only_if_it_is_read(is_read):
+    @cute.jit
+    def host(x: cute.Tensor, count: Int32):
+        scratch = Scratch()
+        if count > 1:
+            scratch.write(x, 1)
+        for index in range(count):
+            scratch.write(x, x[0] + index)
+        if is_read and scratch.view is None:
+            x[0] = -1
+
+    x = np.zeros(1, np.int32)
+    if is_read:
+        with pytest.raises(cutlass.CompileError, match="attribute `view`"):
+            host(x, 4)
+    else:
+        host(x, 4)
+        assert x == 7 and Scratch.view is Scratch().view is None

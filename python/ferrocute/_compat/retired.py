@@ -1,7 +1,5 @@
 """The names that CuTe DSL has removed, and that programs for its older releases still use."""
 
-from enum import Enum
-
 # Each name that works again, and the name that it means now.
 RENAMED = {
     "cute.make_fragment": "cute.make_rmem_tensor",
@@ -10,6 +8,7 @@ RENAMED = {
     "cute.arch.ProxyKind": "_compat.retired.ProxyKind",
     "cute.arch.SharedSpace": "_compat.retired.SharedSpace",
     "cute.arch.RoundingModeKind": "_compat.retired.RoundingModeKind",
+    "cute.typing.Constexpr": "Constexpr",
     "cute.nvgpu.OpError": "CompileError",
     "range_dynamic": "range",
 }
@@ -28,7 +27,7 @@ REPLACED = {
 }
 
 
-class ProxyKind(str, Enum):
+class ProxyKind:
     """The first argument of `cute.arch.fence_proxy`, which is now a text."""
 
     alias = "alias"
@@ -38,24 +37,18 @@ class ProxyKind(str, Enum):
     tensormap = "tensormap"
     generic = "generic"
 
-    __str__ = str.__str__
 
-
-class SharedSpace(str, Enum):
+class SharedSpace:
     """The `space` of `cute.arch.fence_proxy`, which is now a text."""
 
     shared_cta = "cta"
     shared_cluster = "cluster"
 
-    __str__ = str.__str__
 
-
-class RoundingModeKind(str, Enum):
+class RoundingModeKind:
     """The `rnd` of the arithmetic in `cute.arch`, which is now a text."""
 
     RN = "rn"
     RZ = "rz"
     RM = "rm"
     RP = "rp"
-
-    __str__ = str.__str__

@@ -20,8 +20,5 @@ from ferrocute.cute.core import *
 from ferrocute.cute.math import *
 from ferrocute.cute.runtime import SymInt as SymInt
 from ferrocute.cute.runtime import from_dlpack as from_dlpack
-from ferrocute.cute.runtime import sym_int as sym_int
-from ferrocute.cute.runtime import sym_int32 as sym_int32
-from ferrocute.cute.runtime import sym_int64 as sym_int64
 
 __getattr__ = refuse_others(__name__)

@@ -19,21 +19,9 @@ from ferrocute._core import from_dlpack as from_dlpack
 from ferrocute._core import make_fake_compact_tensor as make_fake_compact_tensor
 from ferrocute._core import make_fake_tensor as make_fake_tensor
 from ferrocute._core import make_ptr as make_ptr
-
-
-def sym_int(width: int = 32, *, divisibility: int = 1, symbol: str | None = None) -> SymInt:
-    """An integer that is known only at each call. `symbol` names it in messages."""
-    return SymInt(width, divisibility=divisibility, symbol=symbol)
-
-
-def sym_int32(divisibility: int = 1, symbol: str | None = None) -> SymInt:
-    """A symbolic integer of 32 bits."""
-    return SymInt(32, divisibility=divisibility, symbol=symbol)
-
-
-def sym_int64(divisibility: int = 1, symbol: str | None = None) -> SymInt:
-    """A symbolic integer of 64 bits."""
-    return SymInt(64, divisibility=divisibility, symbol=symbol)
+from ferrocute.cute.typing import sym_int as sym_int
+from ferrocute.cute.typing import sym_int32 as sym_int32
+from ferrocute.cute.typing import sym_int64 as sym_int64
 
 
 def nullptr(dtype: Any, mem_space: Any = None, assumed_align: int | None = None) -> RuntimePointer:

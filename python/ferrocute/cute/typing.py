@@ -5,6 +5,7 @@ from typing import Annotated, Any, Protocol, TypeAlias, TypeVar, Union, runtime_
 from typing import Optional as Optional
 from typing import Type as Type  # noqa: UP035
 
+from ferrocute._compat.mlir import types as _types
 from ferrocute._compat.names import refuse_others
 from ferrocute._core import SymInt as SymInt
 from ferrocute._cute import ComposedLayout as ComposedLayout
@@ -19,6 +20,8 @@ from ferrocute._numeric import Integer
 
 # What stands for a run-time index in a list of MLIR's constant ones.
 MLIR_DYNAMIC_INDEX = -(2**31)
+
+T = _types
 
 _T = TypeVar("_T")
 GridConstant: TypeAlias = Annotated[_T, "read where the launch put it"]
@@ -66,6 +69,21 @@ class JitArgument(Protocol):
     def __get_mlir_types__(self) -> list[Any]: ...
 
     def __new_from_mlir_values__(self, values: list[Any]) -> Any: ...
+
+
+def sym_int(width: int = 32, *, divisibility: int = 1, symbol: str | None = None) -> SymInt:
+    """An integer that is known only at each call. `symbol` names it in messages."""
+    return SymInt(width, divisibility=divisibility, symbol=symbol)
+
+
+def sym_int32(divisibility: int = 1, symbol: str | None = None) -> SymInt:
+    """A symbolic integer of 32 bits."""
+    return SymInt(32, divisibility=divisibility, symbol=symbol)
+
+
+def sym_int64(divisibility: int = 1, symbol: str | None = None) -> SymInt:
+    """A symbolic integer of 64 bits."""
+    return SymInt(64, divisibility=divisibility, symbol=symbol)
 
 
 def get_c_pointers(obj: Any) -> list[Any]:

@@ -36,6 +36,15 @@ pub(super) struct State {
     order: Option<Vec<usize>>,
 }
 
+impl State {
+    /// The memory space and the layout as it is marked, such as `gmem o (?,8):(8,1)`.
+    fn marked_layout(&self) -> String {
+        let list = |marks: &[Mark]| marks.iter().map(Mark::to_string).collect::<Vec<_>>().join(",");
+        let space = if self.view.device.kind() == DeviceKind::Gpu { "gmem" } else { "generic" };
+        format!("{space} o ({}):({})", list(&self.marks.shape), list(&self.marks.strides))
+    }
+}
+
 impl RuntimeTensor {
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
@@ -208,12 +217,17 @@ impl RuntimeTensor {
         Address { value: view.address, spec: spec.on(view.device.kind()) }.into_object(py)
     }
 
+    /// A value that is equal for two tensors if a function compiled for one takes the other.
+    #[getter(__cache_key__)]
+    fn cache_key<'py>(&self, py: Python<'py>) -> PyResult<(Object<'py>, u64, String)> {
+        let class = self.element_type(py)?;
+        let state = self.state();
+        Ok((class, state.marks.alignment, state.marked_layout()))
+    }
+
     fn __repr__(&self) -> String {
-        let State { view, marks, .. } = &*self.state();
-        let list = |marks: &[Mark]| marks.iter().map(Mark::to_string).collect::<Vec<_>>().join(",");
-        let space = if view.device.kind() == DeviceKind::Gpu { "gmem" } else { "generic" };
-        let (shape, strides) = (list(&marks.shape), list(&marks.strides));
-        format!("Tensor<0x{:016x}@{space} o ({shape}):({strides})>", view.address)
+        let state = self.state();
+        format!("Tensor<0x{:016x}@{}>", state.view.address, state.marked_layout())
     }
 
     #[pyo3(signature = (**keywords))]

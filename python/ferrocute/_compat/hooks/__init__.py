@@ -4,7 +4,7 @@
 |---|---|---|
 | `DSLPreprocessor.visit_*` | `preprocessor` | takes effect |
 | `__getitem__`, `__setitem__` of tensors | `indexing` | takes effect |
-| `_convert_single_arg` | `converter` | is run, and refused if it changes how an argument is passed |
+| `_convert_single_arg` | `converter` | is run, and refused if it changes an argument |
 | `_build_kernel_attrs` | here | is run, and refused if it adds an attribute |
 | `load_cubin_module_data` | here | is refused, since a bundle loads its own code |
 | `get_device_attribute`, `BaseDSL.print_warning` | `dsl` | is harmless: compiling uses neither |

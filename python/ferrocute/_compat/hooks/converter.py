@@ -66,7 +66,7 @@ def _check(name: str, annotation: Any, value: Any, context: ConverterContext) ->
 
 
 def check(arguments: Iterable[tuple[str, Any, Any]]) -> None:
-    """Refuses a patch that would pass an argument of such a name, annotation and value otherwise."""
+    """Refuses a patch that changes how an argument, a name, annotation and value, is passed."""
     context = ConverterContext()
     for name, annotation, value in arguments:
         _check(name, annotation, value, context)
