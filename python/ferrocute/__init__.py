@@ -42,6 +42,10 @@ from ferrocute._flow import range_constexpr as range_constexpr
 from ferrocute._flow import while_generate as while_generate
 from ferrocute._flow import yield_out as yield_out
 from ferrocute._numeric import *
+from ferrocute._pointers import apply_swizzle as apply_swizzle
+from ferrocute._pointers import inttoptr as inttoptr
+from ferrocute._pointers import load_swizzled as load_swizzled
+from ferrocute._pointers import store_swizzled as store_swizzled
 from ferrocute._runtime.hints import register_jit_arg_adapter as register_jit_arg_adapter
 from ferrocute._versions import *
 from ferrocute.cute.typing import *

@@ -6,50 +6,70 @@ import math
 from typing import Any
 
 from ferrocute import _core, _cute
+from ferrocute._address_space import AddressSpace
 from ferrocute._numeric import NumericMeta
+from ferrocute._pointers import as_pointer
 
 
 class Array:
-    """New row-major elements in registers or in shared memory. A parameter with this annotation
-    sees a tensor as one.
+    """Row-major elements: new ones of a numeric type, in registers or in shared memory, or those
+    at a pointer. A parameter with this annotation sees a tensor as one.
 
     One integer is an offset in elements, and `a[start:count]` is a vector. Of several indices,
     those at the end may be `:`.
     """
 
+    shape: Any
+    strides: Any
+
     def __init__(
-        self, dtype: NumericMeta, shape: Any, *, space: Any = None, alignment: int = 1, **_: Any
+        self,
+        base: Any = None,
+        shape: Any = None,
+        *,
+        dtype: NumericMeta | None = None,
+        space: Any = None,
+        addrspace: Any = None,
+        alignment: int | None = None,
+        name: str | None = None,
+        loc: Any = None,
+        ip: Any = None,
     ) -> None:
-        self.shape = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
-        self.strides = tuple(math.prod(self.shape[at + 1 :]) for at in range(len(self.shape)))
-        count, memory = math.prod(self.shape), getattr(space, "name", "rmem")
-        if memory == "smem":
-            # TMA and its swizzles need an alignment that programs often get by luck.
-            size = count * dtype.bytes
-            alignment = max(alignment, min(size & -size, 1024))
-            self._pointer = _cute._extra_shared(dtype, count, alignment)
-        elif memory == "rmem":
-            self._pointer = _cute.make_rmem_tensor(count, dtype).iterator
+        self.shape = self.strides = None
+        if shape is not None:
+            self.shape = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
+            self.strides = tuple(math.prod(self.shape[at + 1 :]) for at in range(len(self.shape)))
+        space = addrspace if space is None else space
+        if base is not None and not isinstance(base, NumericMeta):
+            self._pointer = as_pointer(base, dtype=dtype, space=space)
+            if alignment is not None:
+                self._pointer = _cute.make_ptr(self.dtype, self._pointer, assumed_align=alignment)
+        elif self.shape is None or (base or dtype) is None:
+            raise _core.CompileTypeError(_core.located("a new Array needs a type and a shape"))
         else:
-            raise _core.UnsupportedError(_core.located(f"a new Array in {memory} is not supported"))
+            self._pointer = _allocate(base or dtype, math.prod(self.shape), space, alignment or 1)
 
     dtype = property(lambda self: self._pointer.dtype)
     space = property(lambda self: self._pointer.memspace)
     align = property(lambda self: self._pointer.alignment)
 
-    def data_ptr(self, idx: Any = 0, **_: Any) -> Any:
+    def data_ptr(self, idx: Any = 0, *, loc: Any = None, ip: Any = None) -> Any:
         """The pointer to the element at an offset or at indices."""
         if not isinstance(idx, tuple):
             return self._pointer + idx
-        if len(idx) != len(self.shape):
+        if len(idx) != len(self.shape or ()):
             raise IndexError(_core.located(f"an Array of {self.shape} has no element at {idx}"))
         return self._pointer + _cute.crd2idx(idx, _cute.make_layout(self.shape, self.strides))
 
     ir_value = data_ptr
 
-    def subview(self, idx: Any = 0, **_: Any) -> Array:
+    def subview(self, idx: Any = 0, *, loc: Any = None, ip: Any = None) -> Array:
         """The same extents and strides, from an element on."""
         return _view(self.data_ptr(idx), self.shape, self.strides)
+
+    def tospace(self, space: Any, *, loc: Any = None, ip: Any = None) -> Array:
+        """The same elements, seen through a memory that includes them."""
+        return _view(self._pointer.tospace(AddressSpace(space)), self.shape, self.strides)
 
     def load(self, idx: Any = 0, vector_size: int | None = None, **options: Any) -> Any:
         """An element, or a vector. The options are those of a pointer's `load`."""
@@ -81,10 +101,21 @@ class Array:
     def __setitem__(self, idx: Any, value: Any) -> None:
         self.store(value, *_run(idx))
 
-    def print_runtime(self, max_elements: int = 16, **_: Any) -> None:
+    def print_runtime(self, max_elements: int = 16, *, loc: Any = None, ip: Any = None) -> None:
         """Prints at most so many elements along each mode."""
         shape = tuple(min(extent, max_elements) for extent in self.shape)
         _cute.print_tensor(_cute.make_tensor(self._pointer, _cute.make_layout(shape, self.strides)))
+
+
+def _allocate(dtype: Any, count: int, space: Any, alignment: int) -> Any:
+    memory = AddressSpace.rmem if space is None else AddressSpace(space)
+    if memory is AddressSpace.rmem:
+        return _cute.make_rmem_tensor(count, dtype).iterator
+    if memory is not AddressSpace.smem:
+        raise _core.UnsupportedError(_core.located(f"a new Array in {memory} is not supported"))
+    # TMA and its swizzles need an alignment that programs often get by luck.
+    size = count * dtype.bytes
+    return _cute._extra_shared(dtype, count, max(alignment, min(size & -size, 1024)))
 
 
 def _is_whole(index: Any) -> bool:
@@ -110,8 +141,13 @@ def _view(pointer: Any, shape: Any, strides: Any) -> Array:
     return array
 
 
-def make_array_view(tensor: Any, *, loc: Any = None, ip: Any = None) -> Array:
-    """A tensor with a plain layout, as an array."""
+def make_array_view(
+    tensor: Any, *, dtype: Any = None, bounds_check: bool = False, loc: Any = None, ip: Any = None
+) -> Array:
+    """A tensor with a plain layout as an array, with another type of elements if one is given."""
+    if bounds_check:
+        message = "`bounds_check` is not supported; the simulator checks each access"
+        raise _core.UnsupportedError(_core.located(message))
     if not isinstance(tensor.layout, _cute.Layout):
         raise _core.UnsupportedError(_core.located(f"an Array cannot view the swizzled {tensor}"))
-    return _view(tensor.iterator, tensor.shape, tensor.stride)
+    return _view(as_pointer(tensor.iterator, dtype=dtype), tensor.shape, tensor.stride)

@@ -58,6 +58,14 @@ class _Ordered(Enum):
     def __le__(self, other: _Ordered) -> bool:
         return not other < self
 
+    def can_run_binary_built_for(self, target: _Ordered) -> bool:
+        """Whether code for a target runs on it. One with the suffix "a" runs on itself only."""
+        return (
+            self is target
+            if target.suffix == "a"
+            else self.major == target.major and target <= self
+        )
+
     def is_family_of(self, other: _Ordered) -> bool:
         """Whether it has a suffix, and is the other or a later one of the same generation."""
         return bool(self.suffix) and self.major == other.major and other <= self

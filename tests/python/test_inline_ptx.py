@@ -155,7 +155,7 @@ def test_a_fault_is_reported_at_its_line():
     ("use", "name"),
     [
         (lambda: nvvm.mma_sync, "cutlass._mlir.dialects.nvvm.mma_sync"),
-        (lambda: llvm.insertvalue, "cutlass._mlir.dialects.llvm.insertvalue"),
+        (lambda: llvm.call, "cutlass._mlir.dialects.llvm.call"),
         (lambda: ir.Module, "cutlass._mlir.ir.Module"),
         (lambda: ir.Location.unknown(), "ir.Location.unknown"),
         (lambda: T.memref(), "memref"),

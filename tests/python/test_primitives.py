@@ -153,7 +153,7 @@ def test_a_box_is_loaded_swizzled_and_stored():
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda x: prims.tcgen05_mma, "tcgen05_mma"),
+        (lambda x: prims.tcgen05_mma(), "tcgen05_mma"),
         (lambda x: prims.ldmatrix(x.iterator, 1, "row"), "pointer to smem"),
         (lambda x: prims.redux_sync(x[0], prims.ReductionKind.FMAX, 1), "fmax"),
         (lambda x: Array(Int32, (2, 2))[0, 0:2], "start:count"),

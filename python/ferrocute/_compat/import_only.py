@@ -71,7 +71,7 @@ IMPORT_ONLY = {
         Tcgen05MxOmmaInstrDesc.build Tcgen05OutputFormat.F16/F32/S32 Tcgen05SmemDesc.build
         Tcgen05SmemSwizzle.NONE/SWIZZLE_128B_ATOM_32B/SWIZZLE_128B/SWIZZLE_64B/SWIZZLE_32B
         Tcgen05Wait.LOAD/STORE TmemAddr TmemLayout clusterlaunchcontrol_query_cancel
-        clusterlaunchcontrol_try_cancel cvt_f32x2_to_f4x2 make_tmem_ptr
+        clusterlaunchcontrol_try_cancel cvt_f32x2_to_f4x2 mma_smem_desc make_tmem_ptr
         make_tmem_ptr_from_warp_row_col mma_block_scale mma_sp_block_scale st_bulk tcgen05_alloc
         tcgen05_commit tcgen05_cp tcgen05_dealloc tcgen05_fence tcgen05_ld tcgen05_ld_red
         tcgen05_mma tcgen05_mma_block_scale tcgen05_mma_sp tcgen05_mma_sp_block_scale

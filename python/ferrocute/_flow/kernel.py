@@ -34,8 +34,14 @@ class Kernel:
             raise _core.CompileTypeError(located(message))
         return KernelCall(self, args, kwargs)
 
-    def set_name_prefix(self, name: str) -> None:
-        """Puts a text into the name that profilers show for the kernel."""
+    def set_name_prefix(
+        self, name: str, *, remove_cutlass_symbol: bool = False, keep_mangled_name: bool = True
+    ) -> None:
+        """Puts a text into the name that profilers show for the kernel.
+
+        The options are hints. The name keeps `cutlass`, since `ptxas` schedules such a kernel
+        better, and it never holds the arguments' types.
+        """
         self._prefix = f"{name}_"
 
 

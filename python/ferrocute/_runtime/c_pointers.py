@@ -37,7 +37,7 @@ def read(values: Sequence[Any], kinds: Sequence[Any]) -> tuple[Any, ...]:
     """The values, with each address replaced by the pointer or number of its type that it holds."""
     if len(values) != len(kinds):
         raise TypeError(
-            f"`__c_pointers__` gave {len(values)} values, and `__get_mlir_types__` {len(kinds)} types"
+            f"`__c_pointers__` gave {len(values)} values, and `__get_mlir_types__` {len(kinds)}"
         )
     pairs = zip(values, kinds, strict=True)
     return tuple(_read(value, kind) if type(value) is int else value for value, kind in pairs)

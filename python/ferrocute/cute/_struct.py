@@ -97,11 +97,12 @@ class struct:
     def __init__(self, cls: type) -> None:
         caller, fields = sys._getframe(1), {}
         self._size, self._alignment = 0, 1
+        self._offsets: dict[str, int] = {}
         for name, annotation in cls.__annotations__.items():
             if isinstance(annotation, str):
                 annotation = eval(annotation, caller.f_globals, caller.f_locals)
             field = _Field.of(annotation)
-            offset = self._place(field)
+            offset = self._offsets[name] = self._place(field)
             fields[name] = field.at(offset)
             self._size = max(self._size, offset + field.size)
             self._alignment = max(self._alignment, field.alignment)

@@ -1,10 +1,10 @@
 """The names that annotations use."""
 
-from enum import IntEnum
 from typing import Annotated, Any, Protocol, TypeAlias, TypeVar, Union, runtime_checkable
 from typing import Optional as Optional
 from typing import Type as Type  # noqa: UP035
 
+from ferrocute._address_space import AddressSpace as AddressSpace
 from ferrocute._compat.mlir import types as _types
 from ferrocute._compat.names import refuse_others
 from ferrocute._core import SymInt as SymInt
@@ -34,24 +34,6 @@ Coord: TypeAlias = Union[int, Integer, None, tuple["Coord", ...]]  # noqa: UP007
 Tile: TypeAlias = Union[int, Integer, None, Layout, tuple["Tile", ...]]  # noqa: UP007
 Tiler: TypeAlias = Tile
 XTuple: TypeAlias = Stride | Tile
-
-
-class AddressSpace(IntEnum):
-    """Where a pointer points."""
-
-    generic = 0
-    gmem = 1
-    smem = 3
-    cmem = 4
-    rmem = 5
-    tmem = 6
-    dsmem = 7
-
-    def __str__(self) -> str:
-        return self.name
-
-    def __format__(self, options: str) -> str:
-        return format(self.name, options)
 
 
 class _PointerType(str):

@@ -1,7 +1,8 @@
 //! Descriptions for TMA that a kernel changes, and the search for a grouped GEMM's tile.
 
 use ferrocute::control::when;
-use ferrocute::hopper::{self, Barrier, Description, GroupCursor, GroupSchedule};
+use ferrocute::hopper::{self, Barrier, Description, GroupCursor, GroupSchedule, TensorMapOptions};
+
 use ferrocute::{DType, Int, Pointer, Pred, Scalar, Tensor, ensure, gpu};
 use pyo3::prelude::*;
 
@@ -20,9 +21,17 @@ fn in_warp(warp: Int, work: impl FnOnce()) {
 }
 
 functions! { register, py;
-    /// The address of the description of boxes of a tensor whose contiguous mode comes first.
-    fn describe_boxes(tensor: Tensor, extents: Vec<u32>, swizzle_bytes: u32) {
-        hopper::describe_boxes(tensor, extents, swizzle_bytes)
+    /// The address of the tensor map of boxes of a tensor whose contiguous mode comes first.
+    fn encode_tensor_map(
+        tensor: Tensor, box_dims: Vec<u32>, swizzle_bytes: u32, element_strides: Vec<u32>,
+        interleave_bytes: u32, l2_promotion_bytes: u32, fills_nan: bool, rounds_to_tf32: bool,
+        flushes_subnormals: bool
+    ) {
+        let options = TensorMapOptions {
+            rounds_to_tf32, flushes_subnormals, element_strides, interleave_bytes,
+            l2_promotion_bytes, fills_nan,
+        };
+        hopper::encode_tiled(tensor, box_dims, swizzle_bytes, options)
     }
 
     /// Copies an atom's description to global or shared memory.

@@ -5,13 +5,14 @@ use ferrocute::gpu::Access;
 use ferrocute::promotion::assign;
 use ferrocute::{DType, Elements, Int, Memory, Pointer, Scalar, Tensor, Vector};
 use ferrocute::{OrFail, refuse, row_major};
-use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::PyType;
+use pyo3::types::{PyDict, PyTuple, PyType};
 
 use super::vector::{Mask, operand};
 use super::{ElementType, FromPython, Object, OrRaise, ToPython, traced};
+
+const PRIMITIVES: &str = "ferrocute.experimental.primitives";
 
 /// The address of elements of one type, in a function that is being compiled or outside one.
 #[pyclass(name = "Pointer", module = "ferrocute.cute", subclass, frozen)]
@@ -19,18 +20,23 @@ pub(crate) struct PointerBase;
 
 #[pymethods]
 impl PointerBase {
-    /// Makes an instance of a program's own subclass, whose `__init__` takes the arguments.
+    /// `Pointer(base, dtype=None, space=None)` is another pointer's address, with another type or
+    /// memory. The arguments for a program's own subclass go to its `__init__`.
     #[new]
     #[classmethod]
-    #[pyo3(signature = (*_args, **_named))]
-    fn new(
-        class: &Bound<'_, PyType>,
-        _args: &Object<'_>,
-        _named: Option<&Object<'_>>,
-    ) -> PyResult<Self> {
-        match class.is(class.py().get_type::<Self>()) {
-            true => Err(PyTypeError::new_err("make a Pointer with `make_ptr` or `inttoptr`")),
-            false => Ok(PointerBase),
+    #[pyo3(signature = (*args, **named))]
+    fn new<'py>(
+        class: &Bound<'py, PyType>,
+        args: &Bound<'py, PyTuple>,
+        named: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Object<'py>> {
+        let py = class.py();
+        if class.is(py.get_type::<Self>()) {
+            return py.import("ferrocute._pointers")?.call_method("as_pointer", args, named);
+        }
+        // SAFETY: `class` derives from this one, which has no fields, so zeros are an instance.
+        unsafe {
+            Bound::from_owned_ptr_or_err(py, pyo3::ffi::PyType_GenericAlloc(class.as_type_ptr(), 0))
         }
     }
 }
@@ -82,7 +88,7 @@ fn read(
         true => Access::Volatile.load(source.pointer(), count.unwrap_or(1)),
         false => source.load(),
     };
-    if count.is_some() { values.into() } else { values.at(0).into() }
+    if count.is_some() { values.to_row_major().into() } else { values.at(0).into() }
 }
 
 /// What was read through a pointer, with the pointer's type even if that is derived.
@@ -122,6 +128,25 @@ members! { PyPointer, this, py;
             })
         }
 
+        /// Reads with the qualifiers of `primitives.load_ext`.
+        #[pyo3(signature = (**options))]
+        fn nvvm_load_ext<'py>(
+            slf: &Bound<'py, Self>,
+            options: Option<&Bound<'py, PyDict>>,
+        ) -> PyResult<Object<'py>> {
+            slf.py().import(PRIMITIVES)?.call_method("load_ext", (slf,), options)
+        }
+
+        /// Writes with the qualifiers of `primitives.store_ext`.
+        #[pyo3(signature = (value, **options))]
+        fn nvvm_store_ext<'py>(
+            slf: &Bound<'py, Self>,
+            value: &Object<'py>,
+            options: Option<&Bound<'py, PyDict>>,
+        ) -> PyResult<Object<'py>> {
+            slf.py().import(PRIMITIVES)?.call_method("store_ext", (value, slf), options)
+        }
+
         fn __iter__(&self, py: Python<'_>) -> PyResult<()> {
             traced(py, || refuse!(Type, "{} cannot be iterated over", self.0))
         }
@@ -137,7 +162,9 @@ members! { PyPointer, this, py;
         space => this.0.memory();
         /// The largest power of two, in bytes, that the address is known to be a multiple of.
         alignment => this.0.alignment();
-        /// The same, but no more than a swizzle keeps.
+        /// The bytes of one element.
+        natural_alignment => this.0.dtype().bytes();
+        /// Its alignment in bytes, but no more than a swizzle keeps.
         max_alignment => {
             let kept = this.0.swizzle().map_or(u32::MAX, |swizzle| 1 << swizzle.base());
             this.0.alignment().min(kept)
@@ -191,8 +218,22 @@ members! { PyPointer, this, py;
     /// An element for each of `mask`. Where that fails, it is that of `pass_thru`, or zero.
     fn masked_load(mask: Mask; pass_thru: Option<Elements> = None, alignment: Option<u32> = None) {
         ElementType::from(this.0).expect_built_in(py);
-        let values = run(this.0, mask.0.elements().len(), alignment).load_if(mask.0);
+        let values = run(this.0, mask.0.elements().len(), alignment).load_if(mask.0).to_row_major();
         let mask = mask.0.reshape(values.shape());
+        pass_thru.map_or(values, |other| mask.select(values, operand(other, values.dtype())))
+    }
+
+    /// The elements at some offsets. Where `mask` fails, each is that of `pass_thru`, or zero.
+    fn masked_gather(
+        offsets: Vector, mask: Mask;
+        pass_thru: Option<Elements> = None, alignment: Option<u32> = None
+    ) {
+        ElementType::from(this.0).expect_built_in(py);
+        let mask = mask.0.reshape(offsets.shape());
+        let values = Vector::from_fn(offsets.shape(), |at| {
+            let element = run(this.0 + offsets.elements()[at].to_int(), 1, alignment);
+            element.load_if(Vector::full([1], mask.elements()[at])).elements()[0]
+        });
         pass_thru.map_or(values, |other| mask.select(values, operand(other, values.dtype())))
     }
 
@@ -211,17 +252,24 @@ members! { PyPointer, this, py;
         as_elements_of(py, this.0, read(this.0.with_swizzle(Some(swizzle)), count, alignment, false))
     }
 
-    /// `store`, likewise.
+    /// `store`, with each element where a swizzle of byte addresses moves it.
     fn store_swizzled(value: Object<'py>, swizzle: Swizzle; alignment: Option<u32> = None) {
         let value = Elements::from_python(&ElementType::from(this.0).stored(&value));
         write(this.0.with_swizzle(Some(swizzle)), value, alignment, false)
     }
 
-    /// The pointer itself, where it is in that memory already. Global addresses are generic too.
+    /// The same place as a pointer into a memory that includes it. Global addresses are generic
+    /// too, and a cluster's shared memory includes the block's.
     fn tospace(space: Memory) {
-        ferrocute::ensure!(space == this.0.memory(), Unsupported,
-            "`tospace` from {} to another memory is not supported", this.0);
-        this.0
+        match (this.0.memory(), space) {
+            (from, to) if from == to => this.0,
+            (Memory::Shared, Memory::Cluster) | (Memory::Cluster, Memory::Shared) => {
+                let moved = Pointer::new(this.0.cast(DType::U8).address(), this.0.dtype(), space);
+                moved.with_swizzle(this.0.swizzle())
+            }
+            _ => refuse!(Unsupported, "`tospace` from {} to {} is not supported", this.0, space.name();
+                "each instruction takes the pointer as it is"),
+        }
     }
 
     /// The same address, without a swizzle.
@@ -230,7 +278,7 @@ members! { PyPointer, this, py;
     /// The pointer itself, which is what the tracer works on.
     fn ir_value() { this.0 }
 
-    /// The same.
+    /// The pointer itself, which is what inline PTX takes.
     fn to_llvm_ptr() { this.0 }
 }
 
@@ -268,7 +316,7 @@ functions! { register_functions, py;
         dtype.pointer(Pointer::shared(dtype.dtype, count, alignment))
     }
 
-    /// The same, on top of what the launch asks for.
+    /// Reserves elements of shared memory on top of what the launch asks for.
     fn _extra_shared(dtype: ElementType, count: u64, alignment: u32) {
         dtype.pointer(Pointer::extra_shared(dtype.dtype, count, alignment))
     }

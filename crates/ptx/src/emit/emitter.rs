@@ -45,6 +45,8 @@ pub struct Emitter<'a> {
     pub register_counts: [u32; 4],
     pub slots: BTreeSet<SlotId>,
     pub uses_shared: bool,
+    /// Whether each value is an address within a parameter that is a tensor map.
+    pub in_tensor_map: Vec<bool>,
     pub print_bytes: u32,
     /// The first fault. Emission goes on after it, and its text is dropped.
     pub error: Option<Diagnostic>,
@@ -71,6 +73,7 @@ impl<'a> Emitter<'a> {
             register_counts: [0; 4],
             slots: BTreeSet::new(),
             uses_shared: false,
+            in_tensor_map: vec![false; function.value_count()],
             print_bytes: 0,
             error: None,
         }
@@ -79,6 +82,7 @@ impl<'a> Emitter<'a> {
     /// Writes the instructions of the kernel.
     pub fn body(&mut self, kernel: &Kernel) {
         let (function, name) = (self.function, &kernel.name);
+        self.mark_tensor_maps(&kernel.tensor_maps);
         self.mark_region(function.body());
         self.silent = false;
         self.location = Location::UNKNOWN;

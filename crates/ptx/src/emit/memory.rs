@@ -1,6 +1,6 @@
 //! Loads, stores and `printf`.
 
-use ferrocute_ir::{Arch, Code, Space, Value};
+use ferrocute_ir::{Arch, Code, Op, Space, Value};
 
 use super::emitter::Emitter;
 use super::operand::{Address, Class, Vector};
@@ -33,9 +33,27 @@ impl Emitter<'_> {
         [space, ["", ".v2", ".v4"][values.len().ilog2() as usize], ty]
     }
 
+    /// Finds the addresses that are computed from these parameters, which are tensor maps.
+    pub fn mark_tensor_maps(&mut self, parameters: &[usize]) {
+        let (function, marks) = (self.function, &mut self.in_tensor_map);
+        if parameters.is_empty() {
+            return;
+        }
+        parameters.iter().for_each(|&at| marks[function.parameters()[at].index()] = true);
+        function.walk(function.body(), &mut |_, operation| {
+            if !matches!(operation.op, Op::Load(..))
+                && operation.operands.iter().any(|it| marks[it.index()])
+            {
+                operation.results.iter().for_each(|it| marks[it.index()] = true);
+            }
+        });
+    }
+
     pub fn load(&mut self, space: Space, address: Value, results: &[Value]) {
         let ([space, vector, ty], guard) = (self.qualifiers(space, results), self.guard);
-        let address = self.address(address);
+        // A parameter is not in global memory, and a generic address reaches both.
+        let is_generic = space == ".global" && self.in_tensor_map[address.index()];
+        let (space, address) = (if is_generic { "" } else { space }, self.address(address));
         let registers: Vec<_> = results.iter().map(|&result| self.destination(result)).collect();
         ins!(self, "{guard}ld{space}{vector}{ty} {}, {address}", Vector(&registers));
     }

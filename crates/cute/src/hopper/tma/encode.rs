@@ -1,6 +1,6 @@
 //! Host code that has the driver encode a tensor map.
 
-use ferrocute_ir::{Arch, DType, Op, TensorMap};
+use ferrocute_ir::{Arch, DType, Op, TensorMap, TensorMapOptions};
 
 use super::super::rules::{self, Rule, View};
 use super::{MAX_BOX, MAX_RANK};
@@ -21,12 +21,23 @@ pub(super) fn subject(address: Scalar) -> String {
 /// Describes boxes of a tensor whose contiguous mode comes first, for instructions that the caller
 /// writes. Gives the description's generic address. A swizzle spans 32, 64 or 128 bytes, or 0.
 pub fn describe_boxes(tensor: Tensor, tile: Vec<u32>, swizzle_bytes: u32) -> Scalar {
+    encode_tiled(tensor, tile, swizzle_bytes, TensorMapOptions::default())
+}
+
+/// Encodes the tensor map of boxes of a tensor whose contiguous mode comes first, with the options
+/// of `cuTensorMapEncodeTiled`, and gives its generic address.
+pub fn encode_tiled(
+    tensor: Tensor,
+    tile: Vec<u32>,
+    swizzle_bytes: u32,
+    options: TensorMapOptions,
+) -> Scalar {
     let (modes, dtype) = (Vec::from_iter(tensor.layout().leaves()), tensor.dtype());
     ensure!(!modes.is_empty(), Value, "TMA cannot describe {tensor}, which has no modes");
     rules::of_contiguous(modes[0]).require();
     let extents: Vec<_> = modes.iter().map(|it| it.extent).collect();
     let strides: Vec<_> = modes[1..].iter().map(|it| it.stride.scale * dtype.bytes()).collect();
-    let map = TensorMap { dtype, tile, swizzle_bytes, options: Default::default() };
+    let map = TensorMap { dtype, tile, swizzle_bytes, options };
     encode_tensor_map(tensor.pointer().address(), &extents, &strides, map)
 }
 

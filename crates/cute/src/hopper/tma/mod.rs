@@ -13,7 +13,7 @@ use ferrocute_layout::{self as algebra, Basis, IntoTiler, Step, Swizzle, Tile, T
 pub(super) use self::copies::load_box;
 pub use self::copies::{tma_store_commit, tma_store_wait, tma_store_wait_read};
 use self::dimensions::{Dimensions, Widths, mode_of};
-pub use self::encode::{describe_boxes, encode_tensor_map};
+pub use self::encode::{describe_boxes, encode_tensor_map, encode_tiled};
 use self::order::Order;
 use super::rules::{self, Rule};
 use super::shared::hardware_swizzle;

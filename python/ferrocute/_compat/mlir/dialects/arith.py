@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any
 
 from ferrocute import _arch, _core, _cute, _math, _numeric
-from ferrocute._compat.mlir.dialects.llvm import bitcast as bitcast
 from ferrocute._compat.names import mlir_refusal, refuse_others
 from ferrocute._vector_type import VectorType
 from ferrocute.vector import full
@@ -199,6 +198,11 @@ def select(
     """One of two values."""
     pick = _cute.where if isinstance(true_value, _core.TensorSSA) else _math._select
     return pick(condition, true_value, false_value).ir_value()
+
+
+def bitcast(out: Any, in_: Any, *, loc: Any = None, ip: Any = None) -> Any:
+    """The same bits as a number or a vector of another type."""
+    return _arch._bit_cast(out, in_)
 
 
 __getattr__ = refuse_others(__name__)

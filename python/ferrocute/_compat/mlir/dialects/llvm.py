@@ -1,18 +1,35 @@
-"""Inline PTX, its several results, and casts of bits and pointers."""
+"""Inline PTX, structs of several results, casts, and plain loads and stores."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 from ferrocute import _arch, _core, _cute
+from ferrocute._compat.mlir.dialects import arith
 from ferrocute._compat.mlir.ir import StructType as StructType
 from ferrocute._compat.names import mlir_refusal, refuse_others
-from ferrocute._numeric import Uint8
-from ferrocute.cute.typing import AddressSpace
+from ferrocute._numeric import Int32, NumericMeta, Uint8
+from ferrocute.cute.typing import MLIR_DYNAMIC_INDEX, AddressSpace
 
 AsmDialect = IntEnum("AsmDialect", {"AD_ATT": 0, "AD_Intel": 1})
+AtomicOrdering = IntEnum(
+    "AtomicOrdering",
+    {
+        "not_atomic": 0,
+        "unordered": 1,
+        "monotonic": 2,
+        "acquire": 4,
+        "release": 5,
+        "acq_rel": 6,
+        "seq_cst": 7,
+    },
+)
+GEPNoWrapFlags = IntEnum("GEPNoWrapFlags", {"none": 0, "nusw": 2, "inbounds": 3, "nuw": 4})
+
+_SCOPES = {None: "sys", "": "sys", "block": "cta", "cluster": "cluster", "device": "gpu"}
 
 
 class PointerType(NamedTuple):
@@ -48,44 +65,171 @@ def inline_asm(
     return results if is_struct else results[0] if results else None
 
 
-def extractvalue(res: Any, container: Any, position: Sequence[int], **_: Any) -> Any:
-    """One of several results of `inline_asm`."""
+def _check_field(container: Any, position: Sequence[int]) -> None:
     if not isinstance(container, tuple) or len(position) != 1:
         raise mlir_refusal("`llvm.extractvalue` of anything but the results of `inline_asm`")
     if not 0 <= position[0] < len(container):
         message = f"inline PTX has {len(container)} results, and none at {position[0]}"
         raise _core.CompileValueError(_core.located(message))
+
+
+def extractvalue(
+    res: Any, container: Any, position: Sequence[int], *, loc: Any = None, ip: Any = None
+) -> Any:
+    """One of several results of `inline_asm`."""
+    _check_field(container, position)
     return _arch._bit_cast(res, container[position[0]])
 
 
-def bitcast(res: Any, arg: Any, **_: Any) -> Any:
+def bitcast(res: Any, arg: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """The same bits as a number or a vector of another type."""
     return _arch._bit_cast(res, arg)
 
 
-def ptrtoint(res: Any, arg: Any, **_: Any) -> Any:
+def ptrtoint(res: Any, arg: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """A pointer's address."""
     return res(arg.toint())
 
 
-def inttoptr(res: PointerType, arg: Any, **_: Any) -> Any:
+def inttoptr(res: PointerType, arg: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """The pointer to the bytes at an address."""
     return _cute.make_ptr(Uint8, arg, AddressSpace(res.address_space))
 
 
-def addrspacecast(res: PointerType, arg: Any, **_: Any) -> Any:
-    """A pointer to global memory, whose generic address is the same."""
-    if max(res.address_space, arg.memspace) > AddressSpace.gmem:
-        raise mlir_refusal(f"`llvm.addrspacecast` from {arg.memspace} to {res.address_space}")
-    return arg
+def addrspacecast(res: PointerType, arg: Any, *, loc: Any = None, ip: Any = None) -> Any:
+    """The same place as a pointer into another memory that includes it."""
+    if max(res.address_space, arg.memspace) <= AddressSpace.gmem:
+        return arg
+    return arg.tospace(AddressSpace(res.address_space))
 
 
-def mlir_undef(res: Any, **_: Any) -> Any:
-    """A number or a vector whose value does not matter. It is zero."""
-    return _cute.full(res.shape, 0, res.element_type) if hasattr(res, "shape") else res(0)
+def mlir_zero(res: Any, *, loc: Any = None, ip: Any = None) -> Any:
+    """The number, vector or struct of a type whose bits are all zero."""
+    if isinstance(res, StructType):
+        return tuple(map(mlir_zero, res.body))
+    return _cute.full(tuple(res.shape), 0, res.element_type) if hasattr(res, "shape") else res(0)
 
 
-def intr_ctlz(in_: Any, is_zero_poison: Any, **_: Any) -> Any:
+mlir_undef = mlir_poison = mlir_zero
+
+
+def insertvalue(
+    container: Any, value: Any, position: Sequence[int], *, loc: Any = None, ip: Any = None
+) -> Any:
+    """A struct with one field replaced."""
+    _check_field(container, position)
+    return tuple(value if at == position[0] else it for at, it in enumerate(container))
+
+
+def extractelement(vector: Any, position: Any, *, loc: Any = None, ip: Any = None) -> Any:
+    """The element of a vector at an index."""
+    return vector[position]
+
+
+def insertelement(
+    vector: Any, value: Any, position: Any, *, loc: Any = None, ip: Any = None
+) -> Any:
+    """A vector with the element at an index replaced."""
+    value = _arch._bit_cast(vector.dtype, value)
+    elements = [arith.select(Int32(position) == at, value, it) for at, it in enumerate(vector)]
+    return _arch._vector(vector.dtype, elements)
+
+
+def zext(res: Any, arg: Any, *, non_neg: Any = None, loc: Any = None, ip: Any = None) -> Any:
+    """An integer, widened with zeros. `non_neg` is a hint."""
+    return arith.extui(res, arg)
+
+
+def sext(res: Any, arg: Any, *, loc: Any = None, ip: Any = None) -> Any:
+    """An integer, widened with its sign."""
+    return arith.extsi(res, arg)
+
+
+def trunc(
+    res: Any, arg: Any, overflow_flags: Any = None, *, loc: Any = None, ip: Any = None
+) -> Any:
+    """The low bits of an integer. `overflow_flags` is a hint."""
+    return arith.trunci(res, arg)
+
+
+select = arith.select
+
+
+def getelementptr(
+    res: Any,
+    base: Any,
+    dynamic_indices: Sequence[Any],
+    raw_constant_indices: Sequence[int],
+    elem_type: Any,
+    no_wrap_flags: Any = None,
+    *,
+    loc: Any = None,
+    ip: Any = None,
+) -> Any:
+    """The pointer so many numbers of a type further on. `no_wrap_flags` is a hint."""
+    if len(raw_constant_indices) != 1 or not isinstance(elem_type, NumericMeta):
+        raise mlir_refusal("`llvm.getelementptr` into anything but an array of numbers")
+    index = raw_constant_indices[0]
+    offset = dynamic_indices[0] if index == MLIR_DYNAMIC_INDEX else index
+    return _cute.recast_ptr(base, dtype=elem_type) + offset
+
+
+def alloca(
+    res: Any,
+    array_size: Any,
+    elem_type: Any,
+    *,
+    alignment: int | None = None,
+    loc: Any = None,
+    ip: Any = None,
+) -> Any:
+    """The pointer to so many new numbers of the thread's own."""
+    if not isinstance(elem_type, NumericMeta) or (alignment or 1) > 16:
+        raise mlir_refusal("`llvm.alloca` of anything but numbers aligned to at most 16 bytes")
+    return _cute.make_rmem_tensor(int(array_size), elem_type).iterator
+
+
+def load(
+    res: Any,
+    addr: Any,
+    *,
+    alignment: int | None = None,
+    volatile_: Any = None,
+    loc: Any = None,
+    ip: Any = None,
+) -> Any:
+    """Reads a number or a vector of a type. `alignment` is a promise."""
+    count = math.prod(res.shape) if hasattr(res, "shape") else None
+    typed = _cute.recast_ptr(addr, dtype=res if count is None else res.element_type)
+    return typed.load(alignment, count=count, is_volatile=bool(volatile_))
+
+
+def store(
+    value: Any,
+    addr: Any,
+    *,
+    alignment: int | None = None,
+    volatile_: Any = None,
+    loc: Any = None,
+    ip: Any = None,
+) -> None:
+    """Writes a number or a vector in its own type. `alignment` is a promise."""
+    typed = _cute.recast_ptr(addr, dtype=value.dtype)
+    typed.store(value, alignment=alignment, is_volatile=bool(volatile_))
+
+
+def fence(
+    ordering: AtomicOrdering, *, syncscope: str | None = None, loc: Any = None, ip: Any = None
+) -> None:
+    """Orders the thread's accesses for the "block", "cluster" or "device", or else the system."""
+    if syncscope not in _SCOPES or ordering < AtomicOrdering.acquire:
+        message = f"there is no fence with the ordering {ordering!r} and the scope {syncscope!r}"
+        raise _core.CompileValueError(_core.located(message))
+    kind = "sc" if ordering == AtomicOrdering.seq_cst else "acq_rel"
+    _arch._typed_ptx(f"fence.{kind}.{_SCOPES[syncscope]};", None, [], [], True)
+
+
+def intr_ctlz(in_: Any, is_zero_poison: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """The number of zero bits above the highest set bit."""
     return _arch.clz(in_).to(in_.dtype)
 

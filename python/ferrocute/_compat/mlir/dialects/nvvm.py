@@ -5,45 +5,104 @@ Releases differ in whether a result's type comes first, so it may, or may be nam
 
 from collections.abc import Callable, Sequence
 from enum import Enum
-from functools import partial, wraps
+from functools import partial, update_wrapper
 from typing import Any
 
-from ferrocute import _arch, _cute, _hopper, _math, _numeric
+from ferrocute import _arch, _hopper, _math, _numeric
 from ferrocute._compat.names import mlir_refusal, refuse_others
+from ferrocute._vector_type import VectorType
+from ferrocute.cute import arch
+from ferrocute.experimental import primitives
 
+AtomicOpKind = Enum("AtomicOpKind", "AND OR XOR CAS EXCH ADD INC DEC MIN MAX UMIN UMAX FADD")
+CacheEvictionPriority = Enum(
+    "CacheEvictionPriority", "EvictNormal EvictFirst EvictLast EvictUnchanged NoAllocate"
+)
 CpAsyncBulkTensorLoadMode = TMALoadMode = Enum("TMALoadMode", "TILE")
-AtomicOpKind = Enum("AtomicOpKind", "AND OR XOR EXCH ADD FADD")
+FPRoundingMode = Enum("FPRoundingMode", "NONE RN RM RP RZ RNA RS")
+MMALayout = Enum("MMALayout", "row col")
+MMATypes = Enum("MMATypes", [it.value for it in primitives.MMAType])
+ProxyKind = Enum("ProxyKind", "alias async_ async_global async_shared TENSORMAP GENERIC")
+SaturationMode = Enum("SaturationMode", "NONE SATFINITE SAT")
+SetMaxRegisterAction = Enum("SetMaxRegisterAction", "decrease increase")
 ShflKind = Enum("ShflKind", "bfly up down idx")
+VoteSyncKind = Enum("VoteSyncKind", "any all ballot uni")
+LoadCacheModifierKind = primitives.LoadCacheModifier
+MBarrierScopeKind = MemScopeKind = primitives.MemScope
+MemOrderKind = primitives.MemOrder
+ReductionKind = primitives.ReductionKind
+SharedSpace = primitives.SharedSpace
+
+# The instructions that take the same arguments as the primitive of their name.
+_PRIMITIVES = """
+    add_packed_f32x2 bar_warp_sync barrier barrier_cta_arrive cp_async_bulk_commit_group
+    cp_async_bulk_wait_group cp_async_commit_group cp_async_shared_global cp_async_wait_group
+    elect_sync exit fabs fence_mbarrier_init fence_proxy fence_proxy_acquire fence_proxy_release
+    fence_sc_cluster fence_sync_restrict fma_packed_f32x2 match_sync mbarrier_init mbarrier_inval
+    memory_barrier mul_packed_f32x2 nanosleep prmt redux_sync setmaxregister shfl_sync
+    sub_packed_f32x2 vote_sync
+""".split()
 
 
 def _untyped(function: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(function)
-    def call(*args: Any, res: Any = None, loc: Any = None, ip: Any = None, **named: Any) -> Any:
-        is_typed = bool(args) and isinstance(args[0], _numeric.NumericMeta)
+    """Lets a function take the types of its results, which follow from its operands."""
+
+    def call(
+        *args: Any,
+        res: Any = None,
+        results: Any = None,
+        loc: Any = None,
+        ip: Any = None,
+        **named: Any,
+    ) -> Any:
+        is_typed = bool(args) and isinstance(args[0], _numeric.NumericMeta | VectorType)
         return function(*args[is_typed:], **named)
 
-    return call
+    return update_wrapper(call, function)
 
 
-def _extreme(pick: Any, a: Any, b: Any, *, c: Any = None, nan: bool = False) -> Any:
+def _extreme(
+    pick: Any, a: Any, b: Any, *, c: Any = None, nan: Any = None, ftz: Any = None, abs: Any = None
+) -> Any:
+    if ftz or abs:
+        either = getattr(arch, f"f{pick.__name__}")
+        return either(
+            a, b, *([] if c is None else [c]), nan=bool(nan), ftz=bool(ftz), abs=bool(abs)
+        )
     best = pick(a, b, bool(nan))
     return best if c is None else pick(best, c, bool(nan))
 
 
 fmax, fmin = _untyped(partial(_extreme, _math.max)), _untyped(partial(_extreme, _math.min))
+cluster_arrive = _arch.cluster_arrive
+cluster_arrive_relaxed = _arch.cluster_arrive_relaxed
 
 
 @_untyped
-def atomicrmw(op: AtomicOpKind, ptr: Any, a: Any) -> Any:
-    """A relaxed atomic at the GPU's scope. It gives the element as it was."""
-    place = _cute.recast_ptr(ptr, dtype=a.dtype)
-    return getattr(_arch, f"atomic_{op.name.lower().removeprefix('f')}")(place, a)
+def cluster_wait(*, aligned: Any = None) -> None:
+    """Waits for the cluster's threads to arrive. `aligned` is a hint."""
+    _arch.cluster_wait()
 
 
 @_untyped
-def mbarrier_try_wait_parity_timelimit(addr: Any, phase: Any, ticks: Any) -> Any:
-    """Whether a phase has ended. How long it may wait for that is left to the hardware."""
-    return _arch.mbarrier_try_wait(addr, phase)
+def atomicrmw(
+    op: Any, ptr: Any, a: Any, *, b: Any = None, mem_order: Any = None, syncscope: Any = None
+) -> Any:
+    """An atomic, which returns the element as it was. The kind says whether it has a sign."""
+    name, dtype = op.name.lower(), a.dtype
+    if dtype.is_integer and name.endswith(("min", "max")):
+        a = a.bitcast(_numeric.dtype(f"{'Uint' if name[0] == 'u' else 'Int'}{dtype.width}"))
+    name = name.removeprefix("f").removeprefix("u")
+    old = primitives.atomicrmw(name, ptr, a, b=b, mem_order=mem_order, syncscope=syncscope)
+    return old.bitcast(dtype)
+
+
+@_untyped
+def mbarrier_try_wait_parity_timelimit(
+    addr: Any, phase: Any, ticks: Any, *, scope: Any = None, order: Any = None
+) -> Any:
+    """Waits so many nanoseconds for a phase, and returns whether it is complete."""
+    return primitives.mbarrier_try_wait_parity(addr, phase, ticks, scope, order)
 
 
 @_untyped
@@ -52,9 +111,23 @@ def barrier_cta_sync(barrier_id: Any, *, thread_count: Any = None, aligned: bool
     _arch.barrier(barrier_id, thread_count, aligned)
 
 
-def elect_sync(*, loc: Any = None, ip: Any = None) -> Any:
-    """Holds for one thread of the warp."""
-    return _hopper.elected()
+@_untyped
+def cp_async_bulk_prefetch(
+    src_mem: Any, size: Any, *, l2_cache_hint: Any = None, evict: Any = None
+) -> None:
+    """Starts to bring bytes into the L2 cache. `evict` is a hint that sm_90 has no form for."""
+    primitives.cp_async_bulk_prefetch(src_mem, size, l2_cache_hint=l2_cache_hint)
+
+
+def convert_f32x2_to_f8x2(dst: Any, a: Any, b: Any, dst_ty: Any, **options: Any) -> Any:
+    """Converts two floats to a type of 8 bits, with `a` in the upper half of a `dst`."""
+    return _arch._bit_cast(dst, primitives.cvt_f32x2_to_f8x2(a, b, dst_ty, **options))
+
+
+def convert_f8x2_to_f16x2(dst: Any, src: Any, src_type: Any, **options: Any) -> Any:
+    """Converts the two bytes of a vector from a type of 8 bits to `Float16`."""
+    pair = _arch._bit_cast(VectorType((2,), src_type), src)
+    return primitives.convert(pair, _numeric.Float16, result_type=dst, **options)
 
 
 def CpAsyncBulkTensorGlobalToSharedClusterOp(
@@ -78,5 +151,7 @@ def CpAsyncBulkTensorGlobalToSharedClusterOp(
     condition = True if predicate is None else predicate
     _hopper.load_box(condition, tmaDescriptor, [*coordinates], dstMem, mbar, multicastMask)
 
+
+globals().update({name: _untyped(getattr(primitives, name)) for name in _PRIMITIVES})
 
 __getattr__ = refuse_others(__name__)
