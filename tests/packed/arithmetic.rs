@@ -14,7 +14,7 @@ fn cases(dtype: DType) -> Vec<Case> {
     use {BinaryOp::*, UnaryOp::*};
     let (mut unary, mut binary, mut cases) = (Vec::new(), Vec::new(), Vec::new());
     let (bits, is_bool) = (dtype.bits(), dtype == DType::Bool);
-    if !dtype.is_float() {
+    if dtype.is_integer() || is_bool {
         unary.push(Not);
         binary.extend([And, Or, Xor]);
     }

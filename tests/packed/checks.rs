@@ -287,7 +287,7 @@ fn devices() {
 
 #[test]
 fn integer_scalars_must_fit() {
-    for &dtype in DType::ALL.iter().filter(|dtype| !dtype.is_float()) {
+    for &dtype in DType::ALL.iter().filter(|dtype| !dtype.is_float() && !dtype.converts_by_bits()) {
         let f = probe(signature([("k", dtype.into())]), 0);
         let pass = |value: i128| match i64::try_from(value) {
             Ok(value) => call(&f, &[Any::int(value)]),

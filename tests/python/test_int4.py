@@ -136,3 +136,13 @@ def test_conversions_by_name(convert, order):
 def test_a_conversion_checks_its_operand():
     with pytest.raises(ferrocute.CompileTypeError, match="a vector of 8 Int4 is needed"):
         on_host(lambda x: cute.arch.cvt_i4x8_to_bf16x8(nibbles(x, 4).load()), packed(VALUES))
+
+
+def test_the_bits_of_a_wrapped_integer_as_a_float():
+    def body(x, out):
+        for index in range(32):
+            out[index] = cute.arch.cvt_f4e2m1_f16(Int4(x[index]).ir_value())
+
+    in_kernel(body, np.arange(-16, 16, dtype=np.int32), out := np.zeros(32, np.float16))
+    magnitudes = np.float16([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+    np.testing.assert_array_equal(out, np.tile([*magnitudes, *-magnitudes], 2))

@@ -78,7 +78,8 @@ impl Builder {
             x = self.binary_with(Max, capped, -8);
         }
         let byte = self.convert(x, DType::U8);
-        self.bit_cast(byte, DType::I4)
+        let half = self.binary_with(And, byte, 15);
+        self.bit_cast(half, DType::I4)
     }
 
     /// `x > bound ? then : otherwise`.

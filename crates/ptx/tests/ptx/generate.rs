@@ -65,7 +65,8 @@ impl Program {
         let main = random.choice([I8, U8, I16, U16, I32, I32, I32, U32, I64, I64, U64]).unwrap();
         let other = random.choice([I8, U16, I32, U32, I64, U64]).unwrap();
         let mut cases = cases(ferrocute_ir::Arch::Sm80);
-        cases.retain(|case| !case.operands.iter().chain([&case.result]).any(|x| x.is_float()));
+        let is_integral = |&dtype: &DType| dtype.is_integer() || dtype == Bool;
+        cases.retain(|case| case.operands.iter().chain([&case.result]).all(is_integral));
         let mut g = Generator {
             random,
             favourites: [main, main, other],

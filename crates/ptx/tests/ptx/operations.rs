@@ -27,7 +27,7 @@ pub fn cases(arch: Arch) -> Vec<Case> {
         let unary: [(&[_], _); 5] = [
             (&[Neg], number),
             (&[Abs], number && (t.is_signed() || t.is_float())),
-            (&[Not], !t.is_float()),
+            (&[Not], integer || t == Bool),
             (&[Sqrt, Floor, Ceil, Trunc, RoundEven], wide),
             (&[CountOnes, LeadingZeros], integer && t.bits() >= 32),
         ];
@@ -38,7 +38,7 @@ pub fn cases(arch: Arch) -> Vec<Case> {
             (&[Add, Sub, Mul, Min, Max], number),
             (&[Div], integer || wide),
             (&[Rem, Shl, Shr], integer),
-            (&[And, Or, Xor], !t.is_float()),
+            (&[And, Or, Xor], integer || t == Bool),
         ];
         for &op in binary.iter().filter(|(_, defined)| *defined).flat_map(|(ops, _)| *ops) {
             add(Op::Binary(op), &[t, t], t);
