@@ -17,6 +17,8 @@ from ferrocute._array import Array as Array
 from ferrocute._array import make_array_view as make_array_view
 from ferrocute._builtins import *
 from ferrocute._compat.errors import *
+from ferrocute._compat.mlir.ir import InsertionPoint as InsertionPoint
+from ferrocute._compat.mlir.ir import Location as Location
 from ferrocute._compat.names import refuse_others
 from ferrocute._compat.switch import disable as disable
 from ferrocute._compat.switch import enable as enable
@@ -48,6 +50,11 @@ from ferrocute._pointers import load_swizzled as load_swizzled
 from ferrocute._pointers import store_swizzled as store_swizzled
 from ferrocute._runtime.hints import register_jit_arg_adapter as register_jit_arg_adapter
 from ferrocute._versions import *
+from ferrocute.cute._tuples import is_int_tuple as is_int_tuple
+from ferrocute.cute._tuples import is_integer as is_integer
+from ferrocute.cute.runtime import sym_int as sym_int
+from ferrocute.cute.runtime import sym_int32 as sym_int32
+from ferrocute.cute.runtime import sym_int64 as sym_int64
 from ferrocute.cute.typing import *
 from ferrocute.vector import full as full
 from ferrocute.vector import full_like as full_like

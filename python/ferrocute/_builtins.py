@@ -69,10 +69,15 @@ def dynamic_expr(expression: Any) -> Any:
     return expression
 
 
+def weighted_condition(cond: Any, *, then_weight: int, else_weight: int) -> Any:
+    """The condition itself. How often each branch is taken is left to the assembler."""
+    return cond
+
+
 def dsl_user_op(function: F) -> F:
     """Marks a function that traces operations. It stays as it is: the tracer finds its lines."""
     return function
 
 
 __all__ = ["all_", "and_", "any_", "dsl_user_op", "dynamic_expr"]
-__all__ += ["max", "min", "not_", "or_", "select_"]
+__all__ += ["max", "min", "not_", "or_", "select_", "weighted_condition"]

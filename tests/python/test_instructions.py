@@ -100,3 +100,13 @@ def test_isnormal(dtype):
     out = np.zeros(8, np.int32)
     in_kernel(lambda x, out: out.store(cute.math.isnormal(x.load()).to(Int32)), x, out)
     assert out.tolist() == [1, 1, 1, 0, 0, 0, 0, 0]
+
+
+def test_a_weighted_condition_branches_as_the_condition_does():
+    @cute.jit
+    def sign(x):
+        if ferrocute.weighted_condition(x < 0, then_weight=1, else_weight=99):
+            return -1
+        return 1
+
+    assert (sign(-5), sign(5)) == (-1, 1)

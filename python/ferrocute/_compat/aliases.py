@@ -7,6 +7,7 @@ ALIASES = {
     "_compat.hooks.spec": "base_dsl.tvm_ffi_builder.spec",
     "_compat.mlir": "_mlir",
     "_compat.mlir.arith_helpers": "_mlir_helpers.arith",
+    "_compat.mlir.dialects.nvvm": "cute.arch.nvvm",
     "_compat.mlir.ir": "_mlir._mlir_libs._cutlass_ir._mlir.ir",
     "_compat.mlir.types": "_mlir.extras.types",
     "_versions": "base_dsl.arch base_dsl.enums base_dsl.version_info",
