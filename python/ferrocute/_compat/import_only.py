@@ -24,6 +24,7 @@ IMPORT_ONLY = {
     "_mlir.dialects.scf": "",
     "cute": "ffi()",
     "cute.arch": "calc_packed_f32x2_op clc_response get_max_tmem_alloc_cols issue_clc_query",
+    "cute.core": "IntValue.get_typed_value",
     "cute.experimental": "jit() kernel()",
     "cute.nvgpu": "make_im2col_tma_atom_A",
     "cute.nvgpu.cpasync": """
@@ -68,7 +69,7 @@ IMPORT_ONLY = {
         Tcgen05MMACollectorOp.DISCARD/LASTUSE/FILL/USE
         Tcgen05MMAKind.MXF4NVF4/F8F6F4/MXF8F6F4/INT8/I8/F16/TF32/MXF4
         Tcgen05MMAScaleVecSize.X1/X2/X4/BLOCK16/BLOCK32 Tcgen05MxInstrDesc.build
-        Tcgen05MxOmmaInstrDesc.build Tcgen05OutputFormat.F16/F32/S32 Tcgen05SmemDesc.build
+        Tcgen05MxOmmaInstrDesc.build Tcgen05OutputFormat.F16/F32/S32 Tcgen05SmemDesc().build
         Tcgen05SmemSwizzle.NONE/SWIZZLE_128B_ATOM_32B/SWIZZLE_128B/SWIZZLE_64B/SWIZZLE_32B
         Tcgen05Wait.LOAD/STORE TmemAddr TmemLayout clusterlaunchcontrol_query_cancel
         clusterlaunchcontrol_try_cancel cvt_f32x2_to_f4x2 mma_smem_desc make_tmem_ptr
@@ -85,7 +86,8 @@ IMPORT_ONLY = {
         PipelineType.AsyncAsync/TmaAsync/TmaUmma/UmmaAsync/AsyncUmma/UmmaUmma/ClcFetchAsync
         ResourceContext Schedule ScheduleStage SignalingThreads.All/CtaLeader/TaskWarpLeader
         SmemAllocation SmemAllocator StageInfo Step TSPipelineAsyncUmma TSPipelineTmaAsync
-        TSPipelineUmmaUmma Task._run_task_body_impl TaskLocalVariable.uninitialized() TaskManager
+        TSPipelineUmmaUmma Task._leader_cta_gate/_run_state_advance/_run_task_body_impl
+        StateRole.Producer/Consumer TaskLocalVariable.uninitialized() TaskManager
         TileSchedulerConfig
         TileSchedulerType.StaticPersistent/ClcDynamicPersistent TmemAllocation TmemAllocator
         WorkAttr.NONE/AUXILIARY WorkQueue WorkTileInfo WorkTileLoop consumer_work() domain_loop

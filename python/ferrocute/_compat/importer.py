@@ -109,21 +109,26 @@ class _Finder:
         return None
 
     def find_distributions(self, context: Any = None) -> list[Any]:
-        """Answers a program that asks `importlib.metadata` for the version of CuTe DSL."""
-        name = getattr(context, "name", None) or ""
+        """Answers a program that asks `importlib.metadata` about CuTe DSL.
+
+        The record of its files names our build, since libraries key their disk caches by it.
+        """
+        name = getattr(context, "name", None) or DISTRIBUTION
         if not self.answers_cutlass or name.lower().replace("_", "-") != DISTRIBUTION:
             return []
         from importlib.metadata import Distribution
+        from pathlib import Path
 
         from ferrocute._versions import DSL_VERSION
 
         class Followed(Distribution):
             def read_text(self, filename: str) -> str | None:
                 fields = f"Name: {DISTRIBUTION}\nVersion: {DSL_VERSION}\n"
-                return fields if filename == "METADATA" else None
+                record = f"{os.path.basename(_core.__file__)},build={_core.BUILD},\n"
+                return {"METADATA": fields, "RECORD": record}.get(filename)
 
             def locate_file(self, path: Any) -> Any:
-                raise FileNotFoundError(path)
+                return Path(_core.__file__).parent / path
 
         return [Followed()]
 

@@ -216,6 +216,8 @@ class _Compile:
         self, function: Callable[..., Any], /, *args: Any, **kwargs: Any
     ) -> _core.CompiledFunction:
         flags = self._flags | options.parse(kwargs.pop("options", None))
+        # A hint that the function will only be exported. It is loaded at its first call anyway.
+        kwargs.pop("no_jit_engine", None)
         target: Any = function
         given, bound = len(args), set[int | str]()
         target = getattr(target, "_untuned", target)

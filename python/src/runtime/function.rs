@@ -330,6 +330,11 @@ impl CompiledFunction {
         self.compiled()?.export(path, function_name.unwrap_or(&self.name)).map_err(bundle_error)
     }
 
+    /// The bytes of an object file, in which `load_module` finds the function by this name.
+    fn dump_to_object(&self, function_prefix: &str) -> PyResult<Vec<u8>> {
+        self._object(function_prefix)
+    }
+
     /// The bytes of the `.o` that `export` writes.
     fn _object(&self, function_name: &str) -> PyResult<Vec<u8>> {
         let bundle = self.compiled()?.bundle(function_name).map_err(bundle_error)?;
