@@ -10,6 +10,15 @@ def make_tiled_tma_atom(
     num_multicast: int,
     internal_type: Any,
 ) -> tuple[CopyAtom, Tensor]: ...
+def make_im2col_tma_atom(
+    op: Any,
+    gmem_tensor: Tensor,
+    smem_layout_: Any,
+    cta_tiler: Any,
+    geometry: Any,
+    num_multicast: int,
+    internal_type: Any,
+) -> tuple[CopyAtom, Tensor]: ...
 def tma_partition(
     atom: CopyAtom,
     cta_coord: Any,
@@ -57,6 +66,8 @@ def load_box(
     shared: Pointer,
     barrier: Pointer,
     blocks: Any,
+    im2col_offsets: Any = ...,
+    cache_policy: Any = ...,
 ) -> None: ...
 def find_group(
     sizes: Tensor, count: Any, tile: Any, group: Any, first: Any, number: Any

@@ -65,6 +65,7 @@ int cuLibraryLoadData(void**, const char* image) {
 }
 
 int cuTensorMapEncodeTiled() { return 801; }
+int cuTensorMapEncodeIm2col() { return 801; }
 int cuKernelGetFunction() { return 801; }
 int cuOccupancyMaxActiveBlocksPerMultiprocessor() { return 801; }
 

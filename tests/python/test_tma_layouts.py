@@ -6,6 +6,7 @@ import random
 
 import numpy as np
 import pytest
+from conftest import find_gpu
 from values import aligned, thread
 
 import ferrocute as fc
@@ -27,10 +28,21 @@ def swizzled(bits, outer):
 
 
 def run(host, *arrays):
+    """Runs a host function on the simulator and gives its PTX. A GPU must leave the same arrays."""
+    before = [array.copy() for array in arrays]
     tensors = [from_dlpack(array, assumed_align=16) for array in arrays]
     with fc.simulate():
         compiled = cute.compile(host, *tensors, options="--gpu-arch sm_90a")
         compiled(*tensors)
+    if find_gpu():
+        import torch
+
+        if torch.cuda.get_device_capability() == (9, 0):
+            copies = [torch.from_numpy(array).cuda() for array in before]
+            tensors = [from_dlpack(copy, assumed_align=16) for copy in copies]
+            cute.compile(host, *tensors)(*tensors)
+            for copy, array in zip(copies, arrays, strict=True):
+                np.testing.assert_array_equal(copy.cpu().numpy(), array, "the GPU differs")
     return compiled.ptx
 
 
@@ -356,3 +368,9 @@ def test_rows_of_a_ragged_tensor_stop_where_their_sequence_does():
 def test_what_tma_cannot_describe_is_refused(dtype, make, options, message):
     with pytest.raises(fc.CompileError, match=message):
         described(dtype, make, **options)
+
+
+def test_a_tensor_of_one_mode_takes_several_boxes():
+    memory = aligned(np.arange(1000, dtype=np.int32))
+    out, _ = loaded(memory, layout((1000,)), layout((512,)), (512,), (1,))
+    np.testing.assert_array_equal(out[0], np.pad(memory[512:], (0, 24)))

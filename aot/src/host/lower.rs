@@ -14,7 +14,8 @@ use super::floats::{bitcast, narrow, widen};
 use super::literal;
 use crate::native::{E, Word};
 use crate::runtime::{
-    ENCODE_TENSOR_MAP, LAUNCH, MULTIPROCESSORS, PAYLOAD, PRINT, launch_attributes, tensor_map_words,
+    ENCODE_IM2COL, ENCODE_TENSOR_MAP, LAUNCH, MULTIPROCESSORS, PAYLOAD, PRINT, launch_attributes,
+    tensor_map_words,
 };
 
 const MEMORY: MemFlagsData = MemFlagsData::new().with_notrap();
@@ -52,9 +53,12 @@ pub(super) fn function<'a>(
 ) {
     let (function, mut scratch_words) = (&module.host, 1);
     function.walk(function.body(), &mut |_, operation| {
-        if matches!(operation.op, Op::Print(_) | Op::Launch(..) | Op::EncodeTensorMap(_)) {
-            scratch_words = scratch_words.max(2 * operation.operands.len() + 1);
-        }
+        let operands = operation.operands.len();
+        scratch_words = scratch_words.max(match &operation.op {
+            Op::Print(_) | Op::Launch(..) => 2 * operands + 1,
+            Op::EncodeTensorMap(map) => operands + tensor_map_words(map).len().div_ceil(2),
+            _ => 0,
+        });
     });
     let mut lowering = Lowering {
         e,
@@ -253,8 +257,10 @@ impl<'a> Lowering<'a, '_> {
                 for (index, word) in tensor_map_words(map).into_iter().enumerate() {
                     fixed.store_i32(4 * index, i64::from(word));
                 }
+                let encode =
+                    if map.options.is_im2col { &ENCODE_IM2COL } else { &ENCODE_TENSOR_MAP };
                 let map = self.aligned(TensorMap::SLOT);
-                e.propagate(e.call(&ENCODE_TENSOR_MAP, [self.call, map, scratch, fixed]));
+                e.propagate(e.call(encode, [self.call, map, scratch, fixed]));
                 vec![map.value]
             }
             Op::Multiprocessors => {

@@ -35,6 +35,7 @@ const FUNCTIONS: &[(Driver, &str)] = &[
     (Driver::KernelGetFunction, "cuKernelGetFunction"),
     (Driver::BlocksPerMultiprocessor, "cuOccupancyMaxActiveBlocksPerMultiprocessor"),
     (Driver::TensorMapEncodeTiled, "cuTensorMapEncodeTiled"),
+    (Driver::TensorMapEncodeIm2col, "cuTensorMapEncodeIm2col"),
     (Driver::GetErrorName, "cuGetErrorName"),
     (Driver::GetErrorString, "cuGetErrorString"),
     (Driver::SetMemory, "ferrocuteSimSetMemory"),

@@ -5,9 +5,13 @@ use ferrocute_ir::{DType, TensorMap};
 use super::driver::{CONNECT, PREPARE, check, cuda, kernel_state};
 use super::launch::in_context;
 use super::{Call, Device, Driver, Kernel};
-use crate::native::Routine;
+use crate::native::{E, Routine};
 
 const MULTIPROCESSOR_COUNT: i64 = 16;
+/// A bit of a tensor map's second word that lets the hardware read ahead in a tensor of at least
+/// [`LARGE_BYTES`]. Drivers up to CUDA 13.1 also set it for some that span less, such as a broadcast.
+const LARGE_BIT: i64 = 1 << 21;
+const LARGE_BYTES: i64 = 128 * 1024;
 
 /// Stores the number of the device's multiprocessors, as a word.
 pub(crate) static MULTIPROCESSORS: Routine = Routine::new("multiprocessors", |e| {
@@ -24,32 +28,60 @@ pub(crate) static MULTIPROCESSORS: Routine = Routine::new("multiprocessors", |e|
     result.store(0, device.acquire(Device::Multiprocessors));
 });
 
-/// Encodes a tensor map. `operands` holds those of
+/// Encodes a tiled tensor map. `operands` holds those of
 /// [`Op::EncodeTensorMap`](ferrocute_ir::Op::EncodeTensorMap) as words, and `fixed` holds
 /// [`tensor_map_words`] as `i32`s.
-pub(crate) static ENCODE_TENSOR_MAP: Routine = Routine::new("encode_tensor_map", |e| {
+pub(crate) static ENCODE_TENSOR_MAP: Routine =
+    Routine::new("encode_tensor_map", |e| encode(e, false));
+
+/// [`ENCODE_TENSOR_MAP`] for an im2col map.
+pub(crate) static ENCODE_IM2COL: Routine = Routine::new("encode_im2col", |e| encode(e, true));
+
+fn encode(e: E<'_>, is_im2col: bool) {
     let [call, map, operands, fixed] = e.parameters();
     let [dtype, rank, interleave, swizzle, promotion, fill] =
         std::array::from_fn(|index| fixed.load_i32(4 * index));
     let (address, extents, tile, none) = (operands.load(0), operands + 8, fixed + 24, e.word(0));
     e.each(rank, |mode| e.give_if((extents + mode * 8).load(0).eq(0), 0));
     let (strides, steps) = (extents + rank * 8, tile + rank * 4);
-    let arguments = [
-        map, dtype, rank, address, extents, strides, tile, steps, interleave, swizzle, promotion,
-        fill,
-    ];
     // Only a program with a kernel keeps a map, and loading that finds the device's handle.
     e.rarely(kernel_state(call, none).acquire(Kernel::Room).eq(0), || {
         e.propagate(e.call(&PREPARE, [call, none, none]));
     });
-    in_context(
-        e,
-        call,
-        "encoding a tensor map",
-        || e.text(""),
-        || cuda(call, Driver::TensorMapEncodeTiled, arguments),
-    );
-});
+    let tiled = || {
+        let arguments = [
+            map, dtype, rank, address, extents, strides, tile, steps, interleave, swizzle,
+            promotion, fill,
+        ];
+        cuda(call, Driver::TensorMapEncodeTiled, arguments)
+    };
+    let im2col = || {
+        let (spatial, lower, upper) = (rank - 2, e.stack(16), e.stack(16));
+        e.each(spatial, |axis| {
+            let first = strides + (rank - 1 + axis) * 8;
+            for (field, array) in (0_i64..).zip([lower, upper, steps + 4]) {
+                (array + axis * 4).store_i32(0, (first + spatial * (8 * field)).load(0));
+            }
+        });
+        let (channels, pixels) = (tile.load_i32(0), tile.load_i32(4));
+        let arguments = [
+            map, dtype, rank, address, extents, strides, lower, upper, channels, pixels, steps,
+            interleave, swizzle, promotion, fill,
+        ];
+        cuda(call, Driver::TensorMapEncodeIm2col, arguments)
+    };
+    let encode = || {
+        let status = if is_im2col { im2col() } else { tiled() };
+        let span = e.variable(extents.load(0));
+        e.each(rank - 1, |mode| {
+            let last = (extents + mode * 8).load(8) - 1;
+            span.set(span.get() + last * (strides + mode * 8).load(0));
+        });
+        e.when(span.get().lt(LARGE_BYTES), || map.store(8, map.load(8) & !LARGE_BIT));
+        status
+    };
+    in_context(e, call, "encoding a tensor map", || e.text(""), encode);
+}
 
 /// The driver's data type, rank, interleave, swizzle, L2 promotion and fill; then the box, and the
 /// element stride of each dimension.

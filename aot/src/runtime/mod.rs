@@ -15,7 +15,7 @@ mod tensor;
 
 pub(crate) use device::{COMMIT, MAX_DEVICES, SELECT_DEVICE, device_size};
 pub(crate) use entry::{DOC, METADATA, PACKED, PLAIN, begin_program, find_in_libm};
-pub(crate) use hardware::{ENCODE_TENSOR_MAP, MULTIPROCESSORS, tensor_map_words};
+pub(crate) use hardware::{ENCODE_IM2COL, ENCODE_TENSOR_MAP, MULTIPROCESSORS, tensor_map_words};
 pub(crate) use launch::{LAUNCH, launch_attributes};
 pub(crate) use message::{FAIL, PRINT};
 pub(crate) use records::*;

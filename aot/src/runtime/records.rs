@@ -152,6 +152,7 @@ records! {
         KernelGetFunction,
         BlocksPerMultiprocessor,
         TensorMapEncodeTiled,
+        TensorMapEncodeIm2col,
         GetErrorName,
         GetErrorString,
         SetMemory,

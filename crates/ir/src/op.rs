@@ -200,7 +200,9 @@ pub enum Op {
     Launch(u32, LaunchOptions),
     /// `(address, extents..., strides...) -> u64`: encodes a descriptor, and gives its address,
     /// which only a launch can use. There is an `i64` extent for each mode of the box, and a stride
-    /// in bytes for each but the first. With an extent of zero nothing is encoded. Host only.
+    /// in bytes for each but the first. For im2col, the lower corners, the upper corners and the
+    /// traversal strides follow, one of each for a spatial dimension. With an extent of zero nothing
+    /// is encoded. Host only.
     EncodeTensorMap(Arc<TensorMap>),
     /// `() -> i32`: how many multiprocessors the call's device has. Host only.
     Multiprocessors,

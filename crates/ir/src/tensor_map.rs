@@ -2,7 +2,7 @@
 
 use crate::{DType, Function, Op, Slot, Value};
 
-/// What is static about a tiled tensor map.
+/// What is static about a tensor map.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TensorMap {
     /// The type of the elements.
@@ -30,6 +30,9 @@ pub struct TensorMapOptions {
     pub l2_promotion_bytes: u32,
     /// Whether a load gives NaN past the tensor's edges, in place of zero.
     pub fills_nan: bool,
+    /// Whether it is encoded for im2col. The box is then the channels, the pixels, and 1 for each
+    /// further dimension.
+    pub is_im2col: bool,
 }
 
 impl Default for TensorMapOptions {
@@ -41,6 +44,7 @@ impl Default for TensorMapOptions {
             interleave_bytes: 0,
             l2_promotion_bytes: 128,
             fills_nan: false,
+            is_im2col: false,
         }
     }
 }

@@ -62,7 +62,10 @@ pub(crate) fn has_types(op: &Op, operands: &[DType], results: &[DType]) -> bool 
             [],
         ) => !arguments.contains(&Bool),
         (Op::EncodeTensorMap(map), [U64, sizes @ ..], [U64]) => {
-            sizes.len() + 1 == 2 * map.tile.len() && sizes.iter().all(|&dtype| dtype == I64)
+            let bounds =
+                if map.options.is_im2col { 3 * map.tile.len().saturating_sub(2) } else { 0 };
+            sizes.len() + 1 == 2 * map.tile.len() + bounds
+                && sizes.iter().all(|&dtype| dtype == I64)
         }
         (Op::Multiprocessors, [], [I32]) => true,
         _ => false,

@@ -11,7 +11,12 @@ const MAGIC: u64 = u64::from_le_bytes(*b"sim-tmap");
 const TYPES: [&str; 13] =
     ["u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f64", "bf16", "f32", "tf32", "tf32"];
 
-/// A tiled tensor map. The dimensions beyond its rank have an extent, a box and a step of 1.
+/// The bits of a bounding box's corner, and of an im2col offset, in a tensor map of 3 to 5 dimensions.
+pub fn im2col_bits(rank: usize) -> usize {
+    16 / (rank - 2)
+}
+
+/// A tensor map. The dimensions beyond its rank have an extent, a box and a step of 1.
 pub struct TensorMap {
     pub address: u64,
     pub rank: usize,
@@ -25,6 +30,9 @@ pub struct TensorMap {
     /// The bytes of a swizzled row, or 16 without a swizzle.
     pub span: u64,
     pub fills_nan: bool,
+    /// In im2col mode, the bounding box's lower and upper corners along W, H and D. The box then
+    /// holds the channels per pixel and the pixels per column.
+    pub corners: Option<[[i64; 3]; 2]>,
 }
 
 pub fn element_type(data_type: u8) -> Option<Type> {
@@ -54,15 +62,25 @@ impl TensorMap {
 
     /// The number of elements that a copy moves along each dimension.
     pub fn counts(&self) -> [u64; MAX_RANK] {
-        std::array::from_fn(|i| self.tile[i].div_ceil(self.steps[i]))
+        match self.corners {
+            Some(_) => self.tile,
+            None => std::array::from_fn(|i| self.tile[i].div_ceil(self.steps[i])),
+        }
     }
 
     pub fn encode(&self) -> [u64; 16] {
         let pack = |fields: &[u64]| fields.iter().rev().fold(0, |word, field| word << 12 | field);
         let mut words = [0; 16];
         words[0] = self.address;
+        let [fills_nan, is_im2col] = [self.fills_nan, self.corners.is_some()].map(u64::from);
         words[1] =
-            pack(&[self.rank as u64, self.data_type.into(), self.span, self.fills_nan.into()]);
+            pack(&[self.rank as u64, self.data_type.into(), self.span, fills_nan, is_im2col]);
+        for (side, corner) in self.corners.iter().flatten().enumerate() {
+            let bits = im2col_bits(self.rank);
+            for (axis, &offset) in corner[..self.rank - 2].iter().enumerate() {
+                words[14] |= (offset as u64 & ((1 << bits) - 1)) << (16 * side + bits * axis);
+            }
+        }
         words[2] = pack(&self.tile);
         words[3] = pack(&self.steps);
         words[4..9].copy_from_slice(&self.extents);
@@ -74,7 +92,14 @@ impl TensorMap {
     /// Absent unless the words came from [`TensorMap::encode`].
     pub fn decode(words: &[u64; 16]) -> Option<TensorMap> {
         let unpack = |word: u64| std::array::from_fn(|i| word >> (12 * i) & 0xfff);
-        let [rank, data_type, span, fills_nan, _] = unpack(words[1]);
+        let [rank, data_type, span, fills_nan, is_im2col] = unpack(words[1]);
+        let corner = |side: usize| {
+            let bits = im2col_bits(rank as usize);
+            std::array::from_fn(|axis| match axis + 2 < rank as usize {
+                true => (words[14] << (64 - 16 * side - bits * (axis + 1))) as i64 >> (64 - bits),
+                false => 0,
+            })
+        };
         (words[15] == checksum(&words[..15])).then(|| TensorMap {
             address: words[0],
             rank: rank as usize,
@@ -85,6 +110,7 @@ impl TensorMap {
             steps: unpack(words[3]),
             span,
             fills_nan: fills_nan != 0,
+            corners: (is_im2col != 0).then(|| [0, 1].map(corner)),
         })
     }
 }

@@ -26,11 +26,9 @@ IMPORT_ONLY = {
     "cute.arch": "calc_packed_f32x2_op clc_response get_max_tmem_alloc_cols issue_clc_query",
     "cute.core": "IntValue.get_typed_value",
     "cute.experimental": "jit() kernel()",
-    "cute.nvgpu": "make_im2col_tma_atom_A",
     "cute.nvgpu.cpasync": """
         CopyBulkTensor2DGather4G2SMulticastOp CopyBulkTensor2DGather4G2SOp
-        CopyBulkTensor2DScatter4S2GOp CopyBulkTensorIm2ColG2SMulticastOp CopyBulkTensorIm2ColG2SOp
-        CopyBulkTensorIm2ColS2GOp CopyBulkS2GByteMaskOp
+        CopyBulkTensor2DScatter4S2GOp CopyBulkS2GByteMaskOp
         TMA_DESC_PTR_FIELD_NAME TMA_MBAR_PTR_FIELD_NAME TMA_MCAST_MASK_FIELD_NAME
     """,
     "cute.nvgpu.tcgen05": """

@@ -1,7 +1,9 @@
 //! Descriptions for TMA that a kernel changes, and the search for a grouped GEMM's tile.
 
 use ferrocute::control::when;
-use ferrocute::hopper::{self, Barrier, Description, GroupCursor, GroupSchedule, TensorMapOptions};
+use ferrocute::hopper::{
+    self, Barrier, CachePolicy, Description, GroupCursor, GroupSchedule, TensorMapOptions,
+};
 
 use ferrocute::{DType, Int, Pointer, Pred, Scalar, Tensor, ensure, gpu};
 use pyo3::prelude::*;
@@ -29,7 +31,7 @@ functions! { register, py;
     ) {
         let options = TensorMapOptions {
             rounds_to_tf32, flushes_subnormals, element_strides, interleave_bytes,
-            l2_promotion_bytes, fills_nan,
+            l2_promotion_bytes, fills_nan, is_im2col: false,
         };
         hopper::encode_tiled(tensor, box_dims, swizzle_bytes, options)
     }
@@ -100,9 +102,12 @@ functions! { register, py;
     /// Where the condition holds, loads the box at TMA's own coordinates.
     fn load_box(
         condition: Pred, description: Description, coordinates: Vec<Int>, shared: Pointer,
-        barrier: Barrier, blocks: Option<Int>
+        barrier: Barrier, blocks: Option<Int>;
+        im2col_offsets: Vec<Int> = vec![], cache_policy: Option<CachePolicy> = None
     ) {
-        when(condition, || description.load_box(&coordinates, shared, barrier, blocks))
+        when(condition, || {
+            description.load_box_with(&coordinates, &im2col_offsets, shared, barrier, blocks, cache_policy)
+        })
     }
 
     /// Of the tile with a number: whether it exists, and then its problem, that one's first tile,

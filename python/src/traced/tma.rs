@@ -2,15 +2,15 @@
 
 use ferrocute::algebra::{Tile, Tree};
 use ferrocute::control::when;
-use ferrocute::hopper::{self, Description, InternalType, Tma, TmaOptions};
-use ferrocute::{Arithmetic, ComposedLayout, DType, IntTuple, Layout, OrFail, Tensor};
+use ferrocute::hopper::{self, Description, InternalType, Tma, TmaOptions, Window};
+use ferrocute::{Arithmetic, ComposedLayout, DType, Int, IntTuple, Layout, OrFail, Tensor};
 use ferrocute::{ensure, refuse};
 use pyo3::prelude::*;
 
 use super::convert::{Tiles, mismatch};
 use super::copy::{Atom, Engine};
 use super::layout::Target;
-use super::{FromPython, Object};
+use super::{FromPython, Object, OrRaise};
 
 /// What a TMA atom's instruction does.
 #[derive(Clone, Copy, PartialEq)]
@@ -94,8 +94,18 @@ fn tile_layout(given: &Object<'_>, tiler: &Tiles, dtype: DType) -> ComposedLayou
     tile
 }
 
-/// Checks the arguments that every kind of tensor map has.
-fn check(kind: Kind, dtype: DType, ctas: i64, internal_type: Option<InternalType>) {
+/// Checks the arguments that every kind of tensor map has, and gives the operation's kind.
+fn check(
+    op: &Object<'_>,
+    is_im2col: bool,
+    dtype: DType,
+    ctas: i64,
+    internal_type: Option<InternalType>,
+) -> Kind {
+    let kind = Kind::from_python(op);
+    ensure!(op.hasattr("_is_im2col").or_raise() == is_im2col, Type,
+        "{op} does not suit this kind of tensor map";
+        "give an im2col operation to `make_im2col_tma_atom`, and any other to `make_tiled_tma_atom`");
     ensure!(
         ctas == 1 || kind == Kind::Multicast,
         Value,
@@ -107,6 +117,36 @@ fn check(kind: Kind, dtype: DType, ctas: i64, internal_type: Option<InternalType
         Unsupported,
         "an 8-bit `internal_type` unpacks each {dtype} into a byte, which needs Blackwell"
     );
+    kind
+}
+
+/// The windows of the corners, paddings, traversal strides, first offsets and dilations that CuTe
+/// takes. Each has a number for each spatial mode, or is `None` for a filter of one position.
+fn windows(count: usize, given: Vec<Option<Vec<Int>>>) -> Vec<Window> {
+    let lists = given.iter().flatten();
+    ensure!(
+        given.len() == 7 && lists.clone().all(|it| it.len() == count),
+        Value,
+        "im2col needs {count} numbers in each list, one for each spatial mode, unlike {:?}",
+        Vec::from_iter(lists)
+    );
+    let window = |axis: usize| {
+        let defaults = [0, 0, 0, 0, 1, 0, 1];
+        let [lower_corner, upper_corner, below, above, traversal_stride, first_offset, dilation] =
+            std::array::from_fn(|at| given[at].as_ref().map_or(defaults[at].into(), |it| it[axis]));
+        ferrocute::require(dilation.not_equal(0), "im2col needs a dilation other than 0", &[]);
+        let reach = dilation.greater(0).select(above - upper_corner, lower_corner - below).to_int();
+        let filter_extent = reach / dilation + 1;
+        Window {
+            lower_corner,
+            upper_corner,
+            traversal_stride,
+            filter_extent,
+            first_offset,
+            dilation,
+        }
+    };
+    (0..count).map(window).collect()
 }
 
 functions! { register, py;
@@ -116,11 +156,25 @@ functions! { register, py;
         op: Object<'py>, gmem_tensor: Tensor, smem_layout_: Object<'py>, cta_tiler: Tiles,
         num_multicast: i64, internal_type: Option<InternalType>
     ) {
-        let (kind, dtype) = (Kind::from_python(&op), gmem_tensor.dtype());
-        check(kind, dtype, num_multicast, internal_type);
+        let dtype = gmem_tensor.dtype();
+        let kind = check(&op, false, dtype, num_multicast, internal_type);
         let tile = tile_layout(&smem_layout_, &cta_tiler, dtype);
         let options = TmaOptions { internal_type, coalesces: true };
         let tma = Tma::with_options(gmem_tensor, &tile, cta_tiler, num_multicast, options);
+        let atom = TmaAtom { tma, kind, ctas: num_multicast };
+        (Atom::of_tma(op, dtype, atom), tma.coordinates())
+    }
+
+    /// Describes images for im2col copies, and gives the atom and the coordinates of their matrix.
+    fn make_im2col_tma_atom(
+        op: Object<'py>, gmem_tensor: Tensor, smem_layout_: Object<'py>, cta_tiler: Tiles,
+        geometry: Vec<Option<Vec<Int>>>, num_multicast: i64, internal_type: Option<InternalType>
+    ) {
+        let dtype = gmem_tensor.dtype();
+        let kind = check(&op, true, dtype, num_multicast, internal_type);
+        let tile = tile_layout(&smem_layout_, &cta_tiler, dtype);
+        let windows = windows(gmem_tensor.layout().leaves().count().saturating_sub(2), geometry);
+        let tma = Tma::im2col(gmem_tensor, &windows, &tile, cta_tiler, num_multicast, internal_type);
         let atom = TmaAtom { tma, kind, ctas: num_multicast };
         (Atom::of_tma(op, dtype, atom), tma.coordinates())
     }

@@ -18,6 +18,7 @@ int cuLibraryLoadData(void) { return 0; }
 int cuLibraryUnload(void) { return 0; }
 int cuLibraryGetKernel(const char **kernel, void *from, const char *name) { return *kernel = name, 0; }
 int cuKernelSetAttribute(void) { return 0; }
+int cuTensorMapEncodeIm2col(void) { return 999; }
 int cuKernelGetFunction(void) { return 999; }
 int cuOccupancyMaxActiveBlocksPerMultiprocessor(void) { return 999; }
 int cuGetErrorName(void) { return 1; }

@@ -3,8 +3,8 @@
 use ferrocute_ir::{Arch, DType, Effect, Instruction};
 
 use super::rules::Rule;
-use super::tma::{expect_global, load_box};
-use super::{Barrier, Tma, elect_one, tma_store_commit, tma_store_wait_read};
+use super::tma::{Corner, expect_global, load_box};
+use super::{Barrier, CachePolicy, Tma, elect_one, tma_store_commit, tma_store_wait_read};
 use crate::control::when;
 use crate::gpu::{instruction, sync_warp};
 use crate::{Int, Memory, Pointer, Scalar, Tensor, ensure, row_major};
@@ -138,10 +138,29 @@ impl Description {
         barrier: Barrier,
         blocks: Option<Int>,
     ) {
+        self.load_box_with(coordinates, &[], shared, barrier, blocks, None);
+    }
+
+    /// [`Description::load_box`] with a policy for the L2 cache, and for an im2col map with the
+    /// offsets within its filter.
+    pub fn load_box_with(
+        self,
+        coordinates: &[Int],
+        im2col_offsets: &[Int],
+        shared: Pointer,
+        barrier: Barrier,
+        blocks: Option<Int>,
+        cache_policy: Option<CachePolicy>,
+    ) {
+        let (coordinates, offsets) = (coordinates.to_vec(), im2col_offsets.to_vec());
+        ensure!(
+            offsets.is_empty() || offsets.len() + 2 == coordinates.len(),
+            Value,
+            "im2col takes an offset for each coordinate but the first and the last, not {offsets:?}"
+        );
         ensure!(shared.memory() == Memory::Shared, Type, "TMA loads into smem, not to {shared}");
-        let coordinates = coordinates.iter().map(|it| it.to(DType::I32));
-        let operands = [shared.address(), self.global_address()].into_iter().chain(coordinates);
-        load_box(operands.collect(), barrier, blocks, None);
+        let corner = Corner { map: self.global_address(), coordinates, offsets };
+        load_box(shared.address(), &corner, barrier, blocks, cache_policy);
     }
 
     /// Waits until the stores of the warp's elected thread no longer read their descriptions.

@@ -35,7 +35,7 @@ pub use self::schedule::TileSchedule;
 pub(crate) use self::shared::SharedTile;
 pub use self::shared::operand_layout;
 pub use self::tma::{
-    InternalType, Tma, TmaOptions, describe_boxes, encode_tensor_map, encode_tiled,
+    InternalType, Tma, TmaOptions, Window, describe_boxes, encode_tensor_map, encode_tiled,
     tma_store_commit, tma_store_wait, tma_store_wait_read,
 };
 use crate::gpu::{Shuffle, instruction, shuffle};

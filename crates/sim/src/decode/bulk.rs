@@ -23,9 +23,23 @@ impl Decoder<'_, '_> {
         {
             let map = self.address_of(map, Space::Generic)?;
             let coordinates = coordinates.iter().map(|x| self.read(x, Type::U32));
-            return Ok(Extent::Tile { map, coordinates: coordinates.collect::<Result<_>>()? });
+            let coordinates = coordinates.collect::<Result<_>>()?;
+            return Ok(Extent::Tile { map, coordinates, offsets: None });
         }
         Err(Error::invalid(format!("expected a tensor map and {rank} coordinates in brackets")))
+    }
+
+    /// Puts a box in im2col mode if the instruction names that mode. A load's offsets come next.
+    fn im2col(&mut self, mut extent: Extent, is_load: bool) -> Result<Extent> {
+        if let Extent::Tile { coordinates, offsets, .. } = &mut extent
+            && !self.flag("tile")
+            && self.flag(if is_load { "im2col" } else { "im2col_no_offs" })
+        {
+            self.require(coordinates.len() >= 3)?;
+            let (ty, count) = (Type { bits: 16, ..Type::U32 }, coordinates.len() - 2);
+            *offsets = Some(if is_load { self.vector(ty, count, false)? } else { Vec::new() });
+        }
+        Ok(extent)
     }
 
     fn linear(&mut self, address: Address) -> Result<Extent> {
@@ -59,20 +73,18 @@ impl Decoder<'_, '_> {
         }
         let ranks = [("1d", 1), ("2d", 2), ("3d", 3), ("4d", 4), ("5d", 5)];
         let rank = self.flag("tensor").then(|| self.mode(&ranks)).transpose()?;
-        if rank.is_some() {
-            self.flag("tile");
-        }
         let (has_policy, reduce) = (self.flag("L2::cache_hint"), self.reduce(rank.is_some())?);
         let bulk = match (self.space(), self.space()) {
             (Space::Global, Space::Generic) if reduce.is_none() => {
                 self.flags(&["prefetch", "L2"])?;
-                Bulk::Prefetch(self.source(rank, Space::Global)?)
+                let from = self.source(rank, Space::Global)?;
+                Bulk::Prefetch(self.im2col(from, true)?)
             }
             (Space::Global, Space::Shared) => {
                 self.flags(&["bulk_group"])?;
                 match rank {
                     Some(rank) => {
-                        let to = self.tile(rank)?;
+                        let to = self.tile(rank).and_then(|to| self.im2col(to, false))?;
                         Bulk::Store { to, from: self.address(Space::Shared)?, reduce }
                     }
                     None => {
@@ -89,7 +101,7 @@ impl Decoder<'_, '_> {
                     _ => near == Space::Cluster && rank.is_none(),
                 })?;
                 let (to, from) = (self.address(near)?, self.source(rank, far)?);
-                let barrier = self.address(near)?;
+                let (barrier, from) = (self.address(near)?, self.im2col(from, true)?);
                 let multicast = (near, far) == (Space::Cluster, Space::Global)
                     && self.flag("multicast::cluster");
                 let mask = Type { bits: 16, ..Type::U32 };

@@ -47,6 +47,7 @@ pub unsafe extern "C" fn ferrocute_sim_lookup(name: *const c_char) -> *mut c_voi
         b"cuOccupancyMaxActiveClusters" => library::max_active_clusters as _,
         b"cuOccupancyMaxActiveBlocksPerMultiprocessor" => library::max_active_blocks as _,
         b"cuTensorMapEncodeTiled" => tensor_map::encode_tiled as _,
+        b"cuTensorMapEncodeIm2col" => tensor_map::encode_im2col as _,
         b"cuGetErrorName" => status::error_name as _,
         b"cuGetErrorString" => status::error_string as _,
         b"ferrocuteSimEnabled" => enabled as _,

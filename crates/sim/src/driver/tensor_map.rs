@@ -1,4 +1,4 @@
-//! `cuTensorMapEncodeTiled`, with the rules that the driver documents.
+//! `cuTensorMapEncodeTiled` and `cuTensorMapEncodeIm2col`, with the rules that the driver documents.
 
 use std::ffi::{c_int, c_uint};
 
@@ -6,7 +6,7 @@ use super::context::{self, call};
 use super::status::{Code, Outcome};
 use crate::device;
 use crate::error::Error;
-use crate::tensor_map::{MAX_RANK, TensorMap, element_type};
+use crate::tensor_map::{MAX_RANK, TensorMap, element_type, im2col_bits};
 
 fn require(holds: bool, rule: impl FnOnce() -> String) -> Outcome {
     match holds {
@@ -36,6 +36,98 @@ unsafe fn dimensions<T: Copy + Into<u64>>(
     Ok(values)
 }
 
+/// A box's extents, and in im2col mode the corners.
+type Bounds = ([u64; MAX_RANK], Option<[[i64; 3]; 2]>);
+
+/// Checks what both modes take, and writes the map. `bounds` reads the rest, given the rank and the
+/// tensor's extents.
+///
+/// # Safety
+///
+/// Each pointer is null or valid: `out` for 128 bytes, `strides` for `rank - 1` elements, and the
+/// other arrays for `rank`.
+unsafe fn encode(
+    out: *mut [u64; 16],
+    [data_type, rank, interleave, swizzle, promotion, fill]: [c_uint; 6],
+    address: usize,
+    [extents, strides]: [*const u64; 2],
+    steps: *const u32,
+    bounds: impl FnOnce(usize, &[u64; MAX_RANK]) -> Outcome<Bounds>,
+) -> Outcome {
+    context::current()?;
+    if let Some(capability @ ..90) = device::capability() {
+        let message = format!("an sm_{capability} device has no tensor maps");
+        return Err(Code::NotSupported.because(message));
+    }
+    require(!out.is_null() && out.addr().is_multiple_of(64), || {
+        format!("tensorMap, at {out:p}, must be aligned to 64 bytes and not null")
+    })?;
+    let ty = u8::try_from(data_type).ok().and_then(element_type);
+    let width = ty.map_or(0, |ty| ty.bytes() as u64);
+    require(width > 0, || format!("tensorDataType is {data_type}, not 0 to 12"))?;
+    for (name, value, range) in [
+        ("tensorRank", rank, 1..=MAX_RANK as u32),
+        ("interleave", interleave, 0..=2),
+        ("swizzle", swizzle, 0..=3),
+        ("l2Promotion", promotion, 0..=3),
+        ("oobFill", fill, 0..=1),
+    ] {
+        let (least, most) = (range.start(), range.end());
+        require(range.contains(&value), || format!("{name} is {value}, not {least} to {most}"))?;
+    }
+    if interleave != 0 {
+        return Err(Error::unsupported("interleaved tensor maps").into());
+    }
+    require(address.is_multiple_of(16), || {
+        format!("globalAddress, {address:#x}, is not aligned to 16 bytes")
+    })?;
+    let rank = rank as usize;
+    // SAFETY: the caller promises these arrays.
+    let (extents, steps) = unsafe {
+        (
+            dimensions("globalDim", extents, rank, 1 << 32)?,
+            dimensions("elementStrides", steps, rank, 8)?,
+        )
+    };
+    let (tile, corners) = bounds(rank, &extents)?;
+    let mut map = TensorMap {
+        address: address as u64,
+        rank,
+        data_type: data_type as u8,
+        extents,
+        strides: [width, 0, 0, 0, 0],
+        tile,
+        steps,
+        span: 16 << swizzle,
+        fills_nan: fill == 1,
+        corners,
+    };
+    // Without an interleave, the step along the innermost dimension is ignored.
+    map.steps[0] = 1;
+    require(rank == 1 || !strides.is_null(), || "globalStrides is null".into())?;
+    for i in 0..rank - 1 {
+        // SAFETY: the caller promises this element.
+        let stride = unsafe { strides.add(i).read_unaligned() };
+        require(stride.is_multiple_of(16) && stride < 1 << 40, || {
+            format!("globalStrides[{i}] is {stride}, not a multiple of 16 below 2^40")
+        })?;
+        map.strides[i + 1] = stride;
+    }
+    let (row, span) = (tile[0] * width, map.span);
+    require(row.is_multiple_of(16), || {
+        format!("boxDim[0] makes {row} bytes, not a multiple of 16")
+    })?;
+    require(swizzle == 0 || row <= span, || {
+        format!("boxDim[0] makes {row} bytes, more than the swizzle's {span}")
+    })?;
+    require(fill == 0 || map.ty().format().is_some(), || {
+        "only a floating-point type can be filled with NaN".into()
+    })?;
+    // SAFETY: the caller promises 128 bytes, and they are aligned.
+    unsafe { out.write(map.encode()) };
+    Ok(())
+}
+
 /// # Safety
 ///
 /// Each pointer is null or valid: `out` for 128 bytes, `strides` for `rank - 1` elements, and the
@@ -54,79 +146,57 @@ pub unsafe extern "C" fn encode_tiled(
     promotion: c_uint,
     fill: c_uint,
 ) -> c_int {
-    call(|| {
-        context::current()?;
-        if let Some(capability @ ..90) = device::capability() {
-            let message = format!("an sm_{capability} device has no tensor maps");
-            return Err(Code::NotSupported.because(message));
+    let settings = [data_type, rank, interleave, swizzle, promotion, fill];
+    // SAFETY: the caller promises this array.
+    let bounds = |rank, _: &_| Ok((unsafe { dimensions("boxDim", tile, rank, 256) }?, None));
+    // SAFETY: the caller promises the other pointers.
+    call(|| unsafe { encode(out, settings, address, [extents, strides], steps, bounds) })
+}
+
+/// # Safety
+///
+/// Each pointer is null or valid: `out` for 128 bytes, `strides` for `rank - 1` elements, the
+/// corners for `rank - 2`, and the other arrays for `rank`.
+pub unsafe extern "C" fn encode_im2col(
+    out: *mut [u64; 16],
+    data_type: c_uint,
+    rank: c_uint,
+    address: usize,
+    extents: *const u64,
+    strides: *const u64,
+    lower: *const c_int,
+    upper: *const c_int,
+    channels: u32,
+    pixels: u32,
+    steps: *const u32,
+    interleave: c_uint,
+    swizzle: c_uint,
+    promotion: c_uint,
+    fill: c_uint,
+) -> c_int {
+    let bounds = |rank: usize, extents: &[u64; MAX_RANK]| {
+        require(rank >= 3, || format!("tensorRank is {rank}, not 3 to 5"))?;
+        require(!lower.is_null() && !upper.is_null(), || "a corner is null".into())?;
+        for (name, value, most) in
+            [("channelsPerPixel", channels, 256), ("pixelsPerColumn", pixels, 1024)]
+        {
+            require((1..=most).contains(&value), || format!("{name} is {value}, not 1 to {most}"))?;
         }
-        require(!out.is_null() && out.addr().is_multiple_of(64), || {
-            format!("tensorMap, at {out:p}, must be aligned to 64 bytes and not null")
-        })?;
-        let ty = u8::try_from(data_type).ok().and_then(element_type);
-        let width = ty.map_or(0, |ty| ty.bytes() as u64);
-        require(width > 0, || format!("tensorDataType is {data_type}, not 0 to 12"))?;
-        for (name, value, range) in [
-            ("tensorRank", rank, 1..=MAX_RANK as u32),
-            ("interleave", interleave, 0..=2),
-            ("swizzle", swizzle, 0..=3),
-            ("l2Promotion", promotion, 0..=3),
-            ("oobFill", fill, 0..=1),
-        ] {
-            let (least, most) = (range.start(), range.end());
-            require(range.contains(&value), || {
-                format!("{name} is {value}, not {least} to {most}")
+        let (mut corners, half) = ([[0; 3]; 2], 1 << (im2col_bits(rank) - 1));
+        for axis in 0..rank - 2 {
+            // SAFETY: the caller promises these elements.
+            let ends = [lower, upper].map(|it| i64::from(unsafe { it.add(axis).read_unaligned() }));
+            require(ends.iter().all(|it| (-half..half).contains(it)), || {
+                format!("the corners {ends:?} are not from {} to {}", -half, half - 1)
             })?;
-        }
-        if interleave != 0 {
-            return Err(Error::unsupported("interleaved tensor maps").into());
-        }
-        require(address.is_multiple_of(16), || {
-            format!("globalAddress, {address:#x}, is not aligned to 16 bytes")
-        })?;
-        let rank = rank as usize;
-        // SAFETY: the caller promises these arrays.
-        let (extents, tile, steps) = unsafe {
-            (
-                dimensions("globalDim", extents, rank, 1 << 32)?,
-                dimensions("boxDim", tile, rank, 256)?,
-                dimensions("elementStrides", steps, rank, 8)?,
-            )
-        };
-        let mut map = TensorMap {
-            address: address as u64,
-            rank,
-            data_type: data_type as u8,
-            extents,
-            strides: [width, 0, 0, 0, 0],
-            tile,
-            steps,
-            span: 16 << swizzle,
-            fills_nan: fill == 1,
-        };
-        // Without an interleave, the step along the innermost dimension is ignored.
-        map.steps[0] = 1;
-        require(rank == 1 || !strides.is_null(), || "globalStrides is null".into())?;
-        for i in 0..rank - 1 {
-            // SAFETY: the caller promises this element.
-            let stride = unsafe { strides.add(i).read_unaligned() };
-            require(stride.is_multiple_of(16) && stride < 1 << 40, || {
-                format!("globalStrides[{i}] is {stride}, not a multiple of 16 below 2^40")
+            require(ends[0] < extents[axis + 1] as i64 + ends[1], || {
+                format!("the corners {ends:?} leave an empty bounding box")
             })?;
-            map.strides[i + 1] = stride;
+            [corners[0][axis], corners[1][axis]] = ends;
         }
-        let (row, span) = (tile[0] * width, map.span);
-        require(row.is_multiple_of(16), || {
-            format!("boxDim[0] makes {row} bytes, not a multiple of 16")
-        })?;
-        require(swizzle == 0 || row <= span, || {
-            format!("boxDim[0] makes {row} bytes, more than the swizzle's {span}")
-        })?;
-        require(fill == 0 || map.ty().format().is_some(), || {
-            "only a floating-point type can be filled with NaN".into()
-        })?;
-        // SAFETY: the caller promises 128 bytes, and they are aligned.
-        unsafe { out.write(map.encode()) };
-        Ok(())
-    })
+        Ok(([channels.into(), pixels.into(), 1, 1, 1], Some(corners)))
+    };
+    let settings = [data_type, rank, interleave, swizzle, promotion, fill];
+    // SAFETY: the caller promises the other pointers.
+    call(|| unsafe { encode(out, settings, address, [extents, strides], steps, bounds) })
 }

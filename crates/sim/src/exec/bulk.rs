@@ -162,8 +162,8 @@ impl Warp {
                 let (group, reducer) = (self.stores.committed[lane], reducer(*reduce, &plan)?);
                 self.stores.pending.push_back(Store { pc, lane, group, plan, reducer, data: None });
             }
-            Bulk::Prefetch(Extent::Tile { map, coordinates }) => {
-                self.tile(map, coordinates, lane, memory)?;
+            Bulk::Prefetch(Extent::Tile { map, coordinates, offsets }) => {
+                self.tile(map, coordinates, offsets.is_some(), lane, memory)?;
             }
             Bulk::Replace { map, field, value } => {
                 self.replace(map, (*field, self.registers[*value][lane]), lane, memory)?;

@@ -36,6 +36,11 @@ impl Warp {
     ) -> Result<()> {
         let access = self.map_at(address, lane);
         let mut map = read_map(access, memory)?;
+        if map.corners.is_some() {
+            return Err(Error::illegal(
+                "`tensormap.replace.tile` cannot change an im2col tensor map",
+            ));
+        }
         let broken = |rule: &str| Err(Error::illegal(format!("{value:#x} is not {rule}")));
         match field {
             Field::Address if value % 16 != 0 => return broken("aligned to 16 bytes"),

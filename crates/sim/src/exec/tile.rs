@@ -7,7 +7,7 @@ use super::warp::Warp;
 use crate::error::{Error, ErrorKind, Result};
 use crate::float::{Format, Rounding};
 use crate::program::{Address, Extent, Reg};
-use crate::tensor_map::{MAX_RANK, TensorMap, swizzle};
+use crate::tensor_map::{MAX_RANK, TensorMap, im2col_bits, swizzle};
 use crate::types::{Space, Type};
 
 /// What a tensor map's NaN fill repeats. It is a NaN in every float format of 16 bits or more.
@@ -85,16 +85,18 @@ impl Plan {
         Ok(())
     }
 
-    /// Adds the parts of a box's rows that are inside the tensor.
+    /// Adds the parts of a box's rows that are inside the tensor. `next_row` gives the coordinates
+    /// of each row in turn, and `first` is the column where all of them start.
     fn push_rows(
         &mut self,
         map: &TensorMap,
-        corner: [i64; MAX_RANK],
+        first: i64,
+        mut next_row: impl FnMut() -> [i64; MAX_RANK],
         write: bool,
         memory: &mut Memory,
     ) -> Result<()> {
         let (counts, width) = (map.counts(), map.strides[0] as i64);
-        let (first, end) = (corner[0], corner[0] + counts[0] as i64);
+        let end = first + counts[0] as i64;
         // The hardware stores whole chunks, even past the end of a row.
         let unit = if write { CHUNK as u64 / width as u64 } else { 1 };
         let (low, high) = (first.max(0), end.min(map.extents[0].next_multiple_of(unit) as i64));
@@ -103,11 +105,11 @@ impl Plan {
         }
         let row_bytes = counts[0] as usize * width as usize;
         for row in 0..self.bytes / row_bytes {
-            let (mut rest, mut inside) = (row as u64, true);
+            let (place, mut inside) = (next_row(), true);
             let mut address = map.address.wrapping_add_signed(low * width);
-            for i in 1..map.rank {
-                let index = (corner[i] + (rest % counts[i] * map.steps[i]) as i64) as u64;
-                rest /= counts[i];
+            for (i, index) in
+                place.map(|it| it as u64).into_iter().enumerate().take(map.rank).skip(1)
+            {
                 inside &= index < map.extents[i];
                 address = address.wrapping_add(index.wrapping_mul(map.strides[i]));
             }
@@ -121,12 +123,62 @@ impl Plan {
     }
 }
 
+/// Walks the rows of a tiled box.
+fn tiled_rows(map: &TensorMap, corner: [i64; MAX_RANK]) -> impl FnMut() -> [i64; MAX_RANK] {
+    let (counts, steps, mut row) = (map.counts(), map.steps, 0);
+    move || {
+        let (mut place, mut rest) = (corner, row);
+        for i in 1..MAX_RANK {
+            place[i] += (rest % counts[i] * steps[i]) as i64;
+            rest /= counts[i];
+        }
+        row += 1;
+        place
+    }
+}
+
+/// Walks the pixels of an im2col box. The filter's base steps along W, starts over at the lower
+/// corner when it leaves the bounding box, and carries into H, D and at last the image.
+fn im2col_rows(
+    map: &TensorMap,
+    [lower, upper]: [[i64; 3]; 2],
+    mut base: [i64; MAX_RANK],
+    offsets: Vec<i64>,
+) -> Result<impl FnMut() -> [i64; MAX_RANK]> {
+    let (image, steps) = (map.rank - 1, map.steps);
+    let ends: [i64; 3] = std::array::from_fn(|axis| map.extents[axis + 1] as i64 + upper[axis]);
+    if (1..image).any(|i| !(lower[i - 1]..ends[i - 1]).contains(&base[i])) {
+        let message =
+            format!("the filter's base {:?} is outside the bounding box", &base[1..image]);
+        return Err(Error::illegal(message));
+    }
+    let bits = im2col_bits(map.rank);
+    if offsets.iter().any(|offset| offset >> bits != 0) {
+        return Err(Error::illegal(format!("the im2col offsets {offsets:?} pass {bits} bits")));
+    }
+    Ok(move || {
+        let mut pixel = base;
+        (1..).zip(&offsets).for_each(|(i, offset)| pixel[i] += offset);
+        let is_inside = (1..image).any(|i| {
+            base[i] += steps[i] as i64;
+            let is_inside = base[i] < ends[i - 1];
+            if !is_inside {
+                base[i] = lower[i - 1];
+            }
+            is_inside
+        });
+        base[image] += i64::from(!is_inside);
+        pixel
+    })
+}
+
 impl Warp {
     /// A tensor map, and the coordinates of a box's first element.
     pub(super) fn tile(
         &self,
         map: &Address,
         coordinates: &[Reg],
+        is_im2col: bool,
         lane: usize,
         memory: &mut Memory,
     ) -> Result<(TensorMap, [i64; MAX_RANK])> {
@@ -139,6 +191,11 @@ impl Warp {
         let map = read_map(access, memory)?;
         if map.extents.contains(&0) {
             return Err(Error::illegal("the tensor map has an extent of 0"));
+        }
+        if map.corners.is_some() != is_im2col {
+            return Err(Error::illegal(
+                "the tensor map and the instruction disagree about im2col mode",
+            ));
         }
         if map.rank != coordinates.len() {
             return Err(Error::illegal(format!("the tensor map has {} dimensions", map.rank)));
@@ -172,8 +229,8 @@ impl Warp {
                 plan.push(run, write, memory)?;
                 Ok(plan)
             }
-            Extent::Tile { map, coordinates } => {
-                let (map, corner) = self.tile(map, coordinates, lane, memory)?;
+            Extent::Tile { map, coordinates, offsets } => {
+                let (map, corner) = self.tile(map, coordinates, offsets.is_some(), lane, memory)?;
                 let (width, span) = (map.strides[0], map.span);
                 if corner[0] * width as i64 % 16 != 0 {
                     let message = format!(
@@ -195,7 +252,19 @@ impl Warp {
                     )));
                 }
                 let mut plan = start(map.counts().iter().product::<u64>() * width, 128, memory)?;
-                plan.push_rows(&map, corner, write, memory)?;
+                if let Some(corners @ [lower, upper]) = map.corners {
+                    if write && lower.iter().zip(upper).any(|(&low, high)| low < 0 || high > 0) {
+                        return Err(Error::illegal(
+                            "a store's bounding box must stay in the tensor",
+                        ));
+                    }
+                    let offset = |&reg: &Reg| i64::from(self.registers[reg][lane] as u16);
+                    let offsets = offsets.iter().flatten().map(offset).collect();
+                    let rows = im2col_rows(&map, corners, corner, offsets)?;
+                    plan.push_rows(&map, corner[0], rows, write, memory)?;
+                } else {
+                    plan.push_rows(&map, corner[0], tiled_rows(&map, corner), write, memory)?;
+                }
                 Ok(Plan { map: Some(map), ..plan })
             }
         }

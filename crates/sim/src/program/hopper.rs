@@ -35,8 +35,16 @@ pub enum Action {
 
 /// The side of a bulk copy that gives its size.
 pub enum Extent {
-    Linear { address: Address, bytes: Reg },
-    Tile { map: Address, coordinates: Vec<Reg> },
+    Linear {
+        address: Address,
+        bytes: Reg,
+    },
+    /// A box of a tensor. It has `offsets` in im2col mode, where a store has an empty list.
+    Tile {
+        map: Address,
+        coordinates: Vec<Reg>,
+        offsets: Option<Vec<Reg>>,
+    },
 }
 
 /// How a copy is combined with its destination. A tile has its tensor map's type.

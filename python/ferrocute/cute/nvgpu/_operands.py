@@ -77,3 +77,40 @@ def make_tiled_tma_atom_C(
         tiled_mma.get_slice(0).partition_C, (mma_tiler_mnk[0], mma_tiler_mnk[1])
     )
     return cpasync.make_tiled_tma_atom(op, gmem_tensor, smem_layout, tile, 1, internal_type)
+
+
+def make_im2col_tma_atom_A(
+    op: Op,
+    gmem_tensor: Any,
+    smem_layout: Any,
+    mma_tiler_mnk: Any,
+    tiled_mma: Any,
+    filter_trs: Any,
+    upper_padding_dhw: Any,
+    lower_padding_dhw: Any,
+    stride_dhw: Any,
+    dilation_dhw: Any,
+    cluster_shape_vmnk: Any = None,
+    *,
+    internal_type: Any = None,
+    loc: Any = None,
+    ip: Any = None,
+) -> cpasync.TmaInfo:
+    """Describes images `((w,h,d,n),c)` as A of a forward convolution, in a partition's modes."""
+    given = filter_trs, upper_padding_dhw, lower_padding_dhw, stride_dhw, dilation_dhw
+    extents, above, below, strides, dilations = (tuple(it)[::-1] for it in given)
+    ends = zip(above, extents, dilations, strict=True)
+    return cpasync.make_im2col_tma_atom(
+        op,
+        gmem_tensor,
+        smem_layout,
+        partitioned_tile(tiled_mma.get_slice(0).partition_A, (mma_tiler_mnk[0], mma_tiler_mnk[2])),
+        lower_corner_whd=tuple(-padding for padding in below),
+        upper_corner_whd=tuple(padding - (extent - 1) * step for padding, extent, step in ends),
+        lower_padding_whd=below,
+        upper_padding_whd=above,
+        stride_whd=strides,
+        stride_srt=dilations,
+        num_multicast=count_sharing(op, cluster_shape_vmnk, 2),
+        internal_type=internal_type,
+    )

@@ -128,6 +128,24 @@ class CopyReduceBulkTensorTileS2GOp(TmaCopyOp):
         self.reduction_kind = self._tma = reduction_kind
 
 
+class CopyBulkTensorIm2ColG2SOp(_Load):
+    """A TMA load of a tile of a convolution's unfolded images into this block."""
+
+    _tma, _is_im2col = "load", True
+
+
+class CopyBulkTensorIm2ColG2SMulticastOp(_Load):
+    """A TMA load of this block's share of a tile of unfolded images into several blocks."""
+
+    _tma, _is_im2col = "multicast", True
+
+
+class CopyBulkTensorIm2ColS2GOp(TmaCopyOp):
+    """A TMA store of a tile whose rows are consecutive pixels of a batch of images."""
+
+    _tma, _is_im2col = "store", True
+
+
 class TmaInfo:
     """A TMA atom and its tensor of coordinates, which unpack as a pair, and its shared layout."""
 
@@ -159,6 +177,38 @@ def make_tiled_tma_atom(
     """
     made = _hopper.make_tiled_tma_atom(
         op, gmem_tensor, smem_layout_, cta_tiler, num_multicast, internal_type
+    )
+    return TmaInfo(*made, smem_layout_)
+
+
+def make_im2col_tma_atom(
+    op: Op,
+    gmem_tensor: Any,
+    smem_layout_: Any,
+    cta_tiler: Any,
+    lower_corner_whd: Any = None,
+    upper_corner_whd: Any = None,
+    lower_padding_whd: Any = None,
+    upper_padding_whd: Any = None,
+    stride_whd: Any = None,
+    lower_srt: Any = None,
+    stride_srt: Any = None,
+    num_multicast: int = 1,
+    *,
+    internal_type: Any = None,
+    loc: Any = None,
+    ip: Any = None,
+) -> TmaInfo:
+    """Describes images `((w,h,d,n),c)` as the matrix `(pixels,(c,s,r,t))` of a convolution.
+
+    The filter's base moves by `stride_whd` between the corners. Its positions start at the offsets
+    `lower_srt` and step by `stride_srt` until they meet the padding's end. Without these, the
+    filter has one position and visits every pixel.
+    """
+    geometry = [lower_corner_whd, upper_corner_whd, lower_padding_whd, upper_padding_whd]
+    geometry += [stride_whd, lower_srt, stride_srt]
+    made = _hopper.make_im2col_tma_atom(
+        op, gmem_tensor, smem_layout_, cta_tiler, geometry, num_multicast, internal_type
     )
     return TmaInfo(*made, smem_layout_)
 

@@ -6,7 +6,7 @@ use ferrocute_layout as algebra;
 use super::super::rules::{self, Rule};
 use super::super::shared::SharedTile;
 use super::super::{Barrier, CachePolicy, act, cache_hint, issue, optional_operand};
-use super::{MAX_RANK, SHARED_ALIGNMENT, Tma};
+use super::{Geometry, MAX_RANK, SHARED_ALIGNMENT, Tma};
 use crate::trace::require_early;
 use crate::{Arithmetic, Int, Layout, OrFail, Scalar, Tensor, ensure};
 
@@ -47,22 +47,21 @@ impl Tma {
         ensure!(is_multicast || data.blocks == 1, Value,
             "this description shares each tile among {} blocks",
             data.blocks; "give the mask of those blocks");
-        for operands in self.boxes(tile, shared) {
-            load_box(operands, barrier, blocks, data.cache_policy);
+        for (start, corner) in self.boxes(tile, shared) {
+            load_box(start, &corner, barrier, blocks, data.cache_policy);
         }
     }
 
     /// Starts to bring a slice of the coordinates that [`Tma::partition`] gave into the L2 cache.
     pub fn prefetch_part(self, tile: Tensor) {
         let data = self.0.get();
-        let (rank, target) = (data.dimensions.rank(), target(data.dimensions.rank()));
         for first in (0..tile.size().expect_static()).step_by(data.elements as usize) {
-            // The text numbers its operands as a load's, and has no use for the first.
-            let corner = self.corner(tile, first);
-            let mut operands = Vec::from_iter([data.map, data.map].into_iter().chain(corner));
+            let (corner, mut operands) = (self.corner(tile, first), Vec::new());
+            let (target, offsets) = (corner.target(&mut operands), corner.offsets(&mut operands));
             let (hint, policy) = cache_hint(&mut operands, data.cache_policy);
-            let name = format!("cp.async.bulk.prefetch.tensor.{rank}d.L2.global.tile{hint}");
-            act(format!("{name} {target}{policy}"), &operands);
+            let (rank, mode) = (corner.coordinates.len(), corner.load_mode());
+            let name = format!("cp.async.bulk.prefetch.tensor.{rank}d.L2.global.{mode}{hint}");
+            act(format!("{name} {target}{offsets}{policy}"), &operands);
         }
     }
 
@@ -99,11 +98,26 @@ impl Tma {
     fn write(self, name: &str, op: &str, shared: Tensor, tile: Tensor) {
         let data = self.0.get();
         ensure!(data.blocks == 1, Value, "only a load can be shared among blocks");
-        let Rule { holds, message, value } = rules::of_stored(data.row_bytes, &data.subject);
-        assert!(require_early(holds, &message, &[value]), "the host knows its extents");
-        let (rank, target) = (data.dimensions.rank(), target(data.dimensions.rank()));
-        let name = format!("{name}.bulk.tensor.{rank}d.global.shared::cta{op}.tile.bulk_group");
-        for mut operands in self.boxes(tile, shared) {
+        let mut rules = vec![rules::of_stored(data.row_bytes, &data.subject)];
+        let mode = match &data.geometry {
+            Geometry::Tiled(_) => "tile",
+            Geometry::Im2col(im2col) => {
+                rules.extend(im2col.rules_of_stored());
+                "im2col_no_offs"
+            }
+        };
+        for Rule { holds, message, value } in rules {
+            assert!(require_early(holds, &message, &[value]), "the host knows its tensor map");
+        }
+        for (start, corner) in self.boxes(tile, shared) {
+            for &offset in &corner.offsets {
+                let message = "an im2col store takes no offset in the filter, and has {}".into();
+                Rule { holds: offset.equal(0), message, value: offset }.enforce();
+            }
+            let (mut operands, rank) = (vec![start], corner.coordinates.len());
+            let name =
+                format!("{name}.bulk.tensor.{rank}d.global.shared::cta{op}.{mode}.bulk_group");
+            let target = corner.target(&mut operands);
             let (hint, policy) = cache_hint(&mut operands, data.cache_policy);
             let text = format!("{name}{hint} {target}, [$0]{policy}");
             // The text leaves it out, but it tells that the host's tensor may be written.
@@ -120,8 +134,8 @@ impl Tma {
         (tile, shared)
     }
 
-    /// For each instruction: the shared address, the description and the coordinates.
-    fn boxes(self, tile: Tensor, shared: Tensor) -> Vec<Vec<Scalar>> {
+    /// For each instruction: the shared address, and the box's place in the tensor.
+    fn boxes(self, tile: Tensor, shared: Tensor) -> Vec<(Scalar, Corner)> {
         let (data, SharedTile { start, swizzle }) = (self.0.get(), SharedTile::of(shared, "TMA"));
         let (layout, size) = (shared.layout(), shared.size().expect_static());
         let first_box = |tensor: Tensor| {
@@ -144,8 +158,12 @@ impl Tma {
             Layout,
             "the tile {tile} does not fit {shared}"
         );
+        let box_layout = match &data.geometry {
+            Geometry::Tiled(dimensions) => dimensions.box_layout(),
+            Geometry::Im2col(im2col) => im2col.box_layout.clone(),
+        };
         ensure!(
-            first_box(tile) == Some(data.dimensions.box_layout()),
+            first_box(tile) == Some(box_layout),
             Layout,
             "{tile} is not cut from this copy's coordinates in the order of its shared memory"
         );
@@ -157,52 +175,92 @@ impl Tma {
                 "TMA needs each box of {shared} aligned to {SHARED_ALIGNMENT} bytes, and that is \
                  not proved"
             );
-            [start.address(), data.map].into_iter().chain(self.corner(tile, first)).collect()
+            (start.address(), self.corner(tile, first))
         });
         boxes.collect()
     }
 
     /// The coordinates of the box that starts at an element of a tile.
-    fn corner(self, tile: Tensor, first: i64) -> Vec<Scalar> {
-        let (dimensions, coordinate) = (&self.0.get().dimensions, tile.coordinate(first));
+    fn corner(self, tile: Tensor, first: i64) -> Corner {
+        let (data, coordinate) = (self.0.get(), tile.coordinate(first));
+        let (rank, offsets, divisor) = match &data.geometry {
+            Geometry::Tiled(dimensions) => (dimensions.rank(), 0, dimensions.divisor()),
+            Geometry::Im2col(im2col) => (im2col.windows.len() + 2, im2col.windows.len(), 1),
+        };
+        let mut coordinates = Vec::from_iter(coordinate.leaves().copied());
         ensure!(
-            coordinate.rank() == dimensions.rank(),
+            coordinates.len() == rank + offsets,
             Layout,
             "{tile} is not cut from this copy's coordinates"
         );
-        let (mut corner, divisor) =
-            (Vec::from_iter(coordinate.leaves().copied()), dimensions.divisor());
+        let (offsets, value) = (coordinates.split_off(rank), coordinates[0]);
         let message =
             "TMA starts a box at a whole element of its internal type, and this one starts at {}";
-        Rule { holds: (corner[0] % divisor).equal(0), message: message.into(), value: corner[0] }
-            .enforce();
-        corner[0] = corner[0] / divisor;
-        corner.into_iter().map(|it| it.to(DType::I32)).collect()
+        Rule { holds: (value % divisor).equal(0), message: message.into(), value }.enforce();
+        coordinates[0] = value / divisor;
+        Corner { map: data.map, coordinates, offsets }
     }
 }
 
-/// The description and the coordinates, as [`Tma::boxes`] numbers them.
-fn target(rank: usize) -> String {
-    let coordinates: Vec<_> = (0..rank).map(|it| format!("${}", it + 2)).collect();
-    format!("[$1, {{{}}}]", coordinates.join(", "))
+/// Where a box starts in a tensor.
+pub(in crate::hopper) struct Corner {
+    /// The generic address of the tensor map.
+    pub map: Scalar,
+    pub coordinates: Vec<Int>,
+    /// The offsets within the filter, which only im2col has.
+    pub offsets: Vec<Int>,
 }
 
-/// Loads one of [`Tma::boxes`].
+/// Appends a vector of operands, and gives its text.
+fn vector(operands: &mut Vec<Scalar>, items: &[Int], dtype: DType) -> String {
+    let names: Vec<_> = (0..items.len()).map(|it| format!("${}", operands.len() + it)).collect();
+    operands.extend(items.iter().map(|it| it.to(dtype)));
+    format!("{{{}}}", names.join(", "))
+}
+
+impl Corner {
+    fn load_mode(&self) -> &'static str {
+        if self.offsets.is_empty() { "tile" } else { "im2col" }
+    }
+
+    /// Appends the tensor map and the coordinates to an instruction's operands, and gives their text.
+    fn target(&self, operands: &mut Vec<Scalar>) -> String {
+        let map = operands.len();
+        operands.push(self.map);
+        format!("[${map}, {}]", vector(operands, &self.coordinates, DType::I32))
+    }
+
+    /// Appends any offsets to an instruction's operands, and gives their text after a comma.
+    fn offsets(&self, operands: &mut Vec<Scalar>) -> String {
+        match self.offsets.is_empty() {
+            true => String::new(),
+            false => format!(", {}", vector(operands, &self.offsets, DType::U16)),
+        }
+    }
+}
+
+/// Loads one box to an address of shared memory.
 pub(in crate::hopper) fn load_box(
-    mut operands: Vec<Scalar>,
+    start: Scalar,
+    corner: &Corner,
     barrier: Barrier,
     blocks: Option<Int>,
     cache_policy: Option<CachePolicy>,
 ) {
-    let done = operands.len();
-    let (rank, name) = (done - 2, "shared::cluster.global.tile.mbarrier::complete_tx::bytes");
+    let (rank, mode) = (corner.coordinates.len(), corner.load_mode());
     ensure!((1..=MAX_RANK).contains(&rank), Value, "TMA takes 1 to 5 coordinates, not {rank}");
+    let mut operands = vec![start];
+    let (target, done) = (corner.target(&mut operands), operands.len());
     operands.push(barrier.pointer().address());
+    let offsets = corner.offsets(&mut operands);
     let mask = blocks.map(|blocks| blocks.to(DType::U16));
     let (multicast, mask) = optional_operand(&mut operands, ".multicast::cluster", mask);
     let (hint, policy) = cache_hint(&mut operands, cache_policy);
-    let name = format!("cp.async.bulk.tensor.{rank}d.{name}{multicast}{hint}");
-    act(format!("{name} [$0], {}, [${done}]{mask}{policy}", target(rank)), &operands);
+    let name = format!(
+        "cp.async.bulk.tensor.{rank}d.shared::cluster.global.{mode}.mbarrier::complete_tx::bytes"
+    );
+    let text = format!("{name}{multicast}{hint} [$0], {target}, [${done}]{offsets}{mask}{policy}");
+    act(text, &operands);
 }
 
 /// Closes a group of the thread's TMA stores.

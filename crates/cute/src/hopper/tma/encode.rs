@@ -52,6 +52,7 @@ pub fn encode_tensor_map(
 ) -> Scalar {
     expect_host_code();
     let TensorMap { dtype, ref tile, swizzle_bytes, ref options } = map;
+    ensure!(!options.is_im2col, Value, "this encodes a tiled tensor map"; "use `Tma::im2col`");
     ensure!(!dtype.is_packed(), Unsupported,
         "a tensor map of {dtype} needs Blackwell"; "describe its bytes, as u8");
     ensure!(
@@ -99,12 +100,14 @@ pub fn encode_tensor_map(
     );
     let stride_bits = byte_strides.iter().map(|&it| it * 8).collect();
     let view = View { address: address.to(DType::U64), extents: extents.to_vec(), stride_bits };
-    encode(&view, &subject(address), map)
+    encode(&view, &[], &subject(address), map)
 }
 
-/// Checks TMA's rules at each call, and has the driver encode the tensor map.
-pub(super) fn encode(view: &View, subject: &str, map: TensorMap) -> Scalar {
-    let (operands, rules) = view.operands(subject);
+/// Checks TMA's rules at each call, and has the driver encode the tensor map. `bounds` are the
+/// further operands of one for im2col.
+pub(super) fn encode(view: &View, bounds: &[Scalar], subject: &str, map: TensorMap) -> Scalar {
+    let (mut operands, rules) = view.operands(subject);
+    operands.extend(bounds);
     rules.into_iter().for_each(Rule::require);
     with(|trace| {
         let operands: Vec<_> = operands.into_iter().map(|operand| trace.value(operand)).collect();

@@ -3,6 +3,7 @@
 mod copies;
 mod dimensions;
 mod encode;
+mod im2col;
 mod order;
 
 use std::fmt;
@@ -10,17 +11,19 @@ use std::fmt;
 use ferrocute_ir::{DType, TensorMap, TensorMapOptions};
 use ferrocute_layout::{self as algebra, Basis, IntoTiler, Step, Swizzle, Tile, Tiler, Tree};
 
-pub(super) use self::copies::load_box;
+pub(super) use self::copies::{Corner, load_box};
 pub use self::copies::{tma_store_commit, tma_store_wait, tma_store_wait_read};
 use self::dimensions::{Dimensions, Widths, mode_of};
 pub use self::encode::{describe_boxes, encode_tensor_map, encode_tiled};
+use self::im2col::Im2col;
+pub use self::im2col::Window;
 use self::order::Order;
 use super::rules::{self, Rule};
 use super::shared::hardware_swizzle;
 use super::{CachePolicy, Description};
 use crate::shape::expect_static;
 use crate::trace::{Handle, with};
-use crate::{ComposedLayout, Int, Layout, Memory, OrFail, Origin, Scalar, Tensor, ensure};
+use crate::{ComposedLayout, Int, Layout, Memory, OrFail, Origin, Scalar, Tensor, ensure, refuse};
 
 const MAX_RANK: usize = 5;
 const MAX_BOX: i64 = 256;
@@ -37,7 +40,7 @@ struct Data {
     map: Scalar,
     /// The host's description, where `map` is a kernel's copy of it.
     original: Option<Scalar>,
-    dimensions: Dimensions,
+    geometry: Geometry,
     dtype: DType,
     /// The type of the tensor map's elements.
     internal: DType,
@@ -54,6 +57,13 @@ struct Data {
     subject: String,
 }
 
+/// How a tensor map's dimensions come from the tensor's modes.
+#[derive(Clone)]
+enum Geometry {
+    Tiled(Dimensions),
+    Im2col(Im2col),
+}
+
 /// The type in which a tensor map sees its tensor's bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -62,6 +72,17 @@ pub enum InternalType {
     Plain(DType),
     /// `f32`, which each load rounds to TensorFloat-32.
     Tf32,
+}
+
+impl InternalType {
+    /// The tensor map's type for a tensor's, and whether loads round it to TensorFloat-32.
+    fn resolve(internal: Option<InternalType>, dtype: DType) -> (DType, bool) {
+        match internal.unwrap_or(InternalType::Plain(dtype)) {
+            InternalType::Plain(internal) if internal.is_packed() => (DType::U8, false),
+            InternalType::Plain(internal) => (internal, false),
+            InternalType::Tf32 => (DType::F32, true),
+        }
+    }
 }
 
 /// The less common choices of [`Tma::with_options`].
@@ -76,14 +97,25 @@ pub struct TmaOptions {
     pub coalesces: bool,
 }
 
-/// The coordinates of the first tile's elements, with a basis element for each leaf of the tensor.
-fn first_tile(tensor: Tensor, tiler: Tiler<Int>) -> algebra::Layout {
+/// The layout of a tensor's coordinates, with a basis element for each of its leaves.
+fn by_leaves(tensor: Tensor) -> Layout {
     let mut leaves = 0..;
     let strides = tensor.shape().map(|_| {
         let basis = Basis::new(leaves.next().as_slice()).or_fail();
         Step { scale: Int::from(1), basis }
     });
-    let whole = crate::layout(tensor.shape(), strides);
+    crate::layout(tensor.shape(), strides)
+}
+
+/// A tile's swizzle as it acts on byte addresses, and the bytes that it spans, or 0.
+fn swizzle_of(shared: &ComposedLayout, dtype: DType) -> (Option<Swizzle>, u32) {
+    let swizzle = shared.swizzle.recast(8, dtype.element_bits()).or_fail();
+    let swizzle = hardware_swizzle(Some(swizzle), "TMA");
+    (swizzle, swizzle.map_or(0, |it| 16 << it.bits()))
+}
+
+/// The coordinates of the elements of the first tile that a tiler cuts from a layout of them.
+fn first_tile(whole: &Layout, tiler: Tiler<Int>) -> algebra::Layout {
     let tile = match &tiler {
         Tree::Leaf(Tile::Layout(values)) if values.has_basis() => whole.composition(values),
         _ => whole.zipped_divide(tiler).and_then(|tiles| tiles.mode(0)),
@@ -129,19 +161,11 @@ impl Tma {
         encode::expect_host_code();
         expect_global(tensor);
         let dtype = tensor.dtype();
-        let internal = internal_type.unwrap_or(InternalType::Plain(dtype));
-        let rounds_to_tf32 = internal == InternalType::Tf32;
-        let internal = match internal {
-            InternalType::Plain(internal) if internal.is_packed() => DType::U8,
-            InternalType::Plain(internal) => internal,
-            InternalType::Tf32 => DType::F32,
-        };
-        let swizzle = shared.swizzle.recast(8, dtype.element_bits()).or_fail();
-        let swizzle = hardware_swizzle(Some(swizzle), "TMA");
-        let swizzle_bytes = swizzle.map_or(0, |it| 16 << it.bits());
+        let (internal, rounds_to_tf32) = InternalType::resolve(internal_type, dtype);
+        let (swizzle, swizzle_bytes) = swizzle_of(shared, dtype);
         let (tile, cut) = (
             expect_static(&shared.layout, "the tile of a TMA copy"),
-            first_tile(tensor, tiler.into_tiler()),
+            first_tile(&by_leaves(tensor), tiler.into_tiler()),
         );
         ensure!(
             cut.size() == tile.size(),
@@ -184,7 +208,7 @@ impl Tma {
         let mut steps = steps.into_iter();
         let strides = tensor.shape().map(|_| steps.next().expect("there is one for each leaf"));
         Tma(Handle::new(Data {
-            map: encode::encode(&view, &subject, map),
+            map: encode::encode(&view, &[], &subject, map),
             original: None,
             dtype,
             internal,
@@ -192,7 +216,7 @@ impl Tma {
             coordinates: Tensor::from_origin(origin, crate::layout(tensor.shape(), strides)),
             size: order.all.size(),
             elements: dimensions.box_layout().size(),
-            dimensions,
+            geometry: Geometry::Tiled(dimensions),
             blocks,
             cache_policy: None,
             row_bytes: view.extents[0] * internal.bytes(),
@@ -273,6 +297,9 @@ impl Tma {
     /// The address, extents and strides that describe another tensor, and the rules for it.
     pub(super) fn operands_for(self, tensor: Tensor, is_stored: bool) -> (Vec<Scalar>, Vec<Rule>) {
         let (data, subject) = (self.0.get(), "the new tensor");
+        let Geometry::Tiled(dimensions) = &data.geometry else {
+            refuse!(Unsupported, "a kernel can change only a tiled tensor map, not one for im2col")
+        };
         ensure!(
             tensor.dtype() == data.dtype && tensor.shape().congruent(&data.coordinates.shape()),
             Type,
@@ -280,7 +307,7 @@ impl Tma {
             data.dtype,
             data.coordinates.shape()
         );
-        let (view, steps, of_view) = data.dimensions.view(tensor, subject);
+        let (view, steps, of_view) = dimensions.view(tensor, subject);
         let (operands, mut rules) = view.operands(subject);
         rules.extend(of_view);
         // The kernel goes on counting in the first tensor's coordinates.

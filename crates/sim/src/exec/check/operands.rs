@@ -41,7 +41,10 @@ impl<F: FnMut(Reg, Role)> Visitor<F> {
     fn extent(&mut self, extent: &Extent) {
         let (address, numbers) = match extent {
             Extent::Linear { address, bytes } => (address, std::slice::from_ref(bytes)),
-            Extent::Tile { map, coordinates } => (map, &coordinates[..]),
+            Extent::Tile { map, coordinates, offsets } => {
+                self.all(offsets.as_deref().unwrap_or_default(), NUMBER);
+                (map, &coordinates[..])
+            }
         };
         self.address(address);
         self.all(numbers, NUMBER);

@@ -9,7 +9,7 @@ from functools import partial, update_wrapper
 from typing import Any
 
 from ferrocute import _arch, _hopper, _math, _numeric
-from ferrocute._compat.names import mlir_refusal, refuse_others
+from ferrocute._compat.names import refuse_others
 from ferrocute._vector_type import VectorType
 from ferrocute.cute import arch
 from ferrocute.experimental import primitives
@@ -18,7 +18,7 @@ AtomicOpKind = Enum("AtomicOpKind", "AND OR XOR CAS EXCH ADD INC DEC MIN MAX UMI
 CacheEvictionPriority = Enum(
     "CacheEvictionPriority", "EvictNormal EvictFirst EvictLast EvictUnchanged NoAllocate"
 )
-CpAsyncBulkTensorLoadMode = TMALoadMode = Enum("TMALoadMode", "TILE")
+CpAsyncBulkTensorLoadMode = TMALoadMode = Enum("TMALoadMode", "TILE IM2COL")
 FPRoundingMode = Enum("FPRoundingMode", "NONE RN RM RP RZ RNA RS")
 MMALayout = Enum("MMALayout", "row col")
 MMATypes = Enum("MMATypes", [it.value for it in primitives.MMAType])
@@ -146,10 +146,12 @@ def CpAsyncBulkTensorGlobalToSharedClusterOp(
     ip: Any = None,
 ) -> None:
     """Loads one box where the predicate holds. The contiguous mode's coordinate comes first."""
-    if im2colOffsets or {mode, loadMode} - {None, TMALoadMode.TILE}:
-        raise mlir_refusal("an im2col copy")
-    condition = True if predicate is None else predicate
-    _hopper.load_box(condition, tmaDescriptor, [*coordinates], dstMem, mbar, multicastMask)
+    if bool(im2colOffsets) != (TMALoadMode.IM2COL in (mode, loadMode)):
+        raise ValueError("a TMA load has `im2colOffsets` in the mode IM2COL, and in no other")
+    condition, offsets = True if predicate is None else predicate, [*im2colOffsets]
+    _hopper.load_box(
+        condition, tmaDescriptor, [*coordinates], dstMem, mbar, multicastMask, offsets, l2CacheHint
+    )
 
 
 globals().update({name: _untyped(getattr(primitives, name)) for name in _PRIMITIVES})
