@@ -169,13 +169,13 @@ def never_launched(a):
 
 
 def cluster(a):
-    """a cluster has 1 to 8 blocks"""
+    """a cluster has 1 to 16 blocks"""
     idle().launch(grid=32, block=1, cluster=(32, 1, 1))  # here
 
 
 def unsupported_launch(a):
-    """`fallback_cluster` is not supported"""
-    idle().launch(grid=2, block=1, cluster=(1, 1, 1), fallback_cluster=(2, 1, 1))  # here
+    """`smem_merge_branch_allocs` is not supported"""
+    idle().launch(grid=2, block=1, smem_merge_branch_allocs=True)  # here
 
 
 def no_event(a):

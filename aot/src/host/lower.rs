@@ -14,8 +14,8 @@ use super::floats::{bitcast, narrow, widen};
 use super::literal;
 use crate::native::{E, Word};
 use crate::runtime::{
-    ENCODE_IM2COL, ENCODE_TENSOR_MAP, LAUNCH, MULTIPROCESSORS, PAYLOAD, PRINT, launch_attributes,
-    tensor_map_words,
+    ALLOW_LARGE_CLUSTERS, ENCODE_IM2COL, ENCODE_TENSOR_MAP, LAUNCH, MULTIPROCESSORS, PAYLOAD,
+    PRINT, launch_attributes, tensor_map_words,
 };
 
 const MEMORY: MemFlagsData = MemFlagsData::new().with_notrap();
@@ -319,7 +319,8 @@ impl<'a> Lowering<'a, '_> {
         let e = self.e;
         let scratch = self.spill(&operands[..Op::LAUNCH_OPERANDS]);
         let pointers = 8 * operands.len();
-        for (index, &argument) in operands[Op::LAUNCH_OPERANDS..].iter().enumerate() {
+        let (arguments, cluster) = options.split(&operands[Op::LAUNCH_OPERANDS..]);
+        for (index, &argument) in arguments.iter().enumerate() {
             let (value, offset) = (self.value(argument), 8 * (Op::LAUNCH_OPERANDS + index));
             if self.function.is_tensor_map(argument) {
                 scratch.store(pointers + 8 * index, e.wrap(value));
@@ -328,7 +329,11 @@ impl<'a> Lowering<'a, '_> {
             e.builder().ins().store(MEMORY, value, scratch.value, offset as i32);
             scratch.store(pointers + 8 * index, scratch + offset as i64);
         }
-        let [attributes, count] = launch_attributes(e, options, scratch);
+        if options.allows_large_clusters {
+            e.propagate(e.call(&ALLOW_LARGE_CLUSTERS, [self.call, e.word(kernel.into())]));
+        }
+        let cluster: Vec<_> = cluster.iter().map(|&size| e.wrap(self.value(size))).collect();
+        let [attributes, count] = launch_attributes(e, options, scratch, &cluster);
         let parameters = scratch + pointers as i64;
         let arguments = [self.call, e.word(kernel.into()), scratch, parameters, attributes, count];
         e.propagate(e.call(&LAUNCH, arguments));

@@ -73,8 +73,8 @@ fn check_operation(module: &Module, operation: &Operation) -> Result<(), Diagnos
         | Op::Store(Space::Shared | Space::Cluster) => kernel_only("shared memory"),
         Op::Print(format) => check_format(format, &dtypes(host, &operation.operands)),
         Op::Require(format) => check_format(format, &dtypes(host, &operation.operands[1..])),
-        Op::Launch(index, _) => {
-            let given = dtypes(host, &operation.operands[Op::LAUNCH_OPERANDS..]);
+        Op::Launch(index, options) => {
+            let given = dtypes(host, options.split(&operation.operands[Op::LAUNCH_OPERANDS..]).0);
             let kernel = module.kernels.get(*index as usize).map(|kernel| &kernel.function);
             if kernel.is_some_and(|kernel| dtypes(kernel, kernel.parameters()) == given) {
                 return Ok(());

@@ -28,25 +28,30 @@ const CONFIG_SIZE: usize = 56;
 const ATTRIBUTE_VALUE: usize = 8;
 const ATTRIBUTE_SIZE: usize = 72;
 const COOPERATIVE: i64 = 2;
+const CLUSTER_DIMENSION: i64 = 4;
 const PROGRAMMATIC_STREAM_SERIALIZATION: i64 = 6;
 const PROGRAMMATIC_EVENT: i64 = 7;
 const LAUNCH_COMPLETION_EVENT: i64 = 12;
 
+const NON_PORTABLE_CLUSTER_SIZE_ALLOWED: i64 = 14;
 const COOPERATIVE_LAUNCH_TOO_LARGE: i64 = 720;
 
-/// Writes the driver's attributes for a launch, and gives their address and their number.
+/// Writes the driver's attributes for a launch, and gives their address and their number. `cluster`
+/// is empty, or has the three sizes of a cluster that the kernel does not declare.
 pub(crate) fn launch_attributes<'a>(
     e: E<'a>,
     options: LaunchOptions,
     operands: Word<'a>,
+    cluster: &[Word<'a>],
 ) -> [Word<'a>; 2] {
     // Each value has two words. An event's second holds two `int`s: its flags and its trigger.
-    let switch = |id: i64| (id, e.word(1), 0);
+    let switch = |id: i64| (id, e.word(1), e.word(0));
     let event = |id: i64, position: usize, (flags, at_start): (u32, bool)| {
-        (id, operands.load(8 * position), i64::from(flags) | i64::from(at_start) << 32)
+        (id, operands.load(8 * position), e.word(i64::from(flags) | i64::from(at_start) << 32))
     };
     let attributes = [
         options.is_cooperative.then(|| switch(COOPERATIVE)),
+        <[Word; 3]>::try_from(cluster).ok().map(|[x, y, z]| (CLUSTER_DIMENSION, x + (y << 32), z)),
         options.is_dependent.then(|| switch(PROGRAMMATIC_STREAM_SERIALIZATION)),
         options.completion_event.map(|flags| event(LAUNCH_COMPLETION_EVENT, 8, (flags, false))),
         options.programmatic_event.map(|it| event(PROGRAMMATIC_EVENT, 9, it)),
@@ -61,6 +66,18 @@ pub(crate) fn launch_attributes<'a>(
     }
     [list, e.word(count as i64)]
 }
+
+/// Lets the kernel with an index have clusters of more than 8 blocks. Threads that race do the same.
+pub(crate) static ALLOW_LARGE_CLUSTERS: Routine = Routine::new("allow_large_clusters", |e| {
+    let [call, index] = e.parameters();
+    let kernel = kernel_state(call, index);
+    e.give_if(kernel.acquire(Kernel::HasLargeClusters).ne(0), 0);
+    e.propagate(e.call(&PREPARE, [call, index, e.word(0)]));
+    let (attribute, device) = (e.word(NON_PORTABLE_CLUSTER_SIZE_ALLOWED), call.get(Call::Device));
+    let arguments = [attribute, e.word(1), kernel.get(Kernel::Handle), device.get(Device::Handle)];
+    check(e, call, cuda(call, Driver::KernelSetAttribute, arguments), "cuKernelSetAttribute");
+    kernel.publish(Kernel::HasLargeClusters, 1);
+});
 
 /// Launches the kernel with an index. `operands` holds those of
 /// [`Op::Launch`](ferrocute_ir::Op::Launch) that come before the arguments, and `parameters` points

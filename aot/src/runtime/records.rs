@@ -181,6 +181,8 @@ records! {
         Handle,
         /// One more than the shared bytes that it can be launched with; 0 until it is loaded.
         Room,
+        /// Whether the driver has been told to allow clusters that are not portable.
+        HasLargeClusters,
     }
 
     /// The runtime's variables: functions that were found at run time.

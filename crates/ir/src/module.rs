@@ -15,7 +15,7 @@ pub struct Kernel {
     pub min_blocks: Option<u32>,
     /// The alignment of [`Op::SharedBase`] in bytes. All shared memory is dynamic.
     pub shared_align: u32,
-    /// The blocks of a cluster along each axis, if it is launched in clusters.
+    /// The blocks of a cluster along each axis, if it is launched in clusters of a static size.
     pub cluster: Option<[u32; 3]>,
     /// The positions of the parameters that are tensor maps. A launch passes the address of one,
     /// and the kernel gets the generic address of a copy.

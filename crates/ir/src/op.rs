@@ -196,7 +196,8 @@ pub enum Op {
     /// `(grid x y z, block x y z, shared bytes, stream, completion event, programmatic event,
     /// arguments...) -> ()`: launches the kernel with this index in the module. The first seven are
     /// `i64`, and the next three are `u64` handles; an event counts only if the options name it.
-    /// The arguments have the kernel's parameter types, none of which is `bool`. Host only.
+    /// The arguments have the kernel's parameter types, none of which is `bool`. A run-time
+    /// cluster size follows them. Host only.
     Launch(u32, LaunchOptions),
     /// `(address, extents..., strides...) -> u64`: encodes a descriptor, and gives its address,
     /// which only a launch can use. There is an `i64` extent for each mode of the box, and a stride

@@ -19,3 +19,8 @@ mod staging;
 pub use attention::{Attention, ScoreModifier};
 pub use elementwise::elementwise;
 pub use gemm::{HopperGemm, TensorOpGemm, matmul, matmul_with};
+
+/// Groups a kernel's blocks into clusters only if each has several, so that others launch plainly.
+fn in_clusters<F: FnOnce()>(kernel: ferrocute::Kernel<F>, blocks: i64) -> ferrocute::Kernel<F> {
+    if blocks > 1 { kernel.cluster(blocks) } else { kernel }
+}

@@ -59,6 +59,7 @@ class KernelCall:
         grid: Any = (1, 1, 1),
         block: Any = (1, 1, 1),
         cluster: Any = None,
+        fallback_cluster: Any = None,
         smem: Any = None,
         stream: Any = None,
         min_blocks_per_mp: int = 0,
@@ -79,7 +80,8 @@ class KernelCall:
     ) -> None:
         """Traces the kernel and launches it on a grid of blocks of threads.
 
-        `cluster` groups blocks, in static sizes that divide the grid's.
+        `cluster` groups blocks, in sizes that divide the grid's. `fallback_cluster` is used in its
+        place if it has more blocks than the 8 that every GPU takes.
         `smem` is the shared memory of a block in bytes; it gets at least what the kernel allocates.
         `min_blocks_per_mp` limits registers so that this many blocks fit on a multiprocessor.
         `cooperative` makes all blocks resident at once, for `cute.arch.sync_grid`.
@@ -92,7 +94,6 @@ class KernelCall:
         streams = list(async_deps) if isinstance(async_deps, (tuple, list)) else [async_deps]
         streams += [stream] * (stream is not None)
         options["a launch on several streams"] = len(streams) > 1
-        options["fallback_cluster"] = not _is_single(options.get("fallback_cluster"))
         for name, value in options.items():
             if name.isidentifier() and name not in _UNSUPPORTED:
                 raise TypeError(f"launch() got an unexpected keyword argument {name!r}")
@@ -116,7 +117,7 @@ class KernelCall:
             raise _core.CompileTypeError(located(f"{message}; store its results in a tensor"))
 
 
-_UNSUPPORTED = ("fallback_cluster", "smem_merge_branch_allocs")
+_UNSUPPORTED = ("smem_merge_branch_allocs",)
 
 
 def _shared_cells(function: Any, own: tuple[str, ...]) -> list[tuple[str, Any]]:
@@ -124,11 +125,6 @@ def _shared_cells(function: Any, own: tuple[str, ...]) -> list[tuple[str, Any]]:
     cells = getattr(function, "__closure__", None)
     pairs = zip(function.__code__.co_freevars, cells, strict=True) if cells else ()
     return [(name, cell) for name, cell in pairs if name in own]
-
-
-def _is_single(cluster: Any) -> bool:
-    sizes = cluster if isinstance(cluster, (tuple, list)) else [cluster]
-    return cluster is None or all(not _core.is_dynamic_number(it) and it == 1 for it in sizes)
 
 
 def kernel(function: Any = None, /, *, preprocess: bool = True, preprocessor: bool = True) -> Any:

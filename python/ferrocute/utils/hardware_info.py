@@ -41,8 +41,8 @@ class HardwareInfo:
 
     def get_max_active_clusters(self, cluster_size: int, stream: Any = None) -> int:
         """How many clusters run at once, if each block takes a whole multiprocessor."""
-        if not 1 <= cluster_size <= 8:
-            raise ValueError(f"a cluster has 1 to 8 blocks, not {cluster_size}")
+        if not 1 <= cluster_size <= 16:
+            raise ValueError(f"a cluster has 1 to 16 blocks, not {cluster_size}")
         if cluster_size == 1 or _core.is_simulating():
             return max(self.get_device_multiprocessor_count() // cluster_size, 1)
         driver, room = _driver(), self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
@@ -54,12 +54,14 @@ class HardwareInfo:
         config.blockDimX, config.blockDimY, config.blockDimZ = 128, 1, 1
         config.sharedMemBytes, config.attrs, config.numAttrs = room, [cluster], 1
         limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        large = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
         context = call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", self.device_id))
         call("cuCtxPushCurrent", context)
         try:
             module = call("cuModuleLoadData", _IDLE)
             idle = call("cuModuleGetFunction", module, b"idle")
             call("cuFuncSetAttribute", idle, limit, room)
+            call("cuFuncSetAttribute", idle, large, 1)
             count = call("cuOccupancyMaxActiveClusters", idle, config)
             call("cuModuleUnload", module)
         finally:

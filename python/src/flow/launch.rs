@@ -48,9 +48,12 @@ fn configured<'py, F: FnOnce()>(
     if let Some(bytes) = Option::<Int>::from_python(&setting("smem")) {
         kernel = kernel.shared_bytes(bytes);
     }
-    if let Some(cluster) = Option::<IntTuple>::from_python(&setting("cluster")) {
-        kernel = kernel.cluster(cluster);
-    }
+    let sizes = |name: &str| Option::<IntTuple>::from_python(&setting(name));
+    kernel = match (sizes("cluster"), sizes("fallback_cluster")) {
+        (Some(preferred), Some(fallback)) => kernel.preferred_cluster(preferred, fallback),
+        (Some(only), None) | (None, Some(only)) => kernel.cluster(only),
+        (None, None) => kernel,
+    };
     if is_on("cooperative") {
         kernel = kernel.cooperative();
     }

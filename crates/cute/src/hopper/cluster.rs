@@ -7,7 +7,7 @@ use crate::gpu::{block_idx, grid_dim};
 use crate::trace::with_launch;
 use crate::{Dim3, Int, Memory, Pointer, ensure};
 
-/// The size of a cluster. It is static, and 1 if the launch has no clusters.
+/// The size of a cluster. It is static if the launch's is, and 1 if the launch has no clusters.
 pub fn cluster_dim() -> Dim3 {
     with_launch("`cluster_dim`", |launch| launch.cluster).into()
 }

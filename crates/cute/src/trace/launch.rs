@@ -10,7 +10,9 @@ use crate::{Int, Scalar, Shape, ensure, refuse};
 const MAX_THREADS: i64 = 1024;
 const MAX_BLOCK_Z: i64 = 64;
 /// The most blocks of a cluster that every GPU with clusters takes.
-const MAX_CLUSTER: i64 = 8;
+const PORTABLE_CLUSTER: i64 = 8;
+/// The most blocks of a cluster on Hopper, for a kernel that allows more than is portable.
+const MAX_CLUSTER: i64 = 16;
 /// What every driver takes of a kernel's parameters.
 const MAX_PARAMETER_BYTES: u32 = 4096;
 
@@ -112,7 +114,7 @@ pub struct Kernel<F> {
     body: F,
     shared_bytes: Option<Int>,
     min_blocks: Option<u32>,
-    cluster: Option<[u32; 3]>,
+    cluster: Option<[Int; 3]>,
     options: LaunchOptions,
     /// The handles of the completion event and of the programmatic one.
     events: [Scalar; 2],
@@ -142,20 +144,34 @@ impl<F: FnOnce()> Kernel<F> {
         Kernel { min_blocks: (blocks > 0).then_some(blocks), ..self }
     }
 
-    /// Groups the blocks into clusters of one to three static sizes, at most 8 blocks in all. The
-    /// grid must be a multiple of them. Clusters of several blocks need sm_90.
+    /// Groups the blocks into clusters of one to three sizes, at most 16 blocks in all; not every GPU
+    /// takes more than 8. The grid must be a multiple of them. Clusters of several blocks, or of a
+    /// run-time size, need sm_90. There, even a cluster of one block allows `st.async`.
     pub fn cluster(self, sizes: impl IntoIntTuple<Int>) -> Self {
-        let sizes @ [x, y, z] = axes("cluster", sizes).map(Int::expect_static);
-        let is_each_fine = sizes.iter().all(|size| (1..=MAX_CLUSTER).contains(size));
-        ensure!(
-            is_each_fine && x * y * z <= MAX_CLUSTER,
-            Value,
-            "a cluster has 1 to {MAX_CLUSTER} blocks, not ({x},{y},{z})"
-        );
-        let arch = super::target();
-        ensure!(x * y * z == 1 || arch >= ir::Arch::Sm90, Unsupported, "{arch} has no clusters";
+        let sizes = checked_cluster(sizes);
+        let (arch, is_single) = (super::target(), sizes.iter().all(|it| it.as_static() == Some(1)));
+        ensure!(is_single || arch >= ir::Arch::Sm90, Unsupported, "{arch} has no clusters";
             "compile for sm_90");
-        Kernel { cluster: (x * y * z > 1).then_some(sizes.map(|size| size as u32)), ..self }
+        Kernel { cluster: (arch >= ir::Arch::Sm90).then_some(sizes), ..self }
+    }
+
+    /// [`Kernel::cluster`] with the `preferred` sizes if every GPU with clusters takes them, and else
+    /// with the `fallback` ones, which divide them. The kernel must be right for both.
+    pub fn preferred_cluster(
+        self,
+        preferred: impl IntoIntTuple<Int>,
+        fallback: impl IntoIntTuple<Int>,
+    ) -> Self {
+        let (preferred @ [x, y, z], fallback) =
+            (checked_cluster(preferred), checked_cluster(fallback));
+        let is_portable = (x * y * z).less_or_equal(PORTABLE_CLUSTER);
+        let size = |axis: usize| {
+            let sizes @ [preferred, fallback] = [preferred[axis], fallback[axis]];
+            let message = "a preferred cluster's size of {} is no multiple of its fallback's {}";
+            require((preferred % fallback).equal(0), message, &sizes);
+            is_portable.select(preferred, fallback).to_int()
+        };
+        self.cluster([0, 1, 2].map(size))
     }
 
     /// Makes all blocks resident at once, so that they can wait for each other with
@@ -201,7 +217,7 @@ impl<F: FnOnce()> Kernel<F> {
     ) {
         let (grid, block) = (axes("grid", grid), axes("block", block));
         let static_block = check_block(block);
-        let cluster = self.cluster.unwrap_or([1; 3]).map(Int::from);
+        let cluster = self.cluster.unwrap_or([1.into(); 3]);
         for (blocks, size) in grid.into_iter().zip(cluster) {
             let message = "a grid of {} blocks along one axis is no multiple of the cluster's {}";
             require((blocks % size).equal(0), message, &[blocks, size]);
@@ -232,13 +248,25 @@ impl<F: FnOnce()> Kernel<F> {
         let sizes = grid.into_iter().chain(block).chain([shared_bytes]);
         let handles = [stream.0].into_iter().chain(self.events);
         let settings: Vec<_> = sizes.map(|size| size.to(DType::I64)).chain(handles).collect();
+        let [x, y, z] = cluster.map(|it| it.as_static().map(|it| it as u32));
+        let static_cluster = self.cluster.and_then(|_| Some([x?, y?, z?]));
+        let run_time_cluster = self.cluster.filter(|_| static_cluster.is_none());
+        let options = LaunchOptions {
+            has_cluster_operands: run_time_cluster.is_some(),
+            allows_large_clusters: cluster
+                .iter()
+                .try_fold(1, |all, it| Some(all * it.as_static()?))
+                .is_none_or(|blocks| blocks > PORTABLE_CLUSTER),
+            ..self.options
+        };
+        let last: Vec<_> = run_time_cluster.iter().flatten().map(|it| it.to(DType::I64)).collect();
         let kernel = ir::Kernel {
             name: self.name,
             function,
             block: static_block,
             min_blocks: self.min_blocks,
             shared_align: launch.shared_align,
-            cluster: self.cluster,
+            cluster: static_cluster,
             tensor_maps,
         };
         check_parameters(&kernel);
@@ -246,7 +274,8 @@ impl<F: FnOnce()> Kernel<F> {
             let index = add_kernel(&mut trace.kernels, kernel);
             let mut operands: Vec<_> = settings.into_iter().map(|it| trace.value(it)).collect();
             operands.extend(arguments);
-            trace.host.operation(Op::Launch(index, self.options), &operands, &[]);
+            operands.extend(last.into_iter().map(|it| trace.value(it)));
+            trace.host.operation(Op::Launch(index, options), &operands, &[]);
         });
     }
 }
@@ -295,6 +324,16 @@ fn axes(what: &str, sizes: impl IntoIntTuple<Int>) -> [Int; 3] {
     let sizes = sizes.into_int_tuple();
     ensure!(sizes.rank() <= 3, Value, "a {what} has at most three axes, and {sizes} has more");
     [0, 1, 2].map(|axis| sizes.modes().get(axis).map_or(1.into(), Shape::size))
+}
+
+fn checked_cluster(sizes: impl IntoIntTuple<Int>) -> [Int; 3] {
+    let sizes @ [x, y, z] = axes("cluster", sizes);
+    let is_fine = |size: Int| size.greater_or_equal(1) & size.less_or_equal(MAX_CLUSTER);
+    // These bounds are checked next, and keep the product and the kernel's indices small.
+    let bounded @ [a, b, c] = sizes.map(|it| it.max(1).min(MAX_CLUSTER));
+    let message = format!("a cluster has 1 to {MAX_CLUSTER} blocks, not ({{}},{{}},{{}})");
+    require(is_fine(x) & is_fine(y) & is_fine(z) & is_fine(a * b * c), &message, &sizes);
+    bounded
 }
 
 fn check_block(block: [Int; 3]) -> Option<[u32; 3]> {

@@ -116,7 +116,8 @@ impl HopperGemm {
             1 => schedule.count().min((multiprocessors() / blocks).max(1)),
             _ => schedule.count(),
         };
-        let kernel = hopper_gemm(*self, matrices, schedule, epilogue).cluster(blocks).min_blocks(1);
+        let kernel = crate::in_clusters(hopper_gemm(*self, matrices, schedule, epilogue), blocks)
+            .min_blocks(1);
         kernel.launch(clusters * blocks, WARPGROUP_SIZE * (1 + self.consumers()), stream);
     }
 

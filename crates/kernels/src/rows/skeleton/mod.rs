@@ -110,8 +110,8 @@ impl<'a> Skeleton<'a> {
         let held = if plan.home == Home::Shared { self.round_bytes() } else { 0 };
         let kernel = Kernel::new(self.job.name, || self.each_row(body))
             .shared_bytes(self.rounds * held)
-            .cluster(plan.blocks)
             .min_blocks(plan.min_blocks);
+        let kernel = crate::in_clusters(kernel, plan.blocks);
         launch_early(kernel, grid, plan.threads * plan.teams, stream);
     }
 
