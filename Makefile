@@ -40,6 +40,8 @@ PACKAGES_ptxas := --no-deps 'nvidia-cuda-nvcc>=13,<14'
 PACKAGES_ffi := 'apache-tvm-ffi>=0.1.16,<0.2' numpy
 PACKAGES_torch := 'torch==2.11.*'
 PACKAGES_test := pytest ml_dtypes cuda-bindings flatbuffers 'jax$(if $(HAS_GPU),[cuda13])>=0.10' jax-tvm-ffi
+# Without their dependencies, which include NVIDIA's compiler.
+PACKAGES_libraries := --no-deps quack-kernels==0.6.5 flash-attn-4==4.0.0b43 einops==0.8.2
 PACKAGES_lint := 'ruff==0.17.*' 'mypy==2.5.*'
 
 .venv/bin/python:
@@ -86,7 +88,7 @@ test-rust: $(call needs,ptxas)
 	FERROCUTE_PTXAS=$${FERROCUTE_PTXAS:-$$(echo $(CURDIR)/.venv/lib/python*/site-packages/nvidia/cu13/bin/ptxas)} \
 		cargo test --workspace
 
-test-python: $(call needs,ffi torch test) prebuilt
+test-python: $(call needs,ffi torch test libraries) prebuilt
 	FERROCUTE_PREBUILT=$(BUILT) $(PYTHON) -m pytest tests/python -k "not installed_package"
 
 test-install: $(call needs,test)
