@@ -22,7 +22,7 @@ class _Draft:
         object.__setattr__(self, "_class", cls)
         object.__setattr__(self, "_made", None)
 
-    __class__ = property(lambda self: self._class)  # type: ignore[assignment]
+    __class__ = property(lambda self: self._class)
 
     def _set_value(self, value: Any) -> None:
         object.__setattr__(self, "_made", _cute._derived_instance(self._class, value))
@@ -70,7 +70,7 @@ def derive(
     signed: bool | None,
     mlir_type: Any,
 ) -> NumericMeta:
-    """The class of a derived type. `mlir_type` gives the type that stores it, by default its base."""
+    """The class of a derived type, which is stored as `mlir_type` or else as its base."""
     if mlir_type is None:
         mlir_type = next(base.mlir_type for base in bases if hasattr(base, "_name"))
     storage = mlir_type if isinstance(mlir_type, NumericMeta) else mlir_type()

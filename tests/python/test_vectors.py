@@ -102,7 +102,9 @@ def test_types():
         assert value.to_vector(force_flatten=True).type == kind(2, 3, 2)
         assert cute.TensorSSA.from_vector(value.ir_value(), shape=(3, 4)).shape == (3, 4)
         halves = ferrocute.full(4, x[0], Float16)
-        assert (halves * 2.0).dtype is Float16
+        assert (halves * 2.0).dtype is (halves[0].ir_value() * 2.0).dtype is Float16
+        assert (halves[0] * 2.0).dtype is Float32
+        assert (value.to_vector(force_flatten=True) + halves[0]).dtype is Int32
         assert helpers.bitcast(halves, T.bf16()).type == T.vector(4, T.bf16())
         assert isinstance(halves.type.element_type, ir.F16Type | ir.IntegerType)
         assert not isinstance(T.f16(), ir.IntegerType) and ir.F32Type.get() == T.f32()

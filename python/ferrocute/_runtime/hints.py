@@ -57,7 +57,7 @@ def hint(annotation: Any, namespace: Mapping[str, Any]) -> Any:
         return "any"
     if issubclass(annotation, _core.NumericBase) and hasattr(annotation, "width"):
         # A derived type converts its argument by its own constructor, inside the function.
-        return annotation if annotation.mlir_type is annotation else "any"
+        return "any" if hasattr(annotation, "_storage") else annotation
     if _stream_reader(annotation):
         return "stream"
     return {float: "real", _core.Tensor: "tensor", _core.Pointer: "pointer"}.get(annotation, "any")

@@ -313,6 +313,20 @@ impl PyNumeric {
         })
     }
 
+    /// The other operand of an operator. Beside an `ir.Value`, a literal takes that value's type if
+    /// it fits.
+    fn beside(&self, other: Number) -> Number {
+        let dtype = dtype_of(self.0);
+        let fits = match other {
+            Number::Integer(value) if dtype.is_integer() => {
+                (dtype.range().0..=dtype.range().1).contains(&value)
+            }
+            Number::Integer(_) | Number::Float(_) => dtype.is_float(),
+            _ => false,
+        };
+        if self.1 == Role::Value && fits { other.to(dtype).into() } else { other }
+    }
+
     fn binary<'py>(
         &self,
         op: Operator,
@@ -323,7 +337,7 @@ impl PyNumeric {
         let is_value = self.1 == Role::Value
             && native::<PyNumeric>(other).is_none_or(|other| other.1 == Role::Value);
         let role = if is_value { Role::Value } else { Role::Plain };
-        traced(py, || match as_number(other) {
+        traced(py, || match as_number(other).map(|it| self.beside(it)) {
             Some(other) if is_reflected => instance(py, op.apply_to_numbers(other, self.0), role),
             Some(other) => instance(py, op.apply_to_numbers(self.0, other), role),
             None => py.NotImplemented().into_bound(py),

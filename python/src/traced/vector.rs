@@ -118,7 +118,7 @@ fn takes_number(vector: Vector, number: Number) -> bool {
     let dtype = vector.dtype();
     vector.is_row_major()
         && dtype != DType::Bool
-        && (dtype.is_float() || !promotion::dtype_of(number).is_float())
+        && (dtype.is_float() || !matches!(number, Number::Float(_)))
 }
 
 /// The elements of a `cutlass.Vector` that Python's slices and integers pick, one for each mode.

@@ -14,8 +14,7 @@ from ferrocute._compat.hooks import spec, watched
 from ferrocute._compat.hooks.sealed import refusal
 from ferrocute._compat.names import refuse_others
 
-
-# A program lists its derived numeric types in these. Such a type is always passed as what stores it.
+# A program lists its derived numeric types here. Such a type is always passed as what stores it.
 NumericToTVMFFIDtype: dict[type, str] = {}
 AcceptableNumericTypesForScalar: list[type] = []
 
