@@ -8,7 +8,7 @@ from values import in_kernel, on_host
 
 import ferrocute
 import ferrocute.cute as cute
-from ferrocute import Float16, Int8, Int32
+from ferrocute import Float16, Int4, Int8, Int32, Int64, Uint8, Uint32, Uint64
 
 arch = cute.arch
 
@@ -110,3 +110,15 @@ def test_a_weighted_condition_branches_as_the_condition_does():
         return 1
 
     assert (sign(-5), sign(5)) == (-1, 1)
+
+
+def test_a_signed_integer_becomes_a_wider_unsigned_one_by_zero_extension():
+    def body(x, out):
+        low, high = x[0], x[1]
+        out[0] = Uint64(high) << 32 | Uint64(low)
+        out[1], out[2], out[3] = Uint32(Int8(low)), Uint64(1) + low, x.load().to(Uint64)[0]
+        out[4], out[5], out[6] = Uint64(Int64(low)), Uint32(Int8(-3)), Uint8(Int4(low))
+
+    in_kernel(body, np.int32([-7, 3]), out := np.zeros(7, np.uint64))
+    # The values are those that CuTe DSL 4.9 computes.
+    assert out.tolist() == [0x3_FFFF_FFF9, 249, 2**32 - 6, 2**32 - 7, 2**64 - 7, 2**32 - 3, 9]

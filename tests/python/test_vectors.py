@@ -6,7 +6,7 @@ from values import in_kernel, on_host, thread
 
 import ferrocute
 import ferrocute.cute as cute
-from ferrocute import BFloat16, Float16, Float32, Int32, Uint32
+from ferrocute import BFloat16, Float16, Float32, Int32, Uint32, Uint64
 from ferrocute._mlir import ir
 from ferrocute._mlir.dialects import arith, math, vector
 from ferrocute._mlir_helpers import arith as helpers
@@ -47,6 +47,7 @@ ONE, DYNAMIC = lambda c: c[0, 1, 3], -(2**63)  # The element is 7 * 7 - 50 = -1.
     ("function", "expected"),
     [
         (lambda c: c, CUBE),
+        (lambda c: cute.TensorSSA.from_vector(c, shape=(6, 4)).to_vector(), CUBE.reshape(6, 4)),
         (lambda c: c[1, :, 1:3], CUBE[1:, :, 1:3]),
         (lambda c: c * 2 + c, CUBE * 3),
         (lambda c: c + vector.extract(c, [], [1, 2]), CUBE + CUBE[1, 2]),
@@ -129,6 +130,8 @@ def test_integer_operations_read_the_sign_that_they_name():
         (arith.divui, ux // uy),
         (arith.remui, ux % uy),
         (arith.ceildivui, -(-ux // uy)),
+        (lambda x, y: arith.extsi(Uint64.mlir_type, x) >> 32, x >> 31),
+        (lambda x, y: arith.extui(T.i64(), x) >> 32, x * 0),
         (arith.minui, np.minimum(ux, uy)),
         (lambda x, y: arith.cmpi(compare.ult, x, y), ux < uy),
         (lambda x, y: arith.cmpi(compare.sge, x.to(Uint32), y.to(Uint32)), x >= y),

@@ -54,10 +54,26 @@ pub fn common_type(numbers: &[Number]) -> DType {
     types.fold(DType::Bool, promote)
 }
 
+/// The number in another type. A signed run-time integer becomes a wider unsigned one by zero
+/// extension, so that `Uint64(high) << 32 | Uint64(low)` packs two words. A constant wraps.
+pub fn convert(number: Number, dtype: DType) -> Scalar {
+    let is_unsigned = dtype.is_integer() && !dtype.is_signed();
+    match number {
+        Number::Scalar(it) if is_unsigned && it.as_constant().is_none() => match it.dtype() {
+            DType::I4 => it.to(dtype) & 15,
+            from if from.is_signed() && from.bits() < dtype.bits() => {
+                it.to(from.unsigned()).to(dtype)
+            }
+            _ => it.to(dtype),
+        },
+        _ => number.to(dtype),
+    }
+}
+
 /// Some numbers in their [`common_type`].
 pub fn unify<const N: usize>(numbers: [Number; N]) -> [Scalar; N] {
     let dtype = common_type(&numbers);
-    numbers.map(|number| number.to(dtype))
+    numbers.map(|number| convert(number, dtype))
 }
 
 /// The number as a scalar of the type that it has by itself.
@@ -78,7 +94,7 @@ pub fn assign(number: Number, dtype: DType) -> Scalar {
     };
     ensure!(is_allowed, Type, "a value of {from} cannot be stored as {dtype}";
         "convert it with `to`");
-    number.to(dtype)
+    convert(number, dtype)
 }
 
 /// Two operands as exact integers, if one is such and the other has at most 32 bits.
@@ -107,7 +123,7 @@ pub fn apply(op: Arithmetic, x: Number, y: Number) -> Number {
         }
         dtype => dtype,
     };
-    op.apply(x.to(dtype), y.to(dtype)).into()
+    op.apply(convert(x, dtype), convert(y, dtype)).into()
 }
 
 /// What Python's `//` and `%` mean for values that are known only at run time.

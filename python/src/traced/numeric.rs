@@ -86,7 +86,7 @@ impl<'py> FromPython<'py> for Conversion {
 
 impl Conversion {
     pub(super) fn apply(self, number: Number) -> Scalar {
-        let scalar = number.to(self.dtype);
+        let scalar = promotion::convert(number, self.dtype);
         if self.is_tf32 { scalar.round_to_tf32() } else { scalar }
     }
 }

@@ -252,7 +252,8 @@ members_with_operators! { PyVector, this, py;
             })
         }
 
-        /// The tensor value with the elements of a `cutlass.Vector`, by default in its shape.
+        /// The tensor value with the elements of a `cutlass.Vector`, which fill a shape, by default the
+        /// vector's, with its last mode fastest.
         #[staticmethod]
         #[pyo3(signature = (value, *, dtype = None, shape = None, loc = None, ip = None))]
         fn from_vector(
@@ -262,6 +263,8 @@ members_with_operators! { PyVector, this, py;
             traced(value.py(), || {
                 let vector = as_row_major(Vector::from_python(value));
                 let shape = shape.map_or_else(|| vector.shape(), IntTuple::from_python);
+                let (extents, storage) = (vector.reshape(shape.clone()).extents(), vector.storage());
+                let vector = Vector::from_row_major(&extents, |index| storage[index]);
                 PyVector(retyped(vector.reshape(shape), dtype))
             })
         }

@@ -104,8 +104,8 @@ def _convert(
 ) -> Any:
     _check_rounding(roundingmode)
     dtype, value = getattr(out, "element_type", out), _read(source, in_)
-    if target and dtype.width >= 8:
-        value = value.to(_numeric.dtype(f"{target}{dtype.width}"))
+    if (sign := source or target) and dtype.is_integer and dtype.width >= 8:
+        value = value.to(_numeric.dtype(f"{sign}{dtype.width}"))
     return value.to(dtype).ir_value()
 
 
