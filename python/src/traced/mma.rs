@@ -57,7 +57,7 @@ impl<'py> FromPython<'py> for Atom {
                 let source = String::from_python(&object.getattr("a_src").or_raise());
                 let memory = if source == "RMEM" { Memory::Register } else { Memory::Shared };
                 let given: [i64; 3] = three(&shape);
-                let atom = MmaAtom::warpgroup(given[1], types, memory);
+                let atom = MmaAtom::warpgroup(given[1], types, memory).without_unit_mode();
                 let known = atom.shape().shape_mnk();
                 ensure!(given == known, Value, "this wgmma has the shape {known:?}, not {given:?}");
                 atom

@@ -28,12 +28,18 @@ pub struct MmaAtom {
     op: MmaOp,
     /// The types of A, B and the accumulator.
     types: [DType; 3],
+    /// Whether the accumulator of a `wgmma` with 8 columns leaves out its mode of extent 1.
+    omits_unit_mode: bool,
 }
 
 impl MmaAtom {
+    fn new(op: MmaOp, types: [DType; 3]) -> Self {
+        MmaAtom { op, types, omits_unit_mode: false }
+    }
+
     /// One thread's multiply-add, in the accumulator's type.
     pub fn fma([a, b, accumulator]: [DType; 3]) -> Self {
-        MmaAtom { op: MmaOp::Fma, types: [a, b, accumulator] }
+        MmaAtom::new(MmaOp::Fma, [a, b, accumulator])
     }
 
     /// A warp's `mma.sync` on the types of A, B and the accumulator.
@@ -46,7 +52,7 @@ impl MmaAtom {
     /// | `i8`, `u8` | `i32` | 16x8x16, 16x8x32 |
     /// | 8-bit floats, from sm_89 on | `f16`, `f32` | 16x8x16, 16x8x32 |
     pub fn sync(shape_mnk: [i64; 3], types: [DType; 3]) -> Self {
-        MmaAtom { op: MmaOp::Sync(shape_mnk), types }.checked()
+        MmaAtom::new(MmaOp::Sync(shape_mnk), types).checked()
     }
 
     /// A warpgroup's `wgmma` on sm_90a, with the types of [`MmaAtom::sync`]. M is 64, K spans 32
@@ -65,7 +71,13 @@ impl MmaAtom {
             Unsupported,
             "wgmma on integers has 8, 16, 24 or a multiple of 16 columns, not {n}"
         );
-        MmaAtom { op: MmaOp::Warpgroup(n, a == Memory::Register), types }.checked()
+        MmaAtom::new(MmaOp::Warpgroup(n, a == Memory::Register), types).checked()
+    }
+
+    /// The atom as CuTe DSL lays it out: a thread's accumulator of a `wgmma` with 8 columns has the
+    /// shape `(2,2)`, where CuTe's has `(2,2,1)`.
+    pub fn without_unit_mode(self) -> Self {
+        MmaAtom { omits_unit_mode: matches!(self.op, MmaOp::Warpgroup(8, _)), ..self }
     }
 
     fn checked(self) -> Self {
@@ -109,7 +121,18 @@ impl MmaAtom {
         match self.op {
             MmaOp::Fma => MmaShape::fma(),
             MmaOp::Sync(shape) => MmaShape::mma_sync(shape, bits).or_fail(),
-            MmaOp::Warpgroup(n, in_registers) => MmaShape::wgmma(n, bits, in_registers).or_fail(),
+            MmaOp::Warpgroup(n, in_registers) => {
+                let shape = MmaShape::wgmma(n, bits, in_registers).or_fail();
+                if !self.omits_unit_mode {
+                    return shape;
+                }
+                let [a, b, c] =
+                    [Operand::A, Operand::B, Operand::C].map(|it| shape.tv_layout(it).clone());
+                let values = c.mode(1).and_then(|it| it.take(0..2)).or_fail();
+                let c = ferrocute_layout::Layout::from_modes([c.mode(0).or_fail(), values]);
+                MmaShape::new(shape.shape_mnk(), shape.thr_id().clone(), [a, b, c.or_fail()])
+                    .or_fail()
+            }
         }
     }
 
