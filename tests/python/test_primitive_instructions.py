@@ -10,7 +10,7 @@ import ferrocute as fc
 import ferrocute.cute as cute
 from ferrocute import Array, BFloat16, Float16, Float32, Int8, Int16, Int32, Int64, Uint32, Vector
 from ferrocute._mlir.dialects import llvm, nvvm
-from ferrocute.cute.runtime import make_ptr
+from ferrocute.cute.runtime import make_fake_compact_tensor, make_ptr
 from ferrocute.experimental import cuda
 from ferrocute.experimental import primitives as prims
 from ferrocute.utils import distributed
@@ -238,6 +238,34 @@ def test_a_changed_tensor_map_loads_every_other_row_and_reduces():
     assert (out[:3] == b[:5:2] + 1).all() and (out[3] == 1).all()
 
 
+def test_im2col_loads_the_pixels_under_one_position_of_a_filter():
+    @cute.kernel
+    def kernel(images, out):
+        box, barrier = Array(Float16, (32, 8), space=SMEM), Array(Int64, 1, space=SMEM)
+        prims.mbarrier_init(barrier, 1)
+        prims.fence_proxy("async_shared")
+        prims.mbarrier_arrive_expect_tx(barrier, images.global_tx_bytes())
+        prims.cp_async_bulk_tensor_shared_cluster_global(
+            box, images.get_ptr(), (0, -1, 0, 0), barrier, [2, 1], mode=prims.TMALoadMode.IM2COL
+        )
+        while not prims.mbarrier_try_wait_parity(barrier, 0):
+            pass
+        for at in range(32 * 8):
+            out[at // 8, at % 8] = box[at]
+
+    @cute.jit
+    def host(x, out):
+        images = cuda.create_tensor_map_im2col_from_view(
+            x, [-1, 0], [-1, -1], 8, 32, stride_order=(3, 2, 1, 0)
+        )
+        kernel(images, out).launch(grid=1, block=1)
+
+    x, out = integers(2, 5, 4, 8), np.ones((32, 8), np.float16)
+    run(host, x, out)
+    padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (0, 0)])
+    assert (out == padded[:, 1:, 2:].reshape(32, 8)).all()
+
+
 def test_flags_are_raised_and_waited_for():
     @cute.jit
     def body(flags, out):
@@ -276,6 +304,8 @@ def test_instructions_that_change_no_result_here_are_assembled():
         prims.cp_async_bulk_shared_cluster_shared_cta(peer, shared, peer, 16)
         prims.cp_async_bulk_tensor_global_shared_cta(at, shared, (n,), **hint)
         prims.cp_async_bulk_tensor_reduce(at, shared, "max", (n,), **hint)
+        prims.cp_async_bulk_tensor_prefetch(at, (n, n, n), [n])
+        prims.cp_async_bulk_tensor_reduce(at, shared, "add", (n, n, n), mode="im2col")
         prims.cp_reduce_async_bulk_global_shared_cta(at, shared, 16, **hint)
         prims.mbarrier_complete_tx(peer, n)
         prims.mbarrier_arrive_drop_expect_tx(peer, n)
@@ -317,3 +347,44 @@ def test_instructions_that_change_no_result_here_are_assembled():
 def test_a_wrong_argument_is_named(mistake, message):
     with pytest.raises(fc.CompileError, match=message):
         in_kernel(mistake, np.zeros(4, np.int32))
+
+
+def test_a_descriptor_has_fields_and_advances():
+    def body(given, out):
+        descriptor = prims.WgmmaSmemDesc(given[0]).advance_start_address(48)
+        out[0], out[1] = descriptor.start_address, descriptor.stride_byte_offset
+        out[2], out[3] = descriptor.layout_type, Int64(descriptor) >> 14
+
+    given, out = np.array([1 << 62 | 64 << 32 | 0x3FFE]), np.zeros(4, np.int64)
+    in_kernel(body, given, out)
+    assert out.tolist() == [1, 64, prims.WgmmaSwizzle.SWIZZLE_128B, given[0] >> 14]
+
+
+@pytest.mark.parametrize(("name", "m", "n"), [("f16", 16, 16), ("bf16", 32, 8), ("bf16", 8, 32)])
+def test_wmma_is_assembled_and_multiplies_on_a_gpu(name, m, n):
+    torch = pytest.importorskip("torch")
+
+    def registers(dtype, count):
+        return llvm.StructType.get_literal([dtype] * count)
+
+    @cute.kernel
+    def kernel(a, b, d):
+        kinds = [registers(Int32, 8 if name == "f16" else rows // 4) for rows in (m, n)]
+        left = prims.wmma_load(kinds[0], a.iterator, 16, m, n, 16, "row", name, "a")
+        right = prims.wmma_load(kinds[1], b.iterator, 16, m, n, 16, "col", name, "b")
+        operands = [*left, *right, *[Float32(0)] * 8]
+        sums = prims.wmma_mma(registers(Float32, 8), m, n, 16, "row", "col", name, "f32", operands)
+        prims.wmma_store(d.iterator, m, n, 16, "row", "f32", sums, n)
+
+    @cute.jit
+    def host(a, b, d):
+        kernel(a, b, d).launch(grid=1, block=32)
+
+    fakes = [make_fake_compact_tensor(it, (16,)) for it in (Float16, Float16, Float32)]
+    assert f"m{m}n{n}k16" in cute.compile(host, *fakes, options="--gpu-arch sm_80").ptx
+    if torch.cuda.is_available():
+        dtype = torch.float16 if name == "f16" else torch.bfloat16
+        a, b = (torch.from_numpy(integers(rows, 16)).to("cuda", dtype) for rows in (m, n))
+        d = torch.zeros(m, n, device="cuda")
+        host(a, b, d)
+        assert (d == a.float() @ b.float().T).all()

@@ -75,7 +75,17 @@ IMPORT_ONLY = {
         tcgen05_commit tcgen05_cp tcgen05_dealloc tcgen05_fence tcgen05_ld tcgen05_ld_red
         tcgen05_mma tcgen05_mma_block_scale tcgen05_mma_sp tcgen05_mma_sp_block_scale
         tcgen05_mma_ws tcgen05_mma_ws_sp tcgen05_relinquish_alloc_permit tcgen05_shift tcgen05_st
-        tcgen05_wait _tcgen05_mma_smem_desc_v2
+        tcgen05_wait _tcgen05_mma_smem_desc_v2 ConvertScale.UE8M0 MMAKind.F8F6F4
+        TensormapSwizzleAtomicity.B16/B32/B32_FLIP_8B/B64 ValidatePattern
+        add_packed_bf16x2_f32x2_f32x2 add_packed_f16x2_f32x2_f32x2 add_packed_f32x2_bf16x2_f32x2
+        add_packed_f32x2_f16x2_f32x2 convert_bf16x2_to_s2f6x2 convert_f32x2_to_s2f6x2
+        convert_f8x2_to_bf16x2 convert_s2f6x2_to_bf16x2 cvt_e2m1_word_to_e4m3_words
+        cvt_e2m1x2_byte_to_bf16x2 cvt_e4m3x2_byte_to_bf16x2 cvt_e4m3x2_to_bf16x2
+        cvt_e4m3x2_word_to_bf16x2 cvt_packfloat_f32_sf cvt_packfloat_sf
+        fma_packed_f32x2_bf16x2_f32x2_f32x2 fma_packed_f32x2_f16x2_f32x2_f32x2
+        mul_packed_bf16x2_bf16x2_f16x2 mul_packed_bf16x2_f32x2_f32x2 mul_packed_f16x2_f16x2_bf16x2
+        mul_packed_f16x2_f32x2_f32x2 sub_packed_bf16x2_f32x2_f32x2 sub_packed_f16x2_f32x2_f32x2
+        sub_packed_f32x2_bf16x2_f32x2 sub_packed_f32x2_f16x2_f32x2
     """,
     "experimental.task_scheduling": """
         ConditionalBlock DomainLoop MemoryResource.initialize_runtime_state_internal

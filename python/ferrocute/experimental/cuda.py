@@ -65,7 +65,10 @@ def _encoding(dtype: Any, tma_format: Any) -> tuple[Any, bool]:
 
 
 class TensorMap:
-    """The tensor map of boxes of a tensor. Both have their contiguous dimension first."""
+    """The tensor map of boxes of a tensor. Both have their contiguous dimension first.
+
+    With `corners`, a lower and an upper one, it is for im2col, and a box is channels by pixels.
+    """
 
     def __init__(
         self,
@@ -78,13 +81,14 @@ class TensorMap:
         interleave: Any = None,
         l2_promotion: Any = None,
         oob_fill: Any = None,
+        corners: Any = (),
         loc: Any = None,
         ip: Any = None,
     ) -> None:
         self.dtype = self.element_type = self.shared_storage_dtype = tensor.element_type
         self.box_dims, self.swizzle = tuple(box_dims), TensorMapSwizzle(swizzle or 0)
         self.tma_format = tma_format or TensorMapDataFormat.DEFAULT
-        self.descriptor_rank, self.box_volume = len(self.box_dims), math.prod(self.box_dims)
+        self.descriptor_rank, self.box_volume = _cute.rank(tensor), math.prod(self.box_dims)
         self.shared_storage_bytes = self.box_volume * self.dtype.width // 8
         if self.swizzle > TensorMapSwizzle.s128b:
             raise _unsupported(f"swizzle={self.swizzle.name}")
@@ -105,6 +109,7 @@ class TensorMap:
             fills_nan=bool(TensorMapFloatOOBFill(oob_fill or 0)),
             rounds_to_tf32=encoded is _numeric.TFloat32,
             flushes_subnormals=flushes,
+            corners=[[*corner] for corner in corners],
         )
 
     def global_tx_bytes(self) -> int:
@@ -114,6 +119,29 @@ class TensorMap:
     def get_ptr(self, *, loc: Any = None, ip: Any = None) -> Any:
         """The pointer that TMA's instructions take."""
         return _cute.make_ptr(Uint8, self._address, AddressSpace.generic)
+
+
+def _memory(address: Any, dtype: Any, extents: Any, strides: Any) -> Any:
+    """The tensor at an address. The contiguous mode is first, and the strides count 16 bytes."""
+    strides = (1, *(Int64(stride) * (128 // dtype.width) for stride in strides))
+    start = _cute.make_ptr(dtype, address, AddressSpace.gmem)
+    return _cute.make_tensor(start, _cute.make_layout(tuple(extents), strides))
+
+
+def _ordered(tensor: Any, stride_order: Any, dtype: Any) -> tuple[Any, Any]:
+    """A tensor or an `Array` with its modes from the contiguous one outward, and that order."""
+    if isinstance(tensor, Array):
+        layout = _cute.make_layout(tensor.shape, tensor.strides)
+        tensor = _cute.make_tensor(tensor.data_ptr(), layout)
+    if stride_order is None:
+        if not _cute.is_static(tensor.stride):
+            raise _core.CompileValueError(_core.located(f"give the `stride_order` of {tensor}"))
+        stride_order = sorted(range(_cute.rank(tensor))[::-1], key=lambda mode: tensor.stride[mode])
+    if dtype is not None and dtype.width != tensor.element_type.width:
+        message = f"a tensor map cannot read {tensor.element_type} as {dtype}, of another width"
+        raise _core.UnsupportedError(_core.located(message))
+    start = _cute.recast_ptr(tensor.iterator, dtype=dtype)
+    return _cute.make_tensor(start, _cute.select(tensor.layout, stride_order)), stride_order
 
 
 def create_tensor_map_tiled(
@@ -128,10 +156,8 @@ def create_tensor_map_tiled(
 
     The options are those of `TensorMap`.
     """
-    strides = (1, *(Int64(stride) * (128 // dtype.width) for stride in global_strides))
-    start = _cute.make_ptr(dtype, global_address, AddressSpace.gmem)
-    layout = _cute.make_layout(tuple(global_dims), strides)
-    return TensorMap(_cute.make_tensor(start, layout), box_dims, **options)
+    tensor = _memory(global_address, dtype, global_dims, global_strides)
+    return TensorMap(tensor, box_dims, **options)
 
 
 def create_tensor_map_tiled_from_view(
@@ -141,19 +167,47 @@ def create_tensor_map_tiled_from_view(
 
     `dtype` replaces the type of the elements. The other options are those of `TensorMap`.
     """
-    if isinstance(tensor, Array):
-        layout = _cute.make_layout(tensor.shape, tensor.strides)
-        tensor = _cute.make_tensor(tensor.data_ptr(), layout)
-    if stride_order is None:
-        if not _cute.is_static(tensor.stride):
-            raise _core.CompileValueError(_core.located(f"give the `stride_order` of {tensor}"))
-        stride_order = sorted(range(len(box_dims))[::-1], key=lambda mode: tensor.stride[mode])
-    if dtype is not None and dtype.width != tensor.element_type.width:
-        message = f"a tensor map cannot read {tensor.element_type} as {dtype}, of another width"
-        raise _core.UnsupportedError(_core.located(message))
-    layout = _cute.select(tensor.layout, stride_order)
-    view = _cute.make_tensor(_cute.recast_ptr(tensor.iterator, dtype=dtype), layout)
-    return TensorMap(view, [box_dims[mode] for mode in stride_order], **options)
+    view, order = _ordered(tensor, stride_order, dtype)
+    return TensorMap(view, [box_dims[mode] for mode in order], **options)
+
+
+def create_tensor_map_im2col(
+    global_address: Any,
+    dtype: Any,
+    global_dims: Any,
+    global_strides: Any,
+    lower_corner: Any,
+    upper_corner: Any,
+    channels_per_pixel: int,
+    pixels_per_column: int,
+    **options: Any,
+) -> TensorMap:
+    """Describes images of the extents `(c, w, h, d, n)` for im2col. The strides count 16 bytes.
+
+    The corners bound the filter's base, along W first. The options are those of `TensorMap`.
+    """
+    tensor = _memory(global_address, dtype, global_dims, global_strides)
+    box = channels_per_pixel, pixels_per_column
+    return TensorMap(tensor, box, corners=(lower_corner, upper_corner), **options)
+
+
+def create_tensor_map_im2col_from_view(
+    tensor: Any,
+    lower_corner: Any,
+    upper_corner: Any,
+    channels_per_pixel: int,
+    pixels_per_column: int,
+    *,
+    stride_order: Any = None,
+    dtype: Any = None,
+    **options: Any,
+) -> TensorMap:
+    """Describes a tensor of images for im2col. `stride_order` lists its modes from the channels.
+
+    The corners bound the filter's base, along W first. The options are those of `TensorMap`.
+    """
+    view, box = _ordered(tensor, stride_order, dtype)[0], (channels_per_pixel, pixels_per_column)
+    return TensorMap(view, box, corners=(lower_corner, upper_corner), **options)
 
 
 __getattr__ = refuse_others(__name__)

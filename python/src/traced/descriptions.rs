@@ -23,17 +23,23 @@ fn in_warp(warp: Int, work: impl FnOnce()) {
 }
 
 functions! { register, py;
-    /// The address of the tensor map of boxes of a tensor whose contiguous mode comes first.
+    /// The address of the tensor map of boxes of a tensor whose contiguous mode comes first. With
+    /// a lower and an upper corner it is for im2col, and the box is its channels and its pixels.
     fn encode_tensor_map(
         tensor: Tensor, box_dims: Vec<u32>, swizzle_bytes: u32, element_strides: Vec<u32>,
         interleave_bytes: u32, l2_promotion_bytes: u32, fills_nan: bool, rounds_to_tf32: bool,
-        flushes_subnormals: bool
+        flushes_subnormals: bool, corners: Vec<Vec<Int>>
     ) {
         let options = TensorMapOptions {
             rounds_to_tf32, flushes_subnormals, element_strides, interleave_bytes,
             l2_promotion_bytes, fills_nan, is_im2col: false,
         };
-        hopper::encode_tiled(tensor, box_dims, swizzle_bytes, options)
+        match (&corners[..], &box_dims[..]) {
+            ([lower, upper], &[channels, pixels]) => {
+                hopper::encode_im2col(tensor, [lower, upper], [channels, pixels], swizzle_bytes, options)
+            }
+            _ => hopper::encode_tiled(tensor, box_dims, swizzle_bytes, options),
+        }
     }
 
     /// Copies an atom's description to global or shared memory.

@@ -35,8 +35,8 @@ pub use self::schedule::TileSchedule;
 pub(crate) use self::shared::SharedTile;
 pub use self::shared::operand_layout;
 pub use self::tma::{
-    InternalType, Tma, TmaOptions, Window, describe_boxes, encode_tensor_map, encode_tiled,
-    tma_store_commit, tma_store_wait, tma_store_wait_read,
+    InternalType, Tma, TmaOptions, Window, describe_boxes, encode_im2col, encode_tensor_map,
+    encode_tiled, tma_store_commit, tma_store_wait, tma_store_wait_read,
 };
 use crate::gpu::{Shuffle, instruction, shuffle};
 use crate::trace::{is_in_kernel, with};

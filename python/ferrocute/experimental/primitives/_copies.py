@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ferrocute import _arch, _cute
-from ferrocute._numeric import Int16, Int32, Int64, Uint32
+from ferrocute._numeric import Int16, Int32, Int64, Uint16, Uint32
 from ferrocute.experimental.primitives import _emit
 from ferrocute.experimental.primitives import _enums as enums
 
@@ -54,15 +54,26 @@ def _issue(name: str, places: str, *operands: Any, policy: Any, suffix: str = ""
     _emit.emit(f"{name}{hint}{suffix} {places}{end}", *operands, *policies)
 
 
+def _vector_after(offsets: Sequence[Any]) -> str:
+    return f", {_emit.braces(len(offsets))}" if offsets else ""
+
+
 def _load(
-    kind: str, to: Any, source: str, operands: Any, mbar: Any, mask: Any, policy: Any
+    kind: str,
+    to: Any,
+    source: str,
+    operands: Any,
+    mbar: Any,
+    mask: Any,
+    policy: Any,
+    offsets: Sequence[Any] = (),
 ) -> None:
     masks = [] if mask is None else [Int16(mask)]
-    name = f"cp.async.bulk{kind}.shared::cluster.global.{_COMPLETE_TX}"
+    name = f"cp.async.bulk{kind}.shared::cluster.global{'.im2col' * bool(offsets)}.{_COMPLETE_TX}"
     _issue(
         name + ".multicast::cluster" * len(masks),
-        f"[{{}}], {source}, [{{}}]" + ", {}" * len(masks),
-        *(_emit.within(_SHARED, to), *operands, _emit.within(_SHARED, mbar), *masks),
+        f"[{{}}], {source}, [{{}}]{_vector_after(offsets)}" + ", {}" * len(masks),
+        *(_emit.within(_SHARED, to), *operands, _emit.within(_SHARED, mbar), *offsets, *masks),
         policy=policy,
     )
 
@@ -143,13 +154,27 @@ def prefetch_tensormap(addr: Any, *, space: Any = None) -> None:
     _emit.emit("prefetch.tensormap [{}]", _emit.within("gmem", addr))
 
 
-def _box(tensor_map: Any, coordinates: Sequence[Any], mode: Any, offsets: Any = None) -> Any:
+def _box(tensor_map: Any, coordinates: Sequence[Any]) -> tuple[str, str, tuple[Any, ...]]:
     """The qualifier of a box's rank, the text of its place, and the operands of that."""
-    is_tile = mode is None or str(getattr(mode, "name", mode)).lower() == "tile"
-    _emit.refuse(mode=not is_tile and mode, im2col_offsets=offsets or None)
     rank = len(coordinates)
     operands = _emit.within("gmem", tensor_map), *map(Int32, coordinates)
     return f".tensor.{rank}d", f"[{{}}, {_emit.braces(rank)}]", operands
+
+
+def _filter_offsets(mode: Any, offsets: Any, rank: int) -> list[Any]:
+    """The offsets within the filter of an im2col load, and none for a tile."""
+    name = _emit.word(enums.TMALoadMode, mode, "im2col" if offsets else "tile")
+    _emit.refuse(mode=name not in ("tile", "im2col") and name)
+    count = (rank - 2) * (name == "im2col")
+    if len(offsets or ()) != count or name == "im2col" and rank < 3:
+        raise _emit.invalid("an im2col load has an offset for each spatial dimension, a tile none")
+    return [*map(Uint16, offsets or ())]
+
+
+def _store_mode(mode: Any) -> str:
+    name = _emit.word(enums.TMAStoreMode, mode, "tile")
+    _emit.refuse(mode=name not in ("tile", "im2col") and name)
+    return ".im2col_no_offs" * (name == "im2col")
 
 
 @_emit.primitive
@@ -169,8 +194,9 @@ def cp_async_bulk_tensor_shared_cluster_global(
     """Loads a box, and counts its bytes at a barrier."""
     is_pair = _emit.word(enums.CTAGroup, group) == "cta_2"
     _emit.refuse(group=is_pair and group, validate_pattern=validate_pattern)
-    rank, box, operands = _box(tma_descriptor, coordinates, mode, im2col_offsets)
-    _load(rank, dst_mem, box, operands, mbar, multicast_mask, l2_cache_hint)
+    rank, box, operands = _box(tma_descriptor, coordinates)
+    offsets = _filter_offsets(mode, im2col_offsets, len(coordinates))
+    _load(rank, dst_mem, box, operands, mbar, multicast_mask, l2_cache_hint, offsets)
 
 
 cp_async_bulk_tensor_shared_cta_global = cp_async_bulk_tensor_shared_cluster_global
@@ -186,8 +212,8 @@ def cp_async_bulk_tensor_global_shared_cta(
     mode: Any = None,
 ) -> None:
     """Stores a box."""
-    rank, box, operands = _box(tma_descriptor, coordinates, mode)
-    name = f"cp.async.bulk{rank}.global.shared::cta.bulk_group"
+    rank, box, operands = _box(tma_descriptor, coordinates)
+    name = f"cp.async.bulk{rank}.global.shared::cta{_store_mode(mode)}.bulk_group"
     _issue(name, box + ", [{}]", *operands, _emit.within("smem", src_mem), policy=l2_cache_hint)
 
 
@@ -202,9 +228,9 @@ def cp_async_bulk_tensor_reduce(
     l2_cache_hint: Any = None,
 ) -> None:
     """Combines each element of a box with the one in global memory."""
-    rank, box, operands = _box(tma_descriptor, coordinates, mode)
+    rank, box, operands = _box(tma_descriptor, coordinates)
     op = _emit.word(enums.TMARedux, red_kind)
-    name = f"cp.reduce.async.bulk{rank}.global.shared::cta.{op}.bulk_group"
+    name = f"cp.reduce.async.bulk{rank}.global.shared::cta.{op}{_store_mode(mode)}.bulk_group"
     _issue(name, box + ", [{}]", *operands, _emit.within("smem", src_mem), policy=l2_cache_hint)
 
 
@@ -218,8 +244,10 @@ def cp_async_bulk_tensor_prefetch(
     l2_cache_hint: Any = None,
 ) -> None:
     """Starts to bring a box into the L2 cache."""
-    rank, box, operands = _box(tma_descriptor, coordinates, mode, im2col_offsets)
-    _issue(f"cp.async.bulk.prefetch{rank}.L2.global", box, *operands, policy=l2_cache_hint)
+    rank, box, operands = _box(tma_descriptor, coordinates)
+    offsets = _filter_offsets(mode, im2col_offsets, len(coordinates))
+    name = f"cp.async.bulk.prefetch{rank}.L2.global{'.im2col' * bool(offsets)}"
+    _issue(name, box + _vector_after(offsets), *operands, *offsets, policy=l2_cache_hint)
 
 
 @_emit.primitive

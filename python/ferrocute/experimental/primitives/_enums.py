@@ -1,6 +1,7 @@
 """The options of the primitives. A member's value is its text."""
 
 from enum import Enum as _Enum
+from enum import IntEnum as _IntEnum
 from typing import Any as _Any
 
 
@@ -63,6 +64,7 @@ TensormapSpace = _words("TensormapSpace", "const param")
 VoteSync = _words("VoteSync", "any all ballot uni")
 WGMMAScaleIn = _words("WGMMAScaleIn", "one neg")
 WGMMAScaleOut = _words("WGMMAScaleOut", "zero one")
+WgmmaSwizzle = _IntEnum("WgmmaSwizzle", "INTERLEAVE SWIZZLE_128B SWIZZLE_64B SWIZZLE_32B", start=0)
 
 # The members of these are in the order of the numbers that `tensormap.replace` takes.
 TensormapElemtype = _words(

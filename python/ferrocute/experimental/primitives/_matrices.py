@@ -176,3 +176,74 @@ def wgmma_mma_async(
     constraints = ",".join(["=r"] * count + [*map(str, range(count)), "l", "l"])
     operands = [*inouts, Int64(descriptor_a), Int64(descriptor_b)]
     return _arch._constrained_ptx(text, constraints, [*results_.body], operands, True)
+
+
+def _field(first: int, bits: int) -> property:
+    return property(lambda descriptor: Int64(descriptor) >> first & (1 << bits) - 1)
+
+
+class WgmmaSmemDesc(Int64):
+    """The descriptor of a matrix in shared memory. Its address and offsets count 16 bytes."""
+
+    start_address = _field(0, 14)
+    leading_byte_offset = _field(16, 14)
+    stride_byte_offset = _field(32, 14)
+    base_offset = _field(49, 3)
+    layout_type = _field(62, 2)
+
+    def advance_start_address(self, byte_increment: Any) -> Any:
+        """The descriptor of the matrix so many bytes further on."""
+        moved = (self.start_address + (Int64(byte_increment) >> 4)) & 0x3FFF
+        return WgmmaSmemDesc(Int64(self) & ~0x3FFF | moved)
+
+
+def _wmma_access(name: str, ptr: Any, shape: Any, layout: Any, eltype: Any) -> str:
+    space, kind = _emit.state_space(ptr), _emit.word(enums.MMAType, eltype)
+    layout = _emit.word(enums.MMALayout, layout)
+    return f"wmma.{name}.sync.aligned.{layout}.{_shape(shape)}.{space}.{kind}"
+
+
+@_emit.primitive
+def wmma_load(
+    res: Any, ptr: Any, stride: Any, m: int, n: int, k: int, layout: Any, eltype: Any, frag: Any
+) -> Any:
+    """A warp reads the fragment "a", "b" or "c" of a matrix whose `stride` counts elements."""
+    name = _wmma_access(f"load.{_emit.word(enums.MMAFrag, frag)}", ptr, (m, n, k), layout, eltype)
+    text = f"{name} {_emit.braces(len(res.body))}, [{{}}], {{}}"
+    return _emit.emit(text, _emit.pointer(ptr), Int32(stride), gives=res.body)
+
+
+@_emit.primitive
+def wmma_store(
+    ptr: Any, m: int, n: int, k: int, layout: Any, eltype: Any, args: Sequence[Any], stride: Any
+) -> None:
+    """A warp writes an accumulator to a matrix whose `stride` counts elements."""
+    name = _wmma_access("store.d", ptr, (m, n, k), layout, eltype)
+    text = f"{name} [{{}}], {_emit.braces(len(args))}, {{}}"
+    _emit.emit(text, _emit.pointer(ptr), *args, Int32(stride))
+
+
+@_emit.primitive
+def wmma_mma(
+    res: Any,
+    m: int,
+    n: int,
+    k: int,
+    layout_a: Any,
+    layout_b: Any,
+    eltype_a: Any,
+    eltype_b: Any,
+    args: Sequence[Any],
+) -> Any:
+    """A warp computes `A * B + C` from the registers of all three, in that order.
+
+    `eltype_a` is the type of A and B, and `eltype_b` that of the accumulator.
+    """
+    operand, accumulator = (_emit.word(enums.MMAType, it) for it in (eltype_a, eltype_b))
+    held = len(args) - len(res.body)
+    # A fragment of f16 has eight registers in every shape.
+    of_a = held // 2 if operand == "f16" else held * m // (m + n)
+    types = [accumulator, *[operand] * 2 * (operand != "f16"), accumulator]
+    layouts = [_emit.word(enums.MMALayout, it) for it in (layout_a, layout_b)]
+    name = ".".join(["wmma.mma.sync.aligned", *layouts, _shape((m, n, k)), *types])
+    return _multiply(name, res, args[:of_a], args[of_a:held], args[held:])

@@ -150,6 +150,11 @@ def breakpoint() -> None:
 
 
 @_emit.primitive
+def ptx_add_comment(comment: str) -> None:
+    """Marks a place for a reader of the source. The PTX keeps no comments."""
+
+
+@_emit.primitive
 def pmevent(event_id: int | None = None, *, mask: int | None = None) -> None:
     """Triggers one event of the performance monitor, or those of a mask."""
     if (event_id is None) == (mask is None):

@@ -14,7 +14,8 @@ use super::{Data, Geometry, InternalType, MAX_BOX, Tma, encode, expect_global, f
 use crate::shape::expect_static;
 use crate::trace::Handle;
 use crate::{
-    ComposedLayout, Composition, Inner, Int, IntTuple, Layout, OrFail, Origin, Tensor, ensure,
+    ComposedLayout, Composition, Inner, Int, IntTuple, Layout, OrFail, Origin, Scalar, Tensor,
+    ensure, refuse,
 };
 
 const MAX_PIXELS: i64 = 1024;
@@ -74,6 +75,62 @@ impl Window {
         }
         within("a bounding box with an extent", self.span(extent), 1, i32::MAX.into());
     }
+}
+
+/// Encodes a tensor map as `cuTensorMapEncodeIm2col` does, and gives its generic address. The
+/// tensor's modes are `(c,w,h,d,n)`, and each corner has an entry for each spatial mode. A box has
+/// `channels` of each of `pixels`.
+pub fn encode_im2col(
+    tensor: Tensor,
+    [lower, upper]: [&[Int]; 2],
+    [channels, pixels]: [u32; 2],
+    swizzle_bytes: u32,
+    options: TensorMapOptions,
+) -> Scalar {
+    encode::expect_host_code();
+    let (modes, dtype) = (Vec::from_iter(tensor.layout().leaves()), tensor.dtype());
+    let spatial = modes.len().saturating_sub(2);
+    ensure!(
+        (1..=3).contains(&spatial) && [lower.len(), upper.len()] == [spatial; 2],
+        Value,
+        "im2col needs 1 to 3 spatial modes and corners with an entry for each, not {tensor} with \
+         {lower:?} and {upper:?}"
+    );
+    let steps = match &options.element_strides[..] {
+        [] => vec![1; spatial],
+        [1, steps @ .., 1] if steps.len() == spatial => steps.to_vec(),
+        other => refuse!(Value, "im2col steps along its spatial modes only, unlike {other:?}"),
+    };
+    let row = channels.saturating_mul(dtype.bytes());
+    ensure!(
+        !dtype.is_packed()
+            && (1..=MAX_BOX).contains(&channels.into())
+            && (1..=MAX_PIXELS).contains(&pixels.into())
+            && row.is_multiple_of(16)
+            && (swizzle_bytes == 0 || row <= swizzle_bytes),
+        Value,
+        "an im2col box has up to {MAX_PIXELS} pixels of up to {MAX_BOX} channels, which fill a \
+         multiple of 16 bytes within any swizzle's span, not {pixels} of {channels} of {dtype}"
+    );
+    rules::of_contiguous(modes[0]).require();
+    let steps = Vec::from_iter(steps.into_iter().map(|it| Int::from(i64::from(it))));
+    for axis in 0..spatial {
+        let padding = [-lower[axis], upper[axis]];
+        let window = Window::forward(1.into(), padding, steps[axis], 1.into());
+        window.require_rules(modes[axis + 1].extent, BITS[spatial - 1]);
+    }
+    let address = tensor.pointer().address();
+    let view = View {
+        address,
+        extents: modes.iter().map(|it| it.extent).collect(),
+        stride_bits: modes[1..].iter().map(|it| it.stride.scale * dtype.bits()).collect(),
+    };
+    let mut tile = vec![1; modes.len()];
+    tile[..2].copy_from_slice(&[channels, pixels]);
+    let bounds = Vec::from_iter([lower, upper, &steps].concat().iter().map(|it| it.to(DType::I64)));
+    let options = TensorMapOptions { is_im2col: true, element_strides: Vec::new(), ..options };
+    let map = TensorMap { dtype, tile, swizzle_bytes, options };
+    encode::encode(&view, &bounds, &encode::subject(address), map)
 }
 
 /// What the instructions need to know of an im2col map.

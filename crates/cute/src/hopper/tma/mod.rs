@@ -16,7 +16,7 @@ pub use self::copies::{tma_store_commit, tma_store_wait, tma_store_wait_read};
 use self::dimensions::{Dimensions, Widths, mode_of};
 pub use self::encode::{describe_boxes, encode_tensor_map, encode_tiled};
 use self::im2col::Im2col;
-pub use self::im2col::Window;
+pub use self::im2col::{Window, encode_im2col};
 use self::order::Order;
 use super::rules::{self, Rule};
 use super::shared::hardware_swizzle;
