@@ -19,7 +19,15 @@ class _Range:
         """The pointer to the first element."""
         return self._pointer
 
-    def get_tensor(self, layout: Any, swizzle: Any = None, dtype: Any = None, **_: Any) -> Any:
+    def get_tensor(
+        self,
+        layout: Any,
+        swizzle: Any = None,
+        dtype: Any = None,
+        *,
+        loc: Any = None,
+        ip: Any = None,
+    ) -> Any:
         """The elements in a layout, as another type if given. `swizzle` acts on byte addresses."""
         if swizzle is not None and isinstance(layout, _cute.ComposedLayout):
             raise TypeError("give a composed layout or a swizzle, not both")
