@@ -1,6 +1,8 @@
 """What libraries derive from, replace and keep on disk: pointers, schedulers and objects."""
 
 import ctypes
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -140,6 +142,16 @@ def test_a_warpgroups_accumulator_has_no_mode_of_extent_one(n, printed_by_cute_d
         assert mma.partition_shape_C((64, n)) == (printed_by_cute_dsl, 1, 1)
 
     on_host(body)
+
+
+def test_the_package_record_names_the_build():
+    """Libraries key their disk caches by the records of all installed distributions."""
+    program = (
+        "import ferrocute, importlib.metadata as m; ferrocute.enable(); "
+        "print([it.read_text('RECORD') for it in m.distributions() if 'cutlass-dsl' in it.name][0])"
+    )
+    record = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
+    assert fc._core.BUILD in record
 
 
 def test_blackwells_decorators_apply_and_their_results_are_refused():

@@ -103,6 +103,18 @@ def test_loads_stores_and_atomics_take_qualifiers():
     assert "ld.global.L1::no_allocate.L2::128B.v4.b32" in ptx and "ld.acquire.sys.global" in ptx
 
 
+def test_an_atomic_has_its_values_type():
+    def body(x):
+        untyped = llvm.inttoptr(llvm.PointerType.get(1), x.iterator.toint())
+        cute.arch.atomic_add(untyped, vector(Float32, 0.5, 0.25))
+        cute.arch.atomic_max(x.iterator + 2, Float32(7).bitcast(Int32))
+        cute.arch.atomic_cas(untyped + 12, cmp=Float32(3), val=Float32(9))
+
+    x = np.arange(4, dtype=np.float32)
+    in_kernel(body, x)
+    assert x.tolist() == [0.5, 1.25, 7, 9]
+
+
 def test_a_pointer_changes_its_type_and_is_swizzled():
     def body(out):
         shared, swizzle = Array(Float32, 256, space=SMEM), fc.Swizzle(3, 4, 3)

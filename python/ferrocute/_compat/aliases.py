@@ -8,6 +8,7 @@ ALIASES = {
     "_compat.mlir": "_mlir",
     "_compat.mlir.arith_helpers": "_mlir_helpers.arith",
     "_compat.mlir.dialects.nvvm": "cute.arch.nvvm",
+    "_compat.mlir.dialect_proxy": "_mlir_helpers.dialect_proxy",
     "_compat.mlir.ir": "_mlir._mlir_libs._cutlass_ir._mlir.ir",
     "_compat.mlir.types": "_mlir.extras.types",
     "_versions": "base_dsl.arch base_dsl.enums base_dsl.version_info",

@@ -32,17 +32,17 @@ impl<'py> FromPython<'py> for Reach {
     }
 }
 
-/// A pointer, and a value for it. An integer that differs in sign only gives the pointer its type.
+/// A pointer, and a value for it. A typed value gives the pointer its type, as an atomic on a
+/// float's bits or through a pointer to bytes needs, unless it widens into the pointer's elements.
 fn typed(target: Pointer, value: Number) -> (Pointer, Scalar) {
     let dtype = target.dtype();
+    let widens = |from: DType| match (from.is_float(), dtype.is_float()) {
+        (true, true) => from.bits() <= dtype.bits(),
+        (false, false) => from.bits() < dtype.bits(),
+        _ => false,
+    };
     match value {
-        Number::Scalar(it)
-            if dtype.is_integer()
-                && it.dtype().is_integer()
-                && it.dtype().bits() == dtype.bits() =>
-        {
-            (target.cast(it.dtype()), it)
-        }
+        Number::Scalar(it) if !widens(it.dtype()) => (target.cast(it.dtype()), it),
         _ => (target, assign(value, dtype)),
     }
 }
@@ -57,6 +57,7 @@ fn combine(synchrony: Synchrony, op: Arithmetic, target: Pointer, values: Elemen
         Elements::All(value) => one(target, value).into(),
         Elements::Each(values) => {
             let each = values.storage();
+            let target = each.first().map_or(target, |&first| typed(target, first.into()).0);
             let old = |index: usize| one(target + index as i64, each[index].into());
             match values.is_row_major() {
                 true => Vector::from_row_major(&values.extents(), old).into(),

@@ -3,6 +3,8 @@
 An option is a member of an enumeration, or that member's text.
 """
 
+import importlib
+
 from ferrocute._compat.names import refuse_others
 from ferrocute.experimental.primitives._arithmetic import *
 from ferrocute.experimental.primitives._copies import *
@@ -12,4 +14,11 @@ from ferrocute.experimental.primitives._mbarriers import *
 from ferrocute.experimental.primitives._memory import *
 from ferrocute.experimental.primitives._threads import *
 
-__getattr__ = refuse_others(__name__)
+_refuse = refuse_others(__name__)
+
+
+def __getattr__(name: str) -> object:
+    """`dialect` is the module `nvvm`, which imports this one."""
+    if name == "dialect":
+        return importlib.import_module("ferrocute._compat.mlir.dialects.nvvm")
+    return _refuse(name)
