@@ -361,3 +361,44 @@ fn gelu_is_within_its_bound_and_keeps_what_is_not_a_number() {
     let [_, fast, exact] = run(program, arrays);
     assert_close(&fast.values(), &exact.values(), 1e-6);
 }
+
+/// Loads 16 outputs of one position of a filter of 3, over images `(n,w,c)` of 8 channels with a
+/// padding of 1.
+#[host]
+fn unfold(images: Tensor, out: Tensor, position: i64) {
+    let pixels = images.select(&[1, 0, 2]).group_modes(0..2);
+    let window = Window::forward(3.into(), [1.into(); 2], 1.into(), 1.into());
+    let tile = swizzled([0, 4, 3], row_major((16, 8)));
+    let tma = Tma::im2col(pixels, &[window], &tile, [16, 8], 1, None);
+    let body = || {
+        let (shared, arrived) = (Tensor::shared(&tile, DType::I32), Barrier::reserve(1));
+        arrived.init(1);
+        Barrier::fence_init();
+        arrived.arrive_expecting(tma.tile_bytes());
+        let policy = CachePolicy::new(EvictionPriority::First);
+        let columns = tma.coordinates().tile([16, 8], (0, position));
+        tma.with_cache_policy(policy).load(columns, shared, arrived);
+        arrived.wait(Scalar::new(DType::I32, 0));
+        out.copy_from(shared);
+    };
+    Kernel::new("unfold", body).launch(1, 1, Stream::current());
+}
+
+#[test]
+fn im2col_pads_each_image_and_goes_on_into_the_next() {
+    needs_hopper!();
+    for position in 0..3 {
+        let images = Array::random(DType::I32, &[2, 7, 8], 1);
+        let program = |images: Tensor, out: Tensor| {
+            let images = Tensor::new(images.pointer(), row_major((2, 7, 8)));
+            unfold(images, Tensor::new(out.pointer(), row_major((16, 8))), position);
+        };
+        let [images, out] = run(program, [images, Array::full(DType::I32, &[16, 8], 9.0)]);
+        for (row, channel) in (0..16 * 8).map(|index| (index / 8, index % 8)) {
+            let (image, padded) = (row / 7, row % 7 + position as usize);
+            let is_inside = image < 2 && (1..8).contains(&padded);
+            let expected = if is_inside { images.at(&[image, padded - 1, channel]) } else { 0.0 };
+            assert_eq!(out.at(&[row, channel]), expected, "row {row}, position {position}");
+        }
+    }
+}

@@ -155,3 +155,18 @@ def test_a_tensor_of_coordinates_may_have_an_inner_function():
 def test_what_depends_on_the_inner_function_is_refused(question, message):
     with pytest.raises(fc.CompileError, match=message):
         on_host(lambda: question(compose(ROWS, 0, layout(8))))
+
+
+@pytest.mark.parametrize("mode", [0, 1])
+def test_gather_and_scatter_follow_indices_along_a_mode(mode):
+    def body(x, indices, got, put):
+        got.store(cute.tensor.gather(x, mode, indices.load()))
+        cute.tensor.scatter(put, mode, indices.load(), got.load())
+
+    x, indices = X[:3, :4].copy() + 1, np.array([[2, 1, 0], [0, 2, 1]], np.int32)
+    got, put, expected = np.zeros((2, 3), np.float32), np.zeros_like(x), np.zeros_like(x)
+    in_kernel(body, x, indices, got, put)
+    part = np.s_[:, :3] if mode == 0 else np.s_[:2]
+    np.testing.assert_array_equal(got, np.take_along_axis(x[part], indices, mode))
+    np.put_along_axis(expected[part], indices, got, mode)
+    np.testing.assert_array_equal(put, expected)

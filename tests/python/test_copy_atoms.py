@@ -8,7 +8,8 @@ from values import aligned, in_kernel, thread
 import ferrocute as fc
 import ferrocute.cute as cute
 from ferrocute import Boolean, Float16, Float32, Int8, Int32, Int64, utils
-from ferrocute._mlir.dialects import cute_nvgpu
+from ferrocute._mlir import ir
+from ferrocute._mlir.dialects import cute_nvgpu, nvvm
 from ferrocute.cute.nvgpu import cpasync, warpgroup
 
 
@@ -241,6 +242,19 @@ def test_an_atom_can_be_made_of_a_map_of_values_and_a_trait():
         cute.copy(atom, *partitions(atom, whole, place), tma_bar_ptr=barrier)
 
     np.testing.assert_array_equal(*through_shared(make_atom, issue))
+
+
+def test_an_atom_gives_the_address_of_its_tensor_map():
+    def issue(atom, _, place, barrier):
+        kind = ir.Type.parse("!cute.ptr<!cute_nvgpu.tma_descriptor_tiled, generic, align<128>>")
+        address = cute_nvgpu.get_tma_desc_addr(
+            kind, cute_nvgpu.atom_make_exec_tma(atom._trait.value)
+        )
+        for start in (0, 128):
+            operands = place.iterator + start, address, [start], barrier, []
+            nvvm.CpAsyncBulkTensorGlobalToSharedClusterOp(*operands, predicate=nvvm.elect_sync())
+
+    np.testing.assert_array_equal(*through_shared(plain_atom, issue))
 
 
 def test_an_atom_for_an_operand_loads_the_modes_of_its_partition():

@@ -29,6 +29,8 @@ IMPORT_ONLY = {
     "cute.nvgpu.cpasync": """
         CopyBulkTensor2DGather4G2SMulticastOp CopyBulkTensor2DGather4G2SOp
         CopyBulkTensor2DScatter4S2GOp CopyBulkS2GByteMaskOp
+        CopyBulkTensorTileG2SMulticastOverrideOp CopyBulkTensorTileG2SOverrideOp
+        CopyBulkTensorTileS2GOverrideOp
         TMA_DESC_PTR_FIELD_NAME TMA_MBAR_PTR_FIELD_NAME TMA_MCAST_MASK_FIELD_NAME
     """,
     "cute.nvgpu.tcgen05": """

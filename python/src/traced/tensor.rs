@@ -250,6 +250,15 @@ functions! { register_functions, py;
         with_pointer(tensor, tensor.pointer().with_swizzle(swizzle_.or(src.pointer().swizzle())))
     }
 
+    /// The elements at `index` along a mode and at its own coordinates along the others, as in
+    /// `torch.gather`.
+    fn gather(input: Tensor, mode: usize, index: Vector) { input.gather(mode, index) }
+
+    /// Stores each element of `data` where `gather` would read it.
+    fn scatter(output: Tensor, mode: usize, index: Vector, data: Vector) {
+        output.scatter(mode, index, stored(data, output.dtype()))
+    }
+
     /// The same layout, from the element at a coordinate on.
     fn domain_offset(coord: Slice, tensor: Tensor) {
         tensor.part(|layout| Ok((layout.offset(coord)?, layout.clone())))

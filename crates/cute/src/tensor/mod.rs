@@ -1,6 +1,7 @@
 //! Tensors: a layout over memory, or over coordinates.
 
 mod access;
+mod gather;
 mod packed;
 mod places;
 mod print;

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ferrocute import _core, _numeric
+from ferrocute import _core, _cute, _numeric
 from ferrocute._compat.names import mlir_refusal, refuse_others
 from ferrocute._vector_type import VectorType as VectorType
 
@@ -124,8 +124,10 @@ class Type(metaclass=_Closed):
 
     @staticmethod
     def parse(asm: str, context: Any = None) -> Any:
-        """A number such as `f32`, a `vector<2xf16>`, or an `!llvm.struct<(...)>` of those."""
+        """A number such as `f32`, a `vector<2xf16>`, an `!llvm.struct<(...)>` or a `!cute.ptr`."""
         text = "".join(asm.split())
+        if re.fullmatch(r"!cute\.ptr<.+>", text):
+            return _cute.Pointer
         if found := re.fullmatch(r"!llvm\.struct<\(([^()]*)\)>", text):
             return StructType(tuple(map(Type.parse, found[1].split(","))))
         if found := re.fullmatch(r"vector<((?:\d+x)+)(\w+)>", text):

@@ -1,5 +1,6 @@
 """Asynchronous copies."""
 
+import importlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -99,6 +100,11 @@ class _Load(TmaCopyOp):
     def __init__(self, cta_group: Any = None) -> None:
         if cta_group is not None and cta_group.__name__ != "ONE":
             raise _core.UnsupportedError(_core.located("a pair of blocks needs Blackwell"))
+
+    @property
+    def cta_group(self) -> Any:
+        """`tcgen05.CtaGroup.ONE`: the load is one CTA's."""
+        return importlib.import_module("ferrocute.cute.nvgpu.tcgen05").CtaGroup.ONE
 
 
 class CopyBulkTensorTileG2SOp(_Load):

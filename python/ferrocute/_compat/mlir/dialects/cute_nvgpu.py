@@ -3,10 +3,11 @@
 from enum import Enum
 from typing import Any
 
-from ferrocute import _core, _hopper, _numeric
+from ferrocute import _core, _cute, _hopper, _numeric
 from ferrocute._compat.mma_traits import MmaAtomType
 from ferrocute._compat.names import refuse_others
 from ferrocute.cute.nvgpu import cpasync
+from ferrocute.cute.typing import AddressSpace
 
 MmaAtomSM80Type = MmaAtomSM89Type = MmaAtomType
 
@@ -97,6 +98,13 @@ def atom_make_non_exec_tiled_tma_reduce(
 def atom_make_exec_tma(input: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """The atom itself, which can be executed as it is made."""
     return input
+
+
+def get_tma_desc_addr(ptr: Any, src: Any, *, loc: Any = None, ip: Any = None) -> Any:
+    """The generic pointer to an atom's tensor map. `ptr` is the result's type."""
+    if ptr is not _cute.Pointer:
+        raise TypeError(f"the address of a tensor map is a `!cute.ptr`, not {ptr}")
+    return _cute.make_ptr(_numeric.Uint8, _hopper.tensor_map_address(src), AddressSpace.generic, 64)
 
 
 __getattr__ = refuse_others(__name__)
