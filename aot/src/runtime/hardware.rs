@@ -9,7 +9,8 @@ use crate::native::{E, Routine};
 
 const MULTIPROCESSOR_COUNT: i64 = 16;
 /// A bit of a tensor map's second word that lets the hardware read ahead in a tensor of at least
-/// [`LARGE_BYTES`]. Drivers up to CUDA 13.1 also set it for some that span less, such as a broadcast.
+/// [`LARGE_BYTES`]. Drivers up to CUDA 13.1 also set it for some that span less, such as a
+/// broadcast.
 const LARGE_BIT: i64 = 1 << 21;
 const LARGE_BYTES: i64 = 128 * 1024;
 

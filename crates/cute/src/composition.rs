@@ -9,7 +9,8 @@ use ferrocute_layout::{IntoIntTuple, Offset, Result, Tree};
 use crate::control::{Carry, Leaf, Parts};
 use crate::{ComposedLayout, Int, IntTuple, Layout, OrFail, Print, Printer};
 
-/// A function from coordinates to coordinates, which is traced anew for each one. It may read memory.
+/// A function from coordinates to coordinates, which is traced anew for each one. It may read
+/// memory.
 pub trait InnerFunction: Any + Send + Sync {
     /// The image of a coordinate or of an index.
     fn apply(&self, coordinate: IntTuple) -> IntTuple;

@@ -11,7 +11,8 @@ const MAGIC: u64 = u64::from_le_bytes(*b"sim-tmap");
 const TYPES: [&str; 13] =
     ["u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f64", "bf16", "f32", "tf32", "tf32"];
 
-/// The bits of a bounding box's corner, and of an im2col offset, in a tensor map of 3 to 5 dimensions.
+/// The bits of a bounding box's corner, and of an im2col offset, in a tensor map of 3 to 5
+/// dimensions.
 pub fn im2col_bits(rank: usize) -> usize {
     16 / (rank - 2)
 }

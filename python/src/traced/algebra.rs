@@ -177,7 +177,8 @@ functions! { register, py;
         match Target::of(&src_layout) {
             Some(Target::Composed(it)) => Target::Composed(it.recast(new, old).or_fail()),
             Some(Target::General(it)) => {
-                ensure!(new == old, Layout, "the inner function of {it} counts in {old}-bit elements");
+                ensure!(new == old, Layout,
+                    "the inner function of {it} counts in {old}-bit elements");
                 Target::General(it)
             }
             _ => Target::Plain(Layout::from_python(&src_layout).recast(new, old).or_fail()),

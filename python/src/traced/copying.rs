@@ -203,5 +203,7 @@ functions! { register_policies, py;
     }
 
     /// The bits of the policy of a `cuda::access_property`.
-    fn access_property_policy(property: Scalar) { CachePolicy::from_access_property(property).bits() }
+    fn access_property_policy(property: Scalar) {
+        CachePolicy::from_access_property(property).bits()
+    }
 }

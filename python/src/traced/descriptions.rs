@@ -103,7 +103,9 @@ functions! { register, py;
     fn elected() { hopper::elect_one() }
 
     /// Calls a function in a branch that one thread of the warp takes.
-    fn in_elected_thread(body: Object<'py>) { when(hopper::elect_one(), || drop(body.call0().or_raise())) }
+    fn in_elected_thread(body: Object<'py>) {
+        when(hopper::elect_one(), || drop(body.call0().or_raise()))
+    }
 
     /// Where the condition holds, loads the box at TMA's own coordinates.
     fn load_box(
@@ -112,7 +114,8 @@ functions! { register, py;
         im2col_offsets: Vec<Int> = vec![], cache_policy: Option<CachePolicy> = None
     ) {
         when(condition, || {
-            description.load_box_with(&coordinates, &im2col_offsets, shared, barrier, blocks, cache_policy)
+            let offsets = &im2col_offsets;
+            description.load_box_with(&coordinates, offsets, shared, barrier, blocks, cache_policy)
         })
     }
 

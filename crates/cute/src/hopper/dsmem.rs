@@ -16,8 +16,9 @@ pub(super) fn expect_in_cluster(pointer: Pointer, what: &str) {
     );
 }
 
-/// Stores registers in a CTA's shared memory, `bits` at a time: 32, 64 or 128. The bytes are counted
-/// on an mbarrier of that same CTA. [`in_block`](super::in_block) gives both addresses in a peer.
+/// Stores registers in a CTA's shared memory, `bits` at a time: 32, 64 or 128. The bytes are
+/// counted on an mbarrier of that same CTA. [`in_block`](super::in_block) gives both addresses in a
+/// peer.
 pub fn store_async(source: Tensor, destination: Tensor, mbarrier: Pointer, bits: u32) {
     ensure!(matches!(bits, 32 | 64 | 128), Value, "st.async moves 32, 64 or 128 bits, not {bits}");
     expect_in_cluster(destination.pointer(), "the destination of st.async");

@@ -12,7 +12,8 @@ impl Tensor {
         Vector::from_fn(indices.shape(), |index| self.at(&coordinates[index]))
     }
 
-    /// Stores each value where [`Tensor::gather`] would read it. Of two at one place, the later wins.
+    /// Stores each value where [`Tensor::gather`] would read it. Of two at one place, the later
+    /// wins.
     pub fn scatter(self, mode: usize, indices: Vector, values: Vector) {
         ensure!(
             values.shape().to_string() == indices.shape().to_string(),

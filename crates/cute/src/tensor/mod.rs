@@ -121,7 +121,8 @@ impl Tensor {
         Tensor::from_origin(origin, layout)
     }
 
-    /// The elements at a composition's offsets from an origin, such as the rows that a gather picks.
+    /// The elements at a composition's offsets from an origin, such as the rows that a gather
+    /// picks.
     pub fn composed(base: Origin, Composition { inner, offset, outer }: Composition) -> Tensor {
         Tensor::from_origin(Origin::Composed { base: base.into(), inner, start: offset }, outer)
     }

@@ -144,9 +144,9 @@ impl<F: FnOnce()> Kernel<F> {
         Kernel { min_blocks: (blocks > 0).then_some(blocks), ..self }
     }
 
-    /// Groups the blocks into clusters of one to three sizes, at most 16 blocks in all; not every GPU
-    /// takes more than 8. The grid must be a multiple of them. Clusters of several blocks, or of a
-    /// run-time size, need sm_90. There, even a cluster of one block allows `st.async`.
+    /// Groups the blocks into clusters of one to three sizes, at most 16 blocks in all; not every
+    /// GPU takes more than 8. The grid must be a multiple of them. Clusters of several blocks, or
+    /// of a run-time size, need sm_90. There, even a cluster of one block allows `st.async`.
     pub fn cluster(self, sizes: impl IntoIntTuple<Int>) -> Self {
         let sizes = checked_cluster(sizes);
         let (arch, is_single) = (super::target(), sizes.iter().all(|it| it.as_static() == Some(1)));
@@ -155,8 +155,8 @@ impl<F: FnOnce()> Kernel<F> {
         Kernel { cluster: (arch >= ir::Arch::Sm90).then_some(sizes), ..self }
     }
 
-    /// [`Kernel::cluster`] with the `preferred` sizes if every GPU with clusters takes them, and else
-    /// with the `fallback` ones, which divide them. The kernel must be right for both.
+    /// [`Kernel::cluster`] with the `preferred` sizes if every GPU with clusters takes them, and
+    /// else with the `fallback` ones, which divide them. The kernel must be right for both.
     pub fn preferred_cluster(
         self,
         preferred: impl IntoIntTuple<Int>,
@@ -191,7 +191,8 @@ impl<F: FnOnce()> Kernel<F> {
         self
     }
 
-    /// Records an event once every block has started. `flags` are those of `cuEventRecordWithFlags`.
+    /// Records an event once every block has started. `flags` are those of
+    /// `cuEventRecordWithFlags`.
     pub fn completion_event(mut self, event: Event, flags: u32) -> Self {
         (self.events[0], self.options.completion_event) = (event.checked(), Some(flags));
         self

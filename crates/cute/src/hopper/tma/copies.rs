@@ -72,8 +72,8 @@ impl Tma {
         self.store_part(None, shared, tile);
     }
 
-    /// Starts to store a tile, combining each element with the one that is there: `Add`, `Min`, `Max`, or for
-    /// integers `And`, `Or` or `Xor`.
+    /// Starts to store a tile, combining each element with the one that is there: `Add`, `Min`,
+    /// `Max`, or for integers `And`, `Or` or `Xor`.
     pub fn reduce(self, op: Arithmetic, shared: Tensor, tile: Tensor) {
         let (tile, shared) = self.parts(tile, shared, 0.into());
         self.store_part(Some(op), shared, tile);
@@ -223,7 +223,8 @@ impl Corner {
         if self.offsets.is_empty() { "tile" } else { "im2col" }
     }
 
-    /// Appends the tensor map and the coordinates to an instruction's operands, and gives their text.
+    /// Appends the tensor map and the coordinates to an instruction's operands, and gives their
+    /// text.
     fn target(&self, operands: &mut Vec<Scalar>) -> String {
         let map = operands.len();
         operands.push(self.map);

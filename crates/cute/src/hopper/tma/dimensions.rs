@@ -2,8 +2,9 @@
 //!
 //! A mode is a leaf of the tensor's layout here. The modes of the box come first, in the order of
 //! shared memory. A mode that the tile does not step along gets no dimension if its extent is a
-//! static 1 or its stride a static 0. Unless the caller asks for it, modes are merged only where TMA
-//! could not describe them apart, since the hardware then no longer sees where the inner one ends.
+//! static 1 or its stride a static 0. Unless the caller asks for it, modes are merged only where
+//! TMA could not describe them apart, since the hardware then no longer sees where the inner one
+//! ends.
 
 use ferrocute_layout::{self as algebra, Basis, Integer, Mode, Step};
 
@@ -288,7 +289,7 @@ impl Dimensions {
                 value: extent,
             });
             scales.push(stride / unit);
-            last = last + (extent - 1) * (stride / unit);
+            last += (extent - 1) * (stride / unit);
             is_empty = extent.equal(0) | is_empty;
         }
         (is_empty.select(0, last + 1).to_int(), unit.into(), scales)
@@ -323,7 +324,7 @@ fn merge(
             rules.push(Rule { holds, message, value: stride });
         }
         scales.push(extent);
-        extent = extent * modes[mode].extent;
+        extent *= modes[mode].extent;
     }
     (extent, first, scales)
 }

@@ -186,7 +186,8 @@ fn unfolded(
     Tensor::composed(Origin::Coordinate(start), Composition::new(inner, 0, outer))
 }
 
-/// The channels and the pixels of the largest box that starts a run of shared memory, and its layout.
+/// The channels and the pixels of the largest box that starts a run of shared memory, and its
+/// layout.
 fn choose_box(
     run: &algebra::Layout,
     channel_mode: usize,

@@ -18,7 +18,8 @@ AtomicOpKind = Enum("AtomicOpKind", "AND OR XOR CAS EXCH ADD INC DEC MIN MAX UMI
 CacheEvictionPriority = Enum(
     "CacheEvictionPriority", "EvictNormal EvictFirst EvictLast EvictUnchanged NoAllocate"
 )
-CpAsyncBulkTensorLoadMode = TMALoadMode = Enum("TMALoadMode", "TILE IM2COL")
+TMALoadMode = Enum("TMALoadMode", "TILE IM2COL")
+CpAsyncBulkTensorLoadMode = TMALoadMode
 FPRoundingMode = Enum("FPRoundingMode", "NONE RN RM RP RZ RNA RS")
 MMALayout = Enum("MMALayout", "row col")
 MMATypes = Enum("MMATypes", [it.value for it in primitives.MMAType])
