@@ -182,7 +182,7 @@ def _field(first: int, bits: int) -> property:
     return property(lambda descriptor: Int64(descriptor) >> first & (1 << bits) - 1)
 
 
-class WgmmaSmemDesc(Int64):
+class WgmmaSmemDesc(Int64):  # type: ignore[valid-type,misc]
     """The descriptor of a matrix in shared memory. Its address and offsets count 16 bytes."""
 
     start_address = _field(0, 14)
