@@ -95,7 +95,7 @@ fn the_nth_set_bit_is_found() {
 fn valid_ptx_that_is_not_simulated_is_refused_by_name() {
     for (body, name) in [
         ("tcgen05.fence::before_thread_sync;", "`tcgen05.fence::before_thread_sync`"),
-        ("cp.async.bulk.prefetch.tensor.3d.L2.global.im2col [%d0, {0, 0, 0}], {0};", ".im2col`"),
+        ("cp.async.bulk.prefetch.tensor.3d.L2.global.im2col::w [%d0, {0, 0, 0}], {0, 0};", "::w`"),
         ("tex.1d.v4.s32.s32 {%r0, %r1, %r2, %r3}, [%d0, {%r4}];", "`tex.1d.v4.s32.s32`"),
         ("fma.rn.oob.f16 %h0, %h0, %h0, %h0;", "`fma.rn.oob.f16`"),
         ("mov.u32 %r0, %pm0;", "`%pm0`"),
