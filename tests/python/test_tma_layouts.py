@@ -336,6 +336,28 @@ def test_rows_of_a_ragged_tensor_stop_where_their_sequence_does():
     np.testing.assert_array_equal(memory, expected)
 
 
+def test_a_ragged_tensor_can_start_below_address_zero():
+    big, pitch, first, length = 2**30, 2**16, 1, 2
+    memory = aligned(np.zeros((4, pitch), np.float32))
+    values = aligned(np.arange(1, 257, dtype=np.float32))
+    shared = layout((32, 8))
+
+    @cute.jit
+    def host(memory, values):
+        vast = layout((32, big, 2**31 - 1), (1, pitch, pitch))
+        tensor = cute.make_tensor(memory.iterator - big * pitch, vast)
+        atom, whole = cpasync.make_tiled_tma_atom(STORE(), tensor, shared, (32, 8))
+        rows = cute.domain_offset((0, big - length), whole[None, None, first + length])
+        store_tile(atom, rows, values, shared, (32, 8), (0, 0)).launch(
+            grid=(1, 1, 1), block=(32, 1, 1)
+        )
+
+    run(host, memory, values)
+    expected = np.zeros_like(memory)
+    expected[first : first + length, :32] = values.reshape(8, 32)[:length]
+    np.testing.assert_array_equal(memory, expected)
+
+
 @pytest.mark.parametrize(
     ("dtype", "make", "options", "message"),
     [

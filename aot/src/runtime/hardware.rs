@@ -13,6 +13,8 @@ const MULTIPROCESSOR_COUNT: i64 = 16;
 /// broadcast.
 const LARGE_BIT: i64 = 1 << 21;
 const LARGE_BYTES: i64 = 128 * 1024;
+/// The width of the address that is a tensor map's first word.
+const ADDRESS_BITS: u32 = 57;
 
 /// Stores the number of the device's multiprocessors, as a word.
 pub(crate) static MULTIPROCESSORS: Routine = Routine::new("multiprocessors", |e| {
@@ -42,7 +44,10 @@ fn encode(e: E<'_>, is_im2col: bool) {
     let [call, map, operands, fixed] = e.parameters();
     let [dtype, rank, interleave, swizzle, promotion, fill] =
         std::array::from_fn(|index| fixed.load_i32(4 * index));
-    let (address, extents, tile, none) = (operands.load(0), operands + 8, fixed + 24, e.word(0));
+    let (origin, extents, tile, none) = (operands.load(0), operands + 8, fixed + 24, e.word(0));
+    // The origin of a ragged tensor can lie below address 0. The driver refuses that, and the
+    // hardware wraps around.
+    let address = origin.lt(0).select(origin & ((1_i64 << 47) - 1), origin);
     e.each(rank, |mode| e.give_if((extents + mode * 8).load(0).eq(0), 0));
     let (strides, steps) = (extents + rank * 8, tile + rank * 4);
     // Only a program with a kernel keeps a map, and loading that finds the device's handle.
@@ -73,6 +78,7 @@ fn encode(e: E<'_>, is_im2col: bool) {
     };
     let encode = || {
         let status = if is_im2col { im2col() } else { tiled() };
+        e.when(origin.lt(0), || map.store(0, origin & ((1_i64 << ADDRESS_BITS) - 1)));
         let span = e.variable(extents.load(0));
         e.each(rank - 1, |mode| {
             let last = (extents + mode * 8).load(8) - 1;

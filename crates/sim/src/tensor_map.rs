@@ -4,6 +4,8 @@ use crate::float::Format;
 use crate::types::{Class, Type};
 
 pub const MAX_RANK: usize = 5;
+/// The width of the addresses that TMA computes, which wrap around.
+pub const ADDRESS_BITS: u32 = 57;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"sim-tmap");
 

@@ -6,7 +6,7 @@ use super::context::{self, call};
 use super::status::{Code, Outcome};
 use crate::device;
 use crate::error::Error;
-use crate::tensor_map::{MAX_RANK, TensorMap, element_type, im2col_bits};
+use crate::tensor_map::{ADDRESS_BITS, MAX_RANK, TensorMap, element_type, im2col_bits};
 
 fn require(holds: bool, rule: impl FnOnce() -> String) -> Outcome {
     match holds {
@@ -80,6 +80,9 @@ unsafe fn encode(
     }
     require(address.is_multiple_of(16), || {
         format!("globalAddress, {address:#x}, is not aligned to 16 bytes")
+    })?;
+    require(address >> ADDRESS_BITS == 0, || {
+        format!("globalAddress, {address:#x}, has more than {ADDRESS_BITS} bits")
     })?;
     let rank = rank as usize;
     // SAFETY: the caller promises these arrays.

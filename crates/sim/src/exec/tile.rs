@@ -114,6 +114,7 @@ impl Plan {
                 address = address.wrapping_add(index.wrapping_mul(map.strides[i]));
             }
             if inside {
+                address %= 1 << crate::tensor_map::ADDRESS_BITS;
                 let at = |column: i64| row * row_bytes + ((column - first) * width) as usize;
                 let access = Access::new(self.buffer.thread, Space::Global, address, CHUNK);
                 self.push(Run { access, range: at(low)..at(high) }, write, memory)?;
