@@ -312,3 +312,25 @@ def test_an_attribute_that_cannot_be_merged_is_an_error_only_if_it_is_read(is_re
     else:
         host(x, 4)
         assert x == 7 and Scratch.view is Scratch().view is None
+
+
+@pytest.mark.parametrize("is_changed", [False, True])
+def test_a_while_loop_can_replace_an_object_that_has_another_name(is_changed):
+    @dataclasses.dataclass
+    class Box:
+        value: Int32
+
+    @cute.jit
+    def total(count: Int32):
+        first = box = Box(Int32(1))
+        while box.value < count:
+            box = Box(box.value * 2)
+        if is_changed:
+            box.value += 1
+        return box.value + first.value
+
+    if is_changed:
+        with pytest.raises(cutlass.UnsupportedError, match="another name"):
+            total(5)
+    else:
+        assert [total(count) for count in (0, 5)] == [2, 9]

@@ -58,6 +58,16 @@ pub(super) fn watch(containers: Vec<Container>) {
     });
 }
 
+/// Notes that a container which held `before` has only had its values passed out of a region, which
+/// is no change of the program's.
+pub(super) fn keep_watching(py: Python<'_>, before: &Container) {
+    let now = || before.now(py);
+    let is_it = |it: &Container| it.id == before.id && it.holds_same(before);
+    let mut watched = CALLS.with_borrow_mut(|calls| std::mem::take(&mut calls.watched));
+    watched.iter_mut().filter(|it| is_it(&it.1)).for_each(|it| it.1 = now());
+    CALLS.with_borrow_mut(|calls| calls.watched = watched);
+}
+
 /// Whether the innermost open call is that of a kernel with this code.
 pub(super) fn is_kernel(code: &Bound<'_, PyAny>) -> bool {
     CALLS.with_borrow(|calls| matches!(calls.open.last(), Some((Some(it), _)) if it.is(code)))

@@ -26,8 +26,9 @@ pub(super) enum Form {
     Native(Py<PyAny>, Vec<Option<u64>>),
     /// A tuple of the class of this one.
     Tuple(Py<PyAny>, Vec<Form>),
-    /// A container that is new, or is another one on each path.
-    Group(Arc<Container>, Vec<Py<PyAny>>, Vec<Item>),
+    /// A container that is new, or is another one on each path: as the first path left it, the
+    /// object of each path, whether all paths left it alike, and its entries.
+    Group(Arc<Container>, Vec<Py<PyAny>>, bool, Vec<Item>),
     /// The group with this number, once more.
     Again(usize),
     /// No value; with the reason, if using it is a mistake.
@@ -149,7 +150,8 @@ impl<'py> Merger<'_, 'py> {
         self.groups.push(column.to_vec());
         let items = self.items(&containers, None)?;
         let originals = column.iter().map(|it| it.clone().unbind()).collect();
-        Ok(Form::Group(containers[0].clone(), originals, items))
+        let is_alike = containers.iter().all(|it| it.holds_same(containers[0]));
+        Ok(Form::Group(containers[0].clone(), originals, is_alike, items))
     }
 
     /// The entries of one container of each path. `before` is what they all were at first.
@@ -467,13 +469,16 @@ impl<'a, 'py> Assembler<'a, 'py> {
                 let arguments = (model.bind(py).get_type(), items);
                 py.get_type::<PyTuple>().call_method1("__new__", arguments).or_raise()
             }
-            Form::Group(like, originals, items) => {
+            Form::Group(like, originals, is_alike, items) => {
                 let first = like.object.bind(py);
                 let is_one = originals.iter().all(|it| it.is(first));
                 let object =
                     if is_one { first.clone() } else { blank(first, &like.kind).or_raise() };
                 self.groups.push((object.clone(), like, if is_one { &[] } else { originals }));
                 self.fill(&object, like, items);
+                if is_one && *is_alike {
+                    super::calls::keep_watching(py, like);
+                }
                 object
             }
             Form::Again(number) => self.groups[*number].0.clone(),

@@ -65,10 +65,13 @@ impl Container {
                 && list.iter().zip(&self.entries).all(|(new, (_, old))| new.is(old));
             return (!is_same).then(|| self.now(py));
         }
-        let now = self.now(py);
+        Some(self.now(py)).filter(|now| !self.holds_same(now))
+    }
+
+    /// Whether both hold the very same keys and values.
+    pub(super) fn holds_same(&self, other: &Container) -> bool {
         let addresses = |(key, value): &Entry| (key.as_ref().map(Py::as_ptr), value.as_ptr());
-        let is_same = self.entries.iter().map(addresses).eq(now.entries.iter().map(addresses));
-        (!is_same).then_some(now)
+        self.entries.iter().map(addresses).eq(other.entries.iter().map(addresses))
     }
 
     /// The value of a key, which is probably at `index`; in a sequence, the value at `index`.
