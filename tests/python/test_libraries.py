@@ -1,4 +1,4 @@
-"""QuACK and FlashAttention-4 as PyPI has them. They patch the compiler, so each case is a process."""
+"""QuACK and FlashAttention-4 as PyPI has them. They patch us, so each case is a process."""
 
 import os
 import subprocess

@@ -140,6 +140,12 @@ impl FakeTensor {
         dense.max_by_key(|&mode| shape[mode] != Extent::Static(1))
     }
 
+    /// The number of bytes that its address is promised to be a multiple of.
+    #[getter]
+    fn _assumed_align(&self) -> u64 {
+        self.0.alignment
+    }
+
     /// Where it is.
     #[getter]
     fn memspace<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {

@@ -203,6 +203,12 @@ impl RuntimeTensor {
         address_space(py, device)
     }
 
+    /// The number of bytes that its address is promised to be a multiple of.
+    #[getter]
+    fn _assumed_align(&self) -> u64 {
+        self.state().marks.alignment
+    }
+
     /// The address of its first element.
     #[getter]
     fn data_ptr(&self) -> usize {

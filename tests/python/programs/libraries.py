@@ -19,8 +19,8 @@ def present_the_cpu_as_a_gpu():
     torch.cuda.get_device_capability = lambda *_: (9, 0)
     torch.cuda.get_device_properties = lambda *_: card
     torch.cuda.current_device = lambda: 0
-    custom_op = torch.library.custom_op
-    torch.library.custom_op = lambda *args, device_types, **named: custom_op(*args, **named)
+    custom_op, anywhere = torch.library.custom_op, {"device_types": None}
+    torch.library.custom_op = lambda *args, **named: custom_op(*args, **named | anywhere)
 
 
 def check(function, reference, *shapes, dtype=torch.float32, tolerance=1e-5):
