@@ -6,12 +6,14 @@ import sys
 
 import numpy as np
 import pytest
-from values import in_kernel, on_host
+from values import in_kernel, on_host, thread
 
 import ferrocute as fc
 import ferrocute.cute as cute
 from ferrocute import Float32, Int32, utils
-from ferrocute._mlir.dialects.cute import AddressSpace, PtrType
+from ferrocute._mlir import ir
+from ferrocute._mlir.dialects import arith, llvm
+from ferrocute._mlir.dialects.cute import AddressSpace, PtrType, recast_iter
 from ferrocute.cute.nvgpu import OperandMajorMode, warpgroup
 from ferrocute.experimental.task_scheduling import resources
 
@@ -68,6 +70,49 @@ def test_a_pointer_that_becomes_something_else_is_refused():
 
     with pytest.raises(TypeError, match="one plain pointer"):
         scale(Wrapped(np.zeros(2, np.float32)), 1.0)
+
+
+def test_host_code_fills_a_table_that_a_kernel_reads():
+    pointer, i64 = ir.Type.parse("!llvm.ptr"), ir.Type.parse("i64")
+
+    def slot(table, index):
+        return llvm.getelementptr(pointer, table, [index], [fc.cute.typing.MLIR_DYNAMIC_INDEX], i64)
+
+    @cute.kernel
+    def kernel(table, out):
+        out[thread()] = llvm.load(i64, slot(table, thread()))
+
+    @cute.jit
+    def host(out, n: Int32):
+        one = arith.constant(i64, ir.IntegerAttr.get(i64, 1))
+        table = llvm.alloca(pointer, one, ir.Type.parse("!llvm.struct<(array<4 x i64>)>"))
+        for at in fc.range_constexpr(4):
+            llvm.store(fc.Int64(n + at), llvm.getelementptr(pointer, table, [], [at], i64))
+        if n > 5:
+            llvm.store(fc.Int64(-1), slot(table, 2))
+        kernel(table, out).launch(grid=1, block=4)
+
+    out = np.zeros(4, np.int64)
+    with fc.simulate():
+        host(out, 1)
+        assert out.tolist() == [1, 2, 3, 4]
+        host(out, 7)
+        assert out.tolist() == [7, 8, -1, 10]
+
+
+def test_a_pointer_is_recast_by_its_type():
+    def body(x):
+        kind = PtrType.get(Int32.mlir_type, x.iterator.memspace, 4)
+        recast_iter(kind, x.iterator.value)[0] = 0x40400000
+
+    x = np.zeros(1, np.float32)
+    in_kernel(body, x)
+    assert x[0] == 3
+
+
+def test_scale_factors_lie_in_chunks():
+    printed_by_cute_dsl = "(((32,4),2),((32,4),4),(1,3)):(((16,4),2048),((0,1),512),(0,4096))"
+    assert str(utils.tile_atom_to_shape_SF((256, 512, 3), 32)) == printed_by_cute_dsl
 
 
 def test_an_objects_bytes_load_again(tmp_path):

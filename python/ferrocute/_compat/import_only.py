@@ -111,10 +111,10 @@ IMPORT_ONLY = {
         PipelineTmaUmmaRetry PipelineUmmaAsync
     """,
     "utils": """
-        BlockScaledBasicChunk ClcDynamicPersistentTileScheduler
+        ClcDynamicPersistentTileScheduler
         ClcDynamicPersistentTileSchedulerParams TmemAllocator TmemBufferPool
         compute_epilogue_tile_shape compute_tmem_cols_from_layout get_num_tmem_alloc_cols
-        get_tmem_load_op make_blockscaled_trivial_tiled_mma tile_atom_to_shape_SF
+        get_tmem_load_op make_blockscaled_trivial_tiled_mma
     """,
     "utils.blackwell_helpers": """
         check_gemm_tma_alignment check_int8_mma_arch check_tma_tensor_alignment
@@ -132,10 +132,9 @@ IMPORT_ONLY = {
         thrfrg_SFA thrfrg_SFB
     """,
     "utils.blockscaled_layout": """
-        BlockScaledBasicChunk Sm103BlockScaledBasicChunk make_smem_layout_sf make_smem_layout_sfa
+        Sm103BlockScaledBasicChunk make_smem_layout_sf make_smem_layout_sfa
         make_smem_layout_sfb make_tmem_layout_sfa make_tmem_layout_sfb sm103_make_smem_layout_sfa
         sm103_make_smem_layout_sfb sm120_make_smem_layout_sfa sm120_make_smem_layout_sfb
-        tile_atom_to_shape_SF
     """,
     "utils.dynamic_persistent_tile_scheduler": """
         ClcDynamicPersistentTileScheduler ClcDynamicPersistentTileSchedulerParams

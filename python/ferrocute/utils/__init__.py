@@ -6,6 +6,7 @@ from ferrocute.tensor_utils import LayoutEnum, TensorMapManager, TensorMapUpdate
 from ferrocute.utils import hardware_info, hopper_helpers, tensor_helpers
 from ferrocute.utils._latex import print_latex, print_latex_tv
 from ferrocute.utils.block import block_copy
+from ferrocute.utils.blockscaled_layout import BlockScaledBasicChunk, tile_atom_to_shape_SF
 from ferrocute.utils.grouped_gemm_persistent_tile_scheduler import (
     GroupedGemmGroupSearchState,
     GroupedGemmTileSchedulerHelper,
@@ -28,6 +29,7 @@ __all__ += ["HardwareInfo", "hardware_info", "hopper_helpers", "WorkTileInfo"]
 __all__ += ["PersistentTileSchedulerParams", "StaticPersistentTileScheduler"]
 __all__ += ["GroupedGemmGroupSearchState", "GroupedGemmTileSchedulerHelper", "GroupedWorkTileInfo"]
 __all__ += ["GroupSearchResult", "StaticPersistentGroupTileScheduler", "TensorMapManager"]
+__all__ += ["BlockScaledBasicChunk", "tile_atom_to_shape_SF"]
 __all__ += ["SmemPartition", "block_copy", "TensorMapUpdateMode", "create_initial_search_state"]
 
 

@@ -181,6 +181,8 @@ members! { PyPointer, this, py;
         ptr => this.0;
         /// The pointer itself, which is what inline PTX and the atomics take.
         llvm_ptr => this.0;
+        /// The pointer itself, which is what the functions of MLIR's dialects take.
+        value => this.0;
     }
     special {
         fn __repr__() { this.0.to_string() }

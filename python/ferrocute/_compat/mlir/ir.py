@@ -119,17 +119,53 @@ class StructType(NamedTuple):
         return StructType(tuple(elements))
 
 
+class PointerType(NamedTuple):
+    """The type of a pointer into an address space."""
+
+    address_space: int
+
+    @staticmethod
+    def get(address_space: int | None = None, *, context: Any = None) -> PointerType:
+        """That of an address space's number, by default the generic one."""
+        return PointerType(address_space or 0)
+
+
+class ArrayType(NamedTuple):
+    """The type of some values of one type in a row."""
+
+    element_type: Any
+    num_elements: int
+
+    @staticmethod
+    def get(element_type: Any, num_elements: int) -> ArrayType:
+        """The type with so many elements."""
+        return ArrayType(element_type, num_elements)
+
+
+class IntegerAttr(metaclass=_Closed):
+    """A constant integer, as `arith.constant` takes it."""
+
+    @staticmethod
+    def get(type: Any, value: int) -> Any:
+        """The number of a type."""
+        return type(value)
+
+
 class Type(metaclass=_Closed):
     """Gives a type from its text."""
 
     @staticmethod
     def parse(asm: str, context: Any = None) -> Any:
-        """A number such as `f32`, a `vector<2xf16>`, an `!llvm.struct<(...)>` or a `!cute.ptr`."""
+        """A number such as `f32`, a `vector<2xf16>`, a pointer, or an `!llvm.struct` or array."""
         text = "".join(asm.split())
         if re.fullmatch(r"!cute\.ptr<.+>", text):
             return _cute.Pointer
         if found := re.fullmatch(r"!llvm\.struct<\(([^()]*)\)>", text):
             return StructType(tuple(map(Type.parse, found[1].split(","))))
+        if found := re.fullmatch(r"!llvm\.ptr(?:<(\d+)>)?", text):
+            return PointerType(int(found[1] or 0))
+        if found := re.fullmatch(r"(?:!llvm\.)?array<(\d+)x(.+)>", text):
+            return ArrayType(Type.parse(found[2]), int(found[1]))
         if found := re.fullmatch(r"vector<((?:\d+x)+)(\w+)>", text):
             return VectorType([*map(int, found[1].split("x")[:-1])], number_type(found[2]))
         return number_type(text)

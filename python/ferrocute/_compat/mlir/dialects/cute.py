@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from ferrocute import _cute
 from ferrocute._compat.names import refuse_others
 from ferrocute.cute.typing import AddressSpace as AddressSpace
 
@@ -23,6 +24,11 @@ class PtrType:
     ) -> PtrType:
         """The type with these parts."""
         return PtrType(value_type, AddressSpace(address_space), alignment or None)
+
+
+def recast_iter(dst: PtrType, src: Any, *, loc: Any = None, ip: Any = None) -> Any:
+    """The same address as a pointer of another type."""
+    return _cute.make_ptr(dst.value_type, src, dst.address_space, dst.alignment)
 
 
 __getattr__ = refuse_others(__name__)

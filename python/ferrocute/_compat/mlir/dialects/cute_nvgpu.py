@@ -6,6 +6,7 @@ from typing import Any
 from ferrocute import _core, _cute, _hopper, _numeric
 from ferrocute._compat.mma_traits import MmaAtomType
 from ferrocute._compat.names import refuse_others
+from ferrocute._numeric import Uint8
 from ferrocute.cute.nvgpu import cpasync
 from ferrocute.cute.typing import AddressSpace
 
@@ -105,6 +106,15 @@ def get_tma_desc_addr(ptr: Any, src: Any, *, loc: Any = None, ip: Any = None) ->
     if ptr is not _cute.Pointer:
         raise TypeError(f"the address of a tensor map is a `!cute.ptr`, not {ptr}")
     return _cute.make_ptr(_numeric.Uint8, _hopper.tensor_map_address(src), AddressSpace.generic, 64)
+
+
+class TmaDescriptorTiledType:
+    """What a pointer to a tensor map points to."""
+
+    @staticmethod
+    def get() -> Any:
+        """The type of bytes, since a copy takes any pointer to a tensor map."""
+        return Uint8
 
 
 __getattr__ = refuse_others(__name__)

@@ -5,10 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 from ferrocute import _arch, _core, _cute
+from ferrocute._compat.mlir.aggregates import TablePointer
 from ferrocute._compat.mlir.dialects import arith
+from ferrocute._compat.mlir.ir import ArrayType as ArrayType
+from ferrocute._compat.mlir.ir import PointerType as PointerType
 from ferrocute._compat.mlir.ir import StructType as StructType
 from ferrocute._compat.names import mlir_refusal, refuse_others
 from ferrocute._numeric import Int32, NumericMeta, Uint8
@@ -30,17 +33,6 @@ AtomicOrdering = IntEnum(
 GEPNoWrapFlags = IntEnum("GEPNoWrapFlags", {"none": 0, "nusw": 2, "inbounds": 3, "nuw": 4})
 
 _SCOPES = {None: "sys", "": "sys", "block": "cta", "cluster": "cluster", "device": "gpu"}
-
-
-class PointerType(NamedTuple):
-    """The type of a pointer into an address space."""
-
-    address_space: int
-
-    @staticmethod
-    def get(address_space: int | None = None, *, context: Any = None) -> PointerType:
-        """That of an address space's number, by default the generic one."""
-        return PointerType(address_space or 0)
 
 
 def inline_asm(
@@ -171,6 +163,8 @@ def getelementptr(
         raise mlir_refusal("`llvm.getelementptr` into anything but an array of numbers")
     index = raw_constant_indices[0]
     offset = dynamic_indices[0] if index == MLIR_DYNAMIC_INDEX else index
+    if isinstance(base, TablePointer):
+        return base.offset(elem_type, offset)
     return _cute.recast_ptr(base, dtype=elem_type) + offset
 
 
@@ -183,7 +177,9 @@ def alloca(
     loc: Any = None,
     ip: Any = None,
 ) -> Any:
-    """The pointer to so many new numbers of the thread's own."""
+    """The pointer to so many new numbers of the thread's own, or to a table of numbers."""
+    if isinstance(elem_type, StructType | ArrayType):
+        return TablePointer.allocate(elem_type, int(array_size))
     if not isinstance(elem_type, NumericMeta) or (alignment or 1) > 16:
         raise mlir_refusal("`llvm.alloca` of anything but numbers aligned to at most 16 bytes")
     return _cute.make_rmem_tensor(int(array_size), elem_type).iterator
@@ -199,6 +195,8 @@ def load(
     ip: Any = None,
 ) -> Any:
     """Reads a number or a vector of a type. `alignment` is a promise."""
+    if isinstance(addr, TablePointer):
+        return addr.load(res)
     count = math.prod(res.shape) if hasattr(res, "shape") else None
     typed = _cute.recast_ptr(addr, dtype=res if count is None else res.element_type)
     return typed.load(alignment, count=count, is_volatile=bool(volatile_))
@@ -214,6 +212,8 @@ def store(
     ip: Any = None,
 ) -> None:
     """Writes a number or a vector in its own type. `alignment` is a promise."""
+    if isinstance(addr, TablePointer):
+        return addr.store(value)
     typed = _cute.recast_ptr(addr, dtype=value.dtype)
     typed.store(value, alignment=alignment, is_volatile=bool(volatile_))
 
