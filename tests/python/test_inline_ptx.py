@@ -159,7 +159,7 @@ def test_a_fault_is_reported_at_its_line():
         (lambda: ir.Module, "cutlass._mlir.ir.Module"),
         (lambda: ir.Location.unknown(), "ir.Location.unknown"),
         (lambda: T.memref(), "memref"),
-        (lambda: type("Mine", (ir.Value,), {}), "Mine"),
+        (lambda: type("Mine", (ir.Value,), {})(1), "Mine"),
     ],
 )
 def test_any_other_use_of_mlir_is_refused_by_name(use, name):

@@ -212,3 +212,33 @@ def test_blackwells_decorators_apply_and_their_results_are_refused():
     for refused in (Resource, Resource.load, Resource.use, Resource.slot):
         with pytest.raises(fc.UnsupportedError, match="task_scheduling"):
             refused()
+
+
+def test_a_c_struct_is_an_argument_with_an_llvm_type():
+    class Row(ctypes.Structure):
+        _fields_ = [("step", ctypes.c_int8), ("data", ctypes.c_void_p), ("ends", ctypes.c_int * 2)]
+
+    class RowValue(ir.Value):
+        def total(self):
+            address = llvm.extractvalue(llvm.PointerType.get(), self, [1])
+            data = cute.make_tensor(cute.make_ptr(fc.Float32, address), cute.make_layout(8))
+            first, last = (llvm.extractvalue(fc.Int32, self, [2, end]) for end in range(2))
+            return data[first] + data[last] * fc.Float32(llvm.extractvalue(fc.Int8, self, [0]))
+
+    class Argument:
+        def __init__(self, *fields):
+            self.row = Row(*fields)
+
+        def __c_pointers__(self):
+            return [ctypes.addressof(self.row)]
+
+        def __get_mlir_types__(self):
+            ends = llvm.StructType.get_literal([fc.Int32] * 2)
+            return [llvm.StructType.get_literal([fc.Int8, llvm.PointerType.get(), ends])]
+
+        def __new_from_mlir_values__(self, values):
+            return RowValue(values[0])
+
+    data = np.arange(8, dtype=np.float32)
+    total = cute.compile(cute.jit(lambda row: row.total()), Argument(0, 0, (0, 0)))
+    assert total(Argument(-3, data.ctypes.data, (2, 5))) == 2 - 3 * 5

@@ -88,7 +88,8 @@ impl TensorMap {
         words[3] = pack(&self.steps);
         words[4..9].copy_from_slice(&self.extents);
         words[9..14].copy_from_slice(&self.strides);
-        words[15] = checksum(&words[..15]);
+        // Host code can write the address itself, as it can in a real map.
+        words[15] = checksum(&words[1..15]);
         words
     }
 
@@ -103,7 +104,7 @@ impl TensorMap {
                 false => 0,
             })
         };
-        (words[15] == checksum(&words[..15])).then(|| TensorMap {
+        (words[15] == checksum(&words[1..15])).then(|| TensorMap {
             address: words[0],
             rank: rank as usize,
             data_type: data_type as u8,

@@ -2,10 +2,13 @@
 
 import ctypes
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from ferrocute import _core, _numeric
+from ferrocute._compat.mlir.dialects import llvm
 from ferrocute._compat.mlir.dialects.cute import PtrType
+from ferrocute.cute.typing import AddressSpace
 
 _C_TYPES: dict[Any, Any] = {
     _numeric.Boolean: ctypes.c_bool,
@@ -22,19 +25,36 @@ _C_TYPES: dict[Any, Any] = {
 }
 
 
+@cache
+def _c_type(kind: Any) -> Any:
+    """The C type in which a pointer, a number or an LLVM struct of those is stored."""
+    if isinstance(kind, (PtrType, llvm.PointerType)):
+        return ctypes.c_size_t
+    if isinstance(kind, llvm.StructType):
+        fields = [(str(index), _c_type(it)) for index, it in enumerate(kind.body)]
+        return type("Struct", (ctypes.Structure,), {"_fields_": fields})
+    if kind not in _C_TYPES:
+        raise TypeError(f"`__c_pointers__` leads to a pointer, a number or a struct, not to {kind}")
+    return _C_TYPES[kind]
+
+
 def _read(address: int, kind: Any) -> Any:
     if address <= 0:
         raise ValueError(f"`__c_pointers__` gave {address}, at which no value can be stored")
+    c_type = _c_type(kind)
+    if isinstance(kind, llvm.StructType):
+        offsets = [getattr(c_type, name).offset for name, _ in c_type._fields_]
+        return tuple(_read(address + at, it) for at, it in zip(offsets, kind.body, strict=True))
+    value = c_type.from_address(address).value
     if isinstance(kind, PtrType):
-        value = ctypes.c_size_t.from_address(address).value
         return _core.make_ptr(kind.value_type, value, kind.address_space, kind.alignment)
-    if kind not in _C_TYPES:
-        raise TypeError(f"an address from `__c_pointers__` holds a pointer or a number, not {kind}")
-    return kind(_C_TYPES[kind].from_address(address).value)
+    if isinstance(kind, llvm.PointerType):
+        return _core.make_ptr(_numeric.Uint8, value, AddressSpace(kind.address_space))
+    return kind(value)
 
 
 def read(values: Sequence[Any], kinds: Sequence[Any]) -> tuple[Any, ...]:
-    """The values, with each address replaced by the pointer or number of its type that it holds."""
+    """The values, with each address replaced by what it holds. A struct is a tuple."""
     if len(values) != len(kinds):
         raise TypeError(
             f"`__c_pointers__` gave {len(values)} values, and `__get_mlir_types__` {len(kinds)}"

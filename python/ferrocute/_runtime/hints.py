@@ -156,8 +156,8 @@ def _split(instance: Any) -> tuple[tuple[Any, ...], Any]:
     if any(type(value) is int for value in values) and hasattr(instance, "__get_mlir_types__"):
         from ferrocute._runtime import c_pointers
 
-        values = c_pointers.read(values, _leaves(instance.__get_mlir_types__()))
-    for value in values:
+        values = c_pointers.read(values, instance.__get_mlir_types__())
+    for value in _leaves(values):
         if not type(value).__module__.startswith("ferrocute"):
             raise TypeError(
                 f"{type(instance).__name__}.{extract.__name__} must give what that method of "

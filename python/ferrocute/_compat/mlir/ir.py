@@ -33,17 +33,27 @@ class _Closed(type):
 
 
 class _Values(_Closed):
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        return (_Closed if cls is Value else type).__call__(cls, *args, **kwargs)
+
     def __instancecheck__(cls, instance: Any) -> bool:
+        if cls is not Value or isinstance(type(instance), _Values):
+            return type.__instancecheck__(cls, instance)
         if isinstance(instance, _core.NumericBase):
             return instance._is_ir_value
         return isinstance(instance, (_core.TracedPointer, _core.TensorSSA))
 
 
 class Value(metaclass=_Values):
-    """What `ir_value()` gives: a number, a pointer or a `TensorSSA`."""
+    """What `ir_value()` gives: a number, a pointer or a `TensorSSA`.
 
-    def __init_subclass__(cls) -> None:
-        raise mlir_refusal(f"`{cls.__name__}`, a subclass of `ir.Value`,")
+    A program's subclass wraps an LLVM struct, whose fields `llvm.extractvalue` reads.
+    """
+
+    def __init__(self, value: Any) -> None:
+        if not isinstance(value, tuple):
+            raise mlir_refusal(f"`{type(self).__name__}`, an `ir.Value` that is no struct,")
+        self._struct = value
 
 
 class Location(metaclass=_Closed):

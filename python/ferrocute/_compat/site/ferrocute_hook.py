@@ -5,18 +5,22 @@ Python runs this text when it starts, so it imports nothing that is not yet load
 
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 
 class FerrocuteHook:
     """Hands `cutlass`, and questions about its version, to Ferrocute's own import hook."""
 
-    def _finder(self) -> "object":
+    def _finder(self) -> "Any":
         from ferrocute._compat import importer
 
         sys.meta_path[:] = [it for it in sys.meta_path if it is not self]
         importer.answer_cutlass()
         return importer.FINDER
 
-    def _ferrocute(self) -> "object":
+    def _ferrocute(self) -> "Any":
         import importlib.util
         import warnings
 
@@ -24,12 +28,12 @@ class FerrocuteHook:
             warnings.warn(f"Ferrocute is enabled, but {sys.executable} lacks it", stacklevel=1)
         return spec
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> "object":
+    def find_spec(self, name: str, path: object = None, target: object = None) -> "Any":
         if name != "cutlass" or not (real := self._ferrocute()):
             return None
         return type(real)(name, self, origin=real.origin, is_package=True)
 
-    def find_distributions(self, context: object = None) -> "object":
+    def find_distributions(self, context: object = None) -> "Any":
         name = getattr(context, "name", None) or ""
         if name.lower().replace("_", "-") != "nvidia-cutlass-dsl" or not self._ferrocute():
             return []

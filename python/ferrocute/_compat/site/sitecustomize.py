@@ -5,7 +5,7 @@ import importlib.util
 import os
 import sys
 
-import ferrocute_hook  # noqa: F401
+importlib.import_module("ferrocute_hook")
 
 # This module hides the `sitecustomize` that Python would have run, so it runs that one too.
 _folder = os.path.dirname(os.path.abspath(__file__))

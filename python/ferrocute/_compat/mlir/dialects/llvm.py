@@ -57,20 +57,25 @@ def inline_asm(
     return results if is_struct else results[0] if results else None
 
 
-def _check_field(container: Any, position: Sequence[int]) -> None:
-    if not isinstance(container, tuple) or len(position) != 1:
-        raise mlir_refusal("`llvm.extractvalue` of anything but the results of `inline_asm`")
-    if not 0 <= position[0] < len(container):
-        message = f"inline PTX has {len(container)} results, and none at {position[0]}"
+def _fields(container: Any, index: int) -> tuple[Any, ...]:
+    """The fields of a struct, which must have one at the index."""
+    fields = getattr(container, "_struct", container)
+    if not isinstance(fields, tuple):
+        raise mlir_refusal("`llvm.extractvalue` or `insertvalue` of anything but a struct")
+    if not 0 <= index < len(fields):
+        message = f"the struct has {len(fields)} fields, and none at {index}"
         raise _core.CompileValueError(_core.located(message))
+    return fields
 
 
 def extractvalue(
     res: Any, container: Any, position: Sequence[int], *, loc: Any = None, ip: Any = None
 ) -> Any:
-    """One of several results of `inline_asm`."""
-    _check_field(container, position)
-    return _arch._bit_cast(res, container[position[0]])
+    """A field of a struct, such as one of several results of `inline_asm`."""
+    for index in position:
+        container = _fields(container, index)[index]
+    is_plain = not isinstance(res, (StructType, PointerType))
+    return _arch._bit_cast(res, container) if is_plain else container
 
 
 def bitcast(res: Any, arg: Any, *, loc: Any = None, ip: Any = None) -> Any:
@@ -109,8 +114,10 @@ def insertvalue(
     container: Any, value: Any, position: Sequence[int], *, loc: Any = None, ip: Any = None
 ) -> Any:
     """A struct with one field replaced."""
-    _check_field(container, position)
-    return tuple(value if at == position[0] else it for at, it in enumerate(container))
+    index, *inner = position
+    fields = _fields(container, index)
+    field = insertvalue(fields[index], value, inner) if inner else value
+    return (*fields[:index], field, *fields[index + 1 :])
 
 
 def extractelement(vector: Any, position: Any, *, loc: Any = None, ip: Any = None) -> Any:
