@@ -27,6 +27,11 @@ class VectorType:
         """The type with these extents and elements."""
         return VectorType(shape, element_type)
 
+    @staticmethod
+    def isinstance(other: Any) -> bool:
+        """Whether a type is a vector's."""
+        return type(other) is VectorType
+
     @property
     def shape(self) -> list[int]:
         """The extents."""

@@ -5,6 +5,7 @@ from types import FunctionType
 from typing import Any
 
 from ferrocute import _cute
+from ferrocute._compat.names import refuse_others
 from ferrocute._row_kernels import *  # noqa: F403
 from ferrocute._runtime.jit import jit
 
@@ -76,3 +77,6 @@ def attention(
     if isinstance(score_mod, FunctionType):
         score_mod = jit(score_mod)
     _cute._launch_attention(query, key, value, out, stream, attn_mask, is_causal, scale, score_mod)
+
+
+__getattr__ = refuse_others(__name__)

@@ -122,11 +122,17 @@ def test_the_functions_switch_one_process_unless_they_persist(environment):
 
 
 def test_other_packages_keep_their_modules_in_the_namespace(environment):
-    environment.write("cutlass/extension/__init__.py", "from . import part")
+    environment.write("cutlass/extension/__init__.py", "from cutlass.extension import part")
     environment.write("cutlass/extension/part.py", "from cutlass import Int32 as kind")
+    environment.write("cutlass/kernels/more/__init__.py", "from cutlass import extension")
     environment.command("enable")
-    program = "import cutlass.extension; print(cutlass.extension.part.kind.__module__)"
-    assert environment.python("-c", program) == "ferrocute"
+    for start in (
+        "from cutlass import extension",
+        "import cutlass.extension as extension",
+        "from cutlass.kernels.more import extension",
+    ):
+        program = f"{start}; print(extension.part.kind.__module__)"
+        assert environment.python("-c", program) == "ferrocute"
 
 
 def test_every_alias_and_listed_name_can_be_imported():

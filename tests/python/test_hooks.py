@@ -154,3 +154,8 @@ def test_retired_names_work_or_name_their_successor():
     assert "fence.proxy.async.shared::cluster" in in_kernel(body, x, arch="sm_90a") and x == 4
     with pytest.raises(AttributeError, match="setmaxregister_increase"):
         cute.arch.warpgroup_reg_realloc_op  # noqa: B018
+
+
+def test_options_can_be_given_as_text_in_an_object():
+    options = cutlass_dsl.ExtraCompilerOpts("--gpu-arch sm_86")
+    assert cute.compile[options](cute.jit(lambda: None)).arch == "sm_86"

@@ -11,6 +11,7 @@ ALIASES = {
     "_compat.mlir.dialect_proxy": "_mlir_helpers.dialect_proxy",
     "_compat.mlir.ir": "_mlir._mlir_libs._cutlass_ir._mlir.ir",
     "_compat.mlir.types": "_mlir.extras.types",
+    "_array": "base_dsl.array",
     "_versions": "base_dsl.arch base_dsl.enums base_dsl.version_info",
     "cuda": "base_dsl.runtime.cuda",
     "cute.arch": """
@@ -51,6 +52,7 @@ ALIASES = {
         tensor_utils.layout tensor_utils.tensormap utils.layout utils.tensormap_manager
     """,
     "utils.grouped_gemm_persistent_tile_scheduler": "utils.grouped_gemm_tile_scheduler_helper",
+    "utils._latex": "cute.viz",
     "utils.blackwell_helpers": "utils.sm100",
     "utils.block": "block",
     "utils.rubin_helpers": "utils.sm107",

@@ -107,6 +107,7 @@ IMPORT_ONLY = {
         TmemAllocator TmemBufferPool compute_tmem_cols_from_layout get_num_tmem_alloc_cols
     """,
     "pipeline": """
+        MbarrierLayout.V0/V1
         PipelineAsyncUmma PipelineClcFetchAsync PipelineTmaMultiConsumersAsync PipelineTmaUmma
         PipelineTmaUmmaRetry PipelineUmmaAsync
     """,

@@ -10,10 +10,16 @@ from types import ModuleType
 from typing import Any
 
 from ferrocute import _core
-from ferrocute._compat.modules import IMPORT_ONLY_NAMES, PACKAGE, PACKAGES, resolve
+from ferrocute._compat import foreign
+from ferrocute._compat.modules import (
+    CUTLASS,
+    DISTRIBUTION,
+    IMPORT_ONLY_NAMES,
+    PACKAGE,
+    PACKAGES,
+    resolve,
+)
 from ferrocute._compat.names import refuse_others
-
-CUTLASS, DISTRIBUTION = "cutlass", "nvidia-cutlass-dsl"
 
 
 def _is_within(name: str, package: str) -> bool:
@@ -57,38 +63,6 @@ def _alias_spec(name: str) -> ModuleSpec | None:
     return real and _spec(name, _AliasLoader(), real.origin, real.submodule_search_locations)
 
 
-def _files_of_cute_dsl() -> set[str]:
-    """The paths of the files that NVIDIA's distributions have installed."""
-    from importlib import metadata
-
-    return {
-        os.path.realpath(str(file.locate()))
-        for distribution in metadata.distributions()
-        if (distribution.metadata["Name"] or "").replace("_", "-").startswith(DISTRIBUTION)
-        for file in distribution.files or ()
-    }
-
-
-def _foreign_spec(name: str) -> ModuleSpec | None:
-    """Finds a module that another package has put into a `cutlass` folder.
-
-    A folder with an `__init__.py` is CuTe DSL's own, and is passed over unless the records of
-    NVIDIA's distributions tell the other package's files from theirs.
-    """
-    for entry in sys.path:
-        folder = os.path.join(entry, CUTLASS)
-        spec = PathFinder.find_spec(name, [os.path.join(folder, *name.split(".")[1:-1])])
-        if spec is None:
-            continue
-        marker = os.path.realpath(os.path.join(folder, "__init__.py"))
-        if not os.path.exists(marker):
-            return spec
-        if spec.origin and marker in (files := _files_of_cute_dsl()):
-            if os.path.realpath(spec.origin) not in files:
-                return spec
-    return None
-
-
 class _Finder:
     """Finds `ferrocute.X` in the tables, and `cutlass.X` wherever `ferrocute.X` is found."""
 
@@ -105,7 +79,7 @@ class _Finder:
         elif _is_within(name, CUTLASS) and self.answers_cutlass:
             parent = sys.modules.get(name.rpartition(".")[0])
             if parent is None or _is_within(parent.__name__, PACKAGE):
-                return _alias_spec(name) or _foreign_spec(name)
+                return _alias_spec(name) or foreign.find_spec(name)
         return None
 
     def find_distributions(self, context: Any = None) -> list[Any]:

@@ -3,7 +3,7 @@
 from ferrocute._compat.aliases import ALIASES
 from ferrocute._compat.import_only import IMPORT_ONLY
 
-PACKAGE = "ferrocute"
+PACKAGE, CUTLASS, DISTRIBUTION = "ferrocute", "cutlass", "nvidia-cutlass-dsl"
 
 _real_names: dict[str, str] = {}
 

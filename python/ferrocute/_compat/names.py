@@ -8,6 +8,7 @@ from functools import cache
 from operator import attrgetter
 from typing import Any
 
+from ferrocute._compat import foreign
 from ferrocute._compat.modules import IMPORT_ONLY_NAMES, PACKAGE, PACKAGES, public_name
 from ferrocute._core import UnsupportedError, located
 
@@ -108,13 +109,15 @@ def refuse_others(module: str) -> Callable[[str], Any]:
     """A `__getattr__` for a module: it gives submodules, import-only and retired names."""
 
     def __getattr__(name: str) -> Any:
-        if name == "__path__" and module in PACKAGES:
+        if name == "__path__" and (module in PACKAGES or foreign.name_of(module)):
             return []
         if not name.startswith("__") and name.isidentifier():
             if name in _import_only(module):
                 return _import_only(module)[name]
             if _is_module(f"{module}.{name}"):
                 return importlib.import_module(f"{module}.{name}")
+            if other := foreign.name_of(f"{module}.{name}"):
+                return importlib.import_module(other)
             return _retired(module, name)
         raise _refusal(module, name)
 

@@ -17,6 +17,13 @@ class CompileOption:
         self.value = value
 
 
+class ExtraCompilerOpts:
+    """Options as text, for `cute.compile[...]`."""
+
+    def __init__(self, value: str = "") -> None:
+        self.value = value
+
+
 _SWITCHES = {
     "EnableTVMFFI": "enable-tvm-ffi",
     "EnableAssertions": "enable-assertions",
@@ -53,7 +60,7 @@ OptLevel, PtxasOptions = _option("OptLevel"), _option("PtxasOptions")
 
 __all__ = ["DumpDir", "EnableAssertions", "EnableTVMFFI", "GPUArch", "GenerateLineInfo"]
 __all__ += ["HostTarget", "KeepCUBIN", "KeepPTX", "KeepSASS", "LinkLibraries", "NvdisasmOptions"]
-__all__ += ["DivmodSemantics", "OptLevel", "PtxasOptions"]
+__all__ += ["DivmodSemantics", "ExtraCompilerOpts", "OptLevel", "PtxasOptions"]
 
 
 def parse(options: Any) -> dict[str, Any]:
@@ -64,6 +71,8 @@ def parse(options: Any) -> dict[str, Any]:
         return {flag: value for item in options for flag, value in parse(item).items()}
     if isinstance(options, type) and options.__name__ in _SWITCHES:
         options = options()
+    if isinstance(options, ExtraCompilerOpts):
+        return parse(options.value)
     if isinstance(options, CompileOption):
         return {options.flag: options.value}
     if not isinstance(options, str):

@@ -100,6 +100,11 @@ def addrspacecast(res: PointerType, arg: Any, *, loc: Any = None, ip: Any = None
     return arg.tospace(AddressSpace(res.address_space))
 
 
+def mlir_constant(value: Any, *, loc: Any = None, ip: Any = None) -> Any:
+    """The number of an `ir.IntegerAttr`."""
+    return value.ir_value()
+
+
 def mlir_zero(res: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """The number, vector or struct of a type whose bits are all zero."""
     if isinstance(res, StructType):
