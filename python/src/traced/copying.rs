@@ -87,7 +87,10 @@ impl Atom {
         let tma = cache_policy.map_or(tma, |it| tma.with_cache_policy(it));
         // Programs give every load a mask, which means nothing to one that is no multicast.
         let mask = mcast_mask.filter(|_| kind == Kind::Multicast || ctas > 1);
-        when(hopper::elect_one(), || match (kind, tma_bar_ptr) {
+        // A plain store can be repeated, so programs also call it from a part of a warp.
+        let is_plain_store = kind == Kind::Store(None);
+        let elected = if is_plain_store { hopper::elect_active() } else { hopper::elect_one() };
+        when(elected, || match (kind, tma_bar_ptr) {
             (Kind::Store(op), None) => tma.store_part(op, from, to),
             (Kind::Store(_), Some(_)) => refuse!(Type, "a TMA store takes no `tma_bar_ptr`"),
             (_, None) => refuse!(Type, "a TMA load needs `tma_bar_ptr`"),

@@ -99,6 +99,13 @@ pub fn elect_one() -> Pred {
     issue(Arch::Sm90, Effect::Acts, text, &[], &[DType::Bool])[0].into()
 }
 
+/// Holds for one of the warp's threads that come here together, which may be any of them. A warp
+/// that has diverged may elect several.
+pub fn elect_active() -> Pred {
+    let text = "{ .reg .b32 active; activemask.b32 active; elect.sync _|$0, active; }";
+    issue(Arch::Sm90, Effect::Acts, text, &[], &[DType::Bool])[0].into()
+}
+
 /// Makes the thread's writes to shared memory visible to TMA and `wgmma`, before a barrier.
 pub fn fence_async_shared() {
     act("fence.proxy.async.shared::cta", &[]);
