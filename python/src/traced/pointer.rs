@@ -25,7 +25,7 @@ impl PointerBase {
     #[new]
     #[classmethod]
     #[pyo3(signature = (*args, **named))]
-    fn new<'py>(
+    fn construct<'py>(
         class: &Bound<'py, PyType>,
         args: &Bound<'py, PyTuple>,
         named: Option<&Bound<'py, PyDict>>,
