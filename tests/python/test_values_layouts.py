@@ -147,3 +147,11 @@ def endless():
 def test_mistakes(mistake, error, message):
     with pytest.raises(error, match=message):
         mistake()
+
+
+def test_threads_with_gaps_are_taken_if_they_still_cover_the_tile():
+    threads, values = cute.make_layout(128, stride=8), cute.make_layout(8)
+    # What CuTe DSL 4.9 prints.
+    assert [*map(str, cute.make_layout_tv(threads, values))] == ["(1024,)", "(128,8):(1,128)"]
+    with pytest.raises(ValueError, match="value layout 4:2"):
+        cute.make_layout_tv(values, cute.make_layout(4, stride=2))

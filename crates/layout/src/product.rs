@@ -116,6 +116,8 @@ impl<I: Integer> Layout<I> {
 /// `(thread, value)` to the column-major index in that tile.
 ///
 /// Law: thread `threads(t)` holds as its value `values(v)` the element `t * values.shape() + v`.
+/// A layout that is no bijection has no such law. It is taken, as CuTe takes it, only if each
+/// element of the tile still gets one holder.
 ///
 /// ```
 /// # use ferrocute_layout::*;
@@ -128,14 +130,18 @@ pub fn make_layout_tv<I: Integer>(
     threads: &Layout<I>,
     values: &Layout<I>,
 ) -> Result<(IntTuple<I>, Layout<I>)> {
+    let tiled = || {
+        let owners = threads.raked_product(values)?;
+        let tv = owners.right_inverse()?.with_shape((threads.size(), values.size()))?;
+        Ok((owners.shape().product_each()?, tv))
+    };
     for (name, layout) in [("thread", threads), ("value", values)] {
         ensure!(
-            layout.is_bijective() && !layout.is_empty(),
+            !layout.is_empty()
+                && (layout.is_bijective() || tiled().is_ok_and(|(_, tv)| tv.is_bijective())),
             Invalid,
             "the {name} layout {layout} must give each index below its size exactly once"
         );
     }
-    let owners = threads.raked_product(values)?;
-    let tv = owners.right_inverse()?.with_shape((threads.size(), values.size()))?;
-    Ok((owners.shape().product_each()?, tv))
+    tiled()
 }
