@@ -25,7 +25,6 @@ IMPORT_ONLY = {
     "cute": "ffi()",
     "cute.arch": "calc_packed_f32x2_op clc_response get_max_tmem_alloc_cols issue_clc_query",
     "cute.core": "IntValue.get_typed_value",
-    "cute.experimental": "jit() kernel()",
     "cute.nvgpu.cpasync": """
         CopyBulkTensor2DGather4G2SMulticastOp CopyBulkTensor2DGather4G2SOp
         CopyBulkTensor2DScatter4S2GOp CopyBulkS2GByteMaskOp
