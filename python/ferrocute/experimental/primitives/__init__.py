@@ -5,6 +5,7 @@ An option is a member of an enumeration, or that member's text.
 
 import importlib
 
+from ferrocute._array import Array as Array
 from ferrocute._compat.names import refuse_others
 from ferrocute.experimental.primitives._arithmetic import *
 from ferrocute.experimental.primitives._copies import *
