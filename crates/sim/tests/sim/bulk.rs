@@ -227,12 +227,14 @@ fn a_tensor_map_can_be_in_global_memory() {
     let input = Region::read_only("tensor", &tensor.0);
     let mut map =
         Aligned(Map { rank: 1, address: input.address(), ..Map::WORDS }.encode().unwrap());
-    let memory = [Region::new("map", &mut map.0), input];
-    let run = || module.kernel("k")?.launch(&one_block(1), &[(&memory[0]).into()], &memory);
-    run().unwrap();
-    // The result has overwritten the map.
-    expect(run(), IllegalInstruction, &["not made by"]);
+    let run = |map: &mut [u8]| {
+        let memory = [Region::new("map", map), Region::read_only("tensor", &tensor.0)];
+        module.kernel("k")?.launch(&one_block(1), &[(&memory[0]).into()], &memory)
+    };
+    run(&mut map.0).unwrap();
     assert_eq!(map.0[..4], [7, 0, 0, 0]);
+    map.0[16] ^= 1;
+    expect(run(&mut map.0), IllegalInstruction, &["not made by"]);
 }
 
 #[test]
