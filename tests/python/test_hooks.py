@@ -116,6 +116,12 @@ def test_indexing_can_be_wrapped(monkeypatch):
     in_kernel(body, x)
     assert x.tolist() == [7, 8, 7]
 
+    def stray(x):
+        x[1] = x[0.5]
+
+    with pytest.raises(fc.CompileError, match=f"hooks.py:{stray.__code__.co_firstlineno + 1}:"):
+        in_kernel(stray, x)
+
 
 def test_a_jit_function_shows_its_code_and_defaults():
     @cute.jit

@@ -66,7 +66,7 @@ struct Lines {
     runs: Vec<(i64, u32)>,
 }
 
-/// The lines of a code object, unless it is of this package.
+/// The lines of a code object, unless it is of this package or one of its [`wrappers`].
 fn user_lines(code: &Bound<'_, PyAny>) -> Option<Rc<Lines>> {
     const REMEMBERED: usize = 1024;
     /// By the address of the code, which is kept alive.
@@ -84,6 +84,12 @@ fn user_lines(code: &Bound<'_, PyAny>) -> Option<Rc<Lines>> {
     })
 }
 
+/// The code of libraries' wrappers around this package's methods. A caller's line stands for theirs.
+fn wrappers(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
+    static WRAPPERS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    WRAPPERS.import(py, "ferrocute._compat.hooks.indexing", "WRAPPERS")
+}
+
 fn read_lines(code: &Bound<'_, PyAny>) -> PyResult<Option<Lines>> {
     static PACKAGE: PyOnceLock<String> = PyOnceLock::new();
     let package = PACKAGE.get_or_try_init(code.py(), || {
@@ -92,7 +98,7 @@ fn read_lines(code: &Bound<'_, PyAny>) -> PyResult<Option<Lines>> {
     })?;
     let name = code.getattr("co_filename")?.cast_into::<PyString>()?;
     let name = name.to_string_lossy();
-    if name.starts_with(package) {
+    if name.starts_with(package) || wrappers(code.py())?.contains(code)? {
         return Ok(None);
     }
     let runs = code.call_method0("co_lines")?.try_iter()?.map(|run| {

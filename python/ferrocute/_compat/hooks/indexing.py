@@ -8,6 +8,18 @@ from typing import Any
 from ferrocute._cute import TensorSSA, TracedTensor
 
 
+class _Wrappers:
+    """The code that indexing a tensor runs first, which is a library's if it has been patched."""
+
+    def __contains__(self, code: object) -> bool:
+        methods = (TensorSSA.__getitem__, TracedTensor.__getitem__, TracedTensor.__setitem__)
+        return any(getattr(method, "__code__", None) is code for method in methods)
+
+
+# Messages name the line that indexes a tensor, and not the line of such a wrapper.
+WRAPPERS = _Wrappers()
+
+
 def _getter(native: Any) -> Any:
     def __getitem__(self: Any, crd: Any, *, loc: Any = None, ip: Any = None) -> Any:
         """The element at a coordinate, or the slice that its `None`s keep."""
