@@ -270,3 +270,16 @@ def test_a_function_that_reaches_itself_is_collected():
     reference = make()
     gc.collect()
     assert reference() is None
+
+
+def test_no_cache_traces_again_unless_it_is_a_parameter(capsys):
+    @cute.jit
+    def double(x):
+        print("traced")
+        return 2 * x
+
+    results = [double(3), double(4, no_cache=False), double(5, no_cache=True)]
+    assert results == [6, 8, 10] and capsys.readouterr().out == "traced\n" * 2
+    assert cute.compile(double, 0, no_cache=True)(6) == 12
+    own = cute.jit(lambda no_cache: no_cache + 1)
+    assert own(no_cache=1) == cute.compile(own, no_cache=0)(1) == 2

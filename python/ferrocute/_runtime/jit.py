@@ -56,6 +56,12 @@ class JitFunction(_core.Dispatcher):
         """Puts a text before the name that it is compiled under."""
         self._prefix = f"{name}_"
 
+    def _takes(self, keyword: str) -> bool:
+        """Whether the function itself takes a keyword, which is then no option of the call."""
+        code = self._declared.__code__
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        return keyword in names or bool(code.co_flags & _VARKEYWORDS)
+
     def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return _flow.inline(self.__wrapped__, args, kwargs, is_rewritten=self._is_rewritten)
 
@@ -90,8 +96,9 @@ def jit(function: Any = None, /, *, preprocess: bool = True, preprocessor: bool 
     """Marks host code, or a helper of kernels, for compiling.
 
     Called from plain Python, the function is compiled for its arguments and run. That is done
-    again only if their types or some constant that it can read has changed. Called from other
-    compiled code, it is inlined. With `preprocess=False` its control flow is left to Python.
+    again only if their types or some constant that it can read has changed, or if the call has
+    `no_cache=True`. Called from other compiled code, it is inlined. With `preprocess=False` its
+    control flow is left to Python.
     """
     is_rewritten = preprocess and preprocessor
     if function is None:
@@ -216,8 +223,6 @@ class _Compile:
         self, function: Callable[..., Any], /, *args: Any, **kwargs: Any
     ) -> _core.CompiledFunction:
         flags = self._flags | options.parse(kwargs.pop("options", None))
-        # A hint that the function will only be exported. It is loaded at its first call anyway.
-        kwargs.pop("no_jit_engine", None)
         target: Any = function
         given, bound = len(args), set[int | str]()
         target = getattr(target, "_untuned", target)
@@ -232,6 +237,10 @@ class _Compile:
             else:
                 raise _not_host_code(target)
         bound |= set(range(len(args) - given))
+        # Both ask for what happens anyway: a new trace, which is not loaded until it is called.
+        for name in ("no_cache", "no_jit_engine"):
+            if name in kwargs and not target._takes(name):
+                del kwargs[name]
         return _compile(target, args, kwargs, flags, bound)
 
 

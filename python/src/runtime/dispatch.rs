@@ -248,7 +248,23 @@ impl<'py> Walk<'py> {
     }
 }
 
-/// The native half of a `@cute.jit` function. Its subclass has `_inline`, `_bind` and
+/// The other keywords of a call and its `no_cache`, if it has one that is not the function's own.
+fn take_no_cache<'py>(
+    function: &Object<'py>,
+    keywords: &Bound<'py, PyDict>,
+) -> PyResult<Option<(Bound<'py, PyDict>, bool)>> {
+    let name = intern!(function.py(), "no_cache");
+    match keywords.get_item(name)? {
+        Some(value) if !function.call_method1("_takes", (name,))?.is_truthy()? => {
+            let others = keywords.copy()?;
+            others.del_item(name)?;
+            Ok(Some((others, value.is_truthy()?)))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// The native half of a `@cute.jit` function. Its subclass has `_takes`, `_inline`, `_bind` and
 /// `_specialize`.
 #[pyclass(module = "ferrocute._core", frozen, subclass)]
 pub(super) struct Dispatcher {
@@ -279,6 +295,9 @@ impl Dispatcher {
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
         let (py, this) = (slf.py(), slf.get());
+        let without_option = keywords.map(|it| take_no_cache(slf, it)).transpose()?.flatten();
+        let is_cached = without_option.as_ref().is_none_or(|(_, no_cache)| !no_cache);
+        let keywords = without_option.as_ref().map(|(others, _)| others).or(keywords);
         let all_keywords = || keywords.cloned().unwrap_or_else(|| PyDict::new(py));
         if ferrocute::is_tracing() {
             return slf.call_method1(intern!(py, "_inline"), (arguments, all_keywords()));
@@ -306,7 +325,7 @@ impl Dispatcher {
         }
 
         let key = PyBytes::new(py, &walk.key);
-        if let Some(entries) = this.entries.bind(py).get_item(&key)? {
+        if is_cached && let Some(entries) = this.entries.bind(py).get_item(&key)? {
             for entry in entries.cast::<PyTuple>()? {
                 let entry = entry.cast::<PyTuple>()?;
                 if entry.get_item(0)?.cast::<Guards>()?.get().failure(py, &walk.roots).is_none() {
