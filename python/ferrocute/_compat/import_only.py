@@ -55,6 +55,7 @@ IMPORT_ONLY = {
         LdMatrix16x16x8bOp LdMatrix16x8x8bOp MmaMXF4NVF4Op MmaMXF4Op
         MmaMXF8F6F4Op MmaSM120BlockScaledOp StMatrix16x8x8bOp Field.ACCUMULATE/SFA/SFB
     """,
+    "cutlass_dsl": "debug_print_mlir_values set_dynamic_debug",
     "experimental.primitives": """
         BlockScaleFormat.UE8M0/UE4M3 ClusterLaunchControlQueryType
         MMABlockScaleKind.MXF8F6F4/MXF4/MXF4NVF4 MxScaleFormat.UE4M3/E8M0/UE5M3

@@ -28,6 +28,14 @@ def make_atom(ty: Any, *, loc: Any = None, ip: Any = None) -> Any:
     return ty
 
 
+class _PackedShape(tuple[Any, ...]):
+    """A shape that is also its own `type.attribute`, as `MmaAtomType.get` takes it."""
+
+    @property
+    def type(self) -> SimpleNamespace:
+        return SimpleNamespace(attribute=tuple(self))
+
+
 def _pack_shape(shape: Any, *, loc: Any = None, ip: Any = None) -> Any:
-    """An object whose `type.attribute` is the shape, as `MmaAtomType.get` takes it."""
-    return SimpleNamespace(type=SimpleNamespace(attribute=shape))
+    """A shape of several modes as one value."""
+    return _PackedShape(shape)
