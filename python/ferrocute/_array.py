@@ -68,7 +68,7 @@ class Array:
         return _view(self.data_ptr(idx), self.shape, self.strides)
 
     def tospace(self, space: Any, *, loc: Any = None, ip: Any = None) -> Array:
-        """The same elements, seen through a memory that includes them."""
+        """Views the array through a memory that includes its own."""
         return _view(self._pointer.tospace(AddressSpace(space)), self.shape, self.strides)
 
     def load(self, idx: Any = 0, vector_size: int | None = None, **options: Any) -> Any:

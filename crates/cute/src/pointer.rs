@@ -200,7 +200,7 @@ impl Pointer {
         self.label
     }
 
-    /// The same pointer with another [`label`](Pointer::label).
+    /// Returns this pointer with another [`label`](Pointer::label).
     #[doc(hidden)]
     pub fn with_label(self, label: u32) -> Self {
         Pointer { label, ..self }

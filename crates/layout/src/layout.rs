@@ -188,7 +188,7 @@ impl<I: Integer> Layout<I> {
         self.leaves().all(|m| m.extent.as_static().and(m.stride.scale.as_static()).is_some())
     }
 
-    /// The same layout over `i64`, if it is static and its size and offsets fit 64 bits.
+    /// Returns this layout over `i64`, if it is static and its size and offsets fit 64 bits.
     pub fn to_static(&self) -> Option<Layout> {
         let fixed = |Mode { extent, stride }: &Mode<I>| {
             let stride = Step { scale: stride.scale.as_static()?, basis: stride.basis };

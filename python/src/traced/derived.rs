@@ -65,7 +65,7 @@ impl ElementType {
         })
     }
 
-    /// The same address as a pointer to this type.
+    /// Casts a pointer to elements of this type.
     pub(super) fn pointer(self, pointer: Pointer) -> Pointer {
         pointer.cast(self.dtype).with_label(self.label)
     }

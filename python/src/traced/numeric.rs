@@ -463,12 +463,12 @@ members_with_operators! { PyNumeric, this, py;
         this.scalar().bit_cast(dtype)
     }
 
-    /// The same bits as a signed or as an unsigned integer, and as an instance of `ir.Value`.
+    /// This integer's bits as a signed or an unsigned one, and as an instance of `ir.Value`.
     fn with_signedness(signed: Option<bool>) {
         IrValue(with_signedness(this.scalar(), signed).into())
     }
 
-    /// The same number, as an instance of `ir.Value`.
+    /// This number as an instance of `ir.Value`.
     fn ir_value() {
         IrValue(this.0.into())
     }

@@ -260,7 +260,7 @@ members! { PyPointer, this, py;
         write(this.0.with_swizzle(Some(swizzle)), value, alignment, false)
     }
 
-    /// The same place as a pointer into a memory that includes it. Global addresses are generic
+    /// Converts this pointer to a memory that includes its own. Global addresses are generic
     /// too, and a cluster's shared memory includes the block's.
     fn tospace(space: Memory) {
         match (this.0.memory(), space) {

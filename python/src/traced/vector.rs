@@ -195,7 +195,7 @@ fn from_end(index: i64, extent: usize) -> i64 {
     if index < 0 { index + extent as i64 } else { index }
 }
 
-/// The same bits as a vector of another type, unless that is not given.
+/// Reinterprets a vector's bits as another type, unless that is not given.
 fn retyped(vector: Vector, dtype: Option<&Object<'_>>) -> Vector {
     let dtype = dtype.map(DType::from_python).filter(|&it| it != vector.dtype());
     dtype.map_or(vector, |dtype| vector.map(|it| it.bit_cast(dtype)))
@@ -379,7 +379,7 @@ members_with_operators! { PyVector, this, py;
         op.call1(if flip { (other, own) } else { (own, other) }).or_raise()
     }
 
-    /// The same bits as signed or as unsigned integers. Other elements stay as they are.
+    /// Reinterprets integers as signed or as unsigned. Other elements stay as they are.
     fn with_signedness(signed: Option<bool>) { this.0.map(|it| with_signedness(it, signed)) }
 
     /// The row of its elements, with truth values as `Int8`, as memory holds them.

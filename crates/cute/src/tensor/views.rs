@@ -102,7 +102,7 @@ impl Tensor {
         self.recast(DType::U8)
     }
 
-    /// The same tensor, whose pointer has another [`label`](crate::Pointer::label).
+    /// Returns this tensor with a pointer of another [`label`](crate::Pointer::label).
     #[doc(hidden)]
     pub fn with_label(self, label: u32) -> Tensor {
         let mut origin = self.origin();

@@ -90,7 +90,7 @@ impl Scalar {
         }
     }
 
-    /// The same number in a type that has arithmetic: an `i4` becomes an `i8`.
+    /// Converts the number to a type that has arithmetic: an `i4` becomes an `i8`.
     pub(crate) fn computable(self) -> Scalar {
         if self.dtype == DType::I4 { self.to(DType::I8) } else { self }
     }

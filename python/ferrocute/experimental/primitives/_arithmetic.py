@@ -29,7 +29,7 @@ def prmt(lo: Any, selector: Any, mode: Any, *, hi: Any = None) -> Any:
 
 @_emit.primitive
 def mov_b32(a: Any, target_type: Any = Int32) -> Any:
-    """The same bits as another type."""
+    """Reinterprets a value's bits as another type."""
     return _arch._bit_cast(target_type, a)
 
 

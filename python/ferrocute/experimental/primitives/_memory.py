@@ -13,7 +13,7 @@ _SCOPED = ("relaxed", "acquire", "release", "acq_rel", "mmio")
 
 @_emit.primitive
 def mapa(addr: Any, cta_rank: Any, addrspace: int = AddressSpace.dsmem) -> Any:
-    """The same place in the shared memory of the block of a rank."""
+    """Maps a shared address into the block of a rank in the cluster (`mapa`)."""
     _emit.refuse(addrspace=addrspace != AddressSpace.dsmem and str(addrspace))
     return _arch.map_dsmem_ptr(_emit.pointer(addr), cta_rank)
 

@@ -42,7 +42,7 @@ class FastMathFlags(IntFlag):
 
 
 def _read(sign: str, value: Any) -> Any:
-    """The same bits as an "Int" or a "Uint", or as they are. A true `Boolean` is -1 or 1."""
+    """A value's bits as an "Int" or a "Uint", or as they are. A true `Boolean` is -1 or 1."""
     if not sign:
         return value
     if value.dtype is _numeric.Boolean:
@@ -201,7 +201,7 @@ def select(
 
 
 def bitcast(out: Any, in_: Any, *, loc: Any = None, ip: Any = None) -> Any:
-    """The same bits as a number or a vector of another type."""
+    """Reinterprets a value's bits as a number or a vector of another type."""
     return _arch._bit_cast(out, in_)
 
 

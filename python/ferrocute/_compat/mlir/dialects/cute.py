@@ -27,7 +27,7 @@ class PtrType:
 
 
 def recast_iter(dst: PtrType, src: Any, *, loc: Any = None, ip: Any = None) -> Any:
-    """The same address as a pointer of another type."""
+    """Casts a pointer to another element type."""
     return _cute.make_ptr(dst.value_type, src, dst.address_space, dst.alignment)
 
 

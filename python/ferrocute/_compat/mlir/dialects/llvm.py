@@ -79,7 +79,7 @@ def extractvalue(
 
 
 def bitcast(res: Any, arg: Any, *, loc: Any = None, ip: Any = None) -> Any:
-    """The same bits as a number or a vector of another type."""
+    """Reinterprets a value's bits as a number or a vector of another type."""
     return _arch._bit_cast(res, arg)
 
 
@@ -94,7 +94,7 @@ def inttoptr(res: PointerType, arg: Any, *, loc: Any = None, ip: Any = None) -> 
 
 
 def addrspacecast(res: PointerType, arg: Any, *, loc: Any = None, ip: Any = None) -> Any:
-    """The same place as a pointer into another memory that includes it."""
+    """Converts a pointer into an address space that includes its own."""
     if max(res.address_space, arg.memspace) <= AddressSpace.gmem:
         return arg
     return arg.tospace(AddressSpace(res.address_space))

@@ -47,12 +47,12 @@ def broadcast(vector: VectorType, source: Any, *, loc: Any = None, ip: Any = Non
 
 
 def bitcast(result: VectorType, source: Any, *, loc: Any = None, ip: Any = None) -> Any:
-    """The same bits as a vector of another type."""
+    """Reinterprets a vector's bits as a vector of another type."""
     return shape_cast(result, _arch._bit_cast(result, source))
 
 
 def shape_cast(result: VectorType, source: Any, *, loc: Any = None, ip: Any = None) -> Any:
-    """The same elements, in order, in another shape."""
+    """Gives a vector's elements, in order, another shape."""
     return from_elements(result, source.to_elements())
 
 
