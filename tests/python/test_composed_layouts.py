@@ -170,3 +170,15 @@ def test_gather_and_scatter_follow_indices_along_a_mode(mode):
     np.testing.assert_array_equal(got, np.take_along_axis(x[part], indices, mode))
     np.put_along_axis(expected[part], indices, got, mode)
     np.testing.assert_array_equal(put, expected)
+
+
+def test_a_tensor_with_an_inner_function_has_the_type_of_its_pointer():
+    seen = []
+
+    @cute.jit
+    def look(tensor: cute.Tensor):
+        layout = cute.make_composed_layout(lambda index: index, 0, cute.make_layout(4))
+        seen.append(cute.make_tensor(tensor.iterator, layout).element_type)
+
+    cute.compile(look, cute.runtime.make_fake_compact_tensor(fc.Float16, (4,)))
+    assert seen == [fc.Float16]

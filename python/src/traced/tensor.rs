@@ -27,7 +27,7 @@ fn start(tensor: Tensor) -> Option<IntTuple> {
 
 /// The type of the elements, which for coordinates is that of their integers.
 fn element_type(tensor: Tensor) -> ElementType {
-    match tensor.origin() {
+    match *tensor.origin().base() {
         Origin::Pointer(pointer) | Origin::Swizzled { pointer, .. } => pointer.into(),
         _ => DType::I32.into(),
     }
