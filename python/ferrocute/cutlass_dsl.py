@@ -7,7 +7,8 @@ from ferrocute._builtins import *
 from ferrocute._compat.errors import *
 from ferrocute._compat.hooks import watched
 from ferrocute._compat.hooks.dsl import BaseDSL
-from ferrocute._compat.mlir import ir, types
+from ferrocute._compat.mlir import ir as ir
+from ferrocute._compat.mlir import types
 from ferrocute._compat.names import refuse_others
 from ferrocute._core import CompiledFunction
 from ferrocute._core import CompileError as CompileError
@@ -40,10 +41,8 @@ class JitArgAdapterRegistry:
 
 
 def is_dynamic_expression(value: Any) -> bool:
-    """Whether a value, or one in a tuple or list, is known only at run time."""
-    if isinstance(value, tuple | list):
-        return any(map(is_dynamic_expression, value))
-    return isinstance(value, ir.Value)
+    """Whether a value, or a part of it, is known only at run time."""
+    return bool(extract_mlir_values(value))
 
 
 def extract_mlir_attributes(obj: Any) -> list[Any]:

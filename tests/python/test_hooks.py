@@ -165,3 +165,15 @@ def test_retired_names_work_or_name_their_successor():
 def test_options_can_be_given_as_text_in_an_object():
     options = cutlass_dsl.ExtraCompilerOpts("--gpu-arch sm_86")
     assert cute.compile[options](cute.jit(lambda: None)).arch == "sm_86"
+
+
+def test_run_time_numbers_and_tensors_are_dynamic_expressions():
+    seen = []
+
+    @cute.jit
+    def look(number: fc.Int32, tensor: cute.Tensor):
+        dynamic = (number, tensor, tensor.iterator, (1, number), [number])
+        seen.extend(map(cutlass_dsl.is_dynamic_expression, (*dynamic, 1, (1, 2), None)))
+
+    cute.compile(look, fc.Int32(1), cute.runtime.make_fake_compact_tensor(fc.Float32, (4,)))
+    assert seen == [True] * 5 + [False] * 3
