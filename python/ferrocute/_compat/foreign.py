@@ -2,13 +2,18 @@
 
 import os
 import sys
+from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 
 from ferrocute._compat.modules import CUTLASS, DISTRIBUTION, PACKAGE
 
 
-def _files_of_cute_dsl() -> set[str]:
-    """The paths of the files that NVIDIA's distributions have installed."""
+@cache
+def _files_of_cute_dsl(entry: str) -> set[str]:
+    """The paths of the files that NVIDIA's distributions have installed.
+
+    The records are read once for each `entry` of `sys.path` that has a `cutlass` folder.
+    """
     from importlib import metadata
 
     return {
@@ -33,7 +38,7 @@ def find_spec(name: str) -> ModuleSpec | None:
         marker = os.path.realpath(os.path.join(folder, "__init__.py"))
         if not os.path.exists(marker):
             return spec
-        if spec.origin and marker in (files := _files_of_cute_dsl()):
+        if spec.origin and marker in (files := _files_of_cute_dsl(entry)):
             if os.path.realpath(spec.origin) not in files:
                 return spec
     return None
