@@ -121,7 +121,9 @@ def prefetch(
     evict_priority: Any = ...,
     predicate: Any = ...,
     tensormap: bool = ...,
-    **_: Any,
+    *,
+    loc: Any = ...,
+    ip: Any = ...,
 ) -> None: ...
 def cp_async_mbarrier_arrive_noinc(mbar_ptr: Pointer, **_: Any) -> None: ...
 def store_async_dsmem(

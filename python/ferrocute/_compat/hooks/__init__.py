@@ -10,7 +10,7 @@
 | `get_device_attribute`, `BaseDSL.print_warning` | `dsl` | is harmless: compiling uses neither |
 | any other method of `BaseDSL` or `DSLPreprocessor` | `sealed` | is refused |
 
-The modules are imported only by a program that asks for them, so others pay nothing.
+`preprocessor`, `converter` and `spec` are imported only by a program that asks for them.
 """
 
 from __future__ import annotations

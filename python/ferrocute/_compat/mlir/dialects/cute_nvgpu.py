@@ -6,7 +6,6 @@ from typing import Any
 from ferrocute import _core, _cute, _hopper, _numeric
 from ferrocute._compat.mma_traits import MmaAtomType
 from ferrocute._compat.names import refuse_others
-from ferrocute._numeric import Uint8
 from ferrocute.cute.nvgpu import cpasync
 from ferrocute.cute.typing import AddressSpace
 
@@ -114,7 +113,7 @@ class TmaDescriptorTiledType:
     @staticmethod
     def get() -> Any:
         """The type of bytes, since a copy takes any pointer to a tensor map."""
-        return Uint8
+        return _numeric.Uint8
 
 
 __getattr__ = refuse_others(__name__)
