@@ -26,10 +26,10 @@ __all__ += ["PipelineProducer", "PipelineConsumer"]
 PipelineUserType = Enum("PipelineUserType", "Producer Consumer ProducerConsumer")
 
 
-def _refuse(options: dict[str, Any]) -> None:
-    """Refuses each option that would change something."""
+def _refuse(**options: Any) -> None:
+    """Refuses each of these options that is given."""
     for name, value in options.items():
-        if name not in ("loc", "ip", "name") and value is not None and value is not False:
+        if value is not None and value is not False:
             raise UnsupportedError(located(f"a pipeline with `{name}={value}` is not supported"))
 
 
@@ -44,27 +44,29 @@ class PipelineState:
     index = property(lambda self: self._index)
     phase = property(lambda self: self._phase)
 
-    def clone(self) -> PipelineState:
+    def clone(self, *, loc: Any = None, ip: Any = None) -> PipelineState:
         """A state that moves on its own."""
         return PipelineState(self.stages, self.count, self.index, self.phase)
 
-    def reset_count(self, **_: Any) -> None:
+    def reset_count(self, *, loc: Any = None, ip: Any = None) -> None:
         """Counts steps from zero again."""
         self._count = Int32(0)
 
-    def advance(self, count: int = 1, **_: Any) -> None:
+    def advance(self, count: int = 1, *, loc: Any = None, ip: Any = None) -> None:
         """Moves on by a static number of stages."""
         for _step in range(count):
             self._index, self._phase = _hopper.next_stage(self.stages, self.index, self.phase)
             self._count += 1
 
-    def reverse(self, **_: Any) -> None:
+    def reverse(self, *, loc: Any = None, ip: Any = None) -> None:
         """Moves back by one stage."""
         self._phase ^= Int32(self.index == 0)
         self._index, self._count = (self.index + self.stages - 1) % self.stages, self.count - 1
 
 
-def make_pipeline_state(type: PipelineUserType, stages: int, **_: Any) -> PipelineState:
+def make_pipeline_state(
+    type: PipelineUserType, stages: int, *, loc: Any = None, ip: Any = None
+) -> PipelineState:
     """Where a side starts: a producer finds every stage free."""
     return PipelineState(stages, Int32(0), Int32(0), Int32(type is not PipelineUserType.Consumer))
 
@@ -109,64 +111,79 @@ class PipelineAsync:
         producer_mask: Any = None,
         consumer_mask: Any = None,
         defer_sync: bool = False,
-        **options: Any,
+        defer_init: bool = False,
+        storage_offset_full: Any = None,
+        storage_offset_empty: Any = None,
+        name: str = "",
+        loc: Any = None,
+        ip: Any = None,
     ) -> PipelineAsync:
         """Sets up `2 * num_stages` barriers. Every thread of the block calls it."""
-        _refuse(options)
+        _refuse(
+            defer_init=defer_init,
+            storage_offset_full=storage_offset_full,
+            storage_offset_empty=storage_offset_empty,
+        )
         agents = [(cls._filling, producer_group), (PipelineOp.AsyncThread, consumer_group)]
         full, empty = _set_up(barrier_storage, num_stages, agents, defer_sync)
         kind = PipelineCpAsync if issubclass(cls, PipelineCpAsync) else PipelineAsync
         return kind(full, empty, num_stages, producer_mask, consumer_mask)
 
-    def producer_get_barrier(self, state: PipelineState, **_: Any) -> Any:
+    def producer_get_barrier(self, state: PipelineState, *, loc: Any = None, ip: Any = None) -> Any:
         """The barrier that says that a stage is full."""
         return self.sync_object_full.get_barrier(state.index)
 
-    def consumer_get_barrier(self, state: PipelineState, **_: Any) -> Any:
+    def consumer_get_barrier(self, state: PipelineState, *, loc: Any = None, ip: Any = None) -> Any:
         """The barrier that says that a stage is free."""
         return self.sync_object_empty.get_barrier(state.index)
 
-    def producer_try_acquire(self, state: PipelineState, **_: Any) -> Any:
+    def producer_try_acquire(self, state: PipelineState, *, loc: Any = None, ip: Any = None) -> Any:
         """Whether a stage is free, as a token for `producer_acquire`."""
         return _arch.mbarrier_try_wait(self.consumer_get_barrier(state), state.phase)
 
-    def producer_acquire(self, state: Any, try_acquire_token: Any = None, **_: Any) -> None:
+    def producer_acquire(
+        self, state: Any, try_acquire_token: Any = None, *, loc: Any = None, ip: Any = None
+    ) -> None:
         """Waits until a stage is free."""
         _hopper.wait_unless(self.consumer_get_barrier(state), state.phase, try_acquire_token)
 
-    def producer_commit(self, state: PipelineState, **_: Any) -> None:
+    def producer_commit(self, state: PipelineState, *, loc: Any = None, ip: Any = None) -> None:
         """Says that the thread has filled its part of a stage."""
         self.sync_object_full.arrive(state.index, self.producer_mask)
 
-    def producer_tail(self, state: PipelineState, **_: Any) -> None:
+    def producer_tail(self, state: PipelineState, *, loc: Any = None, ip: Any = None) -> None:
         """Waits until every stage is free, so that nobody signals a block that has ended."""
         for _stage in range(self.num_stages):
             _arch.mbarrier_wait(self.consumer_get_barrier(state), state.phase)
             state.advance()
 
-    def consumer_try_wait(self, state: PipelineState, **_: Any) -> Any:
+    def consumer_try_wait(self, state: PipelineState, *, loc: Any = None, ip: Any = None) -> Any:
         """Whether a stage is full, as a token for `consumer_wait`."""
         return _arch.mbarrier_try_wait(self.producer_get_barrier(state), state.phase)
 
-    def consumer_wait(self, state: PipelineState, try_wait_token: Any = None, **_: Any) -> None:
+    def consumer_wait(
+        self, state: PipelineState, try_wait_token: Any = None, *, loc: Any = None, ip: Any = None
+    ) -> None:
         """Waits until a stage is full."""
         _hopper.wait_unless(self.producer_get_barrier(state), state.phase, try_wait_token)
 
-    def consumer_release(self, state: PipelineState, **_: Any) -> None:
+    def consumer_release(self, state: PipelineState, *, loc: Any = None, ip: Any = None) -> None:
         """Says that the thread is done with a stage."""
         self.sync_object_empty.arrive(state.index, self.consumer_mask)
 
-    def make_producer(self, **_: Any) -> PipelineProducer:
+    def make_producer(self, *, loc: Any = None, ip: Any = None) -> PipelineProducer:
         """The producer's side, with its state."""
         state = make_pipeline_state(PipelineUserType.Producer, self.num_stages)
         return PipelineProducer(self, state)
 
-    def make_consumer(self, **_: Any) -> PipelineConsumer:
+    def make_consumer(self, *, loc: Any = None, ip: Any = None) -> PipelineConsumer:
         """The consumer's side, with its state."""
         state = make_pipeline_state(PipelineUserType.Consumer, self.num_stages)
         return PipelineConsumer(self, state)
 
-    def make_participants(self, **_: Any) -> tuple[PipelineProducer, PipelineConsumer]:
+    def make_participants(
+        self, *, loc: Any = None, ip: Any = None
+    ) -> tuple[PipelineProducer, PipelineConsumer]:
         """Both sides."""
         return self.make_producer(), self.make_consumer()
 
@@ -197,7 +214,12 @@ class PipelineTmaAsync(PipelineAsync):
         mcast_mode_mn: tuple[int, int] = (1, 1),
         enable_multicast_signaling: bool = False,
         defer_sync: bool = False,
-        **options: Any,
+        defer_init: bool = False,
+        storage_offset_full: Any = None,
+        storage_offset_empty: Any = None,
+        name: str = "",
+        loc: Any = None,
+        ip: Any = None,
     ) -> PipelineTmaAsync:
         """Sets up `2 * num_stages` barriers, for stages of `tx_count` bytes.
 
@@ -205,7 +227,11 @@ class PipelineTmaAsync(PipelineAsync):
         or of the one that `mcast_mode_mn` picks. `consumer_group` counts those arrivals; with
         `enable_multicast_signaling` it counts the block's consumers instead.
         """
-        _refuse(options)
+        _refuse(
+            defer_init=defer_init,
+            storage_offset_full=storage_offset_full,
+            storage_offset_empty=storage_offset_empty,
+        )
         signals, (rank, sharers) = _hopper.sharing_block(cta_layout_vmnk, tidx, mcast_mode_mn)
         if enable_multicast_signaling:
             warps = consumer_group._threads() // 32
@@ -215,15 +241,17 @@ class PipelineTmaAsync(PipelineAsync):
         full.tx_count = tx_count
         return PipelineTmaAsync(full, empty, num_stages, None, rank, signals)
 
-    def producer_acquire(self, state: Any, try_acquire_token: Any = None, **_: Any) -> None:
+    def producer_acquire(
+        self, state: Any, try_acquire_token: Any = None, *, loc: Any = None, ip: Any = None
+    ) -> None:
         """The warp waits until a stage is free, and makes its barrier expect the bytes."""
         super().producer_acquire(state, try_acquire_token)
         self.sync_object_full.arrive(state.index)
 
-    def producer_commit(self, state: PipelineState, **_: Any) -> None:
+    def producer_commit(self, state: PipelineState, *, loc: Any = None, ip: Any = None) -> None:
         """Does nothing, since the bytes themselves complete a stage."""
 
-    def consumer_release(self, state: PipelineState, **_: Any) -> None:
+    def consumer_release(self, state: PipelineState, *, loc: Any = None, ip: Any = None) -> None:
         """Says that the warp is done with a stage."""
         barrier = self.consumer_get_barrier(state)
         _hopper.arrive_if(self.is_signaling_thread, barrier, self.consumer_mask)
@@ -236,19 +264,21 @@ class PipelineTmaStore:
         self.num_stages = num_stages
 
     @staticmethod
-    def create(*, num_stages: int, producer_group: CooperativeGroup, **_: Any) -> PipelineTmaStore:
+    def create(
+        *, num_stages: int, producer_group: CooperativeGroup, loc: Any = None, ip: Any = None
+    ) -> PipelineTmaStore:
         """The pipeline over so many buffers. It needs no barrier."""
         return PipelineTmaStore(num_stages)
 
-    def producer_commit(self, **_: Any) -> None:
+    def producer_commit(self, *, loc: Any = None, ip: Any = None) -> None:
         """Closes the stores of one buffer."""
         _arch.cp_async_bulk_commit_group()
 
-    def producer_acquire(self, **_: Any) -> None:
+    def producer_acquire(self, *, loc: Any = None, ip: Any = None) -> None:
         """Waits until the next buffer has been read."""
         _arch.cp_async_bulk_wait_group(self.num_stages - 1, read=True)
 
-    def producer_tail(self, **_: Any) -> None:
+    def producer_tail(self, *, loc: Any = None, ip: Any = None) -> None:
         """Waits until all buffers have been read."""
         _arch.cp_async_bulk_wait_group(0, read=True)
 
@@ -272,27 +302,30 @@ class PipelineOrder:
         producer_group: CooperativeGroup,
         barrier_storage: Any = None,
         defer_sync: bool = False,
-        **options: Any,
+        name: str = "",
+        loc: Any = None,
+        ip: Any = None,
     ) -> PipelineOrder:
         """Sets up `depth * length` barriers. Every thread of the block calls it."""
-        _refuse(options)
         agents = [(PipelineOp.AsyncThread, producer_group)]
         (barriers,) = _set_up(barrier_storage, depth * length, agents, defer_sync)
         state = PipelineState(depth, Int32(0), Int32(0), Int32(group_id == 0))
         return PipelineOrder(barriers, depth, length, group_id, state)
 
-    def get_barrier_for_current_stage_idx(self, group_id: Any, state: Any = None, **_: Any) -> Any:
+    def get_barrier_for_current_stage_idx(
+        self, group_id: Any, state: Any = None, *, loc: Any = None, ip: Any = None
+    ) -> Any:
         """The number of a group's barrier in the current section."""
         return (state or self.state).index * self.length + group_id
 
-    def wait(self, state: PipelineState | None = None, **_: Any) -> None:
+    def wait(self, state: PipelineState | None = None, *, loc: Any = None, ip: Any = None) -> None:
         """Waits for the group's turn."""
         own = self.get_barrier_for_current_stage_idx(self.group_id, state)
         self.sync_object_full.wait(own, (state or self.state).phase)
 
-    def arrive(self, **options: Any) -> None:
+    def arrive(self, state: Any = None, *, loc: Any = None, ip: Any = None) -> None:
         """Passes the turn on, and moves to the next section."""
-        _refuse(options)
+        _refuse(state=state)
         following = (self.group_id + 1) % self.length
         self.sync_object_full.arrive(self.get_barrier_for_current_stage_idx(following))
         self.state.advance()
@@ -310,11 +343,11 @@ class _Handle(PipelineState):
         """The barrier that says that it is full."""
         return self._pipeline.producer_get_barrier(self)
 
-    def commit(self, **_: Any) -> None:
+    def commit(self, *, loc: Any = None, ip: Any = None) -> None:
         """Says that it is filled."""
         self._pipeline.producer_commit(self)
 
-    def release(self, **_: Any) -> None:
+    def release(self, *, loc: Any = None, ip: Any = None) -> None:
         """Says that it is free."""
         self._pipeline.consumer_release(self)
 
@@ -333,11 +366,11 @@ class _Side:
         """A side that moves on its own."""
         return type(self)(self._pipeline, self._state.clone())
 
-    def advance(self, count: int = 1, **_: Any) -> None:
+    def advance(self, count: int = 1, *, loc: Any = None, ip: Any = None) -> None:
         """Moves on to a later stage."""
         self._state.advance(count)
 
-    def reset(self, **_: Any) -> None:
+    def reset(self, *, loc: Any = None, ip: Any = None) -> None:
         """Counts steps from zero again."""
         self._state.reset_count()
 
@@ -345,27 +378,30 @@ class _Side:
 class PipelineProducer(_Side):
     """A pipeline with a producer's state."""
 
-    def try_acquire(self, **_: Any) -> Any:
+    def try_acquire(self, *, loc: Any = None, ip: Any = None) -> Any:
         """Whether the stage is free, as a token for `acquire`."""
         return self._pipeline.producer_try_acquire(self._state)
 
-    def acquire(self, try_acquire_token: Any = None, **options: Any) -> _Handle:
-        """Waits until the stage is free, and gives it."""
-        _refuse(options)
-        self._pipeline.producer_acquire(self._state, try_acquire_token)
+    def acquire(
+        self, try_acquire_token: Any = None, *, loc: Any = None, ip: Any = None, **options: Any
+    ) -> _Handle:
+        """Waits until the stage is free, and gives it. Options go to `producer_acquire`."""
+        self._pipeline.producer_acquire(self._state, try_acquire_token, **options)
         return self.current_handle()
 
-    def acquire_and_advance(self, try_acquire_token: Any = None, **options: Any) -> _Handle:
+    def acquire_and_advance(
+        self, try_acquire_token: Any = None, *, loc: Any = None, ip: Any = None, **options: Any
+    ) -> _Handle:
         """`acquire`, and then `advance`."""
         handle = self.acquire(try_acquire_token, **options)
         self.advance()
         return handle
 
-    def commit(self, handle: _Handle | None = None, **_: Any) -> None:
+    def commit(self, handle: _Handle | None = None, *, loc: Any = None, ip: Any = None) -> None:
         """Says that a stage, by default the current one, is filled."""
         self._pipeline.producer_commit(handle or self._state)
 
-    def tail(self, **_: Any) -> None:
+    def tail(self, *, loc: Any = None, ip: Any = None) -> None:
         """Waits until every stage is free."""
         self._pipeline.producer_tail(self._state)
 
@@ -373,21 +409,23 @@ class PipelineProducer(_Side):
 class PipelineConsumer(_Side):
     """A pipeline with a consumer's state."""
 
-    def try_wait(self, **_: Any) -> Any:
+    def try_wait(self, *, loc: Any = None, ip: Any = None) -> Any:
         """Whether the stage is full, as a token for `wait`."""
         return self._pipeline.consumer_try_wait(self._state)
 
-    def wait(self, try_wait_token: Any = None, **_: Any) -> _Handle:
+    def wait(self, try_wait_token: Any = None, *, loc: Any = None, ip: Any = None) -> _Handle:
         """Waits until the stage is full, and gives it."""
         self._pipeline.consumer_wait(self._state, try_wait_token)
         return self.current_handle()
 
-    def wait_and_advance(self, try_wait_token: Any = None, **_: Any) -> _Handle:
+    def wait_and_advance(
+        self, try_wait_token: Any = None, *, loc: Any = None, ip: Any = None
+    ) -> _Handle:
         """`wait`, and then `advance`."""
         handle = self.wait(try_wait_token)
         self.advance()
         return handle
 
-    def release(self, handle: _Handle | None = None, **_: Any) -> None:
+    def release(self, handle: _Handle | None = None, *, loc: Any = None, ip: Any = None) -> None:
         """Says that a stage, by default the current one, is free."""
         self._pipeline.consumer_release(handle or self._state)

@@ -22,17 +22,19 @@ class TensorMapManager:
         self.tensormap_update_mode = TensorMapUpdateMode(tensormap_update_mode)
         self.bytes_per_tensormap = bytes_per_tensormap
 
-    def get_tensormap_ptr(self, ptr: Any, address_space: Any = AddressSpace.gmem, **_: Any) -> Any:
+    def get_tensormap_ptr(
+        self, ptr: Any, address_space: Any = AddressSpace.gmem, *, loc: Any = None, ip: Any = None
+    ) -> Any:
         """The pointer to the descriptor at an address."""
         return _cute.make_ptr(ptr.dtype, ptr, address_space)
 
     def init_tensormap_from_atom(
-        self, copy_atom: Any, dst_ptr: Any, warp_id: Any, **_: Any
+        self, copy_atom: Any, dst_ptr: Any, warp_id: Any, *, loc: Any = None, ip: Any = None
     ) -> None:
         """That warp copies an atom's descriptor to where it will be changed."""
         _hopper.init_description(copy_atom, dst_ptr, warp_id)
 
-    def fence_tensormap_initialization(self, **_: Any) -> None:
+    def fence_tensormap_initialization(self, *, loc: Any = None, ip: Any = None) -> None:
         """Orders those copies before the updates."""
         if self.tensormap_update_mode == TensorMapUpdateMode.GMEM:
             _arch.fence_acq_rel_cta()
@@ -44,13 +46,17 @@ class TensorMapManager:
         tensormap_gmem_ptr: Sequence[Any],
         warp_id: Any,
         tensormap_smem_ptr: Sequence[Any],
-        **_: Any,
+        *,
+        loc: Any = None,
+        ip: Any = None,
     ) -> None:
         """That warp waits for its stores, points descriptors at tensors and releases them."""
         is_staged = self.tensormap_update_mode == TensorMapUpdateMode.SMEM
         staged = tensormap_smem_ptr if is_staged else None
         _hopper.update_descriptions(tma_copy_atom, tensor_gmem, tensormap_gmem_ptr, warp_id, staged)
 
-    def fence_tensormap_update(self, tensormap_ptr: Any, **_: Any) -> None:
+    def fence_tensormap_update(
+        self, tensormap_ptr: Any, *, loc: Any = None, ip: Any = None
+    ) -> None:
         """Lets the thread's later copies see an update."""
         _hopper.fence_tma_desc_acquire(tensormap_ptr)

@@ -22,7 +22,15 @@ class SmemAllocator:
     def __init__(self, *, loc: Any = None, ip: Any = None) -> None:
         pass
 
-    def allocate(self, size_or_type: Any, byte_alignment: int = 1, **_: Any) -> Any:
+    def allocate(
+        self,
+        size_or_type: Any,
+        byte_alignment: int = 1,
+        *,
+        partition: SmemPartition = SmemPartition.USER,
+        loc: Any = None,
+        ip: Any = None,
+    ) -> Any:
         """The fields of a struct, or the pointer to a number of a type or to so many bytes."""
         if isinstance(size_or_type, struct):
             alignment = max(byte_alignment, size_or_type.__alignof__())
@@ -32,13 +40,28 @@ class SmemAllocator:
         return self.allocate_array(Int8, size_or_type, byte_alignment)
 
     def allocate_array(
-        self, element_type: Any, num_elems: int = 1, byte_alignment: int = 1, **_: Any
+        self,
+        element_type: Any,
+        num_elems: int = 1,
+        byte_alignment: int = 1,
+        *,
+        partition: SmemPartition = SmemPartition.USER,
+        loc: Any = None,
+        ip: Any = None,
     ) -> Any:
         """The pointer to so many elements."""
         return _cute._shared(element_type, num_elems, byte_alignment)
 
     def allocate_tensor(
-        self, element_type: Any, layout: Any, byte_alignment: int = 1, swizzle: Any = None, **_: Any
+        self,
+        element_type: Any,
+        layout: Any,
+        byte_alignment: int = 1,
+        swizzle: Any = None,
+        *,
+        partition: SmemPartition = SmemPartition.USER,
+        loc: Any = None,
+        ip: Any = None,
     ) -> Any:
         """A tensor in a static layout. `swizzle` acts on byte addresses."""
         if swizzle is not None and isinstance(layout, _cute.ComposedLayout):

@@ -29,7 +29,9 @@ mma_atom_call = _cute.gemm
 class FastDivmodDivisor:
     """A divisor for `divmod`, `//` and `%`, which divide by it as by the number itself."""
 
-    def __init__(self, divisor: Any, is_power_of_2: bool | None = None, **_: Any) -> None:
+    def __init__(
+        self, divisor: Any, is_power_of_2: bool | None = None, *, loc: Any = None, ip: Any = None
+    ) -> None:
         self.divisor = divisor
 
     def __rdivmod__(self, dividend: Any) -> tuple[Any, Any]:

@@ -37,7 +37,7 @@ class GroupedGemmGroupSearchState:
     found: Any
 
 
-def create_initial_search_state(**_: Any) -> GroupedGemmGroupSearchState:
+def create_initial_search_state(*, loc: Any = None, ip: Any = None) -> GroupedGemmGroupSearchState:
     """The state before the first search."""
     return GroupedGemmGroupSearchState(Int32(0), Int32(0), Int32(0), Boolean(False))
 
@@ -56,7 +56,7 @@ class GroupedGemmTileSchedulerHelper:
         self.cluster_tile_shape_mnk, self.search_state = cluster_tile_shape_mnk, search_state
 
     def delinearize_z(
-        self, cta_tile_coord: Any, problem_shape_mnkl: Any, **_: Any
+        self, cta_tile_coord: Any, problem_shape_mnkl: Any, *, loc: Any = None, ip: Any = None
     ) -> GroupSearchResult:
         """The tile at `(m, n, z)`, where m and n are the block's place in its cluster."""
         (own_row, own_column, number), state = cta_tile_coord, self.search_state
@@ -70,7 +70,7 @@ class GroupedGemmTileSchedulerHelper:
         return GroupSearchResult(group, *place, m, n, k, depth)
 
     def search_cluster_tile_count_k(
-        self, cta_tile_coord: Any, problem_shape_mnkl: Any, **_: Any
+        self, cta_tile_coord: Any, problem_shape_mnkl: Any, *, loc: Any = None, ip: Any = None
     ) -> tuple[Any, Any]:
         """Just that tile's problem, and its number of tiles along K."""
         tile = self.delinearize_z(cta_tile_coord, problem_shape_mnkl)
@@ -102,7 +102,9 @@ class StaticPersistentGroupTileScheduler(StaticPersistentTileScheduler):
         group_count: Any,
         problem_shape_mnkl: Any,
         use_cached_problem_shapes: bool = False,
-        **_: Any,
+        *,
+        loc: Any = None,
+        ip: Any = None,
     ) -> Any:
         """The walk of a block. Caching the sizes is left to the hardware."""
         walk = super().create(params, block_idx, grid_dim)
@@ -112,7 +114,7 @@ class StaticPersistentGroupTileScheduler(StaticPersistentTileScheduler):
         )
         return walk
 
-    def get_current_work(self, **_: Any) -> GroupedWorkTileInfo:
+    def get_current_work(self, *, loc: Any = None, ip: Any = None) -> GroupedWorkTileInfo:
         """The tile that the block has come to."""
         plain, helper = super().get_current_work(), self._helper
         tile = helper.delinearize_z(plain.tile_idx, self.problem_shape_mnkl)

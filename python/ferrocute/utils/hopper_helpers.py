@@ -17,7 +17,9 @@ def make_trivial_tiled_mma(
     atom_layout_mnk: Any,
     tiler_mn: Any,
     a_source: Any = warpgroup.OperandSource.SMEM,
-    **_: Any,
+    *,
+    loc: Any = None,
+    ip: Any = None,
 ) -> _cute.TiledMma:
     """The `wgmma` whose M and N are `tiler_mn`, repeated over warpgroups."""
     shape, modes = (*tiler_mn, 256 // a_dtype.width), (a_leading_mode, b_leading_mode)
@@ -26,7 +28,7 @@ def make_trivial_tiled_mma(
 
 
 def get_smem_layout_atom(
-    layout: LayoutEnum, element_type: Any, major_mode_size: int, **_: Any
+    layout: LayoutEnum, element_type: Any, major_mode_size: int, *, loc: Any = None, ip: Any = None
 ) -> Any:
     """The kind of atom with the widest swizzle that fits a tile's contiguous mode."""
     swizzle = _hopper.widest_swizzle(element_type, major_mode_size)
@@ -40,7 +42,9 @@ def make_smem_layout_epi(
     epi_stage: int,
     smem_trg_shape: Any = None,
     smem_order: Any = None,
-    **_: Any,
+    *,
+    loc: Any = None,
+    ip: Any = None,
 ) -> Any:
     """The swizzled layout of so many tiles of a matrix in this order."""
     tile, major = [_cute.size(mode) for mode in epi_tile], int(epi_layout.is_n_major_c())
@@ -50,7 +54,13 @@ def make_smem_layout_epi(
 
 
 def make_smem_layout_a(
-    a_layout: LayoutEnum, mma_tiler_mnk: Any, a_dtype: Any, num_stages: int, **_: Any
+    a_layout: LayoutEnum,
+    mma_tiler_mnk: Any,
+    a_dtype: Any,
+    num_stages: int,
+    *,
+    loc: Any = None,
+    ip: Any = None,
 ) -> Any:
     """The swizzled layout `(M,K,stages)` of A."""
     tile = mma_tiler_mnk[0], mma_tiler_mnk[2]
@@ -58,7 +68,13 @@ def make_smem_layout_a(
 
 
 def make_smem_layout_b(
-    b_layout: LayoutEnum, mma_tiler_mnk: Any, b_dtype: Any, num_stages: int, **_: Any
+    b_layout: LayoutEnum,
+    mma_tiler_mnk: Any,
+    b_dtype: Any,
+    num_stages: int,
+    *,
+    loc: Any = None,
+    ip: Any = None,
 ) -> Any:
     """The swizzled layout `(N,K,stages)` of B."""
     return make_smem_layout_epi(b_dtype, b_layout, mma_tiler_mnk[1:], num_stages)
@@ -75,7 +91,9 @@ def compute_tile_shape_or_override(
     return epi_tile_override or tuple(map(min, most, map(_cute.size, tile_shape_mnk)))
 
 
-def sm90_get_smem_store_op(layout_d: LayoutEnum, elem_ty_d: Any, elem_ty_acc: Any, **_: Any) -> Any:
+def sm90_get_smem_store_op(
+    layout_d: LayoutEnum, elem_ty_d: Any, elem_ty_acc: Any, *, loc: Any = None, ip: Any = None
+) -> Any:
     """The atom that stores sums in shared memory: `stmatrix` for 16-bit elements."""
     matrices = warp.StMatrix8x8x16bOp(layout_d.is_m_major_c(), 4)
     return make_copy_atom(matrices if elem_ty_d.width == 16 else CopyUniversalOp(), elem_ty_d)
