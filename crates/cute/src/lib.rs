@@ -37,9 +37,9 @@ pub use shape::{
 pub use tensor::{Origin, Tensor, TensorLayout};
 pub use trace::{
     Argument, Dim3, Event, Kernel, Program, Stream, expect_host_function, is_in_kernel, is_tracing,
-    place_arguments_by_use, require, target, trace,
+    place_arguments_by_use, require, target, trace, warn,
 };
-pub use value::{Arithmetic, Comparison, Elements, Int, Number, Pred, Scalar, Vector};
+pub use value::{Arithmetic, Comparison, Elements, FastDivmod, Int, Number, Pred, Scalar, Vector};
 
 /// What a kernel's source needs.
 pub mod prelude {
@@ -51,9 +51,9 @@ pub mod prelude {
         warp_reduce,
     };
     pub use crate::{
-        Arch, Arithmetic, Cache, ComposedLayout, CopyAtom, CopyOp, DType, Diagnostic, Event, Int,
-        IntTuple, Kernel, Layout, Memory, MmaAtom, Operand, OrFail, Pointer, Pred, Scalar, Shape,
-        Stream, Tensor, TiledCopy, TiledMma, Vector, column_major, device, ensure, host, kernel,
-        layout, printf, refuse, require, row_major, swizzled, unrolled,
+        Arch, Arithmetic, Cache, ComposedLayout, CopyAtom, CopyOp, DType, Diagnostic, Event,
+        FastDivmod, Int, IntTuple, Kernel, Layout, Memory, MmaAtom, Operand, OrFail, Pointer, Pred,
+        Scalar, Shape, Stream, Tensor, TiledCopy, TiledMma, Vector, column_major, device, ensure,
+        host, kernel, layout, printf, refuse, require, row_major, swizzled, unrolled,
     };
 }

@@ -98,7 +98,7 @@ pub fn assign(number: Number, dtype: DType) -> Scalar {
 }
 
 /// Two operands as exact integers, if one is such and the other has at most 32 bits.
-fn exact(x: Number, y: Number) -> Option<[Int; 2]> {
+pub(crate) fn exact(x: Number, y: Number) -> Option<[Int; 2]> {
     let is_int = |number| matches!(number, Number::Int(_));
     let is_narrow = |number| !dtype_of(number).is_float() && dtype_of(number).bits() <= 32;
     let both = [x, y];

@@ -37,12 +37,23 @@ class Kernel:
     def set_name_prefix(
         self, name: str, *, remove_cutlass_symbol: bool = False, keep_mangled_name: bool = True
     ) -> None:
-        """Puts a text into the name that profilers show for the kernel.
+        """Puts a text before the name that profilers show for the kernel.
 
         The options are hints. The name keeps `cutlass`, since `ptxas` schedules such a kernel
         better, and it never holds the arguments' types.
         """
-        self._prefix = f"{name}_"
+        self._prefix = str(name)
+
+    def _name(self, args: tuple[Any, ...]) -> str:
+        """The function's name, after that of its class: the instance's own if it is given one."""
+        *_, owner, _ = "", "", *getattr(self, "__qualname__", "").split(".")
+        if owner in ("", "<locals>"):
+            return self.__name__
+        for first in args[:1]:
+            kind = first if isinstance(first, type) else type(first)
+            if any(base.__name__ == owner for base in kind.__mro__):
+                owner = kind.__name__
+        return f"{owner}_{self.__name__}"
 
 
 class KernelCall:
@@ -100,9 +111,10 @@ class KernelCall:
             if value:
                 shown = f"the launch option `{name}`" if name.isidentifier() else name
                 raise _core.UnsupportedError(located(f"{shown} is not supported"))
-        name = self._kernel._prefix + self._kernel.__name__
+        name = self._kernel._name(self._args)
         settings["stream"] = streams[0] if streams else None
         hooks.check_launch(settings)
+        settings["name_prefix"] = self._kernel._prefix
         cells = _shared_cells(self._kernel.__wrapped__, sys._getframe(1).f_code.co_cellvars)
         _core.launch_kernel(name, self._trace, (self._args, self._kwargs), cells, settings)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
-from ferrocute import _arch, _core, _cute, _math, _numeric
+from ferrocute import _arch, _builtins, _core, _cute, _math, _numeric
 from ferrocute._arch import *
 from ferrocute._compat.names import refuse_others
 from ferrocute._flow import if_generate
@@ -40,6 +40,19 @@ def mbarrier_conditional_try_wait(
     return if_generate(cond, attempt, lambda: Boolean(True), None, [Boolean])
 
 
+_REDUCTIONS = [
+    *zip(
+        (operator.add, operator.and_, operator.or_, operator.xor),
+        ("add", "and", "or", "xor"),
+        strict=True,
+    ),
+    *((getattr(it, name), name) for it in (_math, _builtins) for name in ("min", "max")),
+]
+_REDUCED_TYPES = [
+    _numeric.dtype(f"{kind}{bits}") for kind in ("Int", "Uint") for bits in (8, 16, 32)
+]
+
+
 def warp_reduction(
     val: Any,
     op: Callable[[Any, Any], Any],
@@ -48,9 +61,16 @@ def warp_reduction(
     loc: Any = None,
     ip: Any = None,
 ) -> Any:
-    """Combines a value over each aligned group of lanes. Every lane gets its group's result."""
+    """Combines a value over each aligned group of lanes. Every lane gets its group's result.
+
+    A whole warp's integers take one `redux.sync` if `op` is the sum, a bitwise operation from
+    `operator`, or a minimum or maximum.
+    """
     if threads_in_group not in (1, 2, 4, 8, 16, 32):
         raise ValueError(f"a group has 1, 2, 4, 8, 16 or 32 lanes, not {threads_in_group}")
+    kind = next((name for known, name in _REDUCTIONS if op is known), None)
+    if kind and threads_in_group == WARP_SIZE and type(val) in _REDUCED_TYPES:
+        return _arch._warp_reduce(val, kind)
     for bit in reversed(range(threads_in_group.bit_length() - 1)):
         val = op(val, _arch.shuffle_sync_bfly(val, 1 << bit))
     return val
@@ -172,33 +192,42 @@ def load(
     num_elements: int | None = None,
     sem: Any = None,
     scope: Any = None,
-    cop: Any = None,
-    **hints: Any,
-) -> Any:
-    """Reads a number of a type, or a `TensorSSA` of `num_elements`.
-
-    `sem` is "relaxed", "acquire" or "volatile", and `cop` a cache operator such as "cg".
-    """
-    kind = dtype if num_elements is None else VectorType((num_elements,), dtype)
-    return _arch._load(_located(ptr, **hints), kind, sem, scope or "gpu", cop)
-
-
-def store(
-    ptr: Any, val: Any, *, sem: Any = None, scope: Any = None, cop: Any = None, **hints: Any
-) -> None:
-    """Writes a number or a `TensorSSA` in its own type. `sem` may be "release"; see `load`."""
-    _arch._store(_located(ptr, **hints), val, sem, scope or "gpu", cop)
-
-
-def _located(
-    ptr: Any,
-    ss: Any = None,
     level1_eviction_priority: Any = None,
+    cop: Any = None,
+    ss: Any = None,
     level_prefetch_size: Any = None,
     loc: Any = None,
     ip: Any = None,
 ) -> Any:
-    """The pointer, which `ss="cluster"` lets reach other blocks. The rest are hints."""
+    """Reads a number of a type, or a `TensorSSA` of `num_elements`.
+
+    `sem` is "relaxed", "acquire" or "volatile", and `cop` a cache operator such as "cg". The
+    eviction priority is a word such as "evict_last", and the prefetch size one such as "size_128b".
+    """
+    kind = dtype if num_elements is None else VectorType((num_elements,), dtype)
+    qualifiers = dict(order=sem, scope=scope, operator=cop, eviction=level1_eviction_priority)
+    return _arch._load(_located(ptr, ss), kind, dict(qualifiers, prefetch=level_prefetch_size))
+
+
+def store(
+    ptr: Any,
+    val: Any,
+    *,
+    level1_eviction_priority: Any = None,
+    cop: Any = None,
+    ss: Any = None,
+    sem: Any = None,
+    scope: Any = None,
+    loc: Any = None,
+    ip: Any = None,
+) -> None:
+    """Writes a number or a `TensorSSA` in its own type. `sem` may be "release"; see `load`."""
+    qualifiers = dict(order=sem, scope=scope, operator=cop, eviction=level1_eviction_priority)
+    _arch._store(_located(ptr, ss), val, qualifiers)
+
+
+def _located(ptr: Any, ss: Any) -> Any:
+    """The pointer, which `ss="cluster"` lets reach other blocks."""
     is_remote = str(getattr(ss, "name", ss)).endswith("cluster")
     return _cute.make_ptr(ptr.dtype, ptr, AddressSpace.dsmem) if is_remote else ptr
 

@@ -27,22 +27,40 @@ mma_atom_call = _cute.gemm
 
 
 class FastDivmodDivisor:
-    """A divisor for `divmod`, `//` and `%`, which divide by it as by the number itself."""
+    """A divisor for `divmod`, `//` and `%`, which a kernel divides by with a multiplication.
+
+    The results are Python's, for either sign. The host computes the reciprocal if it knows the
+    divisor. `is_power_of_2` promises one, and makes the division a shift.
+    """
 
     def __init__(
         self, divisor: Any, is_power_of_2: bool | None = None, *, loc: Any = None, ip: Any = None
     ) -> None:
-        self.divisor = divisor
+        self._number = divisor
+        self._reciprocal = _cute._reciprocal(divisor, bool(is_power_of_2))
+
+    @property
+    def divisor(self) -> Any:
+        """The number that it divides by."""
+        return self._number
+
+    @divisor.setter
+    def divisor(self, divisor: Any) -> None:
+        self._number, self._reciprocal = divisor, _cute._reciprocal(divisor, False)
 
     def __rdivmod__(self, dividend: Any) -> tuple[Any, Any]:
-        quotient = dividend // self.divisor
-        return quotient, dividend - quotient * self.divisor
+        numbers = dividend, self._number
+        if isinstance(dividend, _cute.TensorSSA) or all(isinstance(it, int) for it in numbers):
+            quotient = dividend // self._number
+            return quotient, dividend - quotient * self._number
+        quotient, remainder = _cute._fast_divmod(*numbers, self._reciprocal)
+        return quotient, remainder
 
     def __rfloordiv__(self, dividend: Any) -> Any:
-        return dividend // self.divisor
+        return self.__rdivmod__(dividend)[0]
 
     def __rmod__(self, dividend: Any) -> Any:
-        return dividend % self.divisor
+        return self.__rdivmod__(dividend)[1]
 
 
 FastDivmodDivisorV2 = FastDivmodDivisor

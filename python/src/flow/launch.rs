@@ -68,7 +68,8 @@ fn configured<'py, F: FnOnce()>(
         kernel =
             kernel.programmatic_event(event, number("programmatic_event_flags"), at_block_start);
     }
-    kernel.min_blocks(number("min_blocks_per_mp"))
+    let prefix = String::from_python(&setting("name_prefix"));
+    kernel.name_prefix(&prefix).min_blocks(number("min_blocks_per_mp"))
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

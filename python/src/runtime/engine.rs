@@ -39,11 +39,18 @@ pub(super) fn arch_of(gpu: i32) -> PyResult<Arch> {
     })
 }
 
-/// Issues a compilation's warnings as Python's, at the user's line.
+/// Issues a compilation's warnings as Python's, at the line that each names or else at the user's.
 pub(super) fn warn(py: Python<'_>, compiled: &Compiled) -> PyResult<()> {
     compiled.warnings().iter().try_for_each(|warning| {
-        let Location { file, line } = user_line(py).unwrap_or(Location::UNKNOWN);
-        let (message, file) = (CString::new(warning.as_str())?, CString::new(file)?);
+        let named = warning.match_indices(": ").find_map(|(end, gap)| {
+            let (file, line) = warning[..end].rsplit_once(':')?;
+            Some((file, line.parse::<u32>().ok()?, &warning[end + gap.len()..]))
+        });
+        let (file, line, message) = named.unwrap_or_else(|| {
+            let Location { file, line } = user_line(py).unwrap_or(Location::UNKNOWN);
+            (file, line, warning)
+        });
+        let (message, file) = (CString::new(message)?, CString::new(file)?);
         let category = py.get_type::<PyRuntimeWarning>();
         PyErr::warn_explicit(py, &category, &message, &file, line as i32, None, None)
     })

@@ -265,6 +265,11 @@ functions! { register_others, py;
         mask_and_clamp.reduce(op, operand).to(value.dtype())
     }
 
+    /// Combines a number over a warp by "add", "min", "max", "and", "or" or "xor".
+    fn _warp_reduce(value: Scalar, kind: String) {
+        gpu::warp_reduce(super::memory::reduction(&kind, value).0, value, gpu::WARP_SIZE)
+    }
+
     /// The number of set bits.
     fn popc(value: Scalar) { value.count_ones() }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ferrocute::algebra::tiling::{CopyShape, CopyTiling};
 use ferrocute::algebra::{self, MapIntegers, Picture, Tile, Tiler};
-use ferrocute::gpu::Reach;
+use ferrocute::gpu::CacheHints;
 use ferrocute::hopper::{Barrier, CachePolicy, Description};
 use ferrocute::{
     Cache, CopyAtom, CopyOp, DType, Int, Layout, Operand, OrFail, Pointer, Tensor, refuse,
@@ -13,6 +13,7 @@ use pyo3::prelude::*;
 
 use super::convert::{mismatch, native};
 use super::copying::Operands;
+use super::hints::Qualifiers;
 use super::layout::Target;
 use super::mma::Tiled as TiledMma;
 use super::picture::preview;
@@ -41,11 +42,14 @@ pub(super) struct Atom {
     pub(super) engine: Engine,
     /// What `with_` has bound.
     pub(super) operands: Operands,
+    /// What the threads' loads and stores tell the caches.
+    pub(super) hints: CacheHints,
 }
 
 impl Atom {
     fn new(op: Object<'_>, plain: CopyAtom, engine: Engine) -> Self {
-        Atom { plain, op: Arc::new(op.unbind()), engine, operands: Operands::default() }
+        let (operands, hints) = Default::default();
+        Atom { plain, op: Arc::new(op.unbind()), engine, operands, hints }
     }
 
     pub(super) fn of_tma(op: Object<'_>, dtype: DType, atom: TmaAtom) -> Self {
@@ -252,11 +256,10 @@ members! { PyThrCopy, this, py;
 functions! { register_functions, py;
     /// The atom of a copy operation, which has a `_kind`.
     fn _copy_atom(
-        op: Object<'py>, dtype: super::ElementType, bits: u32;
-        order: Option<Object<'py>> = None, scope: Reach = Reach::Device, cop: Option<String> = None
+        op: Object<'py>, dtype: super::ElementType, bits: u32, qualifiers: Qualifiers
     ) {
         let dtype = dtype.dtype;
-        let access = super::memory::access(order, scope, cop);
+        let Qualifiers { access, hints } = qualifiers;
         let bits = if bits == 0 { dtype.element_bits() } else { bits };
         let field =
             |name: &str| op.getattr(name).unwrap_or_else(|_| mismatch("a copy operation", &op));
@@ -287,7 +290,10 @@ functions! { register_functions, py;
                 }
             },
         };
-        Atom::new(op, CopyAtom::new(kind, dtype, bits), engine)
+        if !hints.is_empty() && !matches!(engine, Engine::Threads) {
+            ferrocute::warn(format!("{op} has only a `cache_policy`, so these hints have no effect"));
+        }
+        Atom { hints, ..Atom::new(op, CopyAtom::new(kind, dtype, bits), engine) }
     }
 
     /// Threads share the tile `tiler_mn` as the map from (thread, value) says.

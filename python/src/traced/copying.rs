@@ -1,6 +1,7 @@
 //! `cute.copy`: what each kind of atom takes besides its two tensors, and which instruction runs.
 
 use ferrocute::control::when;
+use ferrocute::gpu::CacheHints;
 use ferrocute::hopper::{self, Barrier, BulkCopy, CachePolicy, Description, EvictionPriority};
 use ferrocute::{DType, Int, Number, Pointer, Pred, Scalar, Tensor, Vector, ensure, refuse};
 use pyo3::prelude::*;
@@ -62,7 +63,7 @@ impl Atom {
         let Operands { mcast_mask, mbar_ptr, cta_rank, cache_policy, .. } = self.operands;
         let (bulk, mbarrier) = (BulkCopy { cache_policy }, || self.needed("mbar_ptr", mbar_ptr));
         match self.engine {
-            Engine::Threads => self.plain.copy(from, to),
+            Engine::Threads => self.copy_by_threads(None, from, to),
             Engine::Tma(atom) => self.copy_tiles(atom, from, to),
             Engine::BulkLoad => bulk.load(from, to, Barrier::at(mbarrier()), None),
             Engine::BulkMulticast => {
@@ -78,6 +79,11 @@ impl Atom {
                 hopper::store_async(from, to, mbarrier(), bits);
             }
         }
+    }
+
+    fn copy_by_threads(&self, mask: Option<Vector>, from: Tensor, to: Tensor) {
+        let hints = CacheHints { policy: self.operands.cache_policy, ..self.hints };
+        self.plain.copy_with(hints, mask, from, to);
     }
 
     /// One thread of the warp copies slices of partitions.
@@ -102,7 +108,7 @@ impl Atom {
     /// holds.
     fn copy_if(&self, mask: Vector, from: Tensor, to: Tensor) {
         if let Engine::Threads = self.engine {
-            return self.plain.copy_if(mask, from, to);
+            return self.copy_by_threads(Some(mask), from, to);
         }
         let (holds, size) = (mask.elements(), from.size().expect_static());
         let count = holds.len() as i64;
@@ -180,8 +186,8 @@ functions! { register, py;
 
     /// Copies elements by index, with the widest accesses that are proved to be aligned.
     fn autovec_copy(src: Tensor, dst: Tensor; l1c_evict_priority: Option<String> = None) {
-        let _ = l1c_evict_priority;
-        dst.copy_from(src)
+        let eviction = l1c_evict_priority.and_then(|it| super::hints::eviction(&it));
+        dst.copy_from_with(CacheHints { eviction, ..CacheHints::default() }, src)
     }
 
     /// Copies elements by index.

@@ -1,11 +1,12 @@
 //! Atomics, and loads and stores with a memory order or a cache operator.
 
-use ferrocute::gpu::{Access, CacheRule, Order, PtxType, Reach, Synchrony};
+use ferrocute::gpu::{Order, PtxType, Reach, Synchrony};
 use ferrocute::promotion::{assign, scalar};
 use ferrocute::{Arithmetic, DType, Elements, Number, Pointer, Scalar, Tensor, Vector};
 use ferrocute::{refuse, row_major};
 use pyo3::prelude::*;
 
+use super::hints::Qualifiers;
 use super::{FromPython, Object};
 
 impl<'py> FromPython<'py> for Order {
@@ -109,30 +110,6 @@ pub(super) fn reduction(name: &str, value: Scalar) -> (Arithmetic, Scalar) {
     }
 }
 
-/// The access that a memory order and a cache operator ask for, unless it is an ordinary one.
-pub(super) fn access(
-    order: Option<Object<'_>>,
-    reach: Reach,
-    cop: Option<String>,
-) -> Option<Access> {
-    let name = order.as_ref().map(|order| String::from_python(order).to_lowercase());
-    match (name.as_deref(), order) {
-        (Some("volatile"), _) => Some(Access::Volatile),
-        (Some("weak" | "constant"), _) | (_, None) => {
-            Some(Access::Cached(match &*cop?.to_lowercase() {
-                "ca" | "wb" => CacheRule::Always,
-                "cg" => CacheRule::Global,
-                "cs" | "lu" => CacheRule::Streaming,
-                "cv" | "wt" => CacheRule::Through,
-                other => refuse!(Value, "`{other}` is no cache operator"),
-            }))
-        }
-        (_, Some(order)) => {
-            Some(Access::Ordered(Synchrony { order: Order::from_python(&order), reach }))
-        }
-    }
-}
-
 macro_rules! atomics {
     ($($(#[doc = $doc:literal])+ $name:ident => $op:ident;)+) => {
         functions! { register_atomics, py; $(
@@ -195,22 +172,24 @@ functions! { register_others, py;
     }
 
     /// Reads a number or a vector of a type.
-    fn _load(ptr: Pointer, dtype: PtxType, sem: Option<Object<'py>>, scope: Reach, cop: Option<String>) {
+    fn _load(ptr: Pointer, dtype: PtxType, qualifiers: Qualifiers) {
         let (source, count) = (ptr.cast(dtype.dtype), dtype.lanes.unwrap_or(1));
-        let values = match access(sem, scope, cop) {
-            Some(access) => access.load(source, count),
-            None => Tensor::new(source, row_major([count])).load(),
+        let Qualifiers { access, hints } = qualifiers;
+        let values = match access {
+            Some(access) => access.load_with(hints, source, count),
+            None => Tensor::new(source, row_major([count])).load_with(hints),
         };
         if dtype.lanes.is_some() { Elements::from(values.to_row_major()) } else { values.at(0).into() }
     }
 
     /// Writes a number or a vector, in its own type.
-    fn _store(ptr: Pointer, val: Elements, sem: Option<Object<'py>>, scope: Reach, cop: Option<String>) {
+    fn _store(ptr: Pointer, val: Elements, qualifiers: Qualifiers) {
         let values = row(val);
         let target = ptr.cast(values.dtype());
-        match access(sem, scope, cop) {
-            Some(access) => access.store(target, values),
-            None => Tensor::new(target, row_major(values.shape())).store(values),
+        let Qualifiers { access, hints } = qualifiers;
+        match access {
+            Some(access) => access.store_with(hints, target, values),
+            None => Tensor::new(target, row_major(values.shape())).store_with(hints, values),
         }
     }
 }

@@ -17,8 +17,10 @@ mod copying;
 mod convert;
 mod derived;
 mod descriptions;
+mod divisor;
 mod error;
 mod half;
+mod hints;
 mod hopper;
 mod inline;
 mod instructions;
@@ -69,6 +71,7 @@ pub(crate) fn register(core: &Bound<'_, PyModule>) -> PyResult<()> {
     let parts = [
         numeric::register,
         derived::register,
+        divisor::register,
         layout::register,
         composed::register,
         pointer::register,

@@ -3,7 +3,7 @@
 
 use ferrocute::control::when;
 use ferrocute::hopper::{self, Barrier, Stage};
-use ferrocute::{DType, Int, Layout, OrFail, Pred, Scalar, ensure, gpu, require};
+use ferrocute::{DType, FastDivmod, Int, Layout, OrFail, Pred, Scalar, ensure, gpu, require};
 use pyo3::prelude::*;
 
 use super::Object;
@@ -91,11 +91,13 @@ functions! { register, py;
     fn cluster_tile(counts: Object<'py>, band: i64, is_along_m: bool, number: Int) {
         let counts = three::<Int>(&counts).map(|it| it.max(1).to(DType::U32));
         let [fast, slow] = if is_along_m { [counts[0], counts[1]] } else { [counts[1], counts[0]] };
-        let split = |number: Scalar, by: Scalar| (number / by, number - number / by * by);
         let band = Scalar::new(DType::U32, band);
-        let (rest, within) = split(number.to(DType::U32), band);
-        let (rest, along) = split(rest, fast);
-        let (batch, bands) = split(rest, slow / band);
+        let split = |number: Scalar, by: Scalar| {
+            FastDivmod::new(by).divmod(number.into()).map(|it| it.to(DType::U32))
+        };
+        let [rest, within] = split(number.to(DType::U32), band);
+        let [rest, along] = split(rest, fast);
+        let [batch, bands] = split(rest, slow / band);
         let across = bands * band + within;
         let place = if is_along_m { [along, across, batch] } else { [across, along, batch] };
         place.map(|it| it.to(DType::I32)).to_vec()

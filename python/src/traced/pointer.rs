@@ -1,7 +1,7 @@
 //! Pointers.
 
 use ferrocute::algebra::Swizzle;
-use ferrocute::gpu::Access;
+use ferrocute::gpu::{Access, CacheHints};
 use ferrocute::promotion::assign;
 use ferrocute::{DType, Elements, Int, Memory, Pointer, Scalar, Tensor, Vector};
 use ferrocute::{OrFail, refuse, row_major};
@@ -82,11 +82,13 @@ fn read(
     count: Option<usize>,
     alignment: Option<u32>,
     is_volatile: bool,
+    is_invariant: bool,
 ) -> Elements {
+    let hints = CacheHints { is_invariant, ..CacheHints::default() };
     let source = run(pointer, count.unwrap_or(1), alignment);
     let values = match is_volatile {
-        true => Access::Volatile.load(source.pointer(), count.unwrap_or(1)),
-        false => source.load(),
+        true => Access::Volatile.load_with(hints, source.pointer(), count.unwrap_or(1)),
+        false => source.load_with(hints),
     };
     if count.is_some() { values.to_row_major().into() } else { values.at(0).into() }
 }
@@ -207,8 +209,7 @@ members! { PyPointer, this, py;
         alignment: Option<u32> = None, count: Option<usize> = None, is_volatile: bool = false,
         is_invariant: bool = false
     ) {
-        let _ = is_invariant;
-        as_elements_of(py, this.0, read(this.0, count, alignment, is_volatile))
+        as_elements_of(py, this.0, read(this.0, count, alignment, is_volatile, is_invariant))
     }
 
     /// Sets the element that it points to, or as many as a `TensorSSA` has.
@@ -251,7 +252,7 @@ members! { PyPointer, this, py;
 
     /// `load`, with each element where a swizzle of byte addresses moves it.
     fn load_swizzled(swizzle: Swizzle; alignment: Option<u32> = None, count: Option<usize> = None) {
-        as_elements_of(py, this.0, read(this.0.with_swizzle(Some(swizzle)), count, alignment, false))
+        as_elements_of(py, this.0, read(this.0.with_swizzle(Some(swizzle)), count, alignment, false, false))
     }
 
     /// `store`, with each element where a swizzle of byte addresses moves it.

@@ -10,11 +10,11 @@ use ferrocute_layout::{self as algebra, MapIntegers, Tiler};
 
 use super::{from_words, register_list, to_words};
 use crate::control::when;
-use crate::gpu::Access;
+use crate::gpu::{Access, CacheHints};
 use crate::shape::expect_static;
-use crate::tensor::{Places, transfer};
+use crate::tensor::{Places, Transfer};
 use crate::trace::{Handle, with};
-use crate::{Int, Layout, Memory, OrFail, Pred, Tensor, TiledMma, Vector, ensure};
+use crate::{Int, Layout, Memory, OrFail, Pred, Scalar, Tensor, TiledMma, Vector, ensure, warn};
 
 /// Which caches an asynchronous copy fills.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -114,16 +114,37 @@ impl CopyAtom {
 
     /// Copies one thread's part: each instruction takes the next elements of both tensors, counted
     /// with the first mode fastest, as a partition orders them.
+    /// A universal copy warns if alignment or strides make it narrower than the atom.
     pub fn copy(self, source: Tensor, destination: Tensor) {
-        match self.op {
-            CopyOp::Universal => destination.copy_from(source),
-            _ => self.issue(source, destination, None),
+        self.copy_with(CacheHints::default(), None, source, destination);
+    }
+
+    /// [`CopyAtom::copy`] under a mask, which has a truth value for each instruction, for each
+    /// first mode, or, for a universal copy, for each element.
+    pub fn copy_if(self, mask: Vector, source: Tensor, destination: Tensor) {
+        self.copy_with(CacheHints::default(), Some(mask), source, destination);
+    }
+
+    /// [`CopyAtom::copy`], or with a mask [`CopyAtom::copy_if`], with hints for the caches.
+    /// `cp.async` has only those for the L2 cache.
+    pub fn copy_with(
+        self,
+        hints: CacheHints,
+        mask: Option<Vector>,
+        source: Tensor,
+        destination: Tensor,
+    ) {
+        let mask = mask.map(|mask| self.spread(mask, source));
+        let options = Transfer { hints, atom_bits: self.bits };
+        match (self.op, mask) {
+            (CopyOp::Universal, None) => options.copy(source, destination),
+            (CopyOp::Universal, Some(mask)) => options.unrolled(source, destination, Some(&mask)),
+            (_, mask) => self.issue(hints, source, destination, mask.as_deref()),
         }
     }
 
-    /// The same under a mask, which has a truth value for each instruction, for each first mode,
-    /// or, for a universal copy, for each element.
-    pub fn copy_if(self, mask: Vector, source: Tensor, destination: Tensor) {
+    /// A truth value for each instruction, or in a universal copy for each element.
+    fn spread(self, mask: Vector, source: Tensor) -> Vec<Pred> {
         ensure!(
             mask.dtype() == DType::Bool,
             Type,
@@ -139,11 +160,7 @@ impl CopyAtom {
             crate::refuse!(Layout, "the mask {mask} does not fit {source}";
                 "give it one value for each instruction of {each} elements")
         };
-        let mask: Vec<Pred> = (0..size / unit).map(|i| given[i * unit / covered].into()).collect();
-        match self.op {
-            CopyOp::Universal => transfer(source, destination, Some(&mask)),
-            _ => self.issue(source, destination, Some(&mask)),
-        }
+        (0..size / unit).map(|i| given[i * unit / covered].into()).collect()
     }
 
     fn source_bits(self) -> u32 {
@@ -154,13 +171,13 @@ impl CopyAtom {
         }
     }
 
-    fn issue(self, source: Tensor, destination: Tensor, mask: Option<&[Pred]>) {
+    fn issue(self, hints: CacheHints, source: Tensor, destination: Tensor, mask: Option<&[Pred]>) {
         if [self.dtype, source.dtype(), destination.dtype()].iter().all(|it| it.is_packed()) {
             let [source, destination] = [source, destination].map(|it| it.bytes_in_order());
-            return CopyAtom { dtype: DType::U8, ..self }.issue(source, destination, mask);
+            return CopyAtom { dtype: DType::U8, ..self }.issue(hints, source, destination, mask);
         }
         if let CopyOp::Qualified(access) = self.op {
-            return super::qualified::copy(access, self.bits, [source, destination], mask);
+            return super::qualified::copy(access, hints, self.bits, [source, destination], mask);
         }
         let (name, memories, destination_bits) = match self.op {
             CopyOp::LoadMatrix { matrices, .. } => {
@@ -195,7 +212,16 @@ impl CopyAtom {
              {destination}",
             each[0], each[1]; "partition both with the same tiled copy, or retile the registers");
 
-        let instruction = Arc::new(self.instruction(mask.is_some()));
+        let hints = match self.op {
+            CopyOp::Async(_) => {
+                if hints.eviction.is_some() || hints.is_invariant {
+                    warn("cp.async has no L1 eviction priority and no `invariant` form");
+                }
+                CacheHints { eviction: None, is_invariant: false, ..hints }
+            }
+            _ => CacheHints::default(),
+        };
+        let instruction = Arc::new(self.instruction(hints, mask.is_some()));
         for number in 0..count {
             let indices = each.map(|each| Vec::from_iter(number * each..(number + 1) * each));
             for side in (0..2).filter(|&side| memories[side] != Memory::Register) {
@@ -207,7 +233,8 @@ impl CopyAtom {
                     "promise the tensor's alignment and its strides' divisibility, or use a \
                      narrower copy");
             }
-            self.issue_one(&instruction, &places, &indices, mask.map(|mask| mask[number]));
+            let holds = mask.map(|mask| mask[number]);
+            self.issue_one(&instruction, &places, &indices, holds, hints.operand());
         }
     }
 
@@ -217,15 +244,17 @@ impl CopyAtom {
         [from, to]: &[Places; 2],
         [read, written]: &[Vec<usize>; 2],
         mask: Option<Pred>,
+        policy: Option<Scalar>,
     ) {
         let op = Op::Ptx(instruction.clone());
         if let CopyOp::Async(_) = self.op {
             let bytes = mask.map(|mask| mask.select(self.bits / 8, 0));
             return with(|trace| {
-                let bytes = bytes.map(|bytes| trace.value(bytes));
+                let last =
+                    Vec::from_iter(bytes.into_iter().chain(policy).map(|it| trace.value(it)));
                 let builder = trace.builder();
                 let addresses = [to.address(builder, written[0]), from.address(builder, read[0])];
-                builder.operation(op, &addresses.into_iter().chain(bytes).collect::<Vec<_>>(), &[]);
+                builder.operation(op, &[&addresses[..], &last].concat(), &[]);
             });
         }
         when(mask.unwrap_or(true.into()), || {
@@ -248,7 +277,7 @@ impl CopyAtom {
         });
     }
 
-    fn instruction(self, is_masked: bool) -> Instruction {
+    fn instruction(self, hints: CacheHints, is_masked: bool) -> Instruction {
         let matrix = |name, matrices, transpose| {
             let transpose = if transpose { ".trans" } else { "" };
             format!("{name}.sync.aligned.m8n8.x{matrices}{transpose}.shared.b16")
@@ -268,8 +297,12 @@ impl CopyAtom {
             op => {
                 let cache = if op == CopyOp::Async(Cache::Global) { "cg" } else { "ca" };
                 let (bytes, read) = (self.bits / 8, if is_masked { ", $2" } else { "" });
-                let text = format!("cp.async.{cache}.shared.global [$0], [$1], {bytes}{read}");
-                Instruction::new(text, Effect::Acts)
+                let policy = hints.policy.map(|_| format!(", ${}", 2 + usize::from(is_masked)));
+                let (hint, policy) = (hints.qualifiers(true), policy.unwrap_or_default());
+                let text = format!(
+                    "cp.async.{cache}.shared.global{hint} [$0], [$1], {bytes}{read}{policy}"
+                );
+                hints.needed_by(Instruction::new(text, Effect::Acts))
             }
         }
     }

@@ -11,7 +11,7 @@ pub use self::copy::{Cache, CopyAtom, CopyOp, TiledCopy};
 pub use self::mma::{MmaAtom, TiledMma};
 
 /// `{$3, $4}`: placeholders for a vector of registers.
-fn register_list(first: usize, count: usize) -> String {
+pub(crate) fn register_list(first: usize, count: usize) -> String {
     let names: Vec<_> = (first..first + count).map(|index| format!("${index}")).collect();
     format!("{{{}}}", names.join(", "))
 }

@@ -1,13 +1,19 @@
 //! Copies whose loads or stores have a memory order, or a rule of the caches.
 
 use crate::control::when;
-use crate::gpu::Access;
+use crate::gpu::{Access, CacheHints};
 use crate::tensor::Places;
 use crate::trace::with;
 use crate::{Memory, Pointer, Pred, Tensor, Vector, ensure};
 
 /// Copies with one access for each `bits`. A mask has a truth value for each access.
-pub(super) fn copy(access: Access, bits: u32, tensors: [Tensor; 2], mask: Option<&[Pred]>) {
+pub(super) fn copy(
+    access: Access,
+    hints: CacheHints,
+    bits: u32,
+    tensors: [Tensor; 2],
+    mask: Option<&[Pred]>,
+) {
     let [source, destination] = tensors;
     let [is_store, is_load] = tensors.map(|it| it.pointer().memory() == Memory::Register);
     ensure!(
@@ -37,10 +43,14 @@ pub(super) fn copy(access: Access, bits: u32, tensors: [Tensor; 2], mask: Option
             });
             let pointer = Pointer::new(address, dtype, memory.pointer().memory());
             if is_load {
-                let loaded = access.load(pointer, each).elements();
+                let loaded = access.load_with(hints, pointer, each).elements();
                 run.iter().zip(&*loaded).for_each(|(&index, &it)| registers.set(index as i64, it));
             } else {
-                access.store(pointer, Vector::from_fn([each], |it| registers.at(run[it] as i64)));
+                access.store_with(
+                    hints,
+                    pointer,
+                    Vector::from_fn([each], |it| registers.at(run[it] as i64)),
+                );
             }
         });
     }

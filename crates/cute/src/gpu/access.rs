@@ -3,8 +3,8 @@
 use ferrocute_ir::{DType, Effect, Instruction};
 
 use super::atomic::{address, for_target, space};
-use super::{Order, Synchrony, instruction};
-use crate::{Memory, Pointer, Scalar, Vector, ensure};
+use super::{CacheHints, Order, Synchrony, instruction};
+use crate::{Memory, Pointer, Scalar, Vector, ensure, warn};
 
 /// A cache operator of PTX.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,22 +34,65 @@ pub enum Access {
 impl Access {
     /// Reads `count` elements: 1, 2, 4, 8 or 16 bytes in all, and aligned to as many.
     pub fn load(self, source: Pointer, count: usize) -> Vector {
-        let (word, words) = words(source.dtype(), count);
-        let load = self.instruction(true, source, (word, words));
-        let loaded = instruction(load, &[address(source)], &vec![word; words]);
-        Vector::from_fn([words], |index| loaded[index]).bit_cast(source.dtype())
+        self.load_with(CacheHints::default(), source, count)
     }
 
     /// Writes elements of the pointer's type, as [`Access::load`] reads them.
     pub fn store(self, target: Pointer, values: Vector) {
-        ensure!(values.dtype() == target.dtype(), Type, "{values} cannot be stored at {target}");
-        let (word, words) = words(target.dtype(), values.elements().len());
-        let stored = values.bit_cast(word).elements();
-        let operands: Vec<Scalar> = [address(target)].iter().chain(&*stored).copied().collect();
-        instruction(self.instruction(false, target, (word, words)), &operands, &[]);
+        self.store_with(CacheHints::default(), target, values);
     }
 
-    fn instruction(self, is_load: bool, at: Pointer, (word, words): (DType, usize)) -> Instruction {
+    /// [`Access::load`] with hints for the caches. It warns of those that PTX cannot give it.
+    pub fn load_with(self, hints: CacheHints, source: Pointer, count: usize) -> Vector {
+        let ((word, words), hints) = (words(source.dtype(), count), self.allowed(hints, source));
+        let load = self.instruction(true, source, hints, (word, words));
+        let operands = Vec::from_iter([address(source)].into_iter().chain(hints.operand()));
+        let loaded = instruction(load, &operands, &vec![word; words]);
+        Vector::from_fn([words], |index| loaded[index]).bit_cast(source.dtype())
+    }
+
+    /// [`Access::store`] with hints for the caches. It warns of those that PTX cannot give it.
+    pub fn store_with(self, hints: CacheHints, target: Pointer, values: Vector) {
+        ensure!(values.dtype() == target.dtype(), Type, "{values} cannot be stored at {target}");
+        let (word, words) = words(target.dtype(), values.elements().len());
+        let (stored, hints) = (values.bit_cast(word).elements(), self.allowed(hints, target));
+        let mut operands: Vec<Scalar> = [address(target)].iter().chain(&*stored).copied().collect();
+        operands.extend(hints.operand());
+        instruction(self.instruction(false, target, hints, (word, words)), &operands, &[]);
+    }
+
+    /// The hints that PTX has for this kind of access.
+    fn allowed(self, hints: CacheHints, at: Pointer) -> CacheHints {
+        if at.memory() != Memory::Global {
+            return CacheHints::default();
+        }
+        let is_cached = matches!(self, Access::Cached(rule) if rule != CacheRule::Through);
+        let is_ordered = matches!(self, Access::Ordered(_));
+        let allowed = CacheHints {
+            eviction: hints.eviction.filter(|_| is_ordered && !hints.has_operator()),
+            policy: hints.policy.filter(|_| self != Access::Volatile),
+            is_invariant: hints.is_invariant && is_cached,
+            ..hints
+        };
+        for (name, is_lost) in [
+            ("an eviction priority", allowed.eviction != hints.eviction),
+            ("a cache policy", allowed.policy.is_some() != hints.policy.is_some()),
+            ("`invariant`", allowed.is_invariant != hints.is_invariant),
+        ] {
+            if is_lost {
+                warn(format!("{name} has no effect beside this memory order or cache operator"));
+            }
+        }
+        allowed
+    }
+
+    fn instruction(
+        self,
+        is_load: bool,
+        at: Pointer,
+        hints: CacheHints,
+        words: (DType, usize),
+    ) -> Instruction {
         let (space, effect) = space(at);
         let kind = match self {
             Access::Cached(_) if at.memory() != Memory::Global => space.to_owned(),
@@ -68,18 +111,8 @@ impl Access {
                 format!("{}.{space}", synchrony.qualifiers())
             }
         };
-        let first = usize::from(!is_load);
-        let list =
-            Vec::from_iter((first..first + words).map(|index| format!("${index}"))).join(", ");
-        let (vector, list) = match words {
-            1 => (String::new(), list),
-            _ => (format!(".v{words}"), format!("{{{list}}}")),
-        };
-        let kind = format!("{kind}{vector}.u{}", word.bits());
-        match is_load {
-            true => for_target(format!("ld.{kind} {list}, [${words}]"), Effect::Acts),
-            false => for_target(format!("st.{kind} [$0], {list}"), effect),
-        }
+        let effect = if is_load { Effect::Acts } else { effect };
+        hints.needed_by(for_target(hints.text(is_load, &kind, words), effect))
     }
 }
 

@@ -3,6 +3,7 @@
 mod access;
 mod atomic;
 mod grid;
+mod hints;
 mod inline;
 mod vote;
 
@@ -13,6 +14,7 @@ use ferrocute_ir::{DType, Effect, Facts, Instruction, Op};
 pub use self::access::{Access, CacheRule};
 pub use self::atomic::{Order, Reach, Synchrony, atomic, fence};
 pub use self::grid::{release_dependents, sync_grid, wait_for_dependencies};
+pub use self::hints::{CacheHints, Eviction};
 pub use self::inline::{InlinePtx, PtxType};
 pub use self::vote::{Lanes, ballot};
 use crate::trace::{build, with, with_launch};
@@ -199,16 +201,17 @@ pub fn shuffle_masked(mode: Shuffle, value: Scalar, lane: Int, clamp: Int, membe
 }
 
 /// Combines a value over each aligned group of `lanes` lanes, a power of two. Every lane gets its
-/// group's result.
+/// group's result. A whole warp's integers of up to 32 bits take one `redux.sync`.
 pub fn warp_reduce(op: Arithmetic, value: Scalar, lanes: i64) -> Scalar {
     ensure!(
         (1..=WARP_SIZE).contains(&lanes) && lanes.count_ones() == 1,
         Value,
         "a warp reduces over 1, 2, 4, 8, 16 or 32 lanes, not {lanes}"
     );
-    let is_word = value.dtype().is_integer() && value.dtype().bits() == 32;
-    if lanes == WARP_SIZE && is_word && Lanes::can_reduce(op) {
-        return Lanes::all().reduce(op, value);
+    let dtype = value.dtype();
+    if lanes == WARP_SIZE && dtype.is_integer() && dtype.bits() <= 32 && Lanes::can_reduce(op) {
+        let word = if dtype == DType::U32 { dtype } else { DType::I32 };
+        return Lanes::all().reduce(op, value.to(word)).to(dtype);
     }
     let distances = (0..lanes.ilog2()).rev().map(|bit| 1 << bit);
     distances.fold(value, |value, distance| op.apply(value, shuffle(Shuffle::Xor, value, distance)))

@@ -3,16 +3,15 @@
 use ferrocute_ir::DType;
 use ferrocute_layout::IntoIntTuple;
 
-use super::{Origin, Places};
-use crate::control::{either, for_each, when};
+use super::{Origin, Places, Transfer};
+use crate::control::for_each;
+use crate::gpu::CacheHints;
 use crate::trace::with;
 use crate::{
     Elements, Int, IntTuple, Layout, Memory, Number, OrFail, Pointer, Pred, Scalar, Tensor, Vector,
     ensure, refuse,
 };
 
-/// A copy reads this many accesses ahead of its writes at most, which bounds its registers.
-const RUNS_AT_ONCE: usize = 16;
 /// Outside registers, a copy or fill of more elements than this becomes a loop.
 const MAX_UNROLLED: i64 = 1024;
 
@@ -47,7 +46,7 @@ impl Tensor {
         }
     }
 
-    fn element(self, coordinate: impl IntoIntTuple<Int>) -> Tensor {
+    pub(super) fn element(self, coordinate: impl IntoIntTuple<Int>) -> Tensor {
         Tensor::new(self.pointer_to(coordinate), Layout::unit())
     }
 
@@ -70,7 +69,12 @@ impl Tensor {
 
     /// All elements, as a value. The shape must be static.
     pub fn load(self) -> Vector {
-        let places = Places::of(self);
+        self.load_with(CacheHints::default())
+    }
+
+    /// [`Tensor::load`] with hints for the caches.
+    pub fn load_with(self, hints: CacheHints) -> Vector {
+        let places = Places::of(self).with_hints(hints);
         let elements: Vec<_> = with(|trace| {
             let values = places.read(trace, &Vec::from_iter(0..places.all.len()));
             values.into_iter().map(|value| trace.scalar(value)).collect()
@@ -88,7 +92,12 @@ impl Tensor {
 
     /// Sets all elements from a vector of the same size and type.
     pub fn store(self, values: Vector) {
-        let (places, elements) = (Places::of(self), values.elements());
+        self.store_with(CacheHints::default(), values);
+    }
+
+    /// [`Tensor::store`] with hints for the caches.
+    pub fn store_with(self, hints: CacheHints, values: Vector) {
+        let (places, elements) = (Places::of(self).with_hints(hints), values.elements());
         ensure!(places.all.len() == elements.len(), Layout, "{values} does not fit {self}");
         ensure!(values.dtype() == self.dtype(), Type, "{values} cannot be stored in {self}";
             "convert it with `to`");
@@ -123,33 +132,16 @@ impl Tensor {
     /// Sets each element to the one with the same index in a tensor of the same size and type.
     /// The two must not overlap.
     pub fn copy_from(self, source: Tensor) {
-        let Some(mode) = self.rolled_mode().filter(|_| source.rolled_mode().is_some()) else {
-            return transfer(source, self, None);
-        };
-        // Tensors whose modes match are cut alike, so that the inner ones can stay vectors.
-        let is_congruent = self.shape().to_string() == source.shape().to_string();
-        crate::require(
-            self.size().equal(source.size()),
-            "a copy has {} elements to read and {} to write",
-            &[source.size(), self.size()],
-        );
-        if !is_congruent {
-            let [from, to] = [source, self];
-            return for_each(to.size(), |index| to.set(index, from.at(index)));
-        }
-        for (from, to) in source.shape().leaves().zip(self.shape().leaves()) {
-            crate::require(
-                from.equal(*to),
-                "a copy reads a mode of {} and writes one of {}",
-                &[*from, *to],
-            );
-        }
-        for_each(self.extent(mode), |index| {
-            self.at_mode(mode, index).copy_from(source.at_mode(mode, index));
-        });
+        Transfer::default().copy(source, self);
     }
 
-    /// The same for the elements where the mask holds. The others are neither read nor written.
+    /// [`Tensor::copy_from`] with hints for the caches, for each side that is in global memory.
+    pub fn copy_from_with(self, hints: CacheHints, source: Tensor) {
+        Transfer { hints, ..Transfer::default() }.copy(source, self);
+    }
+
+    /// [`Tensor::copy_from`] for the elements where the mask holds. The others are
+    /// neither read nor written.
     pub fn copy_from_if(self, mask: Vector, source: Tensor) {
         ensure!(
             mask.dtype() == DType::Bool,
@@ -157,7 +149,7 @@ impl Tensor {
             "a mask holds truth values, and {mask} does not"
         );
         let mask: Vec<Pred> = mask.elements().iter().map(|&element| element.into()).collect();
-        transfer(source, self, Some(&mask));
+        Transfer::default().unrolled(source, self, Some(&mask));
     }
 
     /// Registers in which elements that are side by side in this tensor are so too.
@@ -175,7 +167,7 @@ impl Tensor {
 
     /// The mode to loop over, if the tensor is too large or not static: one of run-time size, else
     /// the one that is furthest from being contiguous.
-    fn rolled_mode(self) -> Option<usize> {
+    pub(super) fn rolled_mode(self) -> Option<usize> {
         let is_small = self.size().as_static().is_some_and(|size| size <= MAX_UNROLLED);
         if is_small || self.pointer().memory() == Memory::Register {
             return None;
@@ -193,7 +185,7 @@ impl Tensor {
     }
 
     /// The other modes, at one position of a mode.
-    fn at_mode(self, mode: usize, index: Int) -> Tensor {
+    pub(super) fn at_mode(self, mode: usize, index: Int) -> Tensor {
         self.part(|layout| {
             let offset = layout.mode(mode)?.crd2idx(index)?;
             let rest = if layout.depth() == 0 {
@@ -203,60 +195,5 @@ impl Tensor {
             };
             Ok((offset, rest))
         })
-    }
-}
-
-/// Copies elements by index. Under a mask, a run is one access if all of it is wanted, and else an
-/// access for each element that is; the passes drop the second form where the mask is uniform.
-pub(crate) fn transfer(source: Tensor, destination: Tensor, mask: Option<&[Pred]>) {
-    ensure!(source.dtype() == destination.dtype(), Type,
-        "{source} cannot be copied to {destination}";
-        "load it, convert it with `to`, and store that");
-    // An inner function may read memory that is only there for the elements that are wanted.
-    if let Some(mask) =
-        mask.filter(|_| [source, destination].iter().any(|it| it.origin().calls_function()))
-    {
-        let sizes = [source, destination].map(|it| it.size().as_static());
-        ensure!(
-            sizes == [Some(mask.len() as i64); 2],
-            Layout,
-            "a mask of {} values does not fit both {source} and {destination}",
-            mask.len()
-        );
-        for (index, &holds) in mask.iter().enumerate() {
-            when(holds, || destination.set(index, source.at(index)));
-        }
-        return;
-    }
-    let (from, to) = (Places::of(source), Places::of(destination));
-    let size = from.all.len();
-    ensure!(
-        size == to.all.len(),
-        Layout,
-        "a copy has {size} elements to read from {source} and {} to write to {destination}",
-        to.all.len()
-    );
-    let leader = if source.pointer().memory() == Memory::Register { &to } else { &from };
-    let runs = with(|trace| leader.runs(trace.builder(), (0..size).collect()));
-    let mover = |indices: &[usize]| {
-        with(|trace| {
-            let values = from.read(trace, indices);
-            to.write(trace, indices, &values);
-        });
-    };
-    let Some(mask) = mask else {
-        return runs.chunks(RUNS_AT_ONCE).for_each(|runs| mover(&runs.concat()));
-    };
-    ensure!(mask.len() == size, Layout, "a mask of {} values does not fit {source}", mask.len());
-    for run in runs {
-        let first = Scalar::from(mask[run[0]]);
-        let is_uniform = run.iter().all(|&index| first.is_same(mask[index].into()));
-        let all = run.iter().fold(Pred::from(true), |all, &index| all & mask[index]);
-        let apart = run.iter().filter(|_| !is_uniform);
-        either(
-            all,
-            || mover(&run),
-            || apart.for_each(|&index| when(mask[index], || mover(&[index]))),
-        );
     }
 }

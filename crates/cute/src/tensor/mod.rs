@@ -2,10 +2,12 @@
 
 mod access;
 mod gather;
+mod narrowed;
 mod packed;
 mod places;
 mod print;
 mod settle;
+mod transfer;
 mod views;
 
 use std::fmt;
@@ -14,8 +16,8 @@ use std::rc::Rc;
 use ferrocute_ir::DType;
 use ferrocute_layout::{IntoIntTuple, Swizzle};
 
-pub(crate) use self::access::transfer;
 pub(crate) use self::places::Places;
+pub(crate) use self::transfer::Transfer;
 use crate::composition::visit_offset;
 use crate::control::{Carry, Leaf, Parts};
 use crate::pointer::VECTOR_BYTES;

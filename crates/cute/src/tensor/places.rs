@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 
 use super::Origin;
 use super::packed::Half;
+use crate::gpu::CacheHints;
 use crate::pointer::VECTOR_BYTES;
 use crate::trace::{Trace, with};
 use crate::{Int, Layout, Memory, OrFail, Pointer, Scalar, Tensor, Vector, ensure, refuse};
@@ -33,6 +34,8 @@ pub(crate) struct Places {
     pub(crate) all: Vec<Place>,
     /// For a packed type, each element's half of the byte at its place.
     pub(super) halves: Vec<Half>,
+    /// What the accesses tell the caches.
+    hints: CacheHints,
 }
 
 impl Places {
@@ -64,11 +67,17 @@ impl Places {
             let bytes = within.wrapping_mul(pointer.dtype().bytes().into());
             Place { base: first.base, offset: first.offset.wrapping_add(bytes) }
         });
-        let places = Places { pointer, memory: pointer.memory(), all: all.collect(), halves };
+        let (memory, hints) = (pointer.memory(), CacheHints::default());
+        let places = Places { pointer, memory, all: all.collect(), halves, hints };
         if pointer.memory() == Memory::Register {
             places.check_inside(tensor);
         }
         places
+    }
+
+    /// Gives the accesses hints for the caches, if they are to global memory.
+    pub(crate) fn with_hints(self, hints: CacheHints) -> Places {
+        if self.memory == Memory::Global { Places { hints, ..self } } else { self }
     }
 
     /// A static index past the end of a register tensor is a mistake that can be seen now.
@@ -106,6 +115,15 @@ impl Places {
             && builder.facts(first.base).is_multiple_of(bytes as u64)
             && (0..).zip(indices).all(follows)
             || indices.len() == 1
+    }
+
+    /// Whether each `count` elements lie side by side, aligned or not.
+    pub(super) fn are_adjacent(&self, count: usize) -> bool {
+        let bits = self.dtype().element_bits() as usize;
+        self.all.chunks(count).all(|chunk| {
+            let at = |step: usize| chunk[0].offset.wrapping_add((step * bits / 8) as i64);
+            (0..chunk.len()).all(|step| chunk[step] == Place { offset: at(step), ..chunk[0] })
+        })
     }
 
     /// Sorts some elements into the widest runs. Elements at one place keep their order.
@@ -151,11 +169,19 @@ impl Places {
     }
 
     pub(super) fn read_whole(&self, trace: &mut Trace, indices: &[usize]) -> Vec<Value> {
+        let policy = self.hints.operand().map(|it| trace.value(it));
         let (builder, dtype) = (trace.builder(), self.pointer.dtype());
         let mut values = FxHashMap::default();
         for run in self.whole_runs(builder, self.distinct(indices)) {
             let (address, (word, each)) = (self.address(builder, run[0]), words(dtype, run.len()));
-            let loaded = builder.load(self.memory.space(), address, word, run.len() / each);
+            let count = run.len() / each;
+            let loaded = if self.hints.is_empty() {
+                builder.load(self.memory.space(), address, word, count)
+            } else {
+                let load = Op::Ptx(self.hints.access(true, (word, count)).into());
+                let operands: Values = [address].into_iter().chain(policy).collect();
+                builder.operation(load, &operands, &[word; 4][..count])
+            };
             for (position, &index) in run.iter().enumerate() {
                 let bits = builder.extract(
                     loaded[position / each],
@@ -177,6 +203,7 @@ impl Places {
     }
 
     pub(super) fn write_whole(&self, trace: &mut Trace, indices: &[usize], values: &[Value]) {
+        let policy = self.hints.operand().map(|it| trace.value(it));
         let (builder, dtype) = (trace.builder(), self.pointer.dtype());
         let places = indices.iter().map(|&index| self.all[index]);
         let values: FxHashMap<_, _> = places.zip(values.iter().copied()).collect();
@@ -189,12 +216,18 @@ impl Places {
                 builder.pack(&parts, word)
             });
             let words: Values = words.collect();
-            builder.store(self.memory.space(), address, &words);
+            if self.hints.is_empty() {
+                builder.store(self.memory.space(), address, &words);
+            } else {
+                let store = Op::Ptx(self.hints.access(false, (word, words.len())).into());
+                let operands: Values = [address].into_iter().chain(words).chain(policy).collect();
+                builder.operation(store, &operands, &[]);
+            }
         }
     }
 
     /// One element for each place.
-    fn distinct(&self, indices: &[usize]) -> Vec<usize> {
+    pub(super) fn distinct(&self, indices: &[usize]) -> Vec<usize> {
         let mut indices = indices.to_vec();
         indices.sort_by_key(|&index| self.all[index]);
         indices.dedup_by_key(|index| self.all[*index]);

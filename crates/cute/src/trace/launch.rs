@@ -134,6 +134,16 @@ impl<F: FnOnce()> Kernel<F> {
         }
     }
 
+    /// Puts a text before the name that profilers show. Each character that a PTX name cannot have
+    /// becomes `_`.
+    pub fn name_prefix(self, prefix: &str) -> Self {
+        let start = if prefix.starts_with(|c: char| c.is_ascii_digit()) { "_" } else { "" };
+        match prefix {
+            "" => self,
+            _ => Kernel { name: format!("{start}{}_{}", plain(prefix), self.name), ..self },
+        }
+    }
+
     /// Gives each block this much shared memory in all. It gets at least what it allocates.
     pub fn shared_bytes(self, bytes: impl Into<Int>) -> Self {
         Kernel { shared_bytes: Some(bytes.into()), ..self }
@@ -390,6 +400,9 @@ fn add_kernel(kernels: &mut Vec<ir::Kernel>, mut kernel: ir::Kernel) -> u32 {
 /// A PTX entry's name. The prefix is CuTe DSL's, and keeps it clear of PTX's own words. `ptxas`
 /// also reads it: it pipelines loops more boldly in a kernel whose name holds "cutlass".
 fn identifier(name: &str) -> String {
-    let plain = name.chars().take(200).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' });
-    "kernel_cutlass_".chars().chain(plain).collect()
+    format!("kernel_cutlass_{}", plain(name))
+}
+
+fn plain(text: &str) -> String {
+    text.chars().take(200).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect()
 }

@@ -24,7 +24,7 @@ pub use self::launch::{Dim3, Event, Kernel, Stream};
 pub use self::program::{Argument, Program, expect_host_function, place_arguments_by_use, trace};
 pub(crate) use self::program::{describe, name_arguments};
 pub use self::require::require;
-pub(crate) use self::require::require_early;
+pub(crate) use self::require::{on_host, require_early};
 pub(crate) use self::shared::{Reserved, dynamic_shared, reserve_extra_shared, reserve_shared};
 use crate::fail::{fail, line};
 use crate::value::Repr;
@@ -112,6 +112,12 @@ pub(crate) fn build<const N: usize>(
         let result = add(trace.builder(), operands);
         trace.scalar(result)
     })
+}
+
+/// Adds a warning at the user's line to those of the current compilation, if there is one.
+pub fn warn(message: impl std::fmt::Display) {
+    let warning = format!("{}: {message}", line());
+    try_with(|trace| trace.warnings.insert(warning));
 }
 
 /// Whether a function is being compiled on this thread.

@@ -3,9 +3,9 @@
 use ferrocute_ir::{Builder, DType, Op, Value};
 use rustc_hash::FxHashMap;
 
-use super::{KernelTrace, is_in_kernel, with};
+use super::{KernelTrace, is_in_kernel, try_with, with};
 use crate::control::when;
-use crate::{Int, Pred, Printer, ensure, gpu, refuse};
+use crate::{Int, Pred, Printer, Scalar, ensure, gpu, refuse};
 
 /// How long a chain of a kernel's operations the host repeats to check a condition.
 const MAX_REPEATED_DEPTH: u32 = 64;
@@ -67,6 +67,30 @@ pub(crate) fn require_early(condition: Pred, message: &str, values: &[Int]) -> b
         trace.host.operation(Op::Require(format.into()), &operands, &[]);
         true
     })
+}
+
+/// Computes with a scalar on the host if the host knows it, even while a kernel is being traced.
+pub(crate) fn on_host<T>(scalar: Scalar, work: impl FnOnce(Scalar) -> T) -> T {
+    /// The kernel, which becomes current again when this is dropped.
+    struct Suspended(Option<KernelTrace>);
+
+    impl Drop for Suspended {
+        fn drop(&mut self) {
+            try_with(|trace| trace.kernel = self.0.take());
+        }
+    }
+
+    if !is_in_kernel() {
+        return work(scalar);
+    }
+    let moved = with(|trace| {
+        let value = trace.value(scalar);
+        let kernel = trace.kernel.as_ref()?;
+        let mut repeated = kernel.origins.clone();
+        let value = repeat(kernel, &mut trace.host, value, &mut repeated, MAX_REPEATED_DEPTH)?;
+        Some((Suspended(trace.kernel.take()), trace.scalar(value)))
+    });
+    work(moved.as_ref().map_or(scalar, |it| it.1))
 }
 
 /// The current line as the start of a message.

@@ -4,7 +4,6 @@ use ferrocute_ir as ir;
 
 use super::launch::kernel_of;
 use super::{KernelTrace, Trace, require, with, with_launch};
-use crate::fail::line;
 use crate::{Int, Scalar, ensure};
 
 /// What the start of shared memory can be aligned to.
@@ -99,12 +98,10 @@ pub(super) fn launch_bytes(asked: Option<Int>, allocated: u32) -> Int {
         format!("the launch asks for {{}} bytes of shared memory, and a block of {arch} has {{}}");
     require(asked.greater_or_equal(0) & asked.less_or_equal(limit), &message, &[asked, limit]);
     if let Some(asked) = asked.as_static().filter(|&asked| asked < allocated.into()) {
-        let warning = format!(
-            "{}: the launch asks for {asked} bytes of shared memory, and gets the {allocated} that \
-             the kernel allocates",
-            line()
-        );
-        with(|trace| trace.warnings.insert(warning));
+        super::warn(format!(
+            "the launch asks for {asked} bytes of shared memory, and gets the {allocated} that the \
+             kernel allocates"
+        ));
     }
     asked.max(allocated)
 }

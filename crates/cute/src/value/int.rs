@@ -66,16 +66,51 @@ impl Int {
         Int::from_signed(self.0.assume_multiple_of(divisor))
     }
 
-    /// The quotient by a positive number, rounded up.
+    /// The quotient, rounded up.
     pub fn ceil_div(self, divisor: impl Into<Int>) -> Int {
-        let divisor = divisor.into();
+        self.ceil_div_with(divisor.into(), |x, y| x / y)
+    }
+
+    /// [`Int::ceil_div`], where `divide` gives the quotient rounded toward zero.
+    fn ceil_div_with(self, divisor: Int, divide: fn(Int, Int) -> Int) -> Int {
         let [x, y] = [self, divisor].map(|it| it.0.facts());
+        let sum = Facts::exact(BinaryOp::Add, &x, &y);
         // An extent plus a tile overflows an `i32`, but not a `u32`.
-        if x.min >= 0 && y.min > 0 && Facts::exact(BinaryOp::Add, &x, &y).fits(DType::U32) {
+        if x.min >= 0 && y.min >= 0 && sum.fits(DType::U32) {
             let [x, y] = [self, divisor].map(|it| it.to(DType::U32));
-            return ((x + (y - 1)) / y).to_int();
+            return self.at_most_itself(((x + (y - 1)) / y).to_int());
         }
-        (self + (divisor - 1)).apply(Arithmetic::FloorDiv, divisor)
+        let is_shift = y.value().is_some_and(|it| it > 0 && it.count_ones() == 1);
+        if y.min > 0 && sum.fits(DType::I64) && (is_shift || !x.fits(DType::I32)) {
+            return (self + (divisor - 1)).apply(Arithmetic::FloorDiv, divisor);
+        }
+        let quotient = divide(self, divisor);
+        let dtype = width([x, y, quotient.0.facts()]);
+        let [dividend, by, quotient] = [self, divisor, quotient].map(|it| it.to(dtype));
+        let rest = dividend - quotient * by;
+        let signs_agree = match y.min >= 0 {
+            true => rest.greater(0),
+            false => rest.not_equal(0) & (rest ^ by).greater_or_equal(0),
+        };
+        let result = (quotient + Scalar::from(signs_agree).to(dtype)).to_int();
+        if y.min >= 0 { self.at_most_itself(result) } else { result }
+    }
+
+    /// This integer's quotient by a positive one, which is known to lie between zero and it.
+    fn at_most_itself(self, quotient: Int) -> Int {
+        let Facts { min, max, .. } = self.0.facts();
+        let bound = Op::Assume(Facts::new(min.min(0), max.max(0), 1).into());
+        let bounded = Scalar::pure(bound, [quotient.0], quotient.0.dtype());
+        Int::from_signed(bounded.to(width([bounded.facts()])))
+    }
+
+    /// The quotient by an extent, rounded toward zero. No extent is -1, so that of two 32-bit
+    /// integers has 32 bits.
+    fn div_by_extent(self, extent: Int) -> Int {
+        match width([self.0.facts(), extent.0.facts()]) {
+            DType::I32 => (self.to(DType::I32) / extent.to(DType::I32)).to_int(),
+            _ => self / extent,
+        }
     }
 
     /// Applies an operation exactly.
@@ -146,9 +181,9 @@ impl Integer for Int {
             Arith::Add => self + other,
             Arith::Sub => self - other,
             Arith::Mul => self * other,
-            Arith::Div => self / other,
+            Arith::Div => self.div_by_extent(other),
             Arith::Rem => self % other,
-            Arith::CeilDiv => self.ceil_div(other),
+            Arith::CeilDiv => self.ceil_div_with(other, Int::div_by_extent),
             Arith::Min => self.min(other),
             Arith::Max => self.max(other),
         }

@@ -1,6 +1,7 @@
 //! The values that a traced program computes with.
 
 mod arithmetic;
+mod fast_divmod;
 mod int;
 mod number;
 mod operators;
@@ -9,6 +10,7 @@ mod scalar;
 mod vector;
 
 pub use arithmetic::{Arithmetic, Comparison};
+pub use fast_divmod::FastDivmod;
 pub use int::Int;
 pub(crate) use int::width;
 pub use number::Number;

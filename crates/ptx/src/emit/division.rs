@@ -25,11 +25,42 @@ impl Emitter<'_> {
             self.divide_in(DType::U32, op, narrow, operands, facts);
             return ins!(self, "cvt.u64.u32 {d}, {narrow}");
         }
+        if d.class == Class::B64 && self.dtype(x).is_signed() && facts[0].fits(DType::I32) {
+            return self.divide_narrow(op, d, x, y);
+        }
         let signed = facts.iter().any(|facts| facts.min < 0);
         let dtype =
             DType::integer(self.dtype(x).bits().max(16), signed).expect("a register's width");
         let operands = [x, y].map(|x| self.extended(x));
         self.divide_in(dtype, op, d, operands, facts);
+    }
+
+    /// Divides an `i64` that fits 32 bits, without the subroutine that `div.s64` calls.
+    fn divide_narrow(&mut self, op: BinaryOp, d: Register, x: Value, y: Value) {
+        let (facts @ [left, right], narrow) =
+            ([self.facts(x), self.facts(y)], self.temporary(Class::B32));
+        if right.fits(DType::I32) && !(left.allows(i32::MIN.into()) && right.allows(-1)) {
+            let operands = [x, y].map(|x| self.low_word(x));
+            self.divide_in(DType::I32, op, narrow, operands, facts);
+            return ins!(self, "cvt.s64.s32 {d}, {narrow}");
+        }
+        // The magnitudes are divided. Every divisor past `u32::MAX` gives what that one gives.
+        let (dividend, divisor) = (self.low_word(x), self.operand(y));
+        let [top, bottom] = [Class::B32, Class::B64].map(|class| self.temporary(class));
+        ins!(self, "abs.s32 {top}, {dividend}");
+        ins!(self, "abs.s64 {bottom}, {divisor}");
+        let clamped = self.compute(Class::B64, "min.u64", bottom, u32::MAX);
+        let (low, wide) = (self.temporary(Class::B32), self.temporary(Class::B64));
+        ins!(self, "cvt.u32.u64 {low}, {clamped}");
+        ins!(self, "{}.u32 {narrow}, {top}, {low}", mnemonic(op));
+        ins!(self, "cvt.u64.u32 {wide}, {narrow}");
+        let mut is_negative = self.compute(Class::Pred, "setp.lt.s32", dividend, 0);
+        if op == BinaryOp::Div {
+            let other = self.compute(Class::Pred, "setp.lt.s64", divisor, 0);
+            is_negative = self.compute(Class::Pred, "xor.pred", is_negative, other);
+        }
+        let negated = self.compute(Class::B64, "sub.s64", 0, wide);
+        ins!(self, "selp.b64 {d}, {negated}, {wide}, {is_negative}");
     }
 
     fn divide_in(

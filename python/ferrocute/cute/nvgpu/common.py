@@ -1,5 +1,6 @@
 """The operations and options that every architecture has."""
 
+import warnings
 from enum import Enum
 from typing import Any
 
@@ -60,12 +61,14 @@ class MmaUniversalOp(Op):
         self.abacc_dtype, self._types = abacc_dtype, (abacc_dtype,) * 3
 
 
-# Options that only tune the caches, and so can be left to the hardware.
-_HINTS = {"l1c_evict_priority", "l2_prefetch_size", "invariant", "loc", "ip"}
-# The cache modes that change what a thread can see. The others are hints too.
+# PTX's cache operator for each mode that is not the default.
 _CACHE_OPERATORS = {
     LoadCacheMode.GLOBAL: "cg",
+    LoadCacheMode.STREAMING: "cs",
+    LoadCacheMode.LAST_USE: "lu",
     LoadCacheMode.NONE: "cv",
+    StoreCacheMode.GLOBAL: "cg",
+    StoreCacheMode.STREAMING: "cs",
     StoreCacheMode.WRITE_THROUGH: "wt",
 }
 
@@ -79,15 +82,30 @@ def make_copy_atom(
     memory_scope: Any = None,
     load_cache_mode: Any = None,
     store_cache_mode: Any = None,
-    **hints: Any,
+    l1c_evict_priority: Any = None,
+    l2_prefetch_size: Any = None,
+    invariant: bool = False,
+    loc: Any = None,
+    ip: Any = None,
+    **others: Any,
 ) -> _core.CopyAtom:
     """The atom in which each thread moves so many bits of a type; by default one element.
 
     With a `memory_order` it copies between registers and memory, by default at the GPU's scope.
+    The cache modes and hints go to its accesses of global memory. `invariant` promises that nothing
+    writes what it loads while the kernel runs; only `CopyG2ROp` uses that promise.
     """
-    for name in hints.keys() - _HINTS:
-        raise _core.UnsupportedError(f"a copy atom with `{name}={hints[name]}` is not supported")
-    operator = _CACHE_OPERATORS.get(load_cache_mode or store_cache_mode)
-    return _cute._copy_atom(
-        op, copy_internal_type, num_bits_per_copy, memory_order, memory_scope, operator
-    )
+    for name, value in others.items():
+        raise _core.UnsupportedError(f"a copy atom with `{name}={value}` is not supported")
+    if invariant and not isinstance(op, CopyG2ROp):
+        message = f"`invariant` has no effect on {op}; use CopyG2ROp"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    qualifiers = {
+        "order": memory_order,
+        "scope": memory_scope,
+        "operator": _CACHE_OPERATORS.get(load_cache_mode or store_cache_mode),
+        "eviction": l1c_evict_priority,
+        "prefetch": l2_prefetch_size,
+        "invariant": invariant and isinstance(op, CopyG2ROp),
+    }
+    return _cute._copy_atom(op, copy_internal_type, num_bits_per_copy, qualifiers)
