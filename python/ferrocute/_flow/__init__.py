@@ -1,6 +1,12 @@
 """Python's control flow on run-time values, and kernels."""
 
-from ferrocute._flow.call import Constexpr, inline, is_constexpr, resolve_annotation
+from ferrocute._flow.annotations import (
+    annotation_code,
+    evaluate_annotation,
+    keep_locals,
+    parameter_type,
+)
+from ferrocute._flow.call import Constexpr, inline, is_constexpr
 from ferrocute._flow.generate import for_generate, if_generate, while_generate, yield_out
 from ferrocute._flow.kernel import Kernel, kernel
 from ferrocute._flow.operations import Range as range
@@ -20,7 +26,10 @@ __all__ = [
     "new_from_mlir_values",
     "range",
     "range_constexpr",
-    "resolve_annotation",
+    "annotation_code",
+    "evaluate_annotation",
+    "keep_locals",
+    "parameter_type",
     "while_generate",
     "yield_out",
 ]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import _thread
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeAlias, TypeVar
 
 from ferrocute import _core
 from ferrocute._array import Array, make_array_view
 from ferrocute._flow import operations
+from ferrocute._flow.annotations import parameter_type
 from ferrocute._flow.code import translation
 from ferrocute._flow.markers import OPERATIONS
 from ferrocute._numeric import NumericMeta
@@ -47,30 +47,31 @@ def is_constexpr(annotation: Any) -> bool:
     return annotation is Constexpr or getattr(annotation, "__origin__", None) is Constexpr
 
 
-@lru_cache(maxsize=1024)
-def _expression(text: str) -> CodeType:
-    return compile(text, "<annotation>", "eval")
+def _convert(
+    function: FunctionType, args: list[Any], kwargs: dict[str, Any], is_kernel: bool
+) -> None:
+    """Gives numbers and arrays among the arguments and defaults their annotations' types.
 
-
-def resolve_annotation(function: Any, annotation: Any) -> Any:
-    """An annotation of a function as an object, or as text if its names are out of reach."""
-    if not isinstance(annotation, str):
-        return annotation
-    try:
-        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-        shared = {name: cell.cell_contents for name, cell in cells if name in annotation}
-        return eval(_expression(annotation), function.__globals__, shared)
-    except Exception:
-        return annotation
-
-
-def _convert(function: FunctionType, args: list[Any], kwargs: dict[str, Any]) -> None:
-    """Gives numbers and arrays among the arguments and defaults their annotations' types."""
+    An annotation that cannot be resolved is an error in a kernel, and in a helper if it could be
+    the type of the number that it is given.
+    """
     code = function.__code__
     positional = code.co_varnames[: code.co_argcount]
     for name, annotation in function.__annotations__.items():
-        kind = resolve_annotation(function, annotation)
-        if kind is not Array and not (isinstance(kind, NumericMeta) and hasattr(kind, "width")):
+        if name == "return":
+            continue
+        kind, unresolved = annotation, None
+        if isinstance(annotation, str):
+            try:
+                kind = parameter_type(function, name, annotation)
+            except _core.CompileTypeError as error:
+                if is_constexpr(annotation):
+                    continue
+                if is_kernel:
+                    raise
+                unresolved = error if annotation.replace(".", "_").isidentifier() else None
+        is_numeric = isinstance(kind, NumericMeta) and hasattr(kind, "width")
+        if not (is_numeric or kind is Array or unresolved):
             continue
         place: Any = kwargs
         key: Any = name
@@ -85,7 +86,10 @@ def _convert(function: FunctionType, args: list[Any], kwargs: dict[str, Any]) ->
                 continue
             kwargs[name] = defaults[name]
         value = place[key]
-        if not isinstance(kind, NumericMeta):
+        if unresolved:
+            if isinstance(value, (int, float, _core.NumericBase)):
+                raise unresolved
+        elif not is_numeric:
             place[key] = make_array_view(value) if isinstance(value, _core.TracedTensor) else value
         elif type(value) is not kind and isinstance(value, (int, float, _core.NumericBase)):
             place[key] = kind(value)
@@ -129,7 +133,7 @@ def inline(
     code, trouble = None, None
     if isinstance(function, FunctionType):
         if "__wrapped__" not in function.__dict__:
-            _convert(function, args, kwargs)
+            _convert(function, args, kwargs, is_kernel)
         code = function.__code__
         if is_rewritten and OPERATIONS not in code.co_freevars:
             code, trouble = translation(function)

@@ -11,6 +11,7 @@ from typing import Any
 from ferrocute import _core
 from ferrocute._compat import hooks
 from ferrocute._core import located
+from ferrocute._flow.annotations import keep_locals
 from ferrocute._flow.call import inline, thread
 
 
@@ -23,6 +24,7 @@ class Kernel:
     def __init__(self, function: Callable[..., Any], is_rewritten: bool) -> None:
         self.__name__ = type(function).__name__
         update_wrapper(self, function)
+        keep_locals(function)
         self._is_rewritten, self._prefix = is_rewritten, ""
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:

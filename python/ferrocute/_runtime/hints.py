@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 import types
 import typing
-from collections import ChainMap
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable
+from functools import cached_property, lru_cache, partial
+from numbers import Number
 from operator import attrgetter
 from typing import Any
 
@@ -22,43 +22,46 @@ def register_jit_arg_adapter(python_ty: type) -> Callable[[Any], Any]:
 
     def register(adapter: Any) -> Any:
         _ADAPTERS[python_ty] = adapter
-        _core.forget_roles()
+        _core.note_new_adapter()
         return adapter
 
     return register
 
 
-def hint(annotation: Any, namespace: Mapping[str, Any]) -> Any:
-    """A word, a numeric type, a tuple of hints, or a list of one hint for every item."""
+def has_adapter(cls: type) -> bool:
+    """Whether an adapter makes arguments out of a class's instances."""
+    return any(base in _ADAPTERS for base in cls.__mro__)
+
+
+def hint(annotation: Any, evaluate: Callable[[str], Any]) -> Any:
+    """A word, a numeric type, a tuple of hints, or a list of one hint for every item.
+
+    `evaluate` gives the value of each part that is text, or raises.
+    """
     annotation = getattr(annotation, "__forward_arg__", annotation)
     if _flow.is_constexpr(annotation):
         return "constant"
     if isinstance(annotation, str):
-        scope = ChainMap(namespace, vars(ferrocute), {"cutlass": ferrocute})  # type: ignore[arg-type]
-        try:
-            return hint(eval(annotation, {}, scope), namespace)
-        except Exception:
-            # It names something that only a type checker imports.
-            return "stream" if annotation.endswith(("CUstream", "Stream")) else "any"
+        return hint(evaluate(annotation), evaluate)
     algebra = (getattr(ferrocute.cute, it) for it in ("IntTuple", "Stride", "Coord", "Tile"))
     if any(annotation is alias for alias in algebra):
         return "literal"
     origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is typing.Annotated:
-        return hint(parts[0], namespace)
+        return hint(parts[0], evaluate)
     if origin in (typing.Union, types.UnionType):
         others = [part for part in parts if part is not type(None)]
-        return hint(others[0], namespace) if len(others) == 1 else "any"
+        return hint(others[0], evaluate) if len(others) == 1 else "any"
     if origin is list and parts or origin is tuple and parts[1:] == (...,):
-        return [hint(parts[0], namespace)]
+        return [hint(parts[0], evaluate)]
     if origin is tuple:
-        return tuple(hint(part, namespace) for part in parts)
+        return tuple(hint(part, evaluate) for part in parts)
     if origin is not None or not isinstance(annotation, type):
         return "any"
     if issubclass(annotation, _core.NumericBase) and hasattr(annotation, "width"):
         # A derived type converts its argument by its own constructor, inside the function.
         return "any" if hasattr(annotation, "_storage") else annotation
-    if _stream_reader(annotation):
+    if stream_reader(annotation):
         return "stream"
     return {float: "real", _core.Tensor: "tensor", _core.Pointer: "pointer"}.get(annotation, "any")
 
@@ -67,7 +70,7 @@ def role(cls: type) -> tuple[Any, ...]:
     """How instances are passed: a word, and for a group its `split`, its `join` and a hint."""
     if adapter := next((_ADAPTERS[base] for base in cls.__mro__ if base in _ADAPTERS), None):
         return "protocol", lambda it: _split(adapter(it)), lambda it, v: _join(adapter(it), v), ""
-    if reader := _stream_reader(cls):
+    if reader := stream_reader(cls):
         return "stream", reader
     if cls.__name__ in ("CUevent", "cudaEvent_t"):
         return "event", int
@@ -95,13 +98,7 @@ def role(cls: type) -> tuple[Any, ...]:
         fields = getattr(cls, "_fields", None)
         if fields is None:
             return "group", lambda it: (tuple(it), None), lambda _, items: items, ""
-        hints = tuple("literal" if it in ("any", "real") else it for it in _hints(cls, fields))
-        return (
-            "group",
-            lambda it: (tuple(it), cls),
-            lambda _, items: tuple.__new__(cls, items),
-            hints,
-        )
+        return _named_tuple_role(cls, fields)
     if hasattr(cls, "__dataclass_fields__"):
         return _dataclass_role(cls)
     if hasattr(cls, "__extract_mlir_values__"):
@@ -109,7 +106,8 @@ def role(cls: type) -> tuple[Any, ...]:
     return ("constant",)
 
 
-def _stream_reader(cls: type) -> Callable[[Any], int] | None:
+def stream_reader(cls: type) -> Callable[[Any], int] | None:
+    """What gives the handle of an instance, if those are streams."""
     if cls.__name__ in ("CUstream", "cudaStream_t"):
         return int
     if any(base.__module__ == "torch.cuda.streams" for base in cls.__mro__):
@@ -119,32 +117,101 @@ def _stream_reader(cls: type) -> Callable[[Any], int] | None:
     return None
 
 
-def _hints(cls: type, names: list[str]) -> tuple[Any, ...]:
-    found = {}
-    for base in reversed(cls.__mro__):
-        namespace = getattr(sys.modules.get(base.__module__), "__dict__", {})
-        annotations = getattr(base, "__annotations__", {})
-        found.update({it: hint(annotations[it], namespace) for it in names if it in annotations})
-    return tuple(found.get(name, "any") for name in names)
+def field_hint(cls: type, name: str) -> Any:
+    """The hint for a field of a class. It raises if the annotation cannot be resolved."""
+    for base in cls.__mro__:
+        annotations = getattr(base, "__annotations__", {}) if base is not object else {}
+        if name in annotations:
+            scope = getattr(sys.modules.get(base.__module__), "__dict__", {})
+            # A field's default is no type, but an inner class is.
+            inner = {key: it for key, it in vars(base).items() if key not in annotations}
+            place = f"`{cls.__qualname__}.{name}`"
+            return hint(annotations[name], partial(_flow.evaluate_annotation, place, scope, inner))
+    return "any"
+
+
+def _field_hints(cls: type, names: Any) -> tuple[tuple[Any, ...], Callable[[Any], Any]]:
+    """The hint for each field, and a function that checks and gives the fields' values.
+
+    A hint changes only how numbers are passed, so one that is unknown is an error only for those.
+    """
+    hints, unknown = [], []
+    for index, name in enumerate(names):
+        try:
+            hints.append(field_hint(cls, name))
+        except _core.CompileTypeError as error:
+            hints.append("any")
+            unknown.append((index, str(error)))
+
+    def checked(values: Any) -> Any:
+        for index, message in unknown:
+            if any(isinstance(it, (Number, _core.NumericBase)) for it in _leaves(values[index])):
+                raise _core.CompileTypeError(message)
+        return values
+
+    return tuple(hints), checked if unknown else tuple
+
+
+def _named_tuple_role(cls: Any, names: Any) -> tuple[Any, ...]:
+    hints, checked = _field_hints(cls, names)
+    has_attributes = cls.__dictoffset__ != 0
+
+    def split(instance: Any) -> tuple[tuple[Any, ...], Any]:
+        rest = (cls, *other_attributes(instance, ()).items()) if has_attributes else cls
+        return checked(tuple(instance)), rest
+
+    def join(instance: Any, items: tuple[Any, ...]) -> Any:
+        return _with_attributes(tuple.__new__(cls, items), other_attributes(instance, ()))
+
+    return "group", split, join, tuple("literal" if it in ("any", "real") else it for it in hints)
 
 
 def _dataclass_role(cls: Any) -> tuple[Any, ...]:
-    import copy
     import dataclasses
 
     names = [field.name for field in dataclasses.fields(cls)]
+    hints, checked = _field_hints(cls, names)
 
     def split(instance: Any) -> tuple[tuple[Any, ...], Any]:
-        others = [it for it in getattr(instance, "__dict__", {}).items() if it[0] not in names]
-        return tuple([getattr(instance, name) for name in names]), (cls, *others)
+        items = tuple([getattr(instance, name) for name in names])
+        return checked(items), (cls, *other_attributes(instance, names).items())
 
     def join(instance: Any, items: tuple[Any, ...]) -> Any:
-        traced = copy.copy(instance)
-        for name, item in zip(names, items, strict=True):
-            object.__setattr__(traced, name, item)
-        return traced
+        import copy
 
-    return "group", split, join, _hints(cls, names)
+        traced = copy.copy(instance)
+        for name in _cached_properties(cls):
+            vars(traced).pop(name, None)
+        return _with_attributes(traced, dict(zip(names, items, strict=True)))
+
+    return "group", split, join, hints
+
+
+def _with_attributes(instance: Any, attributes: dict[str, Any]) -> Any:
+    for name, value in attributes.items():
+        object.__setattr__(instance, name, value)
+    return instance
+
+
+@lru_cache(maxsize=1024)
+def _members(cls: type, kind: type) -> tuple[str, ...]:
+    return tuple(name for it in cls.__mro__ for name, own in vars(it).items() if type(own) is kind)
+
+
+def _cached_properties(cls: type) -> tuple[str, ...]:
+    return _members(cls, cached_property)
+
+
+def other_attributes(instance: Any, fields: Any) -> dict[str, Any]:
+    """An instance's attributes that are no fields. A trace computes cached properties anew."""
+    cls: Any = type(instance)
+    found = dict(_core.own_attributes(instance) or ())
+    for name in _members(cls, types.MemberDescriptorType):
+        if hasattr(instance, name):
+            found[name] = getattr(instance, name)
+    for name in (*fields, *_cached_properties(cls)):
+        found.pop(name, None)
+    return found
 
 
 def _split(instance: Any) -> tuple[tuple[Any, ...], Any]:

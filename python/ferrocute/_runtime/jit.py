@@ -11,8 +11,6 @@ from ferrocute import _core, _flow
 from ferrocute._compat import hooks
 from ferrocute._runtime import hints, options
 
-# How many compiled forms a function keeps: for one key, and keys in all.
-_MAX_FORMS, _MAX_KEYS = 64, 4096
 _VARARGS, _VARKEYWORDS = 4, 8
 # What programs read of a function to learn its parameters, or to make a key for a cache.
 _FUNCTION_ATTRIBUTES = ("__closure__", "__code__", "__defaults__", "__globals__", "__kwdefaults__")
@@ -28,7 +26,8 @@ class JitFunction(_core.Dispatcher):
     _declared: Any
     _is_rewritten: bool
     _prefix = ""
-    _variants: dict[tuple[str, ...], int]
+    # The names and hints of the parameters, for each way in which it has been called.
+    _variants: list[list[tuple[str, Any]]]
 
     def __new__(cls, function: FunctionType, is_rewritten: bool) -> JitFunction:
         # A decorator that passes on whatever it gets has the parameters of what it wraps.
@@ -38,7 +37,8 @@ class JitFunction(_core.Dispatcher):
         self = super().__new__(cls, declared)
         functools.update_wrapper(self, function)
         self._declared, self._is_rewritten = declared, is_rewritten
-        self._variants = {}
+        self._variants = []
+        _flow.keep_locals(declared)
         return self
 
     def __repr__(self) -> str:
@@ -55,6 +55,7 @@ class JitFunction(_core.Dispatcher):
     def set_name_prefix(self, name: str) -> None:
         """Puts a text before the name that it is compiled under."""
         self._prefix = f"{name}_"
+        self._forget()
 
     def _takes(self, keyword: str) -> bool:
         """Whether the function itself takes a keyword, which is then no option of the call."""
@@ -67,29 +68,21 @@ class JitFunction(_core.Dispatcher):
 
     def _bind(self, form: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _core.Binding:
         parameters, _ = _match(self._declared, len(args), kwargs)
-        names = tuple(parameter[0] for parameter in parameters)
-        binding = _core.Binding(self._variants.setdefault(names, len(self._variants)), parameters)
+        variant = [parameter[:2] for parameter in parameters]
+        if variant not in self._variants:
+            self._variants.append(variant)
+        binding = _core.Binding(self._variants.index(variant), parameters)
         self._bindings[form] = binding
         return binding
 
     def _specialize(
-        self,
-        key: bytes,
-        roots: list[Any],
-        held: list[int],
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-    ) -> _core.CompiledFunction:
-        from ferrocute._runtime import reach
+        self, roots: list[Any], held: list[int], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[_core.Guards | None, _core.CompiledFunction]:
+        from ferrocute._runtime import guards
 
-        before = reach.snapshot(self.__wrapped__, roots, held)
+        before = guards.snapshot(self.__wrapped__, roots, held)
         compiled = _compile(self, args, kwargs, {})
-        if before is not None:
-            if len(self._entries) >= _MAX_KEYS:
-                self._entries.pop(next(iter(self._entries)), None)
-            others = self._entries.get(key, ())[: _MAX_FORMS - 1]
-            self._entries[key] = ((before.guards(roots), compiled), *others)
-        return compiled
+        return before.guards(roots) if before else None, compiled
 
 
 def jit(function: Any = None, /, *, preprocess: bool = True, preprocessor: bool = True) -> Any:
@@ -132,10 +125,11 @@ def _match(function: Any, count: int, keywords: Collection[str]) -> tuple[list[_
         return TypeError(f"{function.__qualname__}: {problem}")
 
     def add(name: str, declared: str, source: str, index: Any) -> None:
-        annotation = _flow.resolve_annotation(function, function.__annotations__.get(declared))
-        hint = hints.hint(annotation, function.__globals__)
-        is_receiver = not parameters and name in ("self", "cls")
-        parameters.append((name, "constant" if is_receiver else hint, source, index))
+        hint: Any = "constant"
+        if parameters or name not in ("self", "cls"):
+            evaluate = functools.partial(_flow.parameter_type, function, declared)
+            hint = hints.hint(function.__annotations__.get(declared), evaluate)
+        parameters.append((name, hint, source, index))
 
     for index, name in enumerate(code.co_varnames[:last]):
         is_named = index >= code.co_posonlyargcount and name in unused
@@ -183,7 +177,7 @@ def _compile(
         for (name, hint, source, at), value in zip(parameters, values, strict=True)
     ]
     hooks.check_compile(
-        (name, _flow.resolve_annotation(function, function.__annotations__.get(name)), value)
+        (name, _flow.parameter_type(function, name, function.__annotations__.get(name)), value)
         for name, hint, value in arguments
         if hint != "constant"
     )
@@ -203,6 +197,11 @@ def _compile(
     settings = options.settings(flags)
     compiled = _core.compile_function(target._prefix + name, body, arguments, defaults, settings)
     options.keep(compiled, flags)
+    if structures := [it for it in compiled._structures if it]:
+        constants = [value for _, hint, value in arguments if hint == "constant"]
+        constants += [*compiled._constants, *(it.cls for it in structures)]
+        for structure in structures:
+            structure.program = (target.__wrapped__, constants)
     return compiled
 
 

@@ -1,12 +1,11 @@
 """Classes whose fields are numbers that can be assigned."""
 
 import dataclasses
-import sys
 from functools import partial
 from typing import Any
 
 from ferrocute._numeric import NumericMeta
-from ferrocute._runtime.hints import hint
+from ferrocute._runtime.hints import field_hint
 
 
 def native_struct(cls: Any = None, *, zero_init: bool = True, packed: bool = False) -> Any:
@@ -16,8 +15,7 @@ def native_struct(cls: Any = None, *, zero_init: bool = True, packed: bool = Fal
     """
     if cls is None:
         return partial(native_struct, zero_init=zero_init, packed=packed)
-    namespace = getattr(sys.modules.get(cls.__module__), "__dict__", {})
-    hints = {name: hint(kind, namespace) for name, kind in cls.__annotations__.items()}
+    hints = {name: field_hint(cls, name) for name in cls.__annotations__}
     numbers = {name: kind for name, kind in hints.items() if isinstance(kind, NumericMeta)}
     for name in hints.keys() - vars(cls).keys():
         setattr(cls, name, 0 if name in numbers else None)

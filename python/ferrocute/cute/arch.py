@@ -95,7 +95,7 @@ def fmax(
 
     `abs` compares magnitudes; the result for two numbers then has the sign of their product.
     """
-    return _extreme(_math.max, (a, b) if c is None else (a, b, c), abs, nan)
+    return _extreme(_math.max, (a, b) if c is None else (a, b, c), abs, nan, ftz)
 
 
 def fmin(
@@ -109,12 +109,12 @@ def fmin(
     ip: Any = None,
 ) -> Any:
     """The lesser, as `fmax` gives the greater."""
-    return _extreme(_math.min, (a, b), abs, nan)
+    return _extreme(_math.min, (a, b), abs, nan, ftz)
 
 
-def _extreme(pick: Any, numbers: tuple[Any, ...], by_magnitude: bool, nan: bool) -> Any:
+def _extreme(pick: Any, numbers: tuple[Any, ...], by_magnitude: bool, nan: bool, ftz: bool) -> Any:
     values: list[Any] = [Float32(it) for it in numbers]
-    best = reduce(lambda x, y: pick(x, y, nan), map(abs, values) if by_magnitude else values)
+    best = reduce(lambda x, y: pick(x, y, nan, ftz), map(abs, values) if by_magnitude else values)
     if not by_magnitude or len(values) > 2:
         return best
     signs = values[0].bitcast(Int32) ^ values[1].bitcast(Int32)
@@ -136,8 +136,9 @@ def exp(a: Any, *, loc: Any = None, ip: Any = None) -> Any:
     return _math.exp(Float32(a), approx=True)
 
 
-def _packed(op: Callable[..., Any], pairs: Sequence[Any], rnd: Any) -> tuple[Any, ...]:
-    return tuple(op(*map(Float32, each), rounding=rnd) for each in zip(*pairs, strict=True))
+def _packed(op: Callable[..., Any], pairs: Sequence[Any], rnd: Any, ftz: Any) -> tuple[Any, ...]:
+    operands = (map(Float32, each) for each in zip(*pairs, strict=True))
+    return tuple(op(*each, rounding=rnd, ftz=bool(ftz)) for each in operands)
 
 
 def _packed_pair(
@@ -150,12 +151,12 @@ def _packed_pair(
     loc: Any = None,
     ip: Any = None,
 ) -> tuple[Any, ...]:
-    return _packed(op, (src_a, src_b), rnd)
+    return _packed(op, (src_a, src_b), rnd, ftz)
 
 
 # These act on pairs of `Float32`, one at a time.
 add_packed_f32x2 = partial(_packed_pair, _math.add)
-sub_packed_f32x2 = partial(_packed_pair, lambda x, y, rounding: _math.add(x, -y, rounding=rounding))
+sub_packed_f32x2 = partial(_packed_pair, lambda x, y, **modes: _math.add(x, -y, **modes))
 mul_packed_f32x2 = partial(_packed_pair, _math.mul)
 
 
@@ -170,7 +171,7 @@ def fma_packed_f32x2(
     ip: Any = None,
 ) -> tuple[Any, ...]:
     """`a * b + c` of pairs of `Float32`, each rounded once."""
-    return _packed(_math.fma, (src_a, src_b, src_c), rnd)
+    return _packed(_math.fma, (src_a, src_b, src_c), rnd, ftz)
 
 
 def exp_packed_f32x2(a: Any, *, loc: Any = None, ip: Any = None) -> tuple[Any, ...]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import os
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 
 from ferrocute import _core, _flow
-from ferrocute._runtime import hints, options, reach
+from ferrocute._runtime import guards, options
 from ferrocute.jax import _types, _xla
 from ferrocute.jax._types import TensorSpec
 
@@ -202,14 +201,15 @@ class _Call:
         """Compiles it, unless all that an earlier trace could read is unchanged."""
         function, constants = self.function, self.constants
         code = getattr(getattr(function, "__wrapped__", function), "__code__", type(function))
-        targets = os.environ.get("FERROCUTE_ARCH"), os.environ.get("CUTE_DSL_ARCH")
-        key = (code, name, input_tree, output_tree, aliased, targets, repr(self.flags))
+        # JAX's devices are all alike, so the settings and the flags fix the target.
+        key = (code, name, input_tree, output_tree, aliased, _core.settings_number())
         key += (*promises.items(),)
         # A tree's static parts reach the function too, and equal ones may differ, as 1 and 1.0 do.
-        roots = [function, constants, str(input_tree), str(output_tree)]
+        trees = [tree.unflatten([0] * tree.num_leaves) for tree in (input_tree, output_tree)]
+        roots = [function, constants, self.flags, *trees]
         forms = _bundles.get(key, ())
-        for guards, bundle in forms:
-            if guards.first_failure(roots) is None:
+        for checks, bundle in forms:
+            if checks.find_failure(roots) is None:
                 return bundle
 
         def host(*values: Any) -> None:
@@ -224,7 +224,7 @@ class _Call:
                     outputs.append(tree.unflatten(own))
             function(stream, *inputs, *outputs, **constants)
 
-        before, hint = reach.snapshot(_name_of, roots, []), hints.hint(None, {})
+        before, hint = guards.snapshot(None, roots, []), "any"
         arguments = [("stream", hint, _core.FakeStream(use_tvm_ffi_env_stream=True))]
         arguments += [(argument, hint, promise.fake()) for argument, promise in promises.items()]
         body = functools.partial(_flow.inline, host, kwargs={}, is_rewritten=False)

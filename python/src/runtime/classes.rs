@@ -139,7 +139,6 @@ pub(super) fn role_of(object: &Object<'_>) -> PyResult<Arc<Role>> {
 }
 
 /// Makes each class's role be found anew.
-#[pyfunction]
 pub(super) fn forget_roles() {
     // Dropping a class can run any code, so that waits until the lock is free.
     let _forgotten = std::mem::take(&mut *ROLES.lock().unwrap_or_else(PoisonError::into_inner));

@@ -29,7 +29,7 @@ enum Template {
     Fields(Py<PyAny>),
     Tuple(Vec<Template>),
     List(Vec<Template>),
-    /// What a function makes of the original object and these items.
+    /// What a `Structure` of `_runtime/structures.py` makes of the original object and these items.
     Joined(Py<PyAny>, Py<PyAny>, Vec<Template>),
 }
 
@@ -57,8 +57,8 @@ impl Template {
             (Template::List(items), Argument::Tuple(values)) => {
                 PyList::new(py, fill(items, values)).or_raise().into_any()
             }
-            (Template::Joined(join, original, items), Argument::Tuple(values)) => {
-                join.bind(py).call1((original, fill(items, values))).or_raise()
+            (Template::Joined(structure, original, items), Argument::Tuple(values)) => {
+                structure.bind(py).call_method1("join", (original, fill(items, values))).or_raise()
             }
             (Template::Fields(fields), Argument::Pointer(pointer)) => {
                 fields.bind(py).call1((pointer.into_python(py),)).or_raise()
@@ -101,6 +101,7 @@ impl Describer {
         }
         if let Ok(declared) = object.cast_exact::<Declared>() {
             let spec = &declared.get().0;
+            self.remembered.structures.extend((0..count_tuples(spec)).map(|_| None));
             return Ok((spec.clone(), Template::of(object.py(), spec)));
         }
         let spec = match Kind::of(object, hint, depth)? {
@@ -134,16 +135,22 @@ impl Describer {
             Kind::Stream(_) => StreamSpec::Explicit.into(),
             Kind::FakeStream(spec) => spec.into(),
             Kind::Tuple(parts) => {
-                let hint = parts.hint(hint);
+                let (py, hint) = (object.py(), parts.hint(hint));
+                let structure = match parts.group.as_ref().map(|(role, _)| &**role) {
+                    Some(Role::Group(group)) => {
+                        let module = py.import("ferrocute._runtime.structures")?;
+                        let parts = (object.get_type(), &group.join, group.holds_items);
+                        Some(module.call_method1("Structure", parts)?.unbind())
+                    }
+                    _ => None,
+                };
+                self.remembered.structures.push(structure.as_ref().map(|it| it.clone_ref(py)));
                 let items = parts.items.iter().enumerate();
                 let items =
                     items.map(|(index, item)| self.describe(&item, hint.item(index), depth + 1));
                 let (specs, items): (Vec<_>, _) = items.collect::<PyResult<_>>()?;
-                let template = match parts.group.as_ref().map(|(role, _)| &**role) {
-                    Some(Role::Group(group)) => {
-                        let join = group.join.clone_ref(object.py());
-                        Template::Joined(join, object.clone().unbind(), items)
-                    }
+                let template = match structure {
+                    Some(structure) => Template::Joined(structure, object.clone().unbind(), items),
                     _ if object.is_instance_of::<PyList>() => Template::List(items),
                     _ => Template::Tuple(items),
                 };
@@ -151,6 +158,14 @@ impl Describer {
             }
         };
         Ok((spec, Template::Traced))
+    }
+}
+
+/// How many tuples an argument has, at any depth.
+fn count_tuples(spec: &ArgumentSpec) -> usize {
+    match spec {
+        ArgumentSpec::Tuple(items) => 1 + items.iter().map(count_tuples).sum::<usize>(),
+        _ => 0,
     }
 }
 

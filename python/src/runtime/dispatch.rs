@@ -1,14 +1,17 @@
 //! A direct call of a `@cute.jit` function: finds the compiled form that fits it, and calls that.
 //!
-//! The arguments give a key, which fixes the signature. Under each key are compiled forms, each
-//! with guards on the call's constants and on whatever else its trace could read.
+//! The arguments and the settings give a key, which fixes the signature and the target. Under each
+//! key are compiled forms, each with guards on the call's constants and on whatever else its trace could read.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ferrocute::{Signature, StreamSpec, Width};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
 use pyo3::{PyTraverseError, PyVisit, intern};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::argument::{Kind, Number, Real};
@@ -19,7 +22,13 @@ use super::frame::{Frame, Slot};
 use super::function::CompiledFunction;
 use super::guard::Guards;
 use super::marks::{Mark, Marks, dynamic_modes, leading_mode};
+use super::settings::Settings;
 use crate::traced::Object;
+
+/// How many compiled forms a function keeps for one key.
+const MAX_FORMS: usize = 64;
+/// How many keys a function keeps.
+const MAX_KEYS: usize = 4096;
 
 /// Where a parameter's value comes from.
 enum Source {
@@ -272,20 +281,40 @@ pub(super) struct Dispatcher {
     /// By the number of arguments, or by a tuple of that and the keywords.
     #[pyo3(get, name = "_bindings")]
     bindings: Py<PyDict>,
-    /// For each key, a tuple of `(guards, compiled function)`.
-    #[pyo3(get, name = "_entries")]
-    entries: Py<PyDict>,
+    /// For each key, the newest form first. No Python code runs while it is locked.
+    forms: Mutex<FxHashMap<Box<[u8]>, Forms>>,
+}
+
+type Forms = Arc<[(Py<Guards>, Py<CompiledFunction>)]>;
+
+impl Dispatcher {
+    fn forms(&self) -> MutexGuard<'_, FxHashMap<Box<[u8]>, Forms>> {
+        self.forms.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn keep(&self, py: Python<'_>, key: &[u8], form: (Py<Guards>, Py<CompiledFunction>)) {
+        let mut forms = self.forms();
+        let victim = if forms.len() >= MAX_KEYS { forms.keys().next().cloned() } else { None };
+        let evicted = victim.and_then(|key| forms.remove(&key));
+        let others = forms.get(key).into_iter().flat_map(|it| it.iter()).take(MAX_FORMS - 1);
+        let others = others.map(|(guards, code)| (guards.clone_ref(py), code.clone_ref(py)));
+        let all = std::iter::once(form).chain(others).collect();
+        let replaced = forms.insert(key.into(), all);
+        drop(forms);
+        drop((evicted, replaced));
+    }
 }
 
 #[pymethods]
 impl Dispatcher {
     #[new]
     fn new(py: Python<'_>, function: Py<PyAny>) -> Self {
-        Dispatcher {
-            function,
-            bindings: PyDict::new(py).unbind(),
-            entries: PyDict::new(py).unbind(),
-        }
+        Dispatcher { function, bindings: PyDict::new(py).unbind(), forms: Mutex::default() }
+    }
+
+    /// Forgets all compiled forms.
+    fn _forget(&self) {
+        let _forgotten = std::mem::take(&mut *self.forms());
     }
 
     #[pyo3(signature = (*arguments, **keywords))]
@@ -309,12 +338,13 @@ impl Dispatcher {
         };
         let binding = match this.bindings.bind(py).get_item(&form)? {
             Some(binding) => binding,
-            None => slf.call_method1("_bind", (form, arguments, all_keywords()))?,
+            None => slf.call_method1("_bind", (&form, arguments, all_keywords()))?,
         };
         let Binding { variant, parameters } = binding.cast::<Binding>()?.get();
 
         let (function, mut walk) = (this.function.bind(py), Walk::default());
-        walk.note([*variant]);
+        let settings = Settings::current(py);
+        walk.note([*variant, settings.number]);
         for (name, hint, source) in parameters {
             let value = source.value(function, arguments, keywords)?;
             let slot = walk.visit(&value, hint, 0).map_err(|error| {
@@ -324,18 +354,28 @@ impl Dispatcher {
             walk.frame.slots.extend(slot.filter(|_| *hint != Hint::Constant));
         }
 
-        let key = PyBytes::new(py, &walk.key);
-        if is_cached && let Some(entries) = this.entries.bind(py).get_item(&key)? {
-            for entry in entries.cast::<PyTuple>()? {
-                let entry = entry.cast::<PyTuple>()?;
-                if entry.get_item(0)?.cast::<Guards>()?.get().failure(py, &walk.roots).is_none() {
-                    let compiled = entry.get_item(1)?.cast_into::<CompiledFunction>()?;
-                    return walk.frame.call(py, compiled.get().function()?);
-                }
+        // A tensor's GPU is in the key already, and without one the thread's GPU is the target.
+        if !settings.has_target && !walk.frame.has_gpu_tensor() {
+            walk.note([ferrocute::load::local_arch().map_or(0, |arch| arch as u64 + 1)]);
+        }
+
+        let forms = this.forms().get(&walk.key[..]).filter(|_| is_cached).cloned();
+        for (guards, compiled) in forms.iter().flat_map(|forms| forms.iter()) {
+            if guards.get().failure(py, &walk.roots).is_none() {
+                return walk.frame.call(py, compiled.get().function()?);
             }
         }
-        let call = (key, walk.roots.to_vec(), &walk.held, arguments, all_keywords());
-        let compiled = slf.call_method1("_specialize", call)?.cast_into::<CompiledFunction>()?;
+        // An annotation that is text can have come to mean something else.
+        let current = slf.call_method1("_bind", (&form, arguments, all_keywords()))?;
+        if current.cast::<Binding>()?.get().variant != *variant {
+            return slf.call(arguments, keywords);
+        }
+        let call = (walk.roots.to_vec(), &walk.held, arguments, all_keywords());
+        let (guards, compiled): (Option<Py<Guards>>, Py<CompiledFunction>) =
+            slf.call_method1("_specialize", call)?.extract()?;
+        if let Some(guards) = guards {
+            this.keep(py, &walk.key, (guards, compiled.clone_ref(py)));
+        }
         walk.frame.call(py, compiled.get().function()?)
     }
 
@@ -354,6 +394,10 @@ impl Dispatcher {
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.function)?;
         visit.call(&self.bindings)?;
-        visit.call(&self.entries)
+        let Ok(forms) = self.forms.try_lock() else { return Ok(()) };
+        forms.values().flat_map(|forms| forms.iter()).try_for_each(|(guards, compiled)| {
+            visit.call(guards)?;
+            visit.call(compiled)
+        })
     }
 }

@@ -111,7 +111,11 @@ pub(super) fn blame(py: Python<'_>, function: &str, argument: impl Display, erro
     let text = error.value(py).to_string();
     let first_line = text.lines().next().unwrap_or_default();
     let message = format!("{function}: argument `{argument}`: {first_line}");
+    let core = py.import("ferrocute._core").and_then(|it| it.getattr("CompileTypeError"));
     match error {
+        _ if core.is_ok_and(|class| error.get_type(py).is(class)) => {
+            PyErr::from_type(error.get_type(py), message)
+        }
         _ if error.is_instance_of::<PyTypeError>(py) => PyTypeError::new_err(message),
         _ if error.is_instance_of::<PyValueError>(py)
             || error.is_instance_of::<PyBufferError>(py)

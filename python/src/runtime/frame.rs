@@ -62,6 +62,10 @@ impl<'py> Frame<'py> {
         Slot::Tensor(self.tensors.len() - 1)
     }
 
+    pub fn has_gpu_tensor(&self) -> bool {
+        self.tensors.iter().any(|tensor| tensor.view.device.gpu().is_some())
+    }
+
     pub fn stream(&mut self, handle: usize) -> Slot {
         self.streams.push(handle);
         Slot::address(handle)

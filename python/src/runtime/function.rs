@@ -9,7 +9,7 @@ use ferrocute_aot::{DeviceCode, Literal, SymbolId};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
-use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
+use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit, intern};
 use smallvec::SmallVec;
 
 use super::argument::{Number, Parts, Real, mismatch};
@@ -30,7 +30,8 @@ enum Plan {
     Stream,
     /// None, or the function's constant with this index, which it was compiled for.
     Fixed(usize),
-    Tuple(Vec<Plan>),
+    /// Its items, and its index among the function's tuples.
+    Tuple(Vec<Plan>, usize),
 }
 
 /// How many arguments of each kind have been planned.
@@ -38,6 +39,7 @@ enum Plan {
 struct Counts {
     constants: usize,
     pointers: usize,
+    tuples: usize,
 }
 
 impl Plan {
@@ -51,8 +53,9 @@ impl Plan {
             ArgumentSpec::Stream(_) => Plan::Stream,
             ArgumentSpec::None => Plan::Fixed(next(&mut counts.constants)),
             ArgumentSpec::Tuple(items) => {
+                let index = next(&mut counts.tuples);
                 let passed = items.iter().filter(|item| item.is_passed());
-                Plan::Tuple(passed.map(|item| Plan::new(item, counts)).collect())
+                Plan::Tuple(passed.map(|item| Plan::new(item, counts)).collect(), index)
             }
             _ => Plan::Number,
         }
@@ -63,6 +66,29 @@ struct Parameter {
     name: String,
     plan: Plan,
     default: Option<Py<PyAny>>,
+}
+
+/// What a call must pass for a named tuple, a dataclass or an object with the protocol.
+struct Expected {
+    structure: Py<PyAny>,
+    /// The structure's class, if the trace has used nothing of its instance but the items.
+    class: Option<usize>,
+}
+
+impl Expected {
+    fn new(structure: &Object<'_>) -> PyResult<Self> {
+        let is_plain = !structure.getattr("constants")?.is_truthy()?;
+        let class = is_plain.then_some(structure.getattr("cls")?.as_ptr().addr());
+        Ok(Expected { structure: structure.clone().unbind(), class })
+    }
+
+    fn check(&self, value: &Object<'_>) -> PyResult<()> {
+        let is_tuple = value.is_exact_instance_of::<PyTuple>();
+        if !self.class.is_some_and(|class| is_tuple || class == value.get_type_ptr().addr()) {
+            self.structure.call_method1(value.py(), intern!(value.py(), "check"), (value,))?;
+        }
+        Ok(())
+    }
 }
 
 enum Origin {
@@ -77,6 +103,9 @@ pub(super) struct Remembered {
     pub fixed: Vec<Py<PyAny>>,
     /// For each pointer, in the signature's order, the class of the C struct that it stands for.
     pub structs: Vec<Option<Py<PyAny>>>,
+    /// For each tuple, in the signature's order, the `Structure` of `_runtime/structures.py` if it
+    /// stands for an instance of a class.
+    pub structures: Vec<Option<Py<PyAny>>>,
     pub constexprs: Vec<(String, Py<PyAny>)>,
     pub defaults: Vec<(String, Py<PyAny>)>,
 }
@@ -90,6 +119,8 @@ pub(super) struct CompiledFunction {
     signature: Signature,
     parameters: Vec<Parameter>,
     remembered: Remembered,
+    /// For each of the remembered structures.
+    expected: Vec<Option<Expected>>,
 }
 
 impl CompiledFunction {
@@ -117,7 +148,10 @@ impl CompiledFunction {
             parameters.push(Parameter { name: argument.name.clone(), plan, default });
         }
         let function = OnceLock::new();
-        Ok(CompiledFunction { origin, function, name, signature, parameters, remembered })
+        let expected = (remembered.structures.iter())
+            .map(|it| it.as_ref().map(|structure| Expected::new(structure.bind(py))).transpose())
+            .collect::<PyResult<_>>()?;
+        Ok(CompiledFunction { origin, function, name, signature, parameters, remembered, expected })
     }
 
     /// Calls it with one value for each parameter.
@@ -196,8 +230,11 @@ impl CompiledFunction {
                 }
                 _ => return Err(mismatch("None", value)),
             },
-            Plan::Tuple(plans) => {
+            Plan::Tuple(plans, index) => {
                 let items = Parts::of(value)?.ok_or_else(|| mismatch("a tuple", value))?.items;
+                if let Some(Some(expected)) = self.expected.get(*index) {
+                    expected.check(value)?;
+                }
                 if items.len() != plans.len() {
                     let message =
                         format!("it must have {} items, not {}", plans.len(), items.len());
@@ -279,6 +316,18 @@ impl CompiledFunction {
     #[getter]
     pub fn function_name(&self) -> &str {
         &self.name
+    }
+
+    /// For each tuple of its signature, the `Structure` if it stands for an instance of a class.
+    #[getter]
+    pub fn _structures(&self) -> &[Option<Py<PyAny>>] {
+        &self.remembered.structures
+    }
+
+    /// The constants among its arguments that are not annotated `Constexpr`.
+    #[getter]
+    fn _constants(&self) -> &[Py<PyAny>] {
+        self.fixed()
     }
 
     /// What each call is checked against, as text.
@@ -405,12 +454,13 @@ impl CompiledFunction {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        let Remembered { fixed, structs, constexprs, .. } = &self.remembered;
+        let Remembered { fixed, structs, structures, constexprs, .. } = &self.remembered;
         let defaults = self.parameters.iter().filter_map(|it| it.default.as_ref());
         let objects = fixed.iter().chain(constexprs.iter().map(|(_, value)| value));
         objects
             .chain(defaults)
-            .chain(structs.iter().flatten())
+            .chain(structs.iter().chain(structures).flatten())
+            .chain(self.expected.iter().flatten().map(|it| &it.structure))
             .try_for_each(|object| visit.call(object))
     }
 }

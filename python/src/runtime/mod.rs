@@ -4,6 +4,7 @@ mod argument;
 mod build;
 mod classes;
 mod compile;
+mod content;
 mod dataless;
 mod debugging;
 mod dispatch;
@@ -20,6 +21,7 @@ mod pointer;
 mod protocol;
 mod ptx;
 mod rows;
+mod settings;
 mod stream;
 mod tensor;
 mod torch;
@@ -49,8 +51,8 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<tensor::RuntimeTensor>()?;
     module.add_class::<torch::call::EagerCall>()?;
     let functions = [
-        wrap_pyfunction!(classes::forget_roles, module),
         wrap_pyfunction!(compile::compile_function, module),
+        wrap_pyfunction!(content::native_content, module),
         wrap_pyfunction!(engine::is_simulating, module),
         wrap_pyfunction!(engine::last_simulated_stream, module),
         wrap_pyfunction!(fake::make_fake_compact_tensor, module),
@@ -58,6 +60,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         wrap_pyfunction!(function::load_functions, module),
         wrap_pyfunction!(gemm::gemm, module),
         wrap_pyfunction!(gemm::gemm_shape, module),
+        wrap_pyfunction!(guard::own_attributes, module),
         wrap_pyfunction!(pointer::make_ptr, module),
         wrap_pyfunction!(rows::eager::attempt_rows, module),
         wrap_pyfunction!(rows::launch::run_rows, module),
@@ -65,6 +68,8 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         wrap_pyfunction!(rows::outputs::row_outputs, module),
         wrap_pyfunction!(rows::workspace_rows, module),
         wrap_pyfunction!(ptx::simulate_ptx, module),
+        wrap_pyfunction!(settings::note_new_adapter, module),
+        wrap_pyfunction!(settings::settings_number, module),
         wrap_pyfunction!(stream::stream_handle, module),
         wrap_pyfunction!(tensor::from_dlpack, module),
         wrap_pyfunction!(torch::state::can_skip_dispatcher, module),

@@ -50,6 +50,14 @@ impl RuntimeTensor {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// All that a program can read of it, which does not include its elements.
+    pub fn content(&self) -> String {
+        let State { view, dtype, marks, order } = &*self.state();
+        let (address, device) = (view.address, (view.device.code, view.device.id));
+        let (shape, strides, width) = (&view.shape, &view.strides, self.stride_width);
+        format!("{address} {device:?} {shape:?} {strides:?} {width:?} {dtype} {marks:?} {order:?}")
+    }
+
     fn check_stride_width(&self, view: &View) -> PyResult<()> {
         let modes = view.shape.iter().zip(&view.strides);
         let reach = modes.fold(0_i64, |reach, (&extent, &stride)| {

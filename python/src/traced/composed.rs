@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use super::convert::{Slice, mismatch, native};
 use super::layout::{PySwizzle, Target, compare, equal, hash};
 use super::picture::preview;
-use super::{FromPython, Object, OrRaise, ToPython};
+use super::{Content, FromPython, Object, OrRaise, ToPython};
 
 /// A Python function as a composed layout's inner one.
 struct Callable(Py<PyAny>);
@@ -72,6 +72,20 @@ pub(super) enum Composed {
 }
 
 impl Composed {
+    /// Its layouts and offsets, and the Python function in which it may end.
+    pub(super) fn content(&self, py: Python<'_>) -> Content {
+        let Composed::General(first) = self else { return Content::new(self.to_string()) };
+        let (mut fields, mut composition) = (String::new(), first);
+        loop {
+            fields += &format!("{} o {} in ", composition.offset, composition.outer);
+            match (&composition.inner, callable(&composition.inner)) {
+                (Inner::Composition(inner), _) => composition = inner,
+                (_, Some(inner)) => return Content { fields, objects: vec![inner.clone_ref(py)] },
+                (inner, None) => return Content::new(fields + &inner.to_string()),
+            }
+        }
+    }
+
     fn outer(&self) -> &Layout {
         match self {
             Composed::Swizzled(it) => &it.layout,

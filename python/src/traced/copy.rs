@@ -18,7 +18,7 @@ use super::layout::Target;
 use super::mma::Tiled as TiledMma;
 use super::picture::preview;
 use super::tma::TmaAtom;
-use super::{FromPython, Object, OrRaise, ToPython, traced};
+use super::{Content, FromPython, Object, OrRaise, ToPython, traced};
 
 /// The family of instructions that moves an atom's elements.
 #[derive(Clone, Copy)]
@@ -59,6 +59,16 @@ impl Atom {
     pub(super) fn shape(&self) -> CopyShape {
         self.plain.shape()
     }
+}
+
+/// The content of an object, if it is a copy atom, a tiled copy or a thread's share of one.
+pub(super) fn content(object: &Object<'_>) -> Option<Content> {
+    let Atom { plain, op, engine, operands, hints } = &object.cast::<PyCopyAtom>().ok()?.get().0;
+    let tiling = object.cast::<PyTiledCopy>().ok().map(|it| &it.get().0.1);
+    let thread = object.cast::<PyThrCopy>().ok().map(|it| it.get().1);
+    let (engine, operands) = (std::mem::discriminant(engine), operands.content());
+    let fields = format!("{plain:?} {engine:?} {operands} {hints:?} {tiling:?} {thread:?}");
+    Some(Content { fields, objects: vec![op.clone_ref(object.py())] })
 }
 
 #[derive(Clone)]

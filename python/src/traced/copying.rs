@@ -22,6 +22,16 @@ pub(super) struct Operands {
     pub(super) cache_policy: Option<CachePolicy>,
 }
 
+impl Operands {
+    /// Which operands there are, and the values of those that can be constants.
+    pub(super) fn content(&self) -> String {
+        let Operands { tma_bar_ptr, mcast_mask, tma_desc_ptr, mbar_ptr, cta_rank, cache_policy } =
+            self;
+        let pointers = [tma_bar_ptr.is_some(), tma_desc_ptr.is_some(), mbar_ptr.is_some()];
+        format!("{pointers:?} {mcast_mask:?} {cta_rank:?} {cache_policy:?}")
+    }
+}
+
 impl Atom {
     /// The atom with these operands in place of any that it had. It refuses those that its
     /// instruction has not.

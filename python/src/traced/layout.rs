@@ -147,7 +147,7 @@ members! { PySwizzle, this, py;
 
 /// A stride that steps along one mode of a coordinate, written `value@mode`.
 #[pyclass(name = "ScaledBasis", module = "ferrocute.cute", frozen)]
-pub(super) struct PyBasis(Step<Int>);
+pub(super) struct PyBasis(pub(super) Step<Int>);
 
 impl PyBasis {
     fn times(&self, factor: Int) -> Step<Int> {

@@ -36,6 +36,30 @@ fn rounded<const N: usize>(op: Rounded, rounding: Rounding, operands: [Elements;
     floats(operands, |operands| math::rounded(op, rounding, &operands))
 }
 
+/// Applies an operation. With `ftz`, its subnormal operands and results become zeros of their sign,
+/// in the types whose instructions have that modifier.
+fn flushing<const N: usize>(
+    ftz: bool,
+    operands: [Elements; N],
+    op: impl FnOnce([Elements; N]) -> Elements,
+) -> Elements {
+    fn flush(x: Scalar) -> Scalar {
+        let least_normal = match x.dtype() {
+            DType::F32 => f64::from(f32::MIN_POSITIVE),
+            DType::F16 => 2_f64.powi(-14),
+            _ => return x,
+        };
+        let zero = math::apply(Function::Copysign, &[Number::from(0.0).to(x.dtype()), x], false);
+        x.abs().less(least_normal).select(zero, x)
+    }
+
+    if !ftz {
+        return op(operands);
+    }
+    let flushed = |at: usize| elementwise(operands, |numbers| flush(unify(numbers)[at]).into());
+    each([op(std::array::from_fn(flushed))], |[result]| flush(result))
+}
+
 /// The lesser or the greater. A NaN wins if it propagates, and else loses.
 fn extreme(op: Arithmetic, x: Elements, y: Elements, propagates: bool) -> Elements {
     elementwise([x, y], |[x, y]| {
@@ -60,14 +84,14 @@ impl<'py> FromPython<'py> for Rounding {
 }
 
 /// The functions of one float. `fastmath` and `approx` allow the hardware's approximation, and
-/// `ftz` allows flushing subnormal numbers to zero, which only that approximation does.
+/// `ftz` flushes subnormal numbers to zero, which that approximation does by itself.
 macro_rules! unary {
     ($($(#[doc = $doc:literal])+ $name:ident($x:ident, $fast:pat) => $value:expr;)+) => {
         functions! { register_unary, py; $(
             $(#[doc = $doc])+
             fn $name(x: Elements; fastmath: bool = false, approx: bool = false, ftz: bool = false) {
-                let ($fast, _) = (fastmath || approx, ftz);
-                floats([x], |[$x]| $value.into())
+                let $fast = fastmath || approx;
+                flushing(ftz && !fastmath && !approx, [x], |x| floats(x, |[$x]| $value.into()))
             }
         )+}
     };
@@ -152,11 +176,11 @@ functions! { register_others, py;
         fastmath: bool = false, approx: bool = false, ftz: bool = false,
         rounding: Option<Rounding> = None
     ) {
-        let _ = ftz;
-        match rounding {
+        let is_fast = rounding.is_none() && (fastmath || approx);
+        flushing(ftz && !is_fast, [x], |[x]| match rounding {
             Some(rounding) => rounded(Rounded::Sqrt, rounding, [x]),
-            None => floats([x], |[x]| math::sqrt(x, fastmath || approx)),
-        }
+            None => floats([x], |[x]| math::sqrt(x, is_fast)),
+        })
     }
 
     /// 1 / x.
@@ -165,11 +189,11 @@ functions! { register_others, py;
         fastmath: bool = false, approx: bool = false, rounding: Option<Rounding> = None,
         ftz: bool = false
     ) {
-        let _ = ftz;
-        match rounding {
+        let is_fast = rounding.is_none() && (fastmath || approx);
+        flushing(ftz && !is_fast, [x], |[x]| match rounding {
             Some(rounding) => rounded(Rounded::Div, rounding, [1.0.into(), x]),
-            None => floats([x], |[x]| math::apply(Function::Reciprocal, &[x], fastmath || approx)),
-        }
+            None => floats([x], |[x]| math::apply(Function::Reciprocal, &[x], is_fast)),
+        })
     }
 
     /// `x + y`.
@@ -177,11 +201,11 @@ functions! { register_others, py;
         x: Elements, y: Elements;
         fastmath: bool = false, rounding: Option<Rounding> = None, ftz: bool = false
     ) {
-        let _ = (fastmath, ftz);
-        rounding.map_or_else(
-            || arithmetic(Arithmetic::Add, x, y),
-            |it| rounded(Rounded::Add, it, [x, y]),
-        )
+        let _ = fastmath;
+        flushing(ftz, [x, y], |[x, y]| match rounding {
+            Some(rounding) => rounded(Rounded::Add, rounding, [x, y]),
+            None => arithmetic(Arithmetic::Add, x, y),
+        })
     }
 
     /// `x * y`.
@@ -189,11 +213,11 @@ functions! { register_others, py;
         x: Elements, y: Elements;
         fastmath: bool = false, rounding: Option<Rounding> = None, ftz: bool = false
     ) {
-        let _ = (fastmath, ftz);
-        rounding.map_or_else(
-            || arithmetic(Arithmetic::Mul, x, y),
-            |it| rounded(Rounded::Mul, it, [x, y]),
-        )
+        let _ = fastmath;
+        flushing(ftz, [x, y], |[x, y]| match rounding {
+            Some(rounding) => rounded(Rounded::Mul, rounding, [x, y]),
+            None => arithmetic(Arithmetic::Mul, x, y),
+        })
     }
 
     /// `x / y`. With `approx`, `x` times the hardware's approximation of `1 / y`.
@@ -202,14 +226,14 @@ functions! { register_others, py;
         fastmath: bool = false, approx: bool = false, ftz: bool = false, full: bool = false,
         rounding: Option<Rounding> = None
     ) {
-        let _ = (fastmath, ftz, full);
-        match rounding {
+        let _ = (fastmath, full);
+        flushing(ftz, [x, y], |[x, y]| match rounding {
             Some(rounding) => rounded(Rounded::Div, rounding, [x, y]),
             None if approx => {
                 floats([x, y], |[x, y]| x * math::apply(Function::Reciprocal, &[y], true))
             }
             None => floats([x, y], |[x, y]| x / y),
-        }
+        })
     }
 
     /// `a * b + c`, rounded once.
@@ -217,15 +241,15 @@ functions! { register_others, py;
         a: Elements, b: Elements, c: Elements;
         fastmath: bool = false, rounding: Option<Rounding> = None, ftz: bool = false
     ) {
-        let _ = (fastmath, ftz);
-        match rounding {
+        let _ = fastmath;
+        flushing(ftz, [a, b, c], |[a, b, c]| match rounding {
             Some(rounding) => rounded(Rounded::Fma, rounding, [a, b, c]),
             None => floats([a, b, c], |operands @ [a, ..]| {
                 let wide = if a.dtype().bits() < 32 { DType::F32 } else { a.dtype() };
                 let [x, y, z] = operands.map(|it| it.to(wide));
                 x.mul_add(y, z).to(a.dtype())
             }),
-        }
+        })
     }
 
     /// The remainder that has the sign of `x`.
@@ -266,20 +290,18 @@ functions! { register_others, py;
 
     /// The magnitude.
     fn abs(x: Elements; fastmath: bool = false, ftz: bool = false) {
-        let _ = (fastmath, ftz);
-        each([x], |[x]| x.abs())
+        let _ = fastmath;
+        flushing(ftz, [x], |x| each(x, |[x]| x.abs()))
     }
 
     /// The lesser. A NaN loses to a number, unless it propagates.
     fn min(x: Elements, y: Elements; propagate_nan: bool = false, ftz: bool = false) {
-        let _ = ftz;
-        extreme(Arithmetic::Min, x, y, propagate_nan)
+        flushing(ftz, [x, y], |[x, y]| extreme(Arithmetic::Min, x, y, propagate_nan))
     }
 
     /// The greater. A NaN loses to a number, unless it propagates.
     fn max(x: Elements, y: Elements; propagate_nan: bool = false, ftz: bool = false) {
-        let _ = ftz;
-        extreme(Arithmetic::Max, x, y, propagate_nan)
+        flushing(ftz, [x, y], |[x, y]| extreme(Arithmetic::Max, x, y, propagate_nan))
     }
 
     /// `x`, or the nearer bound if it lies outside them.
@@ -287,8 +309,11 @@ functions! { register_others, py;
         x: Elements, lo: Elements, hi: Elements;
         fastmath: bool = false, propagate_nan: bool = false, ftz: bool = false
     ) {
-        let _ = (fastmath, ftz);
-        extreme(Arithmetic::Max, lo, extreme(Arithmetic::Min, x, hi, propagate_nan), propagate_nan)
+        let _ = fastmath;
+        flushing(ftz, [x, lo, hi], |[x, lo, hi]| {
+            let below = extreme(Arithmetic::Min, x, hi, propagate_nan);
+            extreme(Arithmetic::Max, lo, below, propagate_nan)
+        })
     }
 
     /// `if_value` where the condition holds, else `else_value`, in their common type.

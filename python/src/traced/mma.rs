@@ -13,7 +13,7 @@ use super::convert::{items, mismatch, native};
 use super::copy::table;
 use super::layout::Target;
 use super::picture::preview;
-use super::{FromPython, Object, OrRaise, ToPython, traced};
+use super::{Content, FromPython, Object, OrRaise, ToPython, traced};
 
 /// An atom, with the Python operation that it was made of.
 #[derive(Clone)]
@@ -21,6 +21,15 @@ struct Atom(MmaAtom, Arc<Py<PyAny>>);
 
 #[derive(Clone)]
 pub(super) struct Tiled(Atom, Arc<MmaTiling>);
+
+/// The content of an object, if it is an MMA atom, a tiled MMA or a thread's share of one.
+pub(super) fn content(object: &Object<'_>) -> Option<Content> {
+    let Atom(atom, op) = &object.cast::<PyMmaAtom>().ok()?.get().0;
+    let tiling = object.cast::<PyTiledMma>().ok().map(|it| &it.get().0.1);
+    let thread = object.cast::<PyThrMma>().ok().map(|it| it.get().1);
+    let fields = format!("{atom:?} {tiling:?} {thread:?}");
+    Some(Content { fields, objects: vec![op.clone_ref(object.py())] })
+}
 
 /// One instruction that computes `D = A * B + C`, where B is given as `(N, K)`.
 #[pyclass(name = "MmaAtom", module = "ferrocute.cute", subclass, dict, frozen)]

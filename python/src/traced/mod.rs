@@ -11,6 +11,7 @@ mod arch;
 mod attention;
 mod carry;
 mod composed;
+mod content;
 mod copy;
 mod copying;
 
@@ -45,6 +46,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyString, PyType};
 
 pub(crate) use self::carry::as_carry;
+pub(crate) use self::content::Content;
 pub(crate) use self::convert::{FromPython, ToPython, extract, to_python};
 pub(crate) use self::derived::{ElementType, label_of};
 pub(crate) use self::error::{OrRaise, guarded, raise, traced, user_line};
