@@ -209,6 +209,21 @@ def test_torch_compile(device):
         assert torch.equal(compiled(*arrays), both(*arrays))
 
 
+def test_compiled_layers_with_slopes_of_their_own(device):
+    class Layer(torch.nn.Module):
+        def __init__(self, slope):
+            super().__init__()
+            self.bias = lambda score, batch, head, row, column: score + slope * (column - row)
+
+        def forward(self, x):
+            return attention(x, x, x, score_mod=self.bias)
+
+    torch._dynamo.reset()
+    x = operands(device, (1, 1), (8, 8))[0]
+    for layer in (Layer(1.0), Layer(-2.0)):
+        assert torch.equal(torch.compile(layer, fullgraph=True, backend="eager")(x), layer(x))
+
+
 def test_numpy_and_jax(device):
     import jax
 

@@ -7,10 +7,7 @@ from typing import Any
 import torch
 
 from ferrocute import _attention
-from ferrocute.torch import _library
-
-# An operator takes no functions, so graphs name them by their identity.
-_modifiers: dict[int, _attention.ScoreMod | None] = {}
+from ferrocute.torch import _functions, _library
 
 
 def call(
@@ -21,14 +18,15 @@ def call(
     if _library.is_plain(tensors):
         return _compute(query, key, value, mask, is_causal, scale, score_mod)
     _library.refuse_tangents("attention", tensors)
-    modifier = None if score_mod is None else _remember(score_mod)
+    modifier = None if score_mod is None else _functions.number_of(score_mod)
+    if score_mod is not None and modifier is None:
+        return _call_outside_graph(query, key, value, mask, is_causal, scale, score_mod)
     return _ATTENTION(query, key, value, mask, is_causal, scale, modifier)
 
 
-@torch.compiler.assume_constant_result
-def _remember(score_mod: _attention.ScoreMod) -> int:
-    _modifiers[id(score_mod)] = score_mod
-    return id(score_mod)
+_call_outside_graph = torch.compiler.disable(
+    call, reason="`score_mod` reads an object that the compiled code makes or changes"
+)
 
 
 def _aligned(tensor: Any) -> Any:
@@ -53,9 +51,10 @@ def _compute(query: Any, key: Any, value: Any, *options: Any) -> Any:
 
 def _run(*arguments: Any) -> Any:
     *others, modifier = arguments
-    if modifier is not None and modifier not in _modifiers:
+    score_mod = None if modifier is None else _functions.lookup(modifier)
+    if modifier is not None and score_mod is None:
         raise RuntimeError("attention: this graph's `score_mod` belongs to another process")
-    return _compute(*others, _modifiers.get(modifier))
+    return _compute(*others, score_mod)
 
 
 _ATTENTION = _library.define(
