@@ -82,9 +82,11 @@ class Operand:
             self.registers = mma.make_fragment_B(mine.partition_B(tile))
         self.part = self.copy.get_slice(thread)
 
-    def load(self, tile):
-        cute.copy(self.copy, self.part.partition_S(tile), self.part.retile(self.registers))
-        return self.registers
+    def load(self, tile, depth=None):
+        """Loads the whole tile, or only the operand of the MMA at this index along K."""
+        at = (None, None, depth)
+        cute.copy(self.copy, self.part.partition_S(tile)[at], self.part.retile(self.registers)[at])
+        return self.registers[at]
 
 
 def zeros(mma, shape):
@@ -127,13 +129,13 @@ def gemm_tile(a: cute.Tensor, b: cute.Tensor, c: cute.Tensor):
             cute.copy(fetcher, a_tiles[source], a_slots[slot])
             cute.copy(fetcher, b_tiles[source], b_slots[slot])
         cute.arch.cp_async_commit_group()
-        # The factors of a whole tile would not fit the registers beside the sums.
+        a_tile, b_tile = a_ring[None, None, step % STAGES], b_ring[None, None, step % STAGES]
+        x, y = Operand(mma, thread, "a", a_tile), Operand(mma, thread, "b", b_tile)
+        # The operands of a whole tile would not fit the registers beside the accumulator. They are
+        # sliced after partitioning: CuTe DSL 4.9 adds the offset of a `local_tile` twice where it
+        # falls inside the swizzle.
         for depth in cutlass.range_constexpr(WIDTH // 16):
-            a_tile = cute.local_tile(a_ring[None, None, step % STAGES], (GEMM_TILE, 16), (0, depth))
-            b_tile = cute.local_tile(b_ring[None, None, step % STAGES], (GEMM_TILE, 16), (0, depth))
-            x = Operand(mma, thread, "a", a_tile).load(a_tile)
-            y = Operand(mma, thread, "b", b_tile).load(b_tile)
-            cute.gemm(mma, sums, x, y, sums)
+            cute.gemm(mma, sums, x.load(a_tile, depth), y.load(b_tile, depth), sums)
     c_tile = cute.local_tile(c, (GEMM_TILE, GEMM_TILE), (row, column))
     store_halves(sums, mma.get_slice(thread).partition_C(c_tile))
 
