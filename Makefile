@@ -95,7 +95,7 @@ test-install: $(call needs,test)
 	FERROCUTE_TEST_INSTALL=1 $(PYTHON) -m pytest tests/python/test_install.py -k installed_package
 
 ifeq ($(PROFILE),release)
-bench: $(call needs,ffi $(if $(HAS_GPU),torch)) prebuilt
+bench: $(call needs,ffi $(if $(HAS_GPU),torch libraries)) prebuilt
 	@mkdir -p build
 	FERROCUTE_PREBUILT=$(BUILT) $(PYTHON) benches/run.py --json build/bench.json $(PARTS)
 else

@@ -1,14 +1,12 @@
 """The benchmarks that need no GPU: compiling and simulating."""
 
-import os
 import statistics
 import sys
 from collections.abc import Iterator
 from typing import Any
 
-from harness import HERE, Bench, Row, Skip, child, median
+from harness import HERE, PEER, Bench, Row, Skip, child, median, peer_python, skip_without_peer
 
-PEER = "CuTe DSL"
 TARGET = {"FERROCUTE_ARCH": "sm_90a", "CUTE_DSL_ARCH": "sm_90a"}
 CHAIN_STEPS = 1000
 IMPORT = "from time import perf_counter as now; t = now(); import {}.cute; print(now() - t)"
@@ -38,17 +36,6 @@ def simulator(bench: Bench) -> Iterator[Row]:
         yield Row(what, "s", median(checked, "seconds"), "no checks", median(plain, "seconds"))
 
 
-def _peer_python() -> str | None:
-    """The interpreter of the virtualenv that has CuTe DSL."""
-    folder = os.environ.get("FERROCUTE_BENCH_DSL")
-    return os.path.join(folder, "bin/python") if folder else None
-
-
-def _skip_without_peer() -> None:
-    if _peer_python() is None:
-        raise Skip(f"{PEER}'s figures need FERROCUTE_BENCH_DSL, a virtualenv that has it")
-
-
 def _compile(*arguments: object, **variables: str) -> Any:
     command = [sys.executable, "-m", "ferrocute", "run", HERE / "compile_one.py", *arguments]
     return child(*command, **TARGET, **variables)
@@ -56,7 +43,7 @@ def _compile(*arguments: object, **variables: str) -> Any:
 
 def compiling(bench: Bench) -> Iterator[Row]:
     """`cute.compile` of kernels.py, assembling included. The two compilers take turns."""
-    python = _peer_python()
+    python = peer_python()
     for name in ["add", "gemm", "attention"][: 1 if bench.is_quick else None]:
         _compile(name, FERROCUTE_CACHE="1")
         cold, cached, peer = [], [], []
@@ -73,19 +60,19 @@ def compiling(bench: Bench) -> Iterator[Row]:
         ]:
             theirs = (PEER, 1e3 * median(peer, key)) if peer else ()
             yield Row(f"compile {name}: {case}", "ms", 1e3 * median(samples, key), *theirs)
-    _skip_without_peer()
+    skip_without_peer()
 
 
 def importing(bench: Bench) -> Iterator[Row]:
     """The import of the `cute` module, in a new process."""
-    python, ours, peer = _peer_python(), [], []
+    python, ours, peer = peer_python(), [], []
     for _ in bench.rounds(5):
         ours.append(child(sys.executable, "-c", IMPORT.format("ferrocute")))
         if python:
             peer.append(child(python, "-c", IMPORT.format("cutlass"), **TARGET))
     theirs = (PEER, 1e3 * statistics.median(peer)) if peer else ()
     yield Row("import of `cute`", "ms", 1e3 * statistics.median(ours), *theirs)
-    _skip_without_peer()
+    skip_without_peer()
 
 
 def scaling(bench: Bench) -> Iterator[Row]:

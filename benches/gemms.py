@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from harness import Bench, Row, Skip, geometric_mean, gpu_milliseconds, torch_on_gpu
+from harness import Bench, Row, geometric_mean, gpu_milliseconds, require_hopper, torch_on_gpu
 
 Shape = tuple[int, int, int]
 
@@ -33,8 +33,7 @@ def gemm(bench: Bench) -> Iterator[Row]:
 
 def hopper(bench: Bench) -> Iterator[Row]:
     """The GEMM on `wgmma`."""
-    if torch_on_gpu().cuda.get_device_capability() != (9, 0):
-        raise Skip("needs a Hopper GPU")
+    require_hopper()
     for dtype, shapes in [("float16", SHAPES), ("bfloat16", SHAPES), ("bfloat16", OTHER_SHAPES)]:
         rows = list(_against_cublas(bench, dtype, dtype, shapes, "wgmma"))
         yield from rows

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 HERE = Path(__file__).parent
+PEER = "CuTe DSL"
 
 
 class Skip(Exception):
@@ -66,6 +67,17 @@ def child(*command: object, **variables: str) -> Any:
     return json.loads(done.stdout.splitlines()[-1])
 
 
+def peer_python() -> str | None:
+    """The interpreter of the virtualenv that has CuTe DSL."""
+    folder = os.environ.get("FERROCUTE_BENCH_DSL")
+    return os.path.join(folder, "bin/python") if folder else None
+
+
+def skip_without_peer() -> None:
+    if peer_python() is None:
+        raise Skip(f"{PEER}'s figures need FERROCUTE_BENCH_DSL, a virtualenv that has it")
+
+
 def median(samples: Iterable[dict[str, float]], key: str) -> float:
     return statistics.median(sample[key] for sample in samples)
 
@@ -105,6 +117,11 @@ def torch_on_gpu() -> ModuleType:
     return torch
 
 
+def require_hopper() -> None:
+    if torch_on_gpu().cuda.get_device_capability() != (9, 0):
+        raise Skip("needs a Hopper GPU")
+
+
 def gpu_milliseconds(bench: Bench, launches: list[Callable[[], object]], turns: int) -> list[float]:
     """Times each launch from a cold cache. They take turns, to meet the same clocks."""
     torch = torch_on_gpu()
@@ -123,3 +140,21 @@ def gpu_milliseconds(bench: Bench, launches: list[Callable[[], object]], turns: 
                 pairs.append((start, end))
     torch.cuda.synchronize()
     return [statistics.median(a.elapsed_time(b) for a, b in pairs) for pairs in events]
+
+
+def gpu_seconds(calls: list[Callable[[], object]]) -> float:
+    """The GPU's time for one call. It is kept waiting until the host has queued them all."""
+    torch, calls = torch_on_gpu(), calls * max(4 // len(calls), 1)
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    for cycles in 1 << 23, 1 << 25, 1 << 27, 1 << 30:
+        torch.cuda._sleep(cycles)
+        results = [calls[-1]()]
+        start.record()
+        results += [call() for call in calls]
+        end.record()
+        was_ahead = not start.query()
+        torch.cuda.synchronize()
+        del results
+        if was_ahead:
+            return start.elapsed_time(end) / len(calls) / 1e3
+    raise RuntimeError("the host cannot get ahead of the GPU")

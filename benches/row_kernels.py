@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from harness import Bench, Row, geometric_mean, torch_on_gpu
+from harness import Bench, Row, geometric_mean, gpu_seconds, torch_on_gpu
 
 SHAPES = [(32768, 1024), (32768, 4096), (16384, 16384), (2048, 131072)]
 # Its rows are not aligned.
@@ -60,7 +60,7 @@ def report(
     forward, backward = TRAFFIC[name]
     table: dict[tuple[str, str], list[Row]] = {}
     for calls, (m, n) in zip(prepared, shapes, strict=True):
-        times = [{label: _seconds(own) for label, own in calls.items()} for _ in bench.rounds(5)]
+        times = [{label: gpu_seconds(own) for label, own in calls.items()} for _ in bench.rounds(5)]
         rate = {it: 2e-9 * m * n / statistics.median(own[it] for own in times) for it in calls}
         for what, matrices, ours, peers in [
             (name, forward, "ours", {"eager": "eager PyTorch", "compiled": "torch.compile"}),
@@ -117,21 +117,3 @@ def _check(reference: Any, operands: list[Any], pull: Any, ours: list[Any]) -> N
             error = (value.detach().double() - wanted).norm(dim=-1) / wanted.norm(dim=-1)
             if not error.max() < torch.finfo(mine.dtype).eps:
                 raise AssertionError(f"a row of {tuple(mine.shape)} is off by {error.max():.2g}")
-
-
-def _seconds(calls: Calls) -> float:
-    """The GPU's time for one call. It is kept waiting until the host has queued them all."""
-    torch, calls = torch_on_gpu(), calls * max(4 // len(calls), 1)
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    for cycles in 1 << 23, 1 << 25, 1 << 27, 1 << 30:
-        torch.cuda._sleep(cycles)
-        results = [calls[-1]()]
-        start.record()
-        results += [call() for call in calls]
-        end.record()
-        was_ahead = not start.query()
-        torch.cuda.synchronize()
-        del results
-        if was_ahead:
-            return start.elapsed_time(end) / len(calls) / 1e3
-    raise RuntimeError("the host cannot get ahead of the GPU")

@@ -15,6 +15,7 @@ import cpu
 import gemms
 import gpu
 import row_kernels
+import same_source
 import torch_op
 from harness import HERE, Bench, Row, Skip, gpu_name
 
@@ -23,6 +24,7 @@ ON_GPU = [
     gemms.hopper,
     row_kernels.rows,
     attention.attention,
+    same_source.same_source,
     gpu.call,
     gpu.jit,
     torch_op.op,

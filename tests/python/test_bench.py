@@ -27,7 +27,8 @@ def test_every_part_reports_or_says_why_not(prebuilt, has_gpu, tmp_path):
     assert measured >= {"engine", "simulator", "compiling", "importing", "scaling"}
     for part in ["gemm", "rows", "call", "jit"]:
         assert part in measured if has_gpu else report["skipped"][part] == "needs a GPU"
-    assert "hopper" in measured or report["skipped"]["hopper"].startswith("needs a")
+    for part in ["hopper", "same_source"]:
+        assert part in measured or report["skipped"][part].startswith("needs")
     for part, reason in report["skipped"].items():
         assert f"{part}: skipped, {reason}" in done.stdout
     for row in report["rows"]:
