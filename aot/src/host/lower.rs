@@ -4,21 +4,26 @@ use cranelift_codegen::ir::types::{F64, I64};
 use cranelift_codegen::ir::{self as clif, Block, BlockArg, InstBuilder, MemFlagsData, StackSlot};
 use ferrocute_ffi::{ErrorKind, TVMFFITypeIndex as Index};
 use ferrocute_ir::{
-    CompareOp, DType, Function, LaunchOptions, Location, Module, Op, Operation, RegionId, Slot,
-    Space, TensorMap, Value,
+    CompareOp, DType, Function, LaunchOptions, Location, Module, Op, OpId, Operation, RegionId,
+    Slot, Space, TensorMap, Value,
 };
 
 use super::arguments::admit_address;
 use super::arithmetic::{self, machine_type, resize};
 use super::floats::{bitcast, narrow, widen};
 use super::literal;
-use crate::native::{E, Word};
+use crate::native::{E, Variable, Word};
 use crate::runtime::{
-    ALLOW_LARGE_CLUSTERS, ENCODE_IM2COL, ENCODE_TENSOR_MAP, LAUNCH, MULTIPROCESSORS, PAYLOAD,
-    PRINT, launch_attributes, tensor_map_words,
+    ALLOW_LARGE_CLUSTERS, CHECK_SIGNALS, ENCODE_IM2COL, ENCODE_TENSOR_MAP, LAUNCH, MULTIPROCESSORS,
+    PAYLOAD, PRINT, launch_attributes, tensor_map_words,
 };
 
 const MEMORY: MemFlagsData = MemFlagsData::new().with_notrap();
+
+/// How many iterations pass between two checks for signals, and how many a launch or a print counts
+/// as.
+const SIGNAL_PERIOD: i64 = 1 << 22;
+const SLOW_ITERATION: i64 = SIGNAL_PERIOD / 64;
 
 pub(super) fn is_used(function: &Function, value: Value) -> bool {
     let mut used = false;
@@ -68,6 +73,7 @@ pub(super) fn function<'a>(
         exits: vec![None; function.region_count()],
         scratch: e.slot(8 * scratch_words),
         loaded_addresses: loaded_addresses(module),
+        until_signals: e.variable(SIGNAL_PERIOD),
     };
     for (&parameter, word) in function.parameters().iter().zip(parameters) {
         let dtype = function[parameter].dtype;
@@ -114,6 +120,8 @@ struct Lowering<'a, 'f> {
     /// Holds the operands of one call of the runtime at a time.
     scratch: StackSlot,
     loaded_addresses: Vec<Value>,
+    /// The iterations that are left before the next check for signals.
+    until_signals: Variable<'a>,
 }
 
 impl<'a> Lowering<'a, '_> {
@@ -201,6 +209,7 @@ impl<'a> Lowering<'a, '_> {
                 let head = self.block_like(operands);
                 self.jump(head, &self.list(operands));
                 self.define(&function[body].parameters, &self.enter(head));
+                self.check_signals(body);
                 self.region(body, head);
                 self.enter(self.block([]))
             }
@@ -277,6 +286,23 @@ impl<'a> Lowering<'a, '_> {
         self.define(results, &lowered);
     }
 
+    /// Counts an iteration of a loop, and now and then lets a signal such as Ctrl-C end the call.
+    fn check_signals(&self, body: RegionId) {
+        let (e, left) = (self.e, &self.until_signals);
+        let is_slow = |&op: &OpId| matches!(self.function[op].op, Op::Launch(..) | Op::Print(_));
+        let mut cost = 1;
+        self.function.walk_regions(body, |region| {
+            cost = if region.operations.iter().any(is_slow) { SLOW_ITERATION } else { cost };
+        });
+        left.set(left.get() + -cost);
+        e.rarely(left.get().lt(0), || {
+            left.set(SIGNAL_PERIOD);
+            let status = e.call(&CHECK_SIGNALS, [self.call]);
+            e.give_if(status.lt(-1), status);
+            e.require(status.eq(0), ErrorKind::Runtime, "interrupted", || []);
+        });
+    }
+
     /// Lowers an [`Op::For`] and gives its results.
     fn count(&mut self, body: RegionId, operands: &[Value]) -> Vec<clif::Value> {
         let (e, parameters) = (self.e, &self.function[body].parameters);
@@ -290,6 +316,7 @@ impl<'a> Lowering<'a, '_> {
         e.builder().ins().brif(goes_on, inside, &[], after, &[]);
         self.enter(inside);
         self.define(parameters, &current);
+        self.check_signals(body);
         self.region(body, next);
 
         let (mut carried, step) = (self.enter(next), self.value(operands[2]));

@@ -19,7 +19,7 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 
 use crate::Machine;
 
-pub(crate) use emitter::{E, Emitter};
+pub(crate) use emitter::{E, Emitter, Variable};
 pub(crate) use linkage::{ENTRY_COUNT, Part, Place, parts};
 pub(crate) use table::{Cell, Field, Table, records};
 pub(crate) use word::{Flag, Word};

@@ -10,6 +10,9 @@ use crate::native::{E, Field, Routine, Target, Word};
 pub(super) const RTLD_NOW: i64 = 2;
 const RTLD_NOLOAD: i64 = 4;
 
+/// The status, and the kind of error, of a call during which TVM-FFI's frontend raised an exception.
+const ALREADY_RAISED: i64 = -2;
+
 /// `ferrocute_call_NAME`.
 pub(crate) static PLAIN: Routine = Routine::new("call", |e| {
     let [context, arguments, count, result] = e.parameters();
@@ -41,7 +44,9 @@ pub(crate) static PACKED: Routine = Routine::new("packed", |e| {
     context.store(offset_of!(Context, stream), 0);
     context.store(offset_of!(Context, get_stream), get_stream);
     context.store(offset_of!(Context, simulator), 0);
-    e.unless(e.call(&PLAIN, [context, arguments, count, result]).eq(0), || {
+    let status = e.call(&PLAIN, [context, arguments, count, result]);
+    e.unless(status.eq(0), || {
+        e.when(status.eq(ALREADY_RAISED), || e.give(e.call(&RAISE, [status, e.text("")])));
         e.call(&RAISE, [context.load_i32(offset_of!(Context, error)), message])
     });
 
@@ -52,6 +57,26 @@ pub(crate) static PACKED: Routine = Routine::new("packed", |e| {
     words.store(8, 0);
     let make = tvm_ffi(e, Found::MakeBigInt, "TVMFFIBigIntFromByteArray");
     e.give(e.call(&MAKE, [make, words, e.word(16), result]));
+});
+
+/// Lets the caller's signal handlers run, and gives the status that ends the call if one of them
+/// raised an exception, or else 0. A caller of the plain entry offers that through its lookup.
+pub(crate) static CHECK_SIGNALS: Routine = Routine::new("check_signals", |e| {
+    let [call] = e.parameters();
+    let context = call.get(Call::Context);
+    let lookup = context.load(offset_of!(Context, simulator));
+    e.when(lookup.ne(0), || {
+        let check = e.call_at(lookup, [e.text(Context::CHECK_SIGNALS)]);
+        e.give_if(check.eq(0), 0);
+        e.give(e.call_at(check, []).int().eq(0).select(0, -1));
+    });
+    let getter = context.load(offset_of!(Context, get_stream));
+    e.give_if(getter.eq(0), 0);
+    e.give_if(getter.ne(tvm_ffi(e, Found::GetStream, "TVMFFIEnvGetStream")), 0);
+    let flags = RTLD_NOW | RTLD_NOLOAD;
+    let check = find(e, Found::CheckSignals, "libtvm_ffi.so", flags, "TVMFFIEnvCheckSignals");
+    e.give_if(check.eq(0), 0);
+    e.give(e.call_at(check, []).int().eq(0).select(0, ALREADY_RAISED));
 });
 
 /// `__tvm_ffi__metadata_NAME`.
@@ -88,6 +113,7 @@ static RAISE: Routine = Routine::new("raise", |e| {
     let name =
         kind.eq(ErrorKind::Value as i64).select(e.text("ValueError"), e.text("RuntimeError"));
     let name = kind.eq(ErrorKind::Type as i64).select(e.text("TypeError"), name);
+    let name = kind.eq(ALREADY_RAISED).select(e.text("EnvErrorAlreadySet"), name);
     let set_raised = tvm_ffi(e, Found::SetRaised, "TVMFFIErrorSetRaisedFromCStr");
     e.unless(set_raised.ne(0), || {
         let values = e.stack(16);

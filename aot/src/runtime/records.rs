@@ -192,6 +192,7 @@ records! {
         SetRaised,
         MakeString,
         MakeBigInt,
+        CheckSignals,
         Fma,
         Fmaf,
     }

@@ -41,6 +41,9 @@ pub struct Context {
 impl Context {
     /// The version of this structure.
     pub const VERSION: u32 = 1;
+    /// The name under which [`Context::simulator`] may give a function `int(void)`. Long loops of
+    /// host code call it, and end the call unless it returns 0.
+    pub const CHECK_SIGNALS: &str = "ferrocuteCheckSignals";
     /// The size of the message buffer that callers are advised to give.
     pub const MESSAGE_CAPACITY: usize = 2048;
 }

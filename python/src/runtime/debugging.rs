@@ -1,25 +1,47 @@
-//! The simulator as a debugger: interrupting it, and its report on memory.
+//! Interrupting host code and the simulator, and the simulator's report on memory.
 
 use std::cell::RefCell;
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ferrocute::MemoryRecording;
+use ferrocute_ffi::Context;
 use pyo3::prelude::*;
 
 thread_local! {
-    /// What a signal's handler raised during the last launch that it ended.
+    /// What a signal's handler raised during the last call that it ended.
     static RAISED: RefCell<Option<PyErr>> = const { RefCell::new(None) };
 }
 
 /// Lets Python's signal handlers run during simulated launches, and end them by raising.
 pub(super) fn allow_interrupts() {
-    ferrocute_sim::set_interrupt_hook(Some(|| {
-        // Handlers run only on the main thread, and another could wait for the lock for ever.
-        // SAFETY: these two calls have no conditions.
-        let is_main = unsafe { libc::syscall(libc::SYS_gettid) == i64::from(libc::getpid()) };
-        let raised = is_main.then(|| Python::try_attach(|py| py.check_signals().err())?);
-        raised.flatten().map(|error| RAISED.set(Some(error))).is_some()
-    }));
+    ferrocute_sim::set_interrupt_hook(Some(is_interrupted));
+}
+
+/// Runs Python's signal handlers, and tells whether one raised an exception.
+fn is_interrupted() -> bool {
+    // Handlers run only on the main thread, and another could wait for the lock for ever.
+    // SAFETY: these two calls have no conditions.
+    let is_main = unsafe { libc::syscall(libc::SYS_gettid) == i64::from(libc::getpid()) };
+    let raised = is_main.then(|| Python::try_attach(|py| py.check_signals().err())?);
+    raised.flatten().map(|error| RAISED.set(Some(error))).is_some()
+}
+
+/// The simulator's lookup, which also gives host code the means to run Python's signal handlers.
+///
+/// # Safety
+/// `name` must be a C string.
+pub(super) unsafe extern "C" fn lookup(name: *const c_char) -> *mut c_void {
+    extern "C" fn check_signals() -> c_int {
+        is_interrupted().into()
+    }
+    // SAFETY: the caller vouches for the name.
+    unsafe {
+        match CStr::from_ptr(name).to_bytes() == Context::CHECK_SIGNALS.as_bytes() {
+            true => check_signals as *mut c_void,
+            false => ferrocute_sim::ferrocute_sim_lookup(name),
+        }
+    }
 }
 
 /// The exception that caused a call's failure, if a signal's handler raised one.

@@ -72,6 +72,7 @@ pub(super) unsafe fn call(
         let values = std::slice::from_raw_parts(std::ptr::with_exposed_provenance(start), count);
         let mut environment = Environment::default();
         environment.stream = load::Stream::from_raw(std::ptr::with_exposed_provenance_mut(stream));
+        environment.simulator = Some(super::debugging::lookup);
         function.call_raw(values, &environment).map(|result| result.payload())
     });
     result.map_err(|error| {
