@@ -6,11 +6,13 @@
 mod carried;
 mod promote;
 mod replay;
+mod rotate;
 mod sweep;
 mod unroll;
 
 use self::promote::Cells;
-use self::replay::replay;
+use self::replay::{replay, replay_rotating};
+use self::rotate::Rotation;
 use self::unroll::Plan;
 use crate::{Diagnostic, Function};
 
@@ -36,6 +38,11 @@ impl Function {
             self.tidy();
         }
         unroll::check_none_left(&self)?;
+        let rotation = Rotation::new(&self);
+        if !rotation.is_empty() {
+            self = replay_rotating(&self, &Plan::default(), Cells::default(), &rotation)?;
+            self.tidy();
+        }
         Ok(self)
     }
 

@@ -4,6 +4,7 @@ use smallvec::smallvec;
 
 use super::carried::fixed_part;
 use super::promote::Cells;
+use super::rotate::{Rotation, reserve};
 use super::unroll::{Plan, iterations};
 use crate::flow::Sources;
 use crate::{
@@ -15,6 +16,16 @@ use crate::{
 type Outcome = Result<Option<Values>, Diagnostic>;
 
 pub(super) fn replay(old: &Function, plan: &Plan, cells: Cells) -> Result<Function, Diagnostic> {
+    replay_rotating(old, plan, cells, &Rotation::default())
+}
+
+/// Replays a function, and gives each slot of `rotation` its copies.
+pub(super) fn replay_rotating(
+    old: &Function,
+    plan: &Plan,
+    cells: Cells,
+    rotation: &Rotation,
+) -> Result<Function, Diagnostic> {
     let mut is_left_from_within = vec![false; old.region_count()];
     old.each_region(|id, region| {
         if let Some(exit) = region.exit.as_ref().filter(|exit| exit.target != id) {
@@ -28,6 +39,7 @@ pub(super) fn replay(old: &Function, plan: &Plan, cells: Cells) -> Result<Functi
         old,
         plan,
         cells,
+        rotation,
         sources: Sources::new(old),
         is_left_from_within,
         values: vec![None; old.value_count()],
@@ -48,6 +60,7 @@ struct Replay<'a> {
     old: &'a Function,
     plan: &'a Plan,
     cells: Cells,
+    rotation: &'a Rotation,
     sources: Sources,
     is_left_from_within: Vec<bool>,
     /// The new value and region that stand for each old one.
@@ -94,7 +107,10 @@ impl Replay<'_> {
                 _ => self.repeat(operation, body, &operands, Some(unroll)),
             },
             Op::Loop(body) => self.repeat(operation, body, &operands, None),
-            Op::SlotAddress(slot) => Ok(Some(smallvec![self.builder.slot(self.old[slot])])),
+            Op::SlotAddress(slot) => {
+                let pointers = self.map(self.rotation.pointers_into(slot));
+                Ok(Some(smallvec![reserve(&mut self.builder, self.old[slot], &pointers)]))
+            }
             _ => {
                 let builder = &mut self.builder;
                 let promoted = self.cells.access(self.old, operation, &operands, builder);
