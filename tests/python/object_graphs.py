@@ -89,9 +89,7 @@ def singleton(*given):
 
 def weak(*given):
     it = fill(Plain(), *given)
-    KEPT.append(it)
-    return weakref.ref(it)
-KEPT = collections.deque(maxlen=4096)
+    return weakref.ref(it, lambda _: it)  # The callback keeps it alive.
 
 def module(*given):
     made = fill(types.ModuleType(MODULE_NAME), *given)

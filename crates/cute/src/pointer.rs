@@ -10,7 +10,8 @@ use crate::trace::{
     Trace, dynamic_shared, is_in_kernel, reserve_extra_shared, reserve_shared, try_with, with,
 };
 use crate::value::Repr;
-use crate::{Arithmetic, Int, Layout, Number, Scalar, Tensor, ensure, refuse};
+use crate::{Arithmetic, Comparison, Int, Layout, Number, Pred, Scalar, Tensor};
+use crate::{ensure, promotion, refuse};
 
 /// The widest access, in bytes.
 pub(crate) const VECTOR_BYTES: u32 = 16;
@@ -106,7 +107,7 @@ impl Pointer {
         Pointer::new(dynamic_shared(alignment.max(dtype.bytes())), dtype, Memory::Shared)
     }
 
-    /// Reserves elements of the thread's own, until the enclosing branch or loop body ends.
+    /// Reserves elements of the thread's own. In a loop, each iteration has new ones.
     pub fn registers(dtype: DType, elements: u64) -> Self {
         let bytes = bytes_of(dtype, elements);
         ensure!(bytes <= MAX_REGISTER_BYTES, Limit,
@@ -243,6 +244,31 @@ impl Pointer {
         let op = Op::XorShift { mask: swizzle.mask(), shift: swizzle.shift() };
         let address = Scalar::pure(op, [self.address], self.address.dtype());
         Pointer { address, swizzle: None, ..self }
+    }
+
+    /// Compares the places that two pointers point to. Those into different memories are unequal,
+    /// and have no order.
+    pub fn compare(self, comparison: Comparison, other: Pointer) -> Pred {
+        let spaces = [self, other].map(|pointer| pointer.memory().space());
+        if spaces[0] != spaces[1] {
+            let may_overlap = spaces.iter().all(|it| matches!(it, Space::Shared | Space::Cluster));
+            let is_equality = matches!(comparison, Comparison::Equal | Comparison::NotEqual);
+            ensure!(
+                is_equality && !may_overlap,
+                Type,
+                "{self} and {other} point into different memories, and cannot be compared"
+            );
+            return matches!(comparison, Comparison::NotEqual).into();
+        }
+        let [x, y] = [self, other].map(Pointer::unswizzled);
+        let compare = |comparison, x: Number, y: Number| promotion::compare(comparison, x, y);
+        let by_address = compare(comparison, x.address.into(), y.address.into());
+        if !x.dtype.is_packed() && !y.dtype.is_packed() {
+            return by_address;
+        }
+        let is_same_byte = compare(Comparison::Equal, x.address.into(), y.address.into());
+        is_same_byte & compare(comparison, x.half.into(), y.half.into())
+            | !is_same_byte & by_address
     }
 
     pub(crate) fn half(self) -> Int {

@@ -13,6 +13,7 @@ from ferrocute._flow import operations
 from ferrocute._flow.annotations import parameter_type
 from ferrocute._flow.code import translation
 from ferrocute._flow.markers import OPERATIONS
+from ferrocute._flow.stack import room
 from ferrocute._numeric import NumericMeta
 
 T = TypeVar("T")
@@ -31,6 +32,7 @@ else:
 class _Thread(_thread._local):
     def __init__(self) -> None:
         self.depth = 0
+        self.has_room = False
         # The kernels that have been called and not launched, each with a message about that.
         self.unlaunched: dict[Any, str] = {}
         # The open loops of `for_generate` and `while_generate`.
@@ -126,6 +128,15 @@ def inline(
     is_rewritten: bool = True,
 ) -> Any:
     """Calls a function with its control flow rewritten and its numbers converted."""
+    if not thread.has_room:
+        thread.has_room = True
+        try:
+            with room:
+                return inline(
+                    function, args, kwargs, is_kernel=is_kernel, is_rewritten=is_rewritten
+                )
+        finally:
+            thread.has_room = False
     args, kwargs = list(args), dict(kwargs or {})
     if isinstance(function, MethodType):
         args.insert(0, function.__self__)

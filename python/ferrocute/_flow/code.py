@@ -65,8 +65,9 @@ def _translate(function: FunctionType) -> tuple[CodeType | None, str | None]:
     code = function.__code__
     if code.co_flags & _SUSPENDS:
         return None, f"`{code.co_name}` is a generator, whose control flow is left to Python"
-    rewriter = os.stat(os.path.join(os.path.dirname(__file__), "rewrite.py"))
-    versions = (sys.version, sys.flags.optimize, rewriter.st_mtime_ns, rewriter.st_size)
+    folder = os.path.dirname(__file__)
+    files = [os.stat(os.path.join(folder, name)) for name in ("rewrite.py", "uses.py")]
+    versions = (sys.version, sys.flags.optimize, [(it.st_mtime_ns, it.st_size) for it in files])
     key = repr((versions, code.co_filename, function.__qualname__, fingerprint(code)))
     # What a library's pass over the syntax depends on is unknown, so its results are not stored.
     patch = None if code.co_filename.startswith(_PACKAGE) else hooks.source_patch()

@@ -19,7 +19,7 @@ class _Loop:
     def __init__(self, values: Sequence[Any]) -> None:
         carried = list(values)
         self.carried = carried
-        sites = ((0, RECORDED | FIXED, ("carried",), ("carried",), None),)
+        sites = ((0, RECORDED | FIXED, ("carried",), ("carried",), None, ()),)
         self.frame = Frame(lambda: carried, sites, ())
 
     def enter(self) -> None:
@@ -136,7 +136,7 @@ def if_generate(
         )
 
     names = ("then_body", "else_body", "arguments")
-    frame = Frame(lambda: (then_body, else_body, arguments), ((0, 0, names, (), None),), ())
+    frame = Frame(lambda: (then_body, else_body, arguments), ((0, 0, names, (), None, ()),), ())
     first = run(then_body) if frame.begin(cond, 0) else None
     results = frame.end(0, run(else_body) if frame.otherwise(0, first) else None)
     return results[0] if len(types) == 1 else list(results)

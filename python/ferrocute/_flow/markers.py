@@ -35,7 +35,7 @@ class Undefined:
 for _name in "add sub mul truediv floordiv mod pow and or xor lshift rshift".split():
     setattr(Undefined, f"__{_name}__", Undefined._refuse)
     setattr(Undefined, f"__r{_name}__", Undefined._refuse)
-for _name in "bool call getitem setitem iter index neg invert abs eq ne lt le gt ge".split():
+for _name in "bool call getitem setitem iter index neg invert abs eq ne lt le gt ge hash".split():
     setattr(Undefined, f"__{_name}__", Undefined._refuse)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
@@ -12,6 +13,11 @@ from ferrocute._core import Frame as Frame
 from ferrocute._core import holds as holds
 from ferrocute._core import is_dynamic_number, located
 from ferrocute._core import truth_of as truth_of
+from ferrocute._flow.identity import address, decide, has_attribute
+from ferrocute._flow.identity import contains as contains
+from ferrocute._flow.identity import identical as identical
+from ferrocute._flow.identity import matched as matched
+from ferrocute._flow.identity import same_object as same_object
 from ferrocute._fstring import interpolate as interpolate
 from ferrocute._numeric import Float, Float32, Int32, Int64
 
@@ -78,38 +84,14 @@ def start(frame: Frame, site: int, iterable: Any) -> None:
         frame.unroll(site, iterable)
 
 
-def _decide(values: Iterable[Any], decisive: bool) -> Any:
-    """Whether any value has the truth `decisive`. Only a static one ends the search."""
-    found: Any = False
-    for value in values:
-        is_decisive = truth_of(value, not decisive)
-        if is_decisive is True:
-            return True
-        found = is_decisive if found is False else found | is_decisive
-    return found
-
-
 def _any(iterable: Iterable[Any]) -> Any:
     """Python's `any`. It evaluates the items that follow a run-time one."""
-    return _decide(iterable, True)
+    return decide(iterable, True)
 
 
 def _all(iterable: Iterable[Any]) -> Any:
     """Python's `all`. It evaluates the items that follow a run-time one."""
-    return truth_of(_decide(iterable, False), True)
-
-
-def contains(item: Any, collection: Any) -> Any:
-    """Python's `item in collection`."""
-    if isinstance(collection, (tuple, list, set, frozenset, dict, range)) and (
-        is_dynamic_number(item)
-        or (isinstance(collection, (tuple, list)) and any(map(is_dynamic_number, collection)))
-    ):
-        if not isinstance(collection, range):
-            return _any(item is other or item == other for other in collection)
-        low, high = sorted((collection[0], collection[-1])) if collection else (1, 0)
-        return (item >= low) & (item <= high) & ((item - low) % collection.step == 0)
-    return item in collection
+    return truth_of(decide(iterable, False), True)
 
 
 def _extreme(builtin: Callable[..., Any]) -> Callable[..., Any]:
@@ -127,6 +109,10 @@ def _extreme(builtin: Callable[..., Any]) -> Callable[..., Any]:
 
 def _bool(x: Any = False, /) -> Any:
     return truth_of(x)
+
+
+def _is_not(x: Any, y: Any, /) -> Any:
+    return truth_of(identical(x, y), True)
 
 
 def _int(*args: Any, **options: Any) -> Any:
@@ -147,8 +133,8 @@ _election = threading.local()
 
 
 def electing(manager: Any) -> Any:
-    """What `with elect_one()` enters. The block of a real election is a branch on `elected()`."""
-    if not hasattr(manager, "_elect"):
+    """What a `with` enters. Its block is a branch on `elected()`, for the sake of `elect_one`."""
+    if not hasattr(type(manager), "_elect"):
         return manager
     _election.condition = manager._elect()
     return contextlib.nullcontext()
@@ -169,9 +155,13 @@ _REPLACEMENTS: dict[int, Callable[..., Any]] = {
     id(any): _any,
     id(bool): _bool,
     id(float): _float,
+    id(hasattr): has_attribute,
+    id(id): address,
     id(int): _int,
     id(max): _extreme(max),
     id(min): _extreme(min),
+    id(operator.is_): identical,
+    id(operator.is_not): _is_not,
     id(print): _print,
     id(range): Range,
 }

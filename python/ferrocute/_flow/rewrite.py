@@ -22,12 +22,23 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
+from ferrocute._flow import uses
 from ferrocute._flow.markers import BREAK, CONTINUE, FRAME, OPERATIONS, RECORDED, RETURN, STATIC
 
 Function = ast.FunctionDef | ast.Lambda
 
-_BUILTINS = frozenset(["all", "any", "bool", "float", "int", "max", "min", "print"])
+_BUILTINS = frozenset(
+    ["all", "any", "bool", "float", "hasattr", "id", "int", "max", "min", "print"]
+)
+# The functions that get at the variables of their caller.
+_REFLECTIVE = frozenset(["eval", "exec", "locals"])
 _SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_COMPARISONS: dict[type, str] = {
+    ast.In: "contains",
+    ast.NotIn: "contains",
+    ast.Is: "identical",
+    ast.IsNot: "identical",
+}
 _LOAD, _STORE = ast.Load(), ast.Store()
 # Python nests at most 20 loops and handlers, so only the outer loops catch exceptions.
 _MAX_RETRIED_DEPTH = 4
@@ -123,20 +134,23 @@ class _Rewriter:
         # The `Site`s of the engine's `Frame`. The first is the function itself.
         self.sites: list[Any] = [None]
         # What has been passed so far: each use of a name, each assignment and each kind of exit.
-        self.names: list[str] = []
+        self.uses: list[uses.Use] = []
         self.stores: list[str] = []
         self.exits: list[int] = []
         # What is around the code: branches and loops, loops alone, lambdas and comprehensions, and
         # the kinds of exit that would leave a `with` or skip a `finally`.
         self.depth = self.loops = self.scopes = self.guarded = 0
         self.has_returned = False
-        self.declarations: list[ast.stmt] = []
+        # Whether the code is the operand of `const_expr`, in which nothing branches at run time.
+        self.is_static = False
+        self.parameters: list[str] = []
+        self.declarations: list[ast.Global | ast.Nonlocal] = []
 
     def function(self, node: Function) -> None:
         at, signature = _At(node), node.args
         given = [*signature.posonlyargs, *signature.args, *signature.kwonlyargs]
         given += filter(None, [signature.vararg, signature.kwarg])
-        parameters = [parameter.arg for parameter in given]
+        parameters = self.parameters = [parameter.arg for parameter in given]
         if isinstance(node, ast.Lambda):
             node.body = self.visit(node.body)
         else:
@@ -147,8 +161,11 @@ class _Rewriter:
         if len(self.sites) == 1:
             return
         self.has_changed = True
-        names = dict.fromkeys(self.names)
-        self.sites[0] = (0, 0, self.mangled(names), self.mangled(parameters), None)
+        names = self.names_since(0)
+        self.sites[0] = (0, 0, self.mangled(self.uses), self.mangled(parameters), None, ())
+        for number, site in enumerate(self.sites):
+            if not _REFLECTIVE.isdisjoint(site[2]):
+                self.sites[number] = (*site[:2], self.mangled(names), *site[3:])
         frame = at.operation("Frame", at.holder(names), tuple(self.sites), at.names(parameters))
         target = at.node(ast.Name, FRAME, _STORE)
         if isinstance(node, ast.Lambda):
@@ -160,36 +177,51 @@ class _Rewriter:
         if self.has_returned:
             node.body.append(at.node(ast.Return, at.call("finish")))
 
-    def mangled(self, names: Any) -> tuple[str, ...]:
-        """The names, once each, as Python spells them inside a class."""
+    def mangle(self, name: str) -> str:
+        """A name as Python spells it inside a class."""
+        return f"_{self.owner}{name}" if name[:2] == "__" != name[-2:] and self.owner else name
+
+    def mangled(self, used: Any) -> tuple[Any, ...]:
+        """Names or uses, once each, as Python spells them inside a class."""
         return tuple(
-            f"_{self.owner}{name}" if name[:2] == "__" != name[-2:] and self.owner else name
-            for name in dict.fromkeys(names)
+            self.mangle(it)
+            if isinstance(it, str)
+            else (self.mangle(it[0]), tuple(map(self.mangle, it[1])), *it[2:])
+            for it in dict.fromkeys(used)
         )
 
+    def names_since(self, start: int) -> list[str]:
+        names = dict.fromkeys(map(uses.name_of, self.uses[start:]))
+        return [name for name in names if name.isidentifier()]
+
     def mark(self) -> tuple[int, int, int]:
-        return len(self.names), len(self.stores), len(self.exits)
+        return len(self.uses), len(self.stores), len(self.exits)
 
     def exits_since(self, start: int) -> int:
         return sum(set(self.exits[start:]))
 
-    def site(self, mark: tuple[int, ...], flags: int = 0, counter: str | None = None) -> int:
-        """Adds the site of the code since a mark."""
-        names = self.mangled(self.names[mark[0] :])
-        stores = self.mangled(self.stores[mark[1] :]) if flags >= 0 else ()
-        self.sites.append((self.exits_since(mark[2]), max(flags, 0), names, stores, counter))
+    def site(
+        self, mark: tuple[int, ...], flags: int = 0, counter: str | None = None, targets: int = 0
+    ) -> int:
+        """Adds the site of the code since a mark. Its first `targets` stores are a `for`'s."""
+        used, stores = self.mangled(self.uses[mark[0] :]), self.stores[mark[1] :]
+        assigned, within = self.mangled(stores), self.mangled(stores[targets:])
+        self.sites.append((self.exits_since(mark[2]), flags, used, assigned, counter, within))
         return len(self.sites) - 1
 
     def visit(self, node: Any) -> Any:
         kind = type(node)
         if kind is ast.Name:
-            self.names.append(node.id)
+            self.uses.append(node.id)
             if type(node.ctx) is not ast.Load:
                 self.stores.append(node.id)
+            elif node.id == "super":
+                self.uses += self.parameters[:1]
             return node
         if kind is ast.Constant:
             return node
-        return _VISITORS.get(kind, _Rewriter.children)(self, node)
+        visitors = _STATIC_VISITORS if self.is_static else _VISITORS
+        return visitors.get(kind, _Rewriter.children)(self, node)
 
     def children(self, node: Any) -> Any:
         for field in node._fields:
@@ -231,7 +263,10 @@ class _Rewriter:
     def test(self, node: ast.expr) -> Any:
         """An expression of which only the truth matters."""
         if _is_static(node):
-            return self.untouched(node)
+            self.is_static = True
+            node = self.visit(node)
+            self.is_static = False
+            return node
         return self.visit_BoolOp(node, True) if isinstance(node, ast.BoolOp) else self.visit(node)
 
     def untouched(self, node: Any) -> Any:
@@ -243,8 +278,30 @@ class _Rewriter:
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
-        if getattr(node.value, "id", None) != OPERATIONS:
+        base, attributes = uses.split(node)
+        if type(base) is not ast.Name:
             node.value = self.visit(node.value)
+        elif base.id != OPERATIONS:
+            self.uses.append((base.id, attributes, type(node.ctx) is not ast.Load, None))
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> Any:
+        (base, attributes), index = uses.split(node.value), uses.index_of(node.slice)
+        if type(base) is not ast.Name or not index or self.scopes or type(node.ctx) is ast.Del:
+            return self.children(node)
+        self.uses.append((base.id, attributes, False, index))
+        node.slice = self.visit(node.slice)
+        return node
+
+    def visit_Import(self, node: ast.Import | ast.ImportFrom) -> Any:
+        self.uses += uses.imports(node)
+        return self.children(node)
+
+    def visit_Match(self, node: ast.Match) -> Any:
+        patterns = [it for case in node.cases for it in ast.walk(case.pattern)]
+        self.children(node)
+        if any(type(it) is ast.MatchSingleton and it.value is not None for it in patterns):
+            node.subject, self.has_changed = _At(node).operation("matched", node.subject), True
         return node
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
@@ -255,7 +312,8 @@ class _Rewriter:
         inner = _Rewriter(self.owner)
         inner.function(node)
         self.has_changed |= inner.has_changed
-        self.names += inner.names
+        self.uses += map(uses.without_index, inner.uses)
+        self.stores += [name for it in inner.declarations for name in it.names]
         self.bind(node.name)
         return node
 
@@ -278,7 +336,7 @@ class _Rewriter:
             return node
         mark = self.mark()
         body, orelse = self.nested(node.body), self.nested(node.orelse)
-        site = self.site(mark, -1)
+        site = self.site(mark)
         for arm in (body, orelse):
             if arm and isinstance(arm[-1], ast.Raise):
                 arm.insert(-1, _At(arm[-1]).do("check_raise"))
@@ -303,6 +361,7 @@ class _Rewriter:
             mark = self.mark()
             head = self.test(node.test)
 
+        targets = len(self.stores) - mark[1]
         guarded, self.guarded = self.guarded, self.guarded & RETURN
         self.loops += 1
         body = self.nested(node.body)
@@ -310,7 +369,7 @@ class _Rewriter:
         self.guarded, exits = guarded, self.exits_since(mark[2])
         self.exits[mark[2] :] = [RETURN] * bool(exits & RETURN)
         orelse = self.nested(node.orelse)
-        site = self.site(mark, flags | exits & (BREAK | CONTINUE), counter)
+        site = self.site(mark, flags | exits & (BREAK | CONTINUE), counter, targets)
 
         if isinstance(node, ast.For):
             begin = at.node(
@@ -345,8 +404,10 @@ class _Rewriter:
 
     def visit_With(self, node: ast.With | ast.Try) -> Any:
         guarded, exits = self.guarded, len(self.exits)
-        if isinstance(node, ast.With) and _calls(node.items[-1].context_expr, "elect_one"):
-            item, at = node.items[-1], _At(node.items[-1].context_expr)
+        if isinstance(node, ast.With):
+            item, at = node.items[0], _At(node.items[0].context_expr)
+            if node.items[1:]:
+                node.items, node.body = [item], [at.node(ast.With, node.items[1:], node.body)]
             item.context_expr = at.operation("electing", item.context_expr)
             node.body = [at.when(at.operation("elected"), *node.body)]
         if isinstance(node, ast.With) or node.finalbody:
@@ -368,9 +429,9 @@ class _Rewriter:
 
     def visit_Call(self, node: ast.Call) -> Any:
         self.children(node)
-        if type(node.func) is ast.Name and node.func.id in _BUILTINS:
-            node.func, self.has_changed = _At(node.func).operation("builtin", node.func), True
         name = getattr(node.func, "attr", None) or getattr(node.func, "id", None)
+        if name in ("is_", "is_not") or type(node.func) is ast.Name and name in _BUILTINS:
+            node.func, self.has_changed = _At(node.func).operation("builtin", node.func), True
         if name == "printf" and node.args and type(text := node.args[0]) is ast.JoinedStr:
             pieces, self.has_changed = map(_piece, text.values), True
             node.args[0] = _At(text).operation("interpolate", *pieces)
@@ -390,9 +451,9 @@ class _Rewriter:
 
     def opening(self, at: _At, mark: tuple[int, ...], method: str, test: Any) -> tuple[int, Any]:
         """The site of an expression's arms, which came since a mark, and the call that opens it."""
-        site = self.site(mark, -1)
+        site = self.site(mark)
         needs_scope = self.scopes and self.sites[site][2]
-        scope = [at.holder(dict.fromkeys(self.names[mark[0] :]))] if needs_scope else []
+        scope = [at.holder(self.names_since(mark[0]))] if needs_scope else []
         return site, at.call(method, test, site, *scope)
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
@@ -431,9 +492,10 @@ class _Rewriter:
             op, right = node.ops[index], self.visit(node.comparators[index])
             is_last = index + 1 == len(node.ops)
             right = right if is_last else at.call("hold", right)
-            if isinstance(op, (ast.In, ast.NotIn)):
-                test, self.has_changed = at.operation("contains", left, right), True
-                test = at.operation("truth_of", test, True) if isinstance(op, ast.NotIn) else test
+            if name := _COMPARISONS.get(type(op)):
+                test, self.has_changed = at.operation(name, left, right), True
+                if isinstance(op, (ast.NotIn, ast.IsNot)):
+                    test = at.operation("truth_of", test, True)
             else:
                 test = ast.copy_location(ast.Compare(left, [op], [right]), node)
             if is_last:
@@ -441,6 +503,15 @@ class _Rewriter:
             return self.short_circuit(at, "both", test, lambda: chain(at.get("item"), index + 1))
 
         return chain(self.visit(node.left), 0)
+
+    def static_comparison(self, node: ast.Compare) -> Any:
+        """A comparison in `const_expr`, where `x is True` asks whether `x` is that constant."""
+        self.children(node)
+        if [type(op) for op in node.ops] not in ([ast.Is], [ast.IsNot]):
+            return node
+        at, self.has_changed = _At(node), True
+        test = at.operation("same_object", node.left, node.comparators[0])
+        return test if type(node.ops[0]) is ast.Is else at.node(ast.UnaryOp, ast.Not(), test)
 
 
 _VISITORS: dict[type, Callable[[_Rewriter, Any], Any]] = {
@@ -451,7 +522,12 @@ _VISITORS: dict[type, Callable[[_Rewriter, Any], Any]] = {
 _VISITORS |= dict.fromkeys(_SCOPES, _Rewriter.visit_Lambda) | {
     ast.AsyncFunctionDef: _Rewriter.untouched,
     ast.Continue: _Rewriter.visit_Break,
+    ast.ImportFrom: _Rewriter.visit_Import,
     ast.Nonlocal: _Rewriter.visit_Global,
     ast.Try: _Rewriter.visit_With,
     ast.While: _Rewriter.visit_For,
 }
+_STATIC_VISITORS: dict[type, Any] = {
+    it: _VISITORS[it] for it in (*_SCOPES, ast.Attribute, ast.Subscript)
+}
+_STATIC_VISITORS[ast.Compare] = _Rewriter.static_comparison

@@ -5,12 +5,13 @@ use std::cell::RefCell;
 use ferrocute::cache::Caching;
 use ferrocute::{Code, Diagnostic, Location, fail, line};
 use pyo3::prelude::*;
+use pyo3::types::PyType;
 use rustc_hash::FxHashMap;
 
-use super::heap::Container;
-use super::reach;
+use super::container::Container;
 use super::recording::Hint;
-use crate::traced::{guarded, user_line};
+use super::{nature, passes, uses};
+use crate::traced::{Object, OrRaise, guarded, user_line};
 
 #[derive(Default)]
 struct Calls {
@@ -24,7 +25,18 @@ struct Calls {
     /// Objects that a run-time choice has merged into a copy, though other names still lead to
     /// them. That is sound for as long as neither they nor the copy change.
     watched: Vec<(Location, Container)>,
+    /// Python's frame of the open host function, and then of the open kernel.
+    frames: Vec<Py<PyAny>>,
+    /// By its address, each object that stands for others, and the construct that chooses.
+    chosen: FxHashMap<usize, (Py<PyAny>, Location)>,
+    /// The classes whose `==` and `hash` refuse such an object.
+    guarded: Vec<Py<PyType>>,
+    /// The errors that were raised for asking what is known only at run time.
+    unknown: Vec<Py<PyAny>>,
 }
+
+/// The module that guards identities.
+const IDENTITY: &str = "ferrocute._flow.identity";
 
 thread_local! {
     static CALLS: RefCell<Calls> = RefCell::default();
@@ -68,6 +80,49 @@ pub(super) fn keep_watching(py: Python<'_>, before: &Container) {
     CALLS.with_borrow_mut(|calls| calls.watched = watched);
 }
 
+/// Notes that an object stands for those between which the current construct chooses.
+pub(super) fn note_chosen(object: Object<'_>) -> Object<'_> {
+    let (address, entry) = (object.as_ptr() as usize, (object.clone().unbind(), line()));
+    CALLS.with_borrow_mut(|calls| calls.chosen.insert(address, entry));
+    object
+}
+
+/// How many references to an object these records hold because it stands for others.
+pub(super) fn references_to(object: &Object<'_>) -> isize {
+    chosen_at(object).is_some().into()
+}
+
+/// The construct that chooses which object this is, if one does.
+pub(super) fn chosen_at(object: &Object<'_>) -> Option<Location> {
+    CALLS.with_borrow(|calls| Some(calls.chosen.get(&(object.as_ptr() as usize))?.1))
+}
+
+/// Until the trace ends, makes a class that compares by identity refuse an object that stands for
+/// others.
+pub(super) fn guard_comparisons(class: &Bound<'_, PyType>) {
+    if !CALLS.with_borrow(|calls| calls.guarded.iter().any(|it| it.is(class))) {
+        class.py().import(IDENTITY).and_then(|it| it.call_method1("guard", (class,))).or_raise();
+        CALLS.with_borrow_mut(|calls| calls.guarded.push(class.clone().unbind()));
+    }
+}
+
+/// Notes the error for asking what is known only at run time, so that the program cannot go on as
+/// if that had failed there.
+pub(crate) fn note_unknown(py: Python<'_>, error: &PyErr) {
+    let error = error.value(py).clone().into_any().unbind();
+    CALLS.with_borrow_mut(|calls| calls.unknown.extend(calls.open.last().map(|_| error)));
+}
+
+/// Forgets the errors of [`note_unknown`], after one that a loop's wrong guess may have caused.
+pub(super) fn forget_unknown() {
+    drop(CALLS.with_borrow_mut(|calls| std::mem::take(&mut calls.unknown)));
+}
+
+/// Python's frame that called the open kernel, or else the host function.
+pub(super) fn outermost_frame(py: Python<'_>) -> Option<Object<'_>> {
+    CALLS.with_borrow(|calls| Some(calls.frames.last()?.bind(py).clone()))
+}
+
 /// Whether the innermost open call is that of a kernel with this code.
 pub(super) fn is_kernel(code: &Bound<'_, PyAny>) -> bool {
     CALLS.with_borrow(|calls| matches!(calls.open.last(), Some((Some(it), _)) if it.is(code)))
@@ -75,8 +130,13 @@ pub(super) fn is_kernel(code: &Bound<'_, PyAny>) -> bool {
 
 /// Starts a traced call. A kernel gives its code.
 #[pyfunction]
-fn enter_call(kernel: Option<Py<PyAny>>) {
+fn enter_call(py: Python<'_>, kernel: Option<Py<PyAny>>) -> PyResult<()> {
+    if kernel.is_some() || CALLS.with_borrow(|calls| calls.open.is_empty()) {
+        let frame = py.import("sys")?.call_method0("_getframe")?.unbind();
+        CALLS.with_borrow_mut(|calls| calls.frames.push(frame));
+    }
     CALLS.with_borrow_mut(|calls| calls.open.push((kernel, calls.retraced)));
+    Ok(())
 }
 
 /// Ends a traced call.
@@ -97,13 +157,23 @@ fn leave_call(py: Python<'_>, has_succeeded: bool) -> PyResult<()> {
         let help = "choose between the objects' values, or change them inside the branch";
         Some(Diagnostic::new(Code::Unsupported, message).at(*line).with_help(help))
     });
+    let unknown = if is_last { std::mem::take(&mut calls.unknown) } else { Vec::new() };
     if is_last {
-        reach::forget();
+        nature::forget();
+        passes::forget();
+        uses::forget();
+        for class in &calls.guarded {
+            py.import(IDENTITY)?.call_method1("unguard", (class,))?;
+        }
     } else {
         if kernel.is_some() {
             calls.watched.clear();
+            calls.frames.pop();
         }
         CALLS.set(Calls { retraced, ..calls });
+    }
+    if has_succeeded && !unknown.is_empty() {
+        py.import(IDENTITY)?.call_method1("check_uncaught", (unknown,))?;
     }
     refusal?.map_or(Ok(()), |refusal| guarded(|| fail(refusal)))
 }

@@ -1,5 +1,4 @@
-//! What the values that one place has on several paths have in common, and how to take such a value
-//! apart into leaves and put it together again.
+//! What the values that one place has on several paths have in common.
 
 use std::sync::Arc;
 
@@ -10,9 +9,11 @@ use pyo3::basic::CompareOp;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyTuple};
 
-use super::heap::{Container, Entry, Heap, Kind, id_of, is_key};
-use super::reach::{Nature, nature};
-use crate::traced::{IrValue, Object, OrRaise, ToPython, as_carry, is_ir_value, label_of};
+use super::container::{Container, Id, Kind, id_of, is_key};
+use super::heap::Heap;
+use super::nature::{Content, Owner, nature, owner_of_class};
+use super::search::factory;
+use crate::traced::{Object, OrRaise, as_carry, is_ir_value, label_of};
 
 /// How deep the values that differ between paths can nest.
 const MAX_DEPTH: usize = 100;
@@ -54,7 +55,7 @@ pub(super) struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub(super) fn get(self, id: super::heap::Id) -> Option<&'a Arc<Container>> {
+    pub(super) fn get(self, id: Id) -> Option<&'a Arc<Container>> {
         self.changes.get(id).or(self.before.get(id))
     }
 }
@@ -111,9 +112,25 @@ impl<'py> Merger<'_, 'py> {
             return Err(format!("holds changes that nest more than {MAX_DEPTH} deep"));
         }
         self.depth += 1;
-        let form = match nature(first) {
-            Nature::Tuple => self.tuple(column),
-            Nature::List | Nature::Dict | Nature::Instance(_) => self.group(column),
+        let (nature, is_one) = (nature(first), column.iter().all(|it| it.is(first)));
+        let form = match nature.content {
+            Content::Nothing | Content::Constant if is_one && !nature.is_opaque() => {
+                self.group(column)
+            }
+            Content::Nothing if !nature.is_opaque() => self.group(column),
+            // Only one part of an object is merged: its items, or its attributes.
+            _ if column.iter().any(has_attributes) => match is_one {
+                true => self.unchanged(first),
+                false => Err(conflict(&column[1])),
+            },
+            Content::Tuple => self.tuple(column),
+            Content::List | Content::Deque | Content::Dict | Content::OrderedDict => {
+                match column.iter().find(|other| !is_configured_alike(first, other)) {
+                    Some(other) => Err(conflict(other)),
+                    None => self.group(column),
+                }
+            }
+            _ if is_one => self.unchanged(first),
             _ => match column.iter().find(|other| !is_equal(first, other)) {
                 Some(other) => Err(conflict(other)),
                 None => Ok(Form::Same(kept())),
@@ -121,6 +138,21 @@ impl<'py> Merger<'_, 'py> {
         };
         self.depth -= 1;
         form
+    }
+
+    /// The form of an object that all paths share and that cannot be merged. If it is new, they must
+    /// have left it alike.
+    fn unchanged(&self, object: &Object<'py>) -> Result<Form, Conflict> {
+        let is_alike = |id: Id| {
+            let mut states = self.views.iter().filter_map(|view| view.get(id));
+            states.next().is_none_or(|first| states.all(|it| it.holds_same(first)))
+        };
+        let is_settled = nature(object).is_opaque()
+            || self.views[0].before.beyond(object).containers.iter().all(|it| is_alike(it.id));
+        match is_settled {
+            true => Ok(Form::Same(object.clone().unbind())),
+            false => Err(format!("is {} that each path leaves differently", describe(object))),
+        }
     }
 
     fn tuple(&mut self, column: &[Object<'py>]) -> Result<Form, Conflict> {
@@ -166,12 +198,13 @@ impl<'py> Merger<'_, 'py> {
             keys.get(index).copied().flatten().is_some_and(|it| is_key(py, it, key))
         };
         match first.kind {
-            Kind::Bag => return Err("is a collection that changes".into()),
-            Kind::Iterator => return Err("is an iterator that advances".into()),
+            Kind::Set => return Err("is a collection that changes".into()),
             Kind::Global if containers.iter().any(|it| it.entries.is_empty()) => {
                 return Err("is a global variable that only some paths define".into());
             }
-            Kind::List | Kind::Dict => check_lengths(containers.iter().map(|it| it.entries.len()))?,
+            Kind::List | Kind::Deque | Kind::Dict | Kind::OrderedDict => {
+                check_lengths(containers.iter().map(|it| it.entries.len()))?
+            }
             _ => {}
         }
         for (index, (key, _)) in containers[1..].iter().flat_map(|it| it.entries.iter().enumerate())
@@ -179,7 +212,7 @@ impl<'py> Merger<'_, 'py> {
             let Some(key) = key.as_ref().filter(|key| !is_listed(&keys, index, key)) else {
                 continue;
             };
-            if matches!(first.kind, Kind::Dict) {
+            if first.kind.is_dict() {
                 return Err("has other keys on one path than on another".into());
             }
             if !(0..keys.len()).any(|index| is_listed(&keys, index, key)) {
@@ -225,7 +258,10 @@ impl<'py> Merger<'_, 'py> {
                 )))
             }
             (Kind::Global, _) => Err(conflict),
-            (Kind::Dict, Some(key)) => Err(format!("has an entry `{key}` that {conflict}")),
+            (Kind::Item(..), Some(key)) => Err(format!("has an item {key} that {conflict}")),
+            (Kind::Dict | Kind::OrderedDict, Some(key)) => {
+                Err(format!("has an entry `{key}` that {conflict}"))
+            }
             (_, Some(key)) => Err(format!("has an attribute `{key}` that {conflict}")),
             (_, None) => Err(format!("has an item {index} that {conflict}")),
         })
@@ -236,15 +272,38 @@ impl<'py> Merger<'_, 'py> {
 fn missing(py: Python<'_>, container: &Container, key: Option<&Py<PyAny>>) -> Form {
     let key = key.map_or(container.name.bind(py), |key| key.bind(py));
     let is_cache = |it: Object<'_>| it.get_type().name().is_ok_and(|it| it == "cached_property");
+    let class = container.object.bind(py).get_type();
+    // A library's object fills its private attributes when it first needs them.
+    let is_lazy = || key.to_string().starts_with('_') && owner_of_class(&class) != Owner::Program;
     match container.kind {
-        Kind::Local => Form::Absent(Some("has a value on only some paths".into())),
-        _ if container.inherited(key).is_some_and(is_cache) => Form::Absent(None),
-        _ => Form::Undefined(format!(
-            "the attribute `{key}` has a value on only some paths through the run-time branch or \
-             loop at {}",
-            ferrocute::line()
-        )),
+        Kind::Local => return Form::Absent(Some("has a value on only some paths".into())),
+        Kind::Instance(_) if container.inherited(key).is_some_and(is_cache) || is_lazy() => {
+            return Form::Absent(None);
+        }
+        Kind::Instance(_) => _ = guard_attribute(container, key),
+        _ => {}
     }
+    Form::Undefined(format!(
+        "the attribute `{key}` has a value on only some paths through the run-time branch or loop \
+         at {}",
+        ferrocute::line()
+    ))
+}
+
+/// Whether an object has attributes of its own.
+fn has_attributes(object: &Object<'_>) -> bool {
+    let read = |it| Container::read(object, Kind::Instance(it), object);
+    nature(object).attributes.is_some_and(|attributes| !read(attributes).entries.is_empty())
+}
+
+/// Whether two collections of one class have the same greatest length, and the same defaults.
+fn is_configured_alike(x: &Object<'_>, y: &Object<'_>) -> bool {
+    let setting = |it: &Object<'_>| match nature(it).content {
+        Content::Deque => it.getattr("maxlen").ok().and_then(|it| it.extract().ok()),
+        Content::Dict => factory(it).map(|it| it.as_ptr() as usize),
+        _ => None,
+    };
+    x.is(y) || setting(x) == setting(y)
 }
 
 /// Makes reading an instance's attribute an error while it has no value, if its class allows that.
@@ -254,7 +313,7 @@ fn guard_attribute(instance: &Container, name: &Object<'_>) -> bool {
     markers.call_method1("guard_attribute", (class, name)).or_raise().is_truthy().or_raise()
 }
 
-fn undefined_class(py: Python<'_>) -> Object<'_> {
+pub(super) fn undefined_class(py: Python<'_>) -> Object<'_> {
     static CLASS: pyo3::sync::PyOnceLock<Py<PyAny>> = pyo3::sync::PyOnceLock::new();
     CLASS.import(py, "ferrocute._flow.markers", "Undefined").or_raise().clone()
 }
@@ -272,7 +331,8 @@ fn check_lengths(mut lengths: impl Iterator<Item = usize>) -> Result<(), Conflic
 }
 
 fn describe(value: &Object<'_>) -> String {
-    let is_shown = value.is_none() || matches!(nature(value), Nature::Opaque);
+    let nature = nature(value);
+    let is_shown = nature.is_opaque() || nature.attributes.is_some_and(|it| it.is_enum);
     let text = is_shown.then(|| value.repr().ok()).flatten().map(|text| text.to_string());
     match text.filter(|text| text.len() <= 200) {
         Some(text) => text,
@@ -285,12 +345,12 @@ fn is_plain_number(value: &Object<'_>) -> bool {
 }
 
 /// The number that an object is, unless its type is derived: those meet only their own type.
-fn as_number(object: &Object<'_>) -> Option<Number> {
+pub(super) fn as_number(object: &Object<'_>) -> Option<Number> {
     crate::traced::as_number(object).filter(|_| label_of(object) == 0)
 }
 
 /// A number's value as it is, with no operation added.
-fn stored(number: Number) -> Scalar {
+pub(super) fn stored(number: Number) -> Scalar {
     match number {
         Number::Int(int) => Leaf::Int(int).scalar(),
         _ => scalar(number),
@@ -310,7 +370,7 @@ fn meet(numbers: &[Number]) -> Option<DType> {
 }
 
 /// The static parts and the leaves of a native value.
-fn parts(value: &Object<'_>) -> Option<(String, Vec<Leaf>)> {
+pub(super) fn parts(value: &Object<'_>) -> Option<(String, Vec<Leaf>)> {
     let mut leaves = Vec::new();
     let text = Parts::map(&mut *as_carry(value)?, |leaf| *leaves.push_mut(leaf));
     Some((text, leaves))
@@ -332,7 +392,9 @@ pub(super) fn is_equal(x: &Object<'_>, y: &Object<'_>) -> bool {
         return x.0 == y.0 && x.1.iter().zip(&y.1).all(|(x, y)| x.scalar().is_same(y.scalar()));
     }
     let answer = || x.rich_compare(y, CompareOp::Eq).ok()?.cast_into::<PyBool>().ok();
-    matches!(nature(x), Nature::Opaque | Nature::Link(_)) && answer().is_some_and(|it| it.is_true())
+    let is_value =
+        matches!(nature(x).content, Content::Constant | Content::Link) || nature(x).is_opaque();
+    is_value && answer().is_some_and(|it| it.is_true())
 }
 
 impl Form {
@@ -356,6 +418,45 @@ impl Form {
         modes.iter().any(Option::is_some).then_some(Form::Native(kept, modes))
     }
 
+    /// This form for another value at the start of a loop, if that is like the one it was made for.
+    pub(super) fn applied(&self, value: &Object<'_>, before: &Heap) -> Option<Form> {
+        let (py, kept) = (value.py(), value.clone().unbind());
+        Some(match self {
+            Form::Same(_) => Form::Same(kept),
+            Form::Number(dtype, is_value) => {
+                let own = Form::guess(value, 0).and(as_number(value))?;
+                let learnt = dtype.map_or(Number::Int(0.into()), |it| Scalar::new(it, 0).into());
+                Form::Number(meet(&[own, learnt]), *is_value && is_ir_value(value))
+            }
+            Form::Native(model, modes) => {
+                let (text, leaves) = parts(value)?;
+                (text == parts(model.bind(py))?.0).then_some(())?;
+                let kept_modes = leaves.into_iter().zip(modes);
+                let modes = kept_modes.map(|(leaf, mode)| mode.map(|it| it.min(alignment(leaf))));
+                Form::Native(kept, modes.collect())
+            }
+            Form::Tuple(model, forms) => {
+                let tuple = value.cast::<PyTuple>().ok().filter(|it| it.len() == forms.len())?;
+                let items = forms.iter().zip(tuple).map(|(form, it)| form.applied(&it, before));
+                value.get_type().is(model.bind(py).get_type()).then_some(())?;
+                Form::Tuple(kept, items.collect::<Option<_>>()?)
+            }
+            Form::Group(like, originals, is_alike, items) => {
+                let container = before.get(id_of(value))?;
+                let renewed =
+                    |it: &Py<PyAny>| if it.is(&like.object) { &kept } else { it }.clone_ref(py);
+                let originals: Vec<_> = originals.iter().map(renewed).collect();
+                let is_choice = originals.iter().any(|it| !it.is(value));
+                (is_choice && value.get_type().is(like.object.bind(py).get_type())).then_some(())?;
+                let items = applied(py, items, container, before)?;
+                Form::Group(container.clone(), originals, *is_alike, items)
+            }
+            Form::Again(number) => Form::Again(*number),
+            Form::Absent(reason) => Form::Absent(reason.clone()),
+            Form::Undefined(message) => Form::Undefined(message.clone()),
+        })
+    }
+
     /// Whether the two have the same leaves and the same static parts.
     pub(super) fn is_like(&self, other: &Form) -> bool {
         match (self, other) {
@@ -375,127 +476,26 @@ pub(super) fn are_like(x: &[Item], y: &[Item]) -> bool {
     x.len() == y.len() && x.iter().zip(y).all(|(x, y)| x.form.is_like(&y.form))
 }
 
-/// Takes the values of one path apart. Each step gives `None` for a value of another form.
-pub(super) struct Splitter<'a, 'py> {
-    pub(super) py: Python<'py>,
-    pub(super) view: View<'a>,
-    /// Whether the path is the one being traced, so that its values can be converted.
-    pub(super) is_current: bool,
-    pub(super) leaves: Vec<Leaf>,
-}
-
-impl<'py> Splitter<'_, 'py> {
-    pub(super) fn items(&mut self, items: &[Item], container: &Container) -> Option<()> {
-        items.iter().enumerate().try_for_each(|(index, Item { key, form })| match form {
-            Form::Same(_) | Form::Absent(_) | Form::Undefined(_) => Some(()),
-            _ => self.value(form, &container.get(self.py, key.as_ref(), index)?),
+/// [`Form::applied`] to each entry of a container.
+pub(super) fn applied(
+    py: Python<'_>,
+    items: &[Item],
+    container: &Container,
+    before: &Heap,
+) -> Option<Vec<Item>> {
+    let is_covered = |(index, (key, _)): (usize, &super::container::Entry)| {
+        items.get(index).is_some_and(|item| match (&item.key, key) {
+            (Some(x), Some(y)) => is_key(py, x, y),
+            (x, y) => x.is_none() && y.is_none(),
         })
-    }
-
-    pub(super) fn value(&mut self, form: &Form, value: &Object<'py>) -> Option<()> {
-        match form {
-            Form::Number(dtype, _) => {
-                let number = as_number(value)?;
-                self.leaves.push(match *dtype {
-                    None if dtype_of(number).is_float() => return None,
-                    None => Leaf::Int(stored(number).to_int()),
-                    Some(to) if self.is_current || is_static(number) => Leaf::Scalar(number.to(to)),
-                    Some(_) => Leaf::Scalar(stored(number)),
-                });
-            }
-            Form::Native(model, modes) => {
-                let (text, leaves) = parts(value)?;
-                (text == parts(model.bind(self.py))?.0).then_some(())?;
-                for (leaf, mode) in leaves.into_iter().zip(modes) {
-                    self.leaves.push(match (leaf, *mode) {
-                        (_, None) => continue,
-                        (Leaf::Address(_, has), Some(needed)) if has < needed => return None,
-                        (Leaf::Address(address, _), Some(kept)) => Leaf::Address(address, kept),
-                        (Leaf::Extent(extent), _) => Leaf::Int(extent),
-                        _ => leaf,
-                    });
-                }
-            }
-            Form::Tuple(_, forms) => {
-                let tuple = value.cast::<PyTuple>().ok().filter(|it| it.len() == forms.len())?;
-                forms.iter().zip(tuple).try_for_each(|(form, item)| self.value(form, &item))?;
-            }
-            Form::Group(.., items) => self.items(items, self.view.get(id_of(value))?)?,
-            Form::Same(_) | Form::Again(_) | Form::Absent(_) | Form::Undefined(_) => {}
-        }
-        Some(())
-    }
-}
-
-/// Puts values together from leaves.
-pub(super) struct Assembler<'a, 'py> {
-    pub(super) py: Python<'py>,
-    pub(super) leaves: std::vec::IntoIter<Leaf>,
-    /// The object that was made or filled for each group, with the objects that it stands for.
-    pub(super) groups: Vec<(Object<'py>, &'a Container, &'a [Py<PyAny>])>,
-}
-
-impl<'a, 'py> Assembler<'a, 'py> {
-    pub(super) fn fill(&mut self, object: &Object<'py>, like: &Container, items: &'a [Item]) {
-        let py = self.py;
-        let entries = items.iter().filter_map(|Item { key, form }| {
-            Some((key.as_ref().map(|key| key.clone_ref(py)), self.value(form)?.unbind()))
-        });
-        like.write(object, &entries.collect::<Vec<Entry>>()).or_raise();
-    }
-
-    pub(super) fn value(&mut self, form: &'a Form) -> Option<Object<'py>> {
-        let py = self.py;
-        Some(match form {
-            Form::Same(value) => value.bind(py).clone(),
-            Form::Number(None, _) => Number::from(self.leaf().to_int()).into_python(py),
-            Form::Number(Some(dtype), true) => {
-                IrValue(self.leaf().to(*dtype).into()).into_python(py)
-            }
-            Form::Number(Some(dtype), false) => self.leaf().to(*dtype).into_python(py),
-            Form::Native(model, modes) => {
-                let (mut value, mut modes) = (as_carry(model.bind(py))?, modes.iter());
-                let mut is_new = false;
-                Parts::map(&mut *value, |old| {
-                    let varies = modes.next().is_some_and(Option::is_some);
-                    let new = if varies { self.leaf() } else { old.scalar() };
-                    is_new |= !new.is_same(old.scalar());
-                    Leaf::Scalar(new)
-                });
-                if is_new { value.to_python(py).or_raise() } else { model.bind(py).clone() }
-            }
-            Form::Tuple(model, forms) => {
-                let items: Vec<_> = forms.iter().filter_map(|form| self.value(form)).collect();
-                let arguments = (model.bind(py).get_type(), items);
-                py.get_type::<PyTuple>().call_method1("__new__", arguments).or_raise()
-            }
-            Form::Group(like, originals, is_alike, items) => {
-                let first = like.object.bind(py);
-                let is_one = originals.iter().all(|it| it.is(first));
-                let object =
-                    if is_one { first.clone() } else { blank(first, &like.kind).or_raise() };
-                self.groups.push((object.clone(), like, if is_one { &[] } else { originals }));
-                self.fill(&object, like, items);
-                if is_one && *is_alike {
-                    super::calls::keep_watching(py, like);
-                }
-                object
-            }
-            Form::Again(number) => self.groups[*number].0.clone(),
-            Form::Absent(_) => return None,
-            Form::Undefined(message) => undefined_class(py).call1((message,)).or_raise(),
-        })
-    }
-
-    fn leaf(&mut self) -> Scalar {
-        self.leaves.next().expect("the leaves were taken by the same form").scalar()
-    }
-}
-
-/// A new object of the class of `model`, ready to be filled.
-fn blank<'py>(model: &Object<'py>, kind: &Kind) -> PyResult<Object<'py>> {
-    let (py, class) = (model.py(), model.get_type());
-    let made = matches!(kind, Kind::Instance(_))
-        .then(|| py.get_type::<PyAny>().call_method1("__new__", (&class,)).ok());
-    made.flatten().map_or_else(|| py.import("copy")?.call_method1("copy", (model,)), Ok)
+    };
+    container.entries.iter().enumerate().all(is_covered).then_some(())?;
+    let items = items.iter().enumerate().map(|(index, Item { key, form })| {
+        let has_no_value = matches!(form, Form::Absent(_) | Form::Undefined(_));
+        let value = container.get(py, key.as_ref(), index);
+        let value = value.or_else(|| has_no_value.then(|| py.None().into_bound(py)))?;
+        let key = key.as_ref().map(|key| key.clone_ref(py));
+        Some(Item { key, form: form.applied(&value, before)? })
+    });
+    items.collect()
 }

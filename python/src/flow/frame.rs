@@ -11,10 +11,11 @@ use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
 
 use super::calls;
-use super::heap::{Kind, Root, closure};
 use super::loops::Loop;
 use super::meeting::Meeting;
+use super::search::{Root, Scope, closure};
 use super::truth::truth;
+use super::uses::Use;
 use crate::traced::{Object, OrRaise, traced};
 
 pub(super) const BREAK: u32 = 1;
@@ -28,12 +29,14 @@ pub(super) struct Site<'py>(
     pub(super) u32,
     /// For a loop, its own `break` and `continue`, and how it is run.
     pub(super) u32,
-    /// The variables that it names.
+    /// Its uses of variables, as `ferrocute._flow.uses` describes them.
     pub(super) Bound<'py, PyTuple>,
-    /// Those that it assigns.
+    /// The variables that it assigns.
     pub(super) Bound<'py, PyTuple>,
     /// The counter of a `for`, or `None`.
     pub(super) Object<'py>,
+    /// The variables that are assigned within one iteration of a `for`.
+    pub(super) Bound<'py, PyTuple>,
 );
 
 /// The variables of a call.
@@ -65,20 +68,23 @@ impl Variables {
         cells
     }
 
-    pub(super) fn roots<'py>(&self, names: &Bound<'py, PyTuple>) -> Vec<Root<'py>> {
-        let py = names.py();
-        let cells = self.cells(py);
+    /// Where code with these uses starts. Unless `assigned` has the variables that it assigns, an
+    /// index may lead to any item.
+    pub(super) fn roots<'py>(
+        &self,
+        uses: &Bound<'py, PyTuple>,
+        assigned: Option<Bound<'py, PyTuple>>,
+    ) -> Vec<Root<'py>> {
+        let py = uses.py();
         let globals = self.holder.bind(py).getattr(intern!(py, "__globals__")).or_raise();
-        let root = |name: Object<'py>| match cells.get_item(&name).or_raise() {
-            Some(cell) => Root::Variable(Kind::Local, name, cell),
-            None => Root::Variable(Kind::Global, name, globals.clone()),
-        };
-        names.iter().map(root).collect()
+        let scope = Scope { cells: Some(self.cells(py).clone()), globals, assigned };
+        let root = |used| Root::Use(scope.clone(), Use::from_syntax(&used).or_raise().into());
+        uses.iter().map(root).collect()
     }
 
     /// All that the function names, and all that it was given.
     pub(super) fn everything<'py>(&self, py: Python<'py>) -> Vec<Root<'py>> {
-        let mut roots = self.roots(&self.site(py, 0).2);
+        let mut roots = self.roots(&self.site(py, 0).2, None);
         let given = self.site(py, 0).3.into_iter().zip(self.arguments.bind(py));
         roots.extend(given.map(|(name, value)| Root::Value(name, value)));
         roots
@@ -93,9 +99,7 @@ impl Variables {
         }
         let own = code.getattr("co_cellvars").or_raise();
         let mut roots = self.everything(py);
-        roots.retain(
-            |it| !matches!(it, Root::Variable(_, name, _) if own.contains(name).or_raise()),
-        );
+        roots.retain(|it| !matches!(it, Root::Use(_, used) if own.contains(&used.name).or_raise()));
         roots
     }
 }
@@ -178,12 +182,11 @@ impl Frame {
         let construct = match truth(condition)? {
             Ok(known) => Construct::Static(known == wanted, (known != wanted).then_some(otherwise)),
             Err(holds) => traced(py, || {
-                let Site(exits, _, names, ..) = self.variables.site(py, site);
+                let Site(exits, _, uses, assigned, ..) = self.variables.site(py, site);
                 self.prepare(py, exits);
-                let mut roots = self.variables.roots(&names);
-                roots.extend(
-                    scope.map(|it| Root::Value(intern!(py, "lambda").clone().into_any(), it)),
-                );
+                let mut roots = self.variables.roots(&uses, Some(assigned));
+                let cells = scope.iter().flat_map(|it| closure(it).or_raise());
+                roots.extend(cells.map(|(name, cell)| Root::Cell(name, cell)));
                 let meeting = Meeting::branch(if wanted { holds } else { !holds }, roots);
                 Construct::Branch(meeting.into(), Some(otherwise))
             })?,

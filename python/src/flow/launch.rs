@@ -4,7 +4,8 @@ use ferrocute::{Event, Int, IntTuple, Kernel, ensure, is_tracing, line, set_line
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
-use super::heap::{Heap, Kind, Root};
+use super::heap::Heap;
+use super::search::Root;
 use crate::traced::{FromPython, Object, OrRaise, traced};
 
 /// Traces `body` as a kernel and launches it. What it changes in `arguments`, and in the host
@@ -25,7 +26,7 @@ fn launch_kernel<'py>(
         let setting = |name: &str| settings.get_item(name).or_raise();
         let [grid, block] = ["grid", "block"].map(|name| IntTuple::from_python(&setting(name)));
         let stream = crate::runtime::stream(&setting("stream")).or_raise();
-        let roots = cells.into_iter().map(|(name, cell)| Root::Variable(Kind::Local, name, cell));
+        let roots = cells.into_iter().map(|(name, cell)| Root::Cell(name, cell));
         let given = Root::Value(name.clone().into_any(), arguments.clone());
         let before = Heap::data(roots.chain([given]).collect());
         let launch = line();

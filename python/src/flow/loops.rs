@@ -8,9 +8,9 @@ use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 
 use super::frame::{BREAK, CONTINUE, Construct, Frame, Site, Variables, check_unguarded};
-use super::heap::Root;
 use super::meeting::Meeting;
 use super::recording::{Counting, Recording};
+use super::search::Root;
 use super::truth::truth;
 use crate::traced::{FromPython, Object, OrRaise, PyNumeric, ToPython, traced};
 
@@ -87,7 +87,8 @@ impl Loop {
     }
 
     fn roots<'py>(&self, py: Python<'py>, variables: &Variables) -> Vec<Root<'py>> {
-        variables.roots(&variables.site(py, self.site).2)
+        let Site(_, _, uses, assigned, ..) = variables.site(py, self.site);
+        variables.roots(&uses, Some(assigned))
     }
 
     /// Opens the blocks that these kinds of exit need.
@@ -96,7 +97,8 @@ impl Loop {
             self.breaking = Some(Meeting::block(self.roots(py, variables)));
         }
         if exits & CONTINUE != 0 && self.continuing.is_none() && self.recording.is_none() {
-            self.continuing = Some(Meeting::block(self.roots(py, variables)));
+            let Site(_, _, uses, _, _, assigned) = variables.site(py, self.site);
+            self.continuing = Some(Meeting::block(variables.roots(&uses, Some(assigned))));
         }
     }
 
@@ -155,7 +157,7 @@ impl Loop {
     /// Ends a pass, and tells whether another follows.
     fn advance(&mut self, py: Python<'_>, frame: &mut Frame) -> bool {
         if self.phase == Phase::Unrolling {
-            self.recording.take().iter_mut().for_each(|recording| recording.abandon(py));
+            self.recording.take().into_iter().for_each(|recording| recording.give_up(py));
             self.forget_paths(frame);
             let blocks = [self.ending.take(), self.breaking.take()];
             blocks.into_iter().flatten().for_each(Meeting::abandon);
@@ -259,7 +261,7 @@ impl Frame {
 
     pub(super) fn start_counting(&mut self, site: usize, bounds: &[Object<'_>; 3], unroll: i32) {
         let py = bounds[0].py();
-        let Site(_, flags, _, _, counter) = self.variables.site(py, site);
+        let Site(_, flags, _, _, counter, _) = self.variables.site(py, site);
         let numbers = bounds.each_ref().map(Number::from_python);
         let bounds @ [start, stop, step] = bounds.each_ref().map(Int::from_python);
         ensure!(step.as_static() != Some(0), Value, "the step of a range must not be zero");

@@ -4,9 +4,11 @@ use ferrocute::control::{Exit, Join};
 use ferrocute::{Location, Pred, line, set_line};
 use pyo3::prelude::*;
 
+use super::aliases::{Survivors, watch_aliased};
 use super::form::View;
-use super::heap::{Heap, Root};
-use super::plan::{Plan, Survivors};
+use super::heap::Heap;
+use super::plan::{Installed, Plan};
+use super::search::Root;
 use crate::traced::{Object, promote};
 
 /// One way to the end of a [`Meeting`].
@@ -86,6 +88,12 @@ impl Meeting {
         });
         let leaves = join.finish_converting(exits.collect(), promote);
         before.restore(py);
-        plan.install(py, leaves, survivors).result
+        let Installed { result, mut stand_ins } = plan.install(py, leaves);
+        // What only these records held has no other name, and needs no search for one.
+        drop((plan, results));
+        drop((paths, before));
+        stand_ins.retain(|it| !it.is_sole_owner());
+        watch_aliased(stand_ins, survivors);
+        result
     }
 }

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use ferrocute::control::Leaf;
 use ferrocute::{line, refuse};
 use pyo3::prelude::*;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::aliases::StandIn;
 use super::calls;
-use super::form::{Assembler, Form, Item, Merger, Splitter, View, are_like};
-use super::heap::{Container, Heap, Kind, Root};
+use super::container::Container;
+use super::form::{Form, Item, Merger, View, applied, are_like};
+use super::heap::{Heap, refuse_change};
+use super::leaves::{Assembler, Splitter};
 use crate::traced::Object;
-
-/// The variables that live on after a construct. It is called only if they matter.
-pub(super) type Survivors<'a, 'py> = &'a dyn Fn() -> Vec<Root<'py>>;
 
 /// A container that existed before the construct, and what it holds after.
 pub(super) struct Place {
@@ -43,10 +43,21 @@ pub(super) struct Plan {
 /// What [`Plan::install`] made.
 pub(super) struct Installed<'py> {
     pub(super) result: Option<Object<'py>>,
-    /// The objects that stand for several, and those, as they are now.
-    pub(super) copies: Vec<Container>,
-    /// Whether the program can tell one of those objects from what it stands for.
-    pub(super) has_aliases: bool,
+    pub(super) stand_ins: Vec<StandIn<'py>>,
+}
+
+/// The plan of a loop, for another trace of it. A place is found there by its [`Label`].
+pub(super) struct Outline(Vec<(Label, Vec<Item>)>);
+
+/// The address of the name through which a container was found, and how many came before it so.
+type Label = (usize, usize);
+
+fn labelled(heap: &Heap) -> impl Iterator<Item = (Label, &Arc<Container>)> {
+    let mut counts = FxHashMap::default();
+    heap.containers.iter().map(move |container| {
+        let name = container.name.as_ptr() as usize;
+        ((name, *counts.entry(name).and_modify(|count| *count += 1).or_insert(0)), container)
+    })
 }
 
 impl Plan {
@@ -68,17 +79,8 @@ impl Plan {
         let mut places = Vec::new();
         for old in before.containers.iter().filter(|it| changed.contains(&it.id)) {
             let column: Vec<_> = views.iter().filter_map(|view| view.get(old.id)).collect();
-            let items = merger.items(&column, Some(old)).unwrap_or_else(|conflict| {
-                let class = old.object.bind(py).get_type().name().map(|name| name.to_string());
-                let subject = match old.kind {
-                    Kind::Global => format!("`{}`", old.name),
-                    _ => format!("the {} in `{}`", class.unwrap_or_default(), old.name),
-                };
-                refuse!(Type, "this run-time branch or loop makes a change that cannot be kept: \
-                    {subject} {conflict}";
-                    "only numbers, pointers and tensors can change at run time; for other changes \
-                     use `const_expr` or `range_constexpr`")
-            });
+            let items = merger.items(&column, Some(old));
+            let items = items.unwrap_or_else(|conflict| refuse_change(py, old, &conflict));
             places.push(Place { container: old.clone(), items });
         }
         let result = (!results.is_empty()).then(|| {
@@ -88,6 +90,23 @@ impl Plan {
             })
         });
         Plan { places, result }
+    }
+
+    /// What another trace of a loop can start from. `before` is the state that this one began with.
+    pub(super) fn into_outline(self, before: &Heap) -> Outline {
+        let labels: FxHashMap<_, _> = labelled(before).map(|(label, it)| (it.id, label)).collect();
+        let places = self.places.into_iter().filter(|place| !place.is_idle());
+        Outline(places.map(|place| (labels[&place.container.id], place.items)).collect())
+    }
+
+    /// The plan with an outline for a loop that begins with `before`, if it fits.
+    pub(super) fn from_outline(py: Python<'_>, outline: &Outline, before: &Heap) -> Option<Plan> {
+        let containers: FxHashMap<_, _> = labelled(before).collect();
+        let places = outline.0.iter().map(|(label, items)| {
+            let container = Arc::clone(containers.get(label)?);
+            Some(Place { items: applied(py, items, &container, before)?, container })
+        });
+        Some(Plan::of_places(places.collect::<Option<_>>()?))
     }
 
     /// Whether a loop's body sees the same under both plans.
@@ -117,13 +136,9 @@ impl Plan {
     }
 
     /// Gives each place its value, made of these leaves.
-    pub(super) fn install<'py>(
-        &self,
-        py: Python<'py>,
-        leaves: Vec<Leaf>,
-        survivors: Survivors<'_, 'py>,
-    ) -> Installed<'py> {
-        let mut assembler = Assembler { py, leaves: leaves.into_iter(), groups: Vec::new() };
+    pub(super) fn install<'py>(&self, py: Python<'py>, leaves: Vec<Leaf>) -> Installed<'py> {
+        let mut assembler =
+            Assembler { py, leaves: leaves.into_iter(), groups: Vec::new(), stand_ins: Vec::new() };
         for Place { container, items } in &self.places {
             assembler.fill(container.object.bind(py), container, items);
             if let [Item { form: Form::Absent(Some(reason)), .. }] = &items[..] {
@@ -134,28 +149,6 @@ impl Plan {
             }
         }
         let result = self.result.as_ref().and_then(|form| assembler.value(form));
-
-        let mut groups = assembler.groups;
-        groups.retain(|(.., originals)| !originals.is_empty());
-        let mut installed = Installed { result, copies: Vec::new(), has_aliases: false };
-        if groups.is_empty() {
-            return installed;
-        }
-        let (alive, mut seen) = (Heap::reach(survivors()), FxHashSet::default());
-        for (copy, like, originals) in groups {
-            let read = |object| Container::read(object, like.kind.clone(), like.name.bind(py));
-            let members = originals.iter().map(|original| original.bind(py)).chain([&copy]);
-            let members: Vec<_> = members.map(read).collect();
-            let mut is_aliased = false;
-            for (path, original) in members[..originals.len()].iter().enumerate() {
-                is_aliased |= alive.get(original.id).is_some() | !seen.insert((path, original.id));
-            }
-            installed.has_aliases |= is_aliased;
-            match is_aliased {
-                true => calls::watch(members),
-                false => installed.copies.extend(members),
-            }
-        }
-        installed
+        Installed { result, stand_ins: assembler.stand_ins }
     }
 }

@@ -11,10 +11,14 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use rustc_hash::FxHashSet;
 
+use super::aliases::{Survivors, watch, watch_aliased};
 use super::calls;
+use super::container::{Container, Kind};
 use super::form::{Form, Item, View, is_equal, is_static};
-use super::heap::{Container, Heap, Kind, Root};
-use super::plan::{Place, Plan, Survivors};
+use super::heap::Heap;
+use super::passes::{self, Lesson, Lessons};
+use super::plan::{Place, Plan};
+use super::search::Root;
 use crate::traced::{Object, as_number};
 
 /// How often the body of one loop is traced at most.
@@ -53,6 +57,8 @@ struct Attempt {
     /// The state as the body found it, and then at each jump to the next iteration.
     states: Vec<Heap>,
     copies: Vec<Container>,
+    /// Its depth among the open [`passes`].
+    depth: usize,
 }
 
 pub(super) struct Recording {
@@ -65,6 +71,8 @@ pub(super) struct Recording {
     before: Heap,
     hint: Hint,
     plan: Plan,
+    /// What the loops inside found out in the last attempt.
+    inner: Lessons,
     /// Whether the guess must stand, right or wrong.
     is_fixed: bool,
 }
@@ -83,6 +91,7 @@ impl Recording {
             has_failed: false,
         });
         let (before, plan, line) = (Heap::reach(roots), Plan::default(), line());
+        let Lesson { outline, inner } = passes::recall(site);
         let mut recording = Recording {
             attempt: None,
             attempts: 0,
@@ -92,9 +101,14 @@ impl Recording {
             before,
             hint,
             plan,
+            inner,
             is_fixed,
         };
-        recording.guess(assigned.py());
+        let (py, outline) = (assigned.py(), outline.filter(|_| !is_fixed));
+        match outline.and_then(|it| Plan::from_outline(py, &it, &recording.before)) {
+            Some(plan) => recording.plan = plan,
+            None => recording.guess(py),
+        }
         recording
     }
 
@@ -158,9 +172,10 @@ impl Recording {
             }
         };
         calls::open_loop(self.attempts > 1);
-        let copies = self.plan.install(py, leaves, survivors).copies;
+        let copies = watch_aliased(self.plan.install(py, leaves).stand_ins, survivors).others;
+        let depth = passes::open(std::mem::take(&mut self.inner));
         let states = vec![self.before.changes(py, None)];
-        self.attempt = Some(Attempt { repeat, initial, states, copies });
+        self.attempt = Some(Attempt { repeat, initial, states, copies, depth });
         counter
     }
 
@@ -184,6 +199,12 @@ impl Recording {
             self.guess(py);
             return false;
         }
+        let depth = self.attempt.as_ref().expect("the body is open").depth;
+        let Some(inner) = passes::close(depth) else {
+            self.abandon(py);
+            return false;
+        };
+        self.inner = inner;
         let unchanged = Heap::default();
         let states = self.attempt.iter().flat_map(|attempt| &attempt.states);
         let views = [&unchanged].into_iter().chain(states);
@@ -207,9 +228,11 @@ impl Recording {
         let Attempt { repeat, copies, .. } = self.attempt.take().expect("the body is open");
         let leaves = repeat.finish();
         self.before.restore(py);
-        if self.plan.install(py, leaves, survivors).has_aliases {
-            calls::watch(copies);
+        if watch_aliased(self.plan.install(py, leaves).stand_ins, survivors).has_any {
+            watch(py, copies);
         }
+        let outline = Some(std::mem::take(&mut self.plan).into_outline(&self.before));
+        passes::keep(self.site, Lesson { outline, inner: std::mem::take(&mut self.inner) });
         true
     }
 
@@ -237,6 +260,7 @@ impl Recording {
         let is_retried =
             !self.hint.has_failed && self.is_open() && self.carried(py).any(is_suspect);
         if is_retried {
+            calls::forget_unknown();
             self.hint = Hint { guesses: FxHashSet::default(), has_failed: true };
             calls::set_hint(self.site, self.hint.clone());
             self.abandon(py);
@@ -247,10 +271,17 @@ impl Recording {
         is_retried
     }
 
+    /// Discards a `while` that is to be unrolled.
+    pub(super) fn give_up(mut self, py: Python<'_>) {
+        self.abandon(py);
+        passes::keep(self.site, Lesson::default());
+    }
+
     /// Discards the body and undoes its changes.
-    pub(super) fn abandon(&mut self, py: Python<'_>) {
+    fn abandon(&mut self, py: Python<'_>) {
         if let Some(attempt) = self.attempt.take() {
             attempt.repeat.abandon();
+            passes::close(attempt.depth);
             calls::close_loop(self.attempts > 1);
             self.before.restore(py);
         }

@@ -12,7 +12,7 @@ use pyo3::basic::CompareOp;
 use pyo3::prelude::*;
 
 use super::convert::{Slice, mismatch, native};
-use super::layout::{PySwizzle, Target, compare, equal, hash};
+use super::layout::{PySwizzle, Target, compare, equal};
 use super::picture::preview;
 use super::{Content, FromPython, Object, OrRaise, ToPython};
 
@@ -184,8 +184,8 @@ members! { PyComposedLayout, this, py;
             compare(other, op, |Self(other)| self.0.equal(other))
         }
 
-        fn __hash__(&self) -> u64 {
-            hash(&self.0)
+        fn __hash__(&self, py: Python<'_>) -> PyResult<u64> {
+            super::keys::hash_of(py, self.0.clone(), "a layout")
         }
     }
     properties {

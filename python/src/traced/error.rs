@@ -66,7 +66,8 @@ struct Lines {
     runs: Vec<(i64, u32)>,
 }
 
-/// The lines of a code object, unless it is of this package or one of its [`wrappers`].
+/// The lines of a code object, unless it is of this package, of the standard library or one of the
+/// [`wrappers`].
 fn user_lines(code: &Bound<'_, PyAny>) -> Option<Rc<Lines>> {
     const REMEMBERED: usize = 1024;
     /// By the address of the code, which is kept alive.
@@ -98,7 +99,12 @@ fn read_lines(code: &Bound<'_, PyAny>) -> PyResult<Option<Lines>> {
     })?;
     let name = code.getattr("co_filename")?.cast_into::<PyString>()?;
     let name = name.to_string_lossy();
-    if name.starts_with(package) || wrappers(code.py())?.contains(code)? {
+    static STANDARD: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let is_standard = STANDARD.import(code.py(), "ferrocute._flow.objects", "is_standard")?;
+    if name.starts_with(package)
+        || is_standard.call1((&*name,))?.is_truthy()?
+        || wrappers(code.py())?.contains(code)?
+    {
         return Ok(None);
     }
     let runs = code.call_method0("co_lines")?.try_iter()?.map(|run| {

@@ -1,7 +1,5 @@
 //! The classes of layouts, swizzles and basis strides.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-
 use ferrocute::algebra::{self, Basis, MapIntegers, Offset, Picture, Step, Swizzle, Tree};
 use ferrocute::{
     ComposedLayout, Composition, Int, IntTuple, Layout, OrFail, Pred, Tensor, TensorLayout, refuse,
@@ -12,6 +10,7 @@ use pyo3::prelude::*;
 
 use super::composed::PyComposedLayout;
 use super::convert::{Slice, mismatch, native};
+use super::keys::hash_of;
 use super::picture::preview;
 use super::{FromPython, Object, OrRaise, PyTensor, TensorBase, ToPython, traced};
 
@@ -55,18 +54,14 @@ where
     })
 }
 
-pub(super) fn hash(shown: impl ToString) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(shown.to_string())
-}
-
 members! { PyLayout, this, py;
     plain {
         fn __richcmp__<'py>(&self, other: &Object<'py>, op: CompareOp) -> PyResult<Object<'py>> {
             compare(other, op, |other: &Self| equal(&self.0, &other.0))
         }
 
-        fn __hash__(&self) -> u64 {
-            hash(&self.0)
+        fn __hash__(&self, py: Python<'_>) -> PyResult<u64> {
+            hash_of(py, self.0.clone(), "a layout")
         }
 
         fn __getitem__(&self, index: isize) -> PyResult<Self> {
@@ -169,8 +164,8 @@ members! { PyBasis, this, py;
             compare(other, op, |Self(it)| self.0.scale.equal(it.scale) & (self.0.basis == it.basis))
         }
 
-        fn __hash__(&self) -> u64 {
-            hash(self.0)
+        fn __hash__(&self, py: Python<'_>) -> PyResult<u64> {
+            hash_of(py, self.0.scale, "a stride")
         }
 
         /// The path to the mode, outermost first.

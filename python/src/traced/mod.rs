@@ -26,6 +26,7 @@ mod hopper;
 mod inline;
 mod instructions;
 mod kernels;
+mod keys;
 mod layout;
 mod math;
 mod memory;

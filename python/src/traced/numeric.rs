@@ -15,6 +15,7 @@ use pyo3::types::{PyBool, PyFloat, PyInt, PyTuple, PyType};
 use super::convert::{mismatch, native};
 use super::vector::{PyVector, as_row_major};
 use super::{ElementType, FromPython, Object, OrRaise, ToPython, guarded, traced};
+use crate::flow::note_unknown;
 
 /// The class of each type, in the order of `DType::ALL`, and then `TFloat32`.
 static CLASSES: PyOnceLock<Vec<Py<PyType>>> = PyOnceLock::new();
@@ -340,7 +341,12 @@ impl PyNumeric {
         traced(py, || match as_number(other).map(|it| self.beside(it)) {
             Some(other) if is_reflected => instance(py, op.apply_to_numbers(other, self.0), role),
             Some(other) => instance(py, op.apply_to_numbers(self.0, other), role),
-            None => py.NotImplemented().into_bound(py),
+            None => {
+                if matches!(op, Operator::Compare(_)) && self.scalar().as_constant().is_none() {
+                    super::keys::check_comparable(other);
+                }
+                py.NotImplemented().into_bound(py)
+            }
         })
     }
 
@@ -383,7 +389,7 @@ members_with_operators! { PyNumeric, this, py;
         }
 
         fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {
-            self.expect_constant(py, "Python's bool")?.is_truthy()
+            self.expect_constant(py, "Python's bool").inspect_err(|it| note_unknown(py, it))?.is_truthy()
         }
 
         fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
@@ -395,12 +401,15 @@ members_with_operators! { PyNumeric, this, py;
         }
 
         fn __index__(&self, py: Python<'_>) -> PyResult<i128> {
-            self.expect_constant(py, "an index or count of Python's")?.extract()
+            let constant = self.expect_constant(py, "an index or count of Python's");
+            constant.inspect_err(|error| note_unknown(py, error))?.extract()
         }
 
-        fn __hash__(slf: &Bound<'_, Self>) -> PyResult<isize> {
-            let constant = || slf.get().scalar().as_constant().map(|it| it.into_python(slf.py()));
-            guarded(constant)?.map_or(Ok(slf.as_ptr() as isize), |constant| constant.hash())
+        fn __hash__(&self, py: Python<'_>) -> PyResult<isize> {
+            match guarded(|| self.scalar().as_constant().map(|it| it.into_python(py)))? {
+                Some(constant) => constant.hash(),
+                None => super::keys::refuse_key(py, "a run-time number"),
+            }
         }
 
         /// Python's number if this is a constant, and else its `ir_value()`.

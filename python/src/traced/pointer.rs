@@ -4,11 +4,14 @@ use ferrocute::algebra::Swizzle;
 use ferrocute::gpu::{Access, CacheHints};
 use ferrocute::promotion::assign;
 use ferrocute::{DType, Elements, Int, Memory, Pointer, Scalar, Tensor, Vector};
-use ferrocute::{OrFail, refuse, row_major};
+use ferrocute::{OrFail, ensure, refuse, row_major};
+use pyo3::basic::CompareOp;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple, PyType};
 
+use super::convert::native;
+use super::numeric::Operator;
 use super::vector::{Mask, operand};
 use super::{ElementType, FromPython, Object, OrRaise, ToPython, traced};
 
@@ -147,6 +150,26 @@ members! { PyPointer, this, py;
             options: Option<&Bound<'py, PyDict>>,
         ) -> PyResult<Object<'py>> {
             slf.py().import(PRIMITIVES)?.call_method("store_ext", (value, slf), options)
+        }
+
+        /// Compares the addresses of two pointers, at run time if need be.
+        fn __richcmp__<'py>(&self, other: &Object<'py>, op: CompareOp) -> PyResult<Object<'py>> {
+            let py = other.py();
+            traced(py, || {
+                let Some(PyPointer(other)) = native::<PyPointer>(other) else {
+                    ensure!(super::as_number(other).is_none(), Type,
+                        "a pointer cannot be compared with a number";
+                        "compare its address, which `toint()` gives");
+                    return py.NotImplemented().into_bound(py);
+                };
+                let Operator::Compare(comparison) = op.into() else { unreachable!("it compares") };
+                let holds = self.0.compare(comparison, *other);
+                holds.as_static().map_or_else(|| holds.into_python(py), |it| it.into_python(py))
+            })
+        }
+
+        fn __hash__(&self, py: Python<'_>) -> PyResult<isize> {
+            super::keys::refuse_key(py, "a pointer")
         }
 
         fn __iter__(&self, py: Python<'_>) -> PyResult<()> {

@@ -11,6 +11,7 @@ use super::convert::{Slice, native};
 use super::layout::Target;
 use super::vector::{Mask, operand};
 use super::{ElementType, FromPython, Object, OrRaise, PyPointer, PyVector, ToPython, traced};
+use crate::flow::check_identity;
 
 /// A layout over memory or over coordinates, in a function that is being compiled or outside one.
 #[pyclass(name = "Tensor", module = "ferrocute.cute", subclass, frozen)]
@@ -92,6 +93,17 @@ members! { PyTensor, this, py;
                 ferrocute::ensure!(ElementType::from_python(class) == element_type(self.0), Unsupported,
                     "the type of {} cannot be changed to {class}", self.0; "use `cute.recast_tensor`");
             })
+        }
+
+        /// A tensor equals only itself, as any object does.
+        fn __eq__<'py>(slf: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+            check_identity(slf, Some(other))?;
+            let py = slf.py();
+            Ok(if slf.is(other) { true.into_python(py) } else { py.NotImplemented().into_bound(py) })
+        }
+
+        fn __hash__(slf: &Bound<'_, Self>) -> PyResult<usize> {
+            check_identity(slf, None).map(|()| slf.as_ptr() as usize >> 4)
         }
 
         fn __iter__(&self, py: Python<'_>) -> PyResult<()> {

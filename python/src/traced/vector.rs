@@ -287,8 +287,8 @@ members_with_operators! { PyVector, this, py;
                 "use cute.where, cute.any_ or cute.all_"))
         }
 
-        fn __hash__(slf: &Bound<'_, Self>) -> isize {
-            slf.as_ptr() as isize
+        fn __hash__(&self, py: Python<'_>) -> PyResult<isize> {
+            super::keys::refuse_key(py, "a tensor value")
         }
     }
     properties {

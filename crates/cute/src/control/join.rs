@@ -17,6 +17,12 @@ pub struct Exit(RegionId);
 impl Join {
     /// Opens the arm that runs where the condition holds.
     pub fn branch(condition: Pred) -> Self {
+        with(super::check_depth);
+        Join::uncounted_branch(condition)
+    }
+
+    /// Opens a branch that the program did not write, and that the limit on its nesting allows for.
+    pub(super) fn uncounted_branch(condition: Pred) -> Self {
         with(|trace| {
             let condition = trace.value(condition.into());
             let region = trace.builder().begin_if(condition);

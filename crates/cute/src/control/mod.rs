@@ -82,7 +82,7 @@ pub(crate) fn either(condition: Pred, then: impl FnOnce(), otherwise: impl FnOnc
         Some(true) => then(),
         Some(false) => otherwise(),
         None => {
-            let mut join = Join::branch(condition);
+            let mut join = Join::uncounted_branch(condition);
             then();
             join.otherwise();
             otherwise();
@@ -99,6 +99,20 @@ pub(crate) fn for_each(count: Int, body: impl FnOnce(Int)) {
     repeat.finish();
 }
 
+/// The most open regions. A loop has up to three blocks around it, for `return`, `break` and its
+/// condition, and the innermost level may hold the branches of a predicated copy.
+const MAX_REGIONS: usize = 4 * Builder::MAX_DEPTH + 8;
+
+/// Refuses one more of the program's own branches or loops, if they nest as deep as they can.
+fn check_depth(trace: &mut Trace) {
+    ensure!(
+        trace.builder().branch_depth() < Builder::MAX_DEPTH,
+        Limit,
+        "run-time branches and loops nest more than {} deep",
+        Builder::MAX_DEPTH
+    );
+}
+
 /// A region that has been opened. Dropping it before it ends spoils the trace.
 struct Open {
     function: Stamp,
@@ -111,10 +125,10 @@ struct Open {
 impl Open {
     fn new(trace: &mut Trace, region: RegionId) -> Self {
         ensure!(
-            trace.builder().depth() <= Builder::MAX_DEPTH,
+            trace.builder().depth() <= MAX_REGIONS,
             Limit,
-            "run-time branches and loops nest more than {} deep",
-            Builder::MAX_DEPTH
+            "run-time branches and loops, with the blocks that their exits leave, nest more than \
+             {MAX_REGIONS} deep"
         );
         let (location, reserved) = (crate::line(), Reserved::so_far(trace));
         Open { function: trace.stamp(), region, location, reserved, is_ended: false }

@@ -55,6 +55,7 @@ impl Repeat {
     ) -> (Repeat, Vec<Scalar>) {
         let scalars = carried(initial);
         with(|trace| {
+            super::check_depth(trace);
             let values: Values = scalars.iter().map(|&scalar| trace.value(scalar)).collect();
             let (region, parameters) = begin(trace, &values);
             let leaves = initial.iter().filter(|leaf| !matches!(leaf, Leaf::Extent(_)));

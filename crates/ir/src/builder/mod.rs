@@ -56,7 +56,8 @@ impl Default for Builder {
 impl Builder {
     /// The most operations that a function may have. Callers refuse to go past it.
     pub const MAX_OPERATIONS: usize = 1 << 21;
-    /// The deepest that regions may nest. Callers refuse to go past it.
+    /// The deepest that a program's branches and loops may nest. Callers refuse to go past it, and add
+    /// only a few regions of their own to each level.
     pub const MAX_DEPTH: usize = 256;
 
     /// An empty function.

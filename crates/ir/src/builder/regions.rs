@@ -64,6 +64,14 @@ impl Builder {
         self.frames.len() - 1
     }
 
+    /// How many branches and loops are open.
+    pub fn branch_depth(&self) -> usize {
+        self.frames
+            .iter()
+            .filter(|it| !matches!(it.holder, Holder::Function | Holder::Scope))
+            .count()
+    }
+
     /// Whether control can get to the next operation.
     pub fn is_reachable(&self) -> bool {
         self.frame().end.is_none()

@@ -1,0 +1,173 @@
+"""`is`, `in` and `id` on values that are known only at run time.
+
+Python answers these by address, and its answer would be frozen into the program.
+"""
+
+from __future__ import annotations
+
+import _thread
+import collections
+import numbers
+import opcode
+from collections.abc import Iterable
+from types import FunctionType
+from typing import Any, NoReturn
+
+from ferrocute import _core
+from ferrocute._core import check_identity, is_dynamic_number, located, truth_of
+from ferrocute._flow.markers import Undefined
+from ferrocute._numeric import Boolean
+
+
+def _refuse(message: str) -> NoReturn:
+    raise _core.CompileTypeError(located(message))
+
+
+def same_object(x: Any, y: Any) -> bool:
+    """Python's `x is y` while compiling, when a run-time value is none of Python's own."""
+    for it in (x, y):
+        if type(it) is Undefined:
+            it._refuse()
+    check_identity(x, y)
+    return x is y
+
+
+def identical(x: Any, y: Any) -> Any:
+    """Python's `x is y` as the program runs."""
+    if not isinstance(x, _core.NumericBase):
+        x, y = y, x
+    if x is y or not isinstance(x, _core.NumericBase):
+        return same_object(x, y)
+    if isinstance(x, Boolean) and isinstance(y, (Boolean, bool)):
+        return truth_of(x == y)
+    is_number = isinstance(y, (_core.NumericBase, numbers.Number))
+    if is_number and (is_dynamic_number(x) or is_dynamic_number(y)):
+        _refuse("`is` cannot compare a run-time number with another number; use `==`")
+    return same_object(x, y)
+
+
+def address(it: Any, /) -> int:
+    """Python's `id`."""
+    if is_dynamic_number(it):
+        _refuse("a run-time number has no `id` while compiling; compare it with `==`")
+    check_identity(it)
+    return id(it)
+
+
+def matched(subject: Any) -> Any:
+    """The subject of a `match` that has a `case True` or a `case False`, which test with `is`."""
+    if _is_run_time(subject):
+        _refuse("`match` cannot depend on run-time values; use `if`")
+    return subject
+
+
+def has_attribute(it: Any, name: str, /) -> bool:
+    """Python's `hasattr`, which is not known for an attribute that only some paths set."""
+    return not same_object(getattr(it, name, has_attribute), has_attribute)
+
+
+def decide(values: Iterable[Any], decisive: bool) -> Any:
+    """Whether any value has the truth `decisive`. Only a static one ends the search."""
+    found: Any = False
+    for value in values:
+        is_decisive = truth_of(value, not decisive)
+        if is_decisive is True:
+            return True
+        found = is_decisive if found is False else found | is_decisive
+    return found
+
+
+def _is_run_time(value: Any) -> bool:
+    """Whether `==` on a value, or on the items of a tuple, may be decided at run time."""
+    if isinstance(value, tuple):
+        return any(map(_is_run_time, value))
+    return is_dynamic_number(value) or type(value) is _core.TracedPointer
+
+
+def _equal(x: Any, y: Any) -> Any:
+    """Whether a collection that holds `y` contains `x`."""
+    if x is y:
+        return True
+    if type(x).__eq__ is type(y).__eq__ is tuple.__eq__:
+        return len(x) == len(y) and truth_of(decide(map(_equal, x, y), False), True)
+    return y == x
+
+
+# The `__contains__` of the collections that compare an item with each of their own.
+_SEQUENCES = [tuple.__contains__, list.__contains__, collections.deque.__contains__]
+_HASHED: list[Any] = [set.__contains__, frozenset.__contains__, dict.__contains__]
+_HASHED += [type({}.keys()).__contains__, type({}.items()).__contains__]
+
+
+def contains(item: Any, collection: Any) -> Any:
+    """Python's `item in collection`."""
+    method = getattr(type(collection), "__contains__", None)
+    if method in _SEQUENCES or type(collection) is type({}.values()):
+        is_searched = _is_run_time(item) or any(map(_is_run_time, collection))
+    else:
+        is_searched = method in _HASHED and _is_run_time(item)
+    if is_searched:
+        return decide((_equal(item, other) for other in collection), True)
+    if type(collection) is range and is_dynamic_number(item):
+        low, high = sorted((collection[0], collection[-1])) if collection else (1, 0)
+        return (item >= low) & (item <= high) & ((item - low) % collection.step == 0)
+    return (
+        truth_of(method(collection, item)) if type(method) is FunctionType else item in collection
+    )
+
+
+def _guarded_eq(self: Any, other: Any) -> Any:
+    check_identity(self, other)
+    return object.__eq__(self, other)
+
+
+def _guarded_hash(self: Any) -> int:
+    check_identity(self)
+    return object.__hash__(self)
+
+
+# What stands in a class for the methods that it would inherit from `object`.
+GUARDS = {"__eq__": _guarded_eq, "__hash__": _guarded_hash}
+# How many traces need the guards of each class, by its address.
+_guarded = collections.Counter[int]()
+_lock = _thread.allocate_lock()
+
+
+def guard(cls: type) -> None:
+    """Makes a class that compares by identity refuse an instance that a run-time branch chooses."""
+    with _lock:
+        _guarded[id(cls)] += 1
+        for name, method in GUARDS.items():
+            if name not in vars(cls) and getattr(cls, name) is getattr(object, name):
+                type.__setattr__(cls, name, method)
+
+
+def unguard(cls: type) -> None:
+    """Undoes one call of `guard`."""
+    with _lock:
+        _guarded[id(cls)] -= 1
+        if not _guarded[id(cls)]:
+            del _guarded[id(cls)]
+            for name, method in GUARDS.items():
+                if vars(cls).get(name) is method:
+                    type.__delattr__(cls, name)
+
+
+def check_uncaught(errors: list[BaseException]) -> None:
+    """Raises an error about a run-time value again, if the program went on after catching it.
+
+    Its handler would run whatever the value is. A call under `except TypeError`, or one of `hash`
+    or `bool`, asks whether the value is static, and is answered.
+    """
+    for error in errors:
+        first = last = error.__traceback__
+        if first is None or last is None or first.tb_frame.f_lasti == first.tb_lasti:
+            continue
+        while last.tb_next:
+            last = last.tb_next
+        code, handler = last.tb_frame.f_code, first.tb_frame.f_code
+        is_call = "CALL" in opcode.opname[code.co_code[last.tb_lasti]]
+        is_expected = any(it.endswith(("TypeError", "CompileError")) for it in handler.co_names)
+        if not (is_call and (is_expected or {"hash", "bool"} & set(code.co_names))):
+            note = f"`{handler.co_name}` catches this error, and would do so for any value"
+            raise _core.CompileTypeError(f"{error}\n{note}") from error

@@ -1,0 +1,157 @@
+//! What kind of state each Python object holds, and whose each module and class is.
+//!
+//! `ferrocute._flow.objects` finds that out. The answers are kept until the trace ends.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBool, PyFloat, PyInt, PyString};
+use rustc_hash::FxHashMap;
+
+use crate::traced::{Object, OrRaise};
+
+/// What the instances of a class hold besides attributes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Content {
+    Nothing,
+    /// A value that never changes and leads to no other object.
+    Constant,
+    Tuple,
+    List,
+    Deque,
+    Dict,
+    OrderedDict,
+    Set,
+    Cell,
+    Function,
+    Class,
+    Module,
+    /// Other objects, which never change: those that the garbage collector finds.
+    Link,
+    /// The target of a weak reference, or the results in a function's cache.
+    Indirect,
+    /// Fields of a native class. A change can be seen, but neither undone nor merged.
+    Native,
+}
+
+/// Where the instances of a class keep their attributes.
+pub(super) struct Attributes {
+    pub(super) slots: Vec<Py<PyAny>>,
+    pub(super) has_dict: bool,
+    /// Whether names like `_value_` are the business of the module `enum`.
+    pub(super) is_enum: bool,
+}
+
+/// How the instances of a class are searched.
+#[derive(Clone)]
+pub(super) struct Nature {
+    pub(super) content: Content,
+    pub(super) attributes: Option<Arc<Attributes>>,
+}
+
+impl Nature {
+    /// Whether they hold nothing that can change or lead elsewhere.
+    pub(super) fn is_opaque(&self) -> bool {
+        matches!(self.content, Content::Nothing | Content::Constant) && self.attributes.is_none()
+    }
+}
+
+/// Whose code a module or a class holds.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Owner {
+    Program,
+    /// An installed package's, in a module that does not use Ferrocute.
+    Library,
+    /// Python's or Ferrocute's, whose global variables are caches and settings.
+    Runtime,
+}
+
+/// Answers by the address of an object, which is kept alive.
+pub(super) type Remembered<T> = RefCell<FxHashMap<usize, (Py<PyAny>, T)>>;
+
+thread_local! {
+    static NATURES: Remembered<Nature> = RefCell::default();
+    static OWNERS: Remembered<Owner> = RefCell::default();
+}
+
+/// Lets go of the classes and modules that were seen.
+pub(super) fn forget() {
+    drop((NATURES.take(), OWNERS.take()));
+}
+
+/// The answer for `key` in a table, which `find` gives the first time.
+pub(super) fn recall<T: Clone>(
+    table: &'static std::thread::LocalKey<Remembered<T>>,
+    key: &Object<'_>,
+    find: impl FnOnce() -> PyResult<T>,
+) -> T {
+    let address = key.as_ptr() as usize;
+    table.with_borrow(|table| table.get(&address).map(|it| it.1.clone())).unwrap_or_else(|| {
+        let found = find().or_raise();
+        table.with_borrow_mut(|table| table.insert(address, (key.clone().unbind(), found.clone())));
+        found
+    })
+}
+
+/// Calls a function of `ferrocute._flow.objects`.
+pub(super) fn ask<'py>(function: &str, object: &Object<'py>) -> PyResult<Object<'py>> {
+    static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+    let py = object.py();
+    let module =
+        MODULE.get_or_try_init(py, || py.import("ferrocute._flow.objects").map(Bound::unbind))?;
+    module.bind(py).call_method1(function, (object,))
+}
+
+pub(super) fn nature(object: &Object<'_>) -> Nature {
+    if object.is_none()
+        || object.is_exact_instance_of::<PyInt>()
+        || object.is_exact_instance_of::<PyString>()
+        || object.is_exact_instance_of::<PyBool>()
+        || object.is_exact_instance_of::<PyFloat>()
+    {
+        return Nature { content: Content::Constant, attributes: None };
+    }
+    let class = object.get_type();
+    recall(&NATURES, &class, || {
+        let (content, slots, has_dict, is_enum): (String, Vec<Py<PyAny>>, bool, bool) =
+            ask("classify", &class)?.extract()?;
+        let content = match content.as_str() {
+            "nothing" => Content::Nothing,
+            "constant" => Content::Constant,
+            "tuple" => Content::Tuple,
+            "list" => Content::List,
+            "deque" => Content::Deque,
+            "dict" => Content::Dict,
+            "ordered dict" => Content::OrderedDict,
+            "set" => Content::Set,
+            "cell" => Content::Cell,
+            "function" => Content::Function,
+            "class" => Content::Class,
+            "module" => Content::Module,
+            "link" => Content::Link,
+            "indirect" => Content::Indirect,
+            _ => Content::Native,
+        };
+        let has_attributes = has_dict || !slots.is_empty();
+        let attributes = has_attributes.then(|| Arc::new(Attributes { slots, has_dict, is_enum }));
+        Ok(Nature { content, attributes })
+    })
+}
+
+fn owner(function: &str, object: &Object<'_>) -> Owner {
+    recall(&OWNERS, object, || {
+        let number: usize = ask(function, object)?.extract()?;
+        Ok([Owner::Program, Owner::Library, Owner::Runtime][number])
+    })
+}
+
+/// The owner of the module that has this dictionary of variables.
+pub(super) fn owner_of_namespace(namespace: &Object<'_>) -> Owner {
+    owner("owner_of_namespace", namespace)
+}
+
+pub(super) fn owner_of_class(class: &Object<'_>) -> Owner {
+    owner("owner_of_class", class)
+}

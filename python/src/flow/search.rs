@@ -1,0 +1,548 @@
+//! Finds the containers that some code can reach.
+//!
+//! Every object is searched, whatever its class. A use such as `a.b[i]` leads only to that item, as
+//! long as each step is plain: no code of the program's runs to take it.
+
+use std::sync::Arc;
+
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyCFunction, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
+use rustc_hash::FxHashSet;
+
+use super::container::{Container, Id, Kind, dict_of, is_key, is_reserved, referents};
+use super::heap::Heap;
+use super::nature::{Content, Owner, ask, nature, owner_of_class, owner_of_namespace};
+use super::uses::{self, Use};
+use crate::traced::{Object, OrRaise, PyNumeric};
+
+/// A collection with no more items than this is recorded whole, even if one item is used.
+const FEW_ITEMS: usize = 32;
+
+/// The variables that some code sees.
+#[derive(Clone)]
+pub(super) struct Scope<'py> {
+    /// The cell of each local variable.
+    pub(super) cells: Option<Bound<'py, PyDict>>,
+    pub(super) globals: Object<'py>,
+    /// The variables that the code assigns, if that is known.
+    pub(super) assigned: Option<Bound<'py, PyTuple>>,
+}
+
+impl<'py> Scope<'py> {
+    /// The kind and the holder of a variable.
+    fn find(&self, name: &Object<'py>) -> (Kind, Object<'py>) {
+        match self.cells.as_ref().and_then(|cells| cells.get_item(name).or_raise()) {
+            Some(cell) => (Kind::Local, cell),
+            None => (Kind::Global, self.globals.clone()),
+        }
+    }
+}
+
+/// Where a search starts.
+pub(super) enum Root<'py> {
+    Use(Scope<'py>, Arc<Use>),
+    /// A name and its cell.
+    Cell(Object<'py>, Object<'py>),
+    /// A name and a value.
+    Value(Object<'py>, Object<'py>),
+}
+
+/// How far a search goes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Follow {
+    /// Through collections and attributes.
+    Data,
+    /// Also into closures and the objects of native classes.
+    Closures,
+    /// Also to classes, modules and the global variables that functions use.
+    Code,
+}
+
+/// A use of one item of a large collection.
+struct Indexing<'py> {
+    name: Object<'py>,
+    collection: Object<'py>,
+    key: Object<'py>,
+    /// The variables that the key was computed from.
+    variables: Vec<Id>,
+}
+
+pub(super) struct Search<'a, 'py> {
+    known: &'a Heap,
+    follows: Follow,
+    found: Heap,
+    /// Each value that is still to be searched, after the name that led to it.
+    work: Vec<(Object<'py>, Object<'py>)>,
+    /// The objects that have been searched. They are kept, so that no address is used twice.
+    seen: (FxHashSet<usize>, Vec<Object<'py>>),
+    /// The containers whose values have all been searched.
+    expanded: FxHashSet<Id>,
+    /// The variables that a function which may be called can assign.
+    shared: FxHashSet<Id>,
+    indexings: Vec<Indexing<'py>>,
+}
+
+impl<'a, 'py> Search<'a, 'py> {
+    pub(super) fn new(known: &'a Heap, follows: Follow) -> Self {
+        let (found, work, seen, expanded, shared, indexings) = Default::default();
+        Search { known, follows, found, work, seen, expanded, shared, indexings }
+    }
+
+    pub(super) fn run(mut self, roots: Vec<Root<'py>>) -> Heap {
+        for root in roots {
+            match root {
+                Root::Use(scope, used) => self.follow_use(&scope, &used).or_raise(),
+                Root::Cell(name, cell) => self.enter(&cell, Kind::Local, &name),
+                Root::Value(name, value) => self.work.push((name, value)),
+            }
+        }
+        loop {
+            while let Some((name, value)) = self.work.pop() {
+                self.visit(&name, &value).or_raise();
+            }
+            let may_move =
+                |it: &mut Indexing| it.variables.iter().any(|it| self.shared.contains(it));
+            let moving = self.indexings.extract_if(.., may_move);
+            self.work.extend(moving.map(|it| (it.name, it.collection)));
+            if self.work.is_empty() {
+                break;
+            }
+        }
+        self.record_items();
+        self.found
+    }
+
+    /// Records the items that are used, of the collections that nothing else leads to.
+    fn record_items(&mut self) {
+        let mut items: Vec<Indexing> = Vec::new();
+        for item in std::mem::take(&mut self.indexings) {
+            let is_it = |it: &Indexing| {
+                it.collection.is(&item.collection) && it.key.eq(&item.key).unwrap_or(false)
+            };
+            let is_whole = self.seen.0.contains(&(item.collection.as_ptr() as usize));
+            if !is_whole && !item.collection.is_instance_of::<PyTuple>() && !items.iter().any(is_it)
+            {
+                let kind = Kind::Item(item.key.clone().unbind().into(), items.len() as isize);
+                self.record(&item.collection, kind, &item.name);
+                items.push(item);
+            }
+        }
+    }
+
+    /// Records a container that has changed, and searches the values that are new in it.
+    pub(super) fn add_changed(&mut self, py: Python<'py>, old: &Container, new: Container) {
+        let is_kept = |index: usize, value| old.entries.get(index).is_some_and(|it| it.1.is(value));
+        for (index, (_, value)) in new.entries.iter().enumerate() {
+            if !is_kept(index, value) {
+                self.work.push((new.name.bind(py).clone(), value.bind(py).clone()));
+            }
+        }
+        self.found.insert(new);
+    }
+
+    /// Records a container without searching its values. Gives it, unless it is a known one.
+    fn record(
+        &mut self,
+        object: &Object<'py>,
+        kind: Kind,
+        name: &Object<'py>,
+    ) -> Option<Arc<Container>> {
+        let id = kind.id(object, name);
+        self.known.get(id).is_none().then(|| match self.found.get(id) {
+            Some(container) => container.clone(),
+            None => self.found.insert(Container::read(object, kind, name)),
+        })
+    }
+
+    /// Records a container, and searches its keys and values.
+    fn enter(&mut self, object: &Object<'py>, kind: Kind, name: &Object<'py>) {
+        let container = self.record(object, kind, name);
+        let Some(container) = container.filter(|it| self.expanded.insert(it.id)) else { return };
+        let keys = container.entries.iter().filter_map(|it| it.0.as_ref());
+        let keys = keys.take(if container.kind.is_dict() { usize::MAX } else { 0 });
+        // Neighbours tend to be of one class.
+        let mut opaque_class = std::ptr::null_mut();
+        for value in container.entries.iter().map(|it| &it.1).chain(keys) {
+            let value = value.bind(name.py());
+            if value.get_type_ptr() == opaque_class || nature(value).is_opaque() {
+                opaque_class = value.get_type_ptr();
+            } else {
+                self.work.push((name.clone(), value.clone()));
+            }
+        }
+    }
+
+    /// Records a variable, and gives its value.
+    fn read(
+        &mut self,
+        holder: &Object<'py>,
+        kind: Kind,
+        name: &Object<'py>,
+    ) -> Option<Object<'py>> {
+        self.record(holder, kind, name)?.get(name.py(), None, 0)
+    }
+
+    fn follow_use(&mut self, scope: &Scope<'py>, used: &Use) -> PyResult<()> {
+        let name = used.name.bind(scope.globals.py());
+        let Some(mut value) = self.start_use(scope, used)? else { return Ok(()) };
+        for (position, attribute) in used.attributes.iter().enumerate() {
+            let is_store = used.is_store && position + 1 == used.attributes.len();
+            match self.step(name, &value, attribute.bind(name.py()), is_store)? {
+                Some(next) => value = next,
+                None => return Ok(()),
+            }
+        }
+        let index = used.index.as_ref().filter(|_| is_large(&value));
+        let indexing = index.and_then(|it| indexing(scope, name, &value, it.bind(name.py())));
+        if let Some(indexing) = indexing
+            && let Ok(item) = value.get_item(&indexing.key)
+        {
+            self.indexings.push(indexing);
+            value = item;
+        }
+        if !self.seen.0.contains(&(value.as_ptr() as usize)) {
+            self.work.push((name.clone(), value));
+        }
+        Ok(())
+    }
+
+    /// Records the variable that a use starts at, and gives its value.
+    fn start_use(&mut self, scope: &Scope<'py>, used: &Use) -> PyResult<Option<Object<'py>>> {
+        let name = used.name.bind(scope.globals.py());
+        let (kind, holder) = scope.find(name);
+        if matches!(kind, Kind::Global) {
+            let value = holder.cast::<PyDict>()?.get_item(name)?;
+            if value.is_none() {
+                let text = name.cast::<PyString>()?.to_str()?;
+                if let Some(module) = text.strip_prefix("import ") {
+                    return imported(&scope.globals, module);
+                }
+                if matches!(text, "globals" | "eval" | "exec") {
+                    self.work.push((name.clone(), holder.clone()));
+                }
+            }
+            // Whatever assigns it has a use of its own.
+            if !used.is_store || !used.attributes.is_empty() {
+                return Ok(value);
+            }
+        }
+        if used.is_store && used.attributes.is_empty() && scope.cells.is_none() {
+            self.shared.insert(kind.id(&holder, name));
+        }
+        Ok(self.read(&holder, kind, name))
+    }
+
+    /// Records the holder of an attribute, and gives the attribute's value. If more than that can
+    /// be reached by the step, it searches the holder and gives nothing.
+    fn step(
+        &mut self,
+        name: &Object<'py>,
+        holder: &Object<'py>,
+        attribute: &Object<'py>,
+        is_store: bool,
+    ) -> PyResult<Option<Object<'py>>> {
+        let (py, nature) = (name.py(), nature(holder));
+        match (nature.content, nature.attributes) {
+            (Content::Module, _) if !is_reserved(attribute, "__") => {
+                let namespace = dict_of(holder)?;
+                let value = namespace.get_item(attribute)?;
+                let is_plain =
+                    holder.is_exact_instance_of::<PyModule>() && (is_store || value.is_some());
+                if is_plain || owner_of_namespace(&namespace) != Owner::Program {
+                    if is_store {
+                        self.shared.insert(Kind::Global.id(&namespace, attribute));
+                        self.record(&namespace, Kind::Global, attribute);
+                    }
+                    return Ok(value);
+                }
+            }
+            (Content::Class, _) if owner_of_class(holder) != Owner::Program => {
+                if is_store {
+                    self.record(holder, Kind::Class, name);
+                }
+                return member(holder.cast::<PyType>()?, attribute);
+            }
+            (Content::Nothing | Content::Constant, Some(attributes)) => {
+                let is_slot = attributes.slots.iter().any(|it| it.is(attribute));
+                if is_plain_attribute(&holder.get_type(), attribute, is_slot, is_store)?
+                    && let Some(container) = self.record(holder, Kind::Instance(attributes), name)
+                    && let Some((_, value)) = container.entries.iter().find(|(key, _)| {
+                        key.as_ref().is_some_and(|key| is_key(py, key, attribute.as_unbound()))
+                    })
+                {
+                    return Ok(Some(value.bind(py).clone()));
+                }
+            }
+            _ => {}
+        }
+        self.work.push((name.clone(), holder.clone()));
+        Ok(None)
+    }
+
+    fn visit(&mut self, name: &Object<'py>, value: &Object<'py>) -> PyResult<()> {
+        if !self.seen.0.insert(value.as_ptr() as usize) {
+            return Ok(());
+        }
+        self.seen.1.push(value.clone());
+        let (py, nature) = (value.py(), nature(value));
+        if nature.is_opaque() {
+            return Ok(());
+        }
+        let (follows_code, is_data) = (self.follows == Follow::Code, self.follows == Follow::Data);
+        let mut next = Vec::new();
+        match nature.content {
+            Content::Tuple => next.extend(value.cast::<PyTuple>()?),
+            Content::Dict if value.is(loaded_modules(py)?) => {}
+            Content::Dict if is_namespace(value.cast()?)? => self.enter_namespace(name, value)?,
+            Content::Module => next.push(dict_of(value)?.into_any()),
+            Content::Class => {
+                if follows_code && owner_of_class(value) == Owner::Program {
+                    self.enter(value, Kind::Class, name);
+                    next.extend(value.cast::<PyType>()?.bases());
+                }
+            }
+            Content::Function if is_data => return Ok(()),
+            Content::Native | Content::Link | Content::Indirect if is_data => {}
+            Content::Function => {
+                let is_known = self.known.get(super::container::id_of_attributes(value)).is_some();
+                if is_known || !self.enter_function(name, value)? {
+                    self.enter_wrapper(name, value, nature.attributes.map(Kind::Instance));
+                    return Ok(());
+                }
+            }
+            Content::Link if value.is_exact_instance_of::<PyCFunction>() => {
+                let receiver = value.getattr(intern!(py, "__self__"))?;
+                next.extend(Some(receiver).filter(|it| !it.is_instance_of::<PyModule>()));
+            }
+            Content::Link => {
+                let attributes = nature.attributes.as_ref().and_then(|_| dict_of(value).ok());
+                // A compiled function holds its module's variables, whatever it uses of them.
+                let is_held = |it: &Object<'_>| {
+                    !attributes.as_ref().is_some_and(|attributes| attributes.is(it))
+                        && !it.is_instance_of::<PyModule>()
+                        && !it.cast().is_ok_and(|it| is_namespace(it).unwrap_or(false))
+                };
+                next.extend(referents(value)?.iter().filter(is_held));
+            }
+            Content::Indirect => next = ask("targets", value)?.extract()?,
+            Content::Constant if value.is_callable() => {
+                self.enter_wrapper(name, value, nature.attributes.map(Kind::Instance));
+                next.push(value.get_type().into_any());
+                self.work.extend(next.into_iter().map(|next| (name.clone(), next)));
+                return Ok(());
+            }
+            content => {
+                Kind::of(content).into_iter().for_each(|kind| self.enter(value, kind, name));
+                if content == Content::Dict && !value.is_exact_instance_of::<PyDict>() {
+                    next.extend(factory(value));
+                }
+            }
+        }
+        if let Some(attributes) = nature.attributes {
+            self.enter(value, Kind::Instance(attributes), name);
+        }
+        if follows_code {
+            next.push(value.get_type().into_any());
+        }
+        self.work.extend(next.into_iter().map(|next| (name.clone(), next)));
+        Ok(())
+    }
+
+    /// Records the attributes of a function that is not the program's. Its private ones are caches.
+    fn enter_wrapper(&mut self, name: &Object<'py>, wrapper: &Object<'py>, kind: Option<Kind>) {
+        let py = name.py();
+        let container = kind.and_then(|kind| self.record(wrapper, kind, name));
+        for (key, value) in container.iter().flat_map(|it| &it.entries) {
+            let key = key.as_ref().and_then(|key| key.bind(py).cast::<PyString>().ok());
+            let text = key.and_then(|key| key.to_str().ok()).unwrap_or_default();
+            if !text.starts_with('_') || text == "__wrapped__" {
+                self.work.push((name.clone(), value.bind(py).clone()));
+            }
+        }
+    }
+
+    /// Records the variables of a function. Tells whether its state is the program's concern.
+    fn enter_function(&mut self, name: &Object<'py>, function: &Object<'py>) -> PyResult<bool> {
+        let py = function.py();
+        let globals = function.getattr(intern!(py, "__globals__"))?;
+        let owner = owner_of_namespace(&globals);
+        for (variable, cell) in closure(function)? {
+            if owner != Owner::Runtime {
+                self.shared.insert(Kind::Local.id(&cell, &variable));
+                self.enter(&cell, Kind::Local, &variable);
+            } else if let Ok(held) = cell.getattr(intern!(py, "cell_contents"))
+                && (held.is_callable() || owner_of_class(&held.get_type()) == Owner::Program)
+            {
+                self.work.push((name.clone(), held));
+            }
+        }
+        if self.follows == Follow::Code && owner != Owner::Runtime {
+            let scope = Scope { cells: None, globals, assigned: None };
+            for used in uses::of_code(&function.getattr(intern!(py, "__code__"))?).iter() {
+                if owner == Owner::Program || stays_in_module(&scope.globals, used)? {
+                    self.follow_use(&scope, used)?;
+                }
+            }
+        }
+        Ok(owner != Owner::Runtime)
+    }
+
+    /// Records the variables of a module that is passed around, so that any of them may be used.
+    fn enter_namespace(&mut self, name: &Object<'py>, namespace: &Object<'py>) -> PyResult<()> {
+        if self.follows != Follow::Code {
+            return Ok(());
+        }
+        let is_programs = owner_of_namespace(namespace) == Owner::Program;
+        if is_programs {
+            self.record(namespace, Kind::Names, name);
+        }
+        for (variable, value) in namespace.cast::<PyDict>()?.copy()? {
+            let is_number = value.is_instance_of::<PyInt>()
+                || value.is_instance_of::<PyFloat>()
+                || value.is_instance_of::<PyNumeric>();
+            if (is_programs || is_number) && !is_reserved(&variable, "__") {
+                self.shared.insert(Kind::Global.id(namespace, &variable));
+                self.enter(namespace, Kind::Global, &variable);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `sys.modules`, which any import changes.
+fn loaded_modules(py: Python<'_>) -> PyResult<&Bound<'_, PyDict>> {
+    static MODULES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
+    MODULES.import(py, "sys", "modules")
+}
+
+/// The module of an absolute or relative import, if it is loaded.
+fn imported<'py>(globals: &Object<'py>, name: &str) -> PyResult<Option<Object<'py>>> {
+    let modules = loaded_modules(globals.py())?;
+    let package = globals.get_item("__package__").and_then(|it| it.extract::<String>());
+    let relative = format!("{}.{name}", package.unwrap_or_default());
+    Ok(modules.get_item(relative.trim_end_matches('.'))?.or(modules.get_item(name)?))
+}
+
+/// Whether a dictionary is that of a module's variables.
+fn is_namespace(dict: &Bound<'_, PyDict>) -> PyResult<bool> {
+    let py = dict.py();
+    Ok(dict.contains(intern!(py, "__builtins__"))? || dict.contains(intern!(py, "__spec__"))?)
+}
+
+/// Whether a use in a library's function leads to its own module's data or functions.
+fn stays_in_module(globals: &Object<'_>, used: &Use) -> PyResult<bool> {
+    let Some(value) = globals.cast::<PyDict>()?.get_item(&used.name)? else {
+        return Ok(used.is_store);
+    };
+    Ok(match nature(&value).content {
+        Content::Module => false,
+        Content::Function => value.getattr(intern!(value.py(), "__globals__"))?.is(globals),
+        _ => true,
+    })
+}
+
+/// The function that makes the missing values of a `defaultdict`.
+pub(super) fn factory<'py>(dict: &Object<'py>) -> Option<Object<'py>> {
+    let class = dict.py().import("collections").ok()?.getattr("defaultdict").ok()?;
+    dict.is_instance(&class).ok()?.then(|| dict.getattr("default_factory").ok())?
+}
+
+/// What a class or one of its bases holds under a name.
+fn member<'py>(class: &Bound<'py, PyType>, name: &Object<'py>) -> PyResult<Option<Object<'py>>> {
+    for base in class.mro() {
+        let members = base.getattr(intern!(class.py(), "__dict__"))?;
+        if members.contains(name)? {
+            return members.get_item(name).map(Some);
+        }
+    }
+    Ok(None)
+}
+
+/// Whether reading an instance's own attribute, and if `is_store` assigning it, runs no code.
+fn is_plain_attribute(
+    class: &Bound<'_, PyType>,
+    name: &Object<'_>,
+    is_slot: bool,
+    is_store: bool,
+) -> PyResult<bool> {
+    let py = class.py();
+    let is_inherited = |method: &Bound<'_, PyString>| {
+        let own = member(class, method)?;
+        PyResult::Ok(own.is_none_or(|it| it.get_type().name().is_ok_and(|it| it == SLOT_WRAPPER)))
+    };
+    let is_intercepted = match member(class, name)? {
+        Some(found) if is_slot => found.get_type().name()? != "member_descriptor",
+        Some(found) => member(&found.get_type(), intern!(py, "__get__"))?.is_some(),
+        None => false,
+    };
+    Ok(!is_intercepted
+        && is_inherited(intern!(py, "__getattribute__"))?
+        && (!is_store
+            || is_inherited(intern!(py, "__setattr__"))?
+                && is_inherited(intern!(py, "__delattr__"))?))
+}
+
+/// The class of a native class's special methods.
+const SLOT_WRAPPER: &str = "wrapper_descriptor";
+
+/// Whether a value is a plain list, tuple or dictionary with many items.
+fn is_large(value: &Object<'_>) -> bool {
+    let is_plain = value.is_exact_instance_of::<PyList>()
+        || value.is_exact_instance_of::<PyTuple>()
+        || value.cast_exact::<PyDict>().is_ok_and(|it| !is_namespace(it).unwrap_or(true));
+    is_plain && value.len().is_ok_and(|it| it > FEW_ITEMS)
+}
+
+/// The use of an item, if its index is known before the code runs.
+fn indexing<'py>(
+    scope: &Scope<'py>,
+    name: &Object<'py>,
+    collection: &Object<'py>,
+    index: &Object<'py>,
+) -> Option<Indexing<'py>> {
+    let mut variables = Vec::new();
+    let mut key = evaluate(scope, index, &mut variables)?;
+    if !collection.is_instance_of::<PyDict>() && key.extract::<isize>().ok()? < 0 {
+        key = key.add(collection.len().ok()?).ok().filter(|it| it.ge(0).unwrap_or(false))?;
+    }
+    Some(Indexing { name: name.clone(), collection: collection.clone(), key, variables })
+}
+
+/// The value of an index of Python's own integers and strings, from variables that the code does
+/// not assign.
+fn evaluate<'py>(
+    scope: &Scope<'py>,
+    index: &Object<'py>,
+    variables: &mut Vec<Id>,
+) -> Option<Object<'py>> {
+    let py = index.py();
+    let Ok(parts) = index.cast::<PyTuple>() else {
+        let (kind, holder) = scope.find(index);
+        variables.push(kind.id(&holder, index));
+        let value = Container::read(&holder, kind, index).get(py, None, 0)?;
+        let is_plain =
+            value.is_exact_instance_of::<PyInt>() || value.is_exact_instance_of::<PyString>();
+        return (is_plain && !scope.assigned.as_ref()?.contains(index).ok()?).then_some(value);
+    };
+    let first = parts.get_item(0).ok()?;
+    let operands = parts.iter().skip(1).map(|it| evaluate(scope, &it, variables));
+    let operands = PyTuple::new(py, operands.collect::<Option<Vec<_>>>()?).ok()?;
+    match first.cast::<PyString>() {
+        Ok(_) if operands.is_empty() => Some(first),
+        Ok(function) if function == "tuple" => Some(operands.into_any()),
+        Ok(function) => py.import("operator").ok()?.call_method1(function, operands).ok(),
+        Err(_) => Some(first),
+    }
+}
+
+/// The name and cell of each variable that a function shares with those around it.
+pub(super) fn closure<'py>(function: &Object<'py>) -> PyResult<Vec<(Object<'py>, Object<'py>)>> {
+    let py = function.py();
+    let Ok(cells) = function.getattr(intern!(py, "__closure__"))?.cast_into::<PyTuple>() else {
+        return Ok(Vec::new());
+    };
+    let names = function.getattr(intern!(py, "__code__"))?.getattr(intern!(py, "co_freevars"))?;
+    Ok(names.cast_into::<PyTuple>()?.into_iter().zip(cells).collect())
+}

@@ -1,0 +1,410 @@
+"""A change in a run-time branch or loop is merged or refused, whatever holds the state."""
+
+import collections
+import enum
+import fractions
+import functools
+import hashlib
+import importlib
+import io
+import itertools
+import logging
+import math
+import pathlib
+import random
+import re
+import sys
+import types
+
+import numpy as np
+import pytest
+import torch
+from flow_support import check, trace
+from object_graphs import KINDS, MODULE_NAMES, PROLOGUE, load
+from values import in_kernel, thread
+
+import ferrocute as cutlass
+import ferrocute.cute as cute
+
+TEMPLATE = """
+def program(n):
+    it = {make}
+    for i in range(n):
+        if i != 1:
+            {put}
+    return {get} + 0 * n
+"""
+
+
+@pytest.mark.parametrize("kind", KINDS, ids=lambda it: f"{it.make} {it.get}")
+def test_each_kind_of_object(kind):
+    get = kind.get.format(it="it", k=1)
+    put = (kind.put or kind.get + " = {x}").format(it="it", k=1, x=f"{get} + 1")
+    source = TEMPLATE.format(make=kind.make.format("1, 2, 3"), put=put, get=get)
+    program = load(f"MODULE_NAME = 'torch.mine'{PROLOGUE}{source}", f"<{kind}>")["program"]
+    try:
+        compiled = trace(program)
+    except cutlass.CompileError as error:
+        assert not kind.is_merged and "cannot be kept" in str(error)
+    else:
+        assert [compiled(n) for n in (0, 1, 2, 5)] == [program(n) for n in (0, 1, 2, 5)]
+
+
+@pytest.mark.parametrize("name", MODULE_NAMES)
+def test_the_name_of_a_module_does_not_matter(name):
+    source = """
+total = 0
+class Counter:
+    count = 0
+    def bump(self):
+        global total
+        total += 1
+        Counter.count += 2
+def program(n):
+    global total
+    total = Counter.count = 0
+    counter = Counter()
+    for _ in range(n):
+        counter.bump()
+    return total * 100 + Counter.count
+"""
+    check(load(source, f"<{name}>", name)["program"])
+
+
+@pytest.mark.parametrize("folder", ["own", "site-packages"])
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "tally.bump()",
+        "tally.count += 1",
+        "add_to(tally)",
+        "through_another_function()",
+        "import tally as local; local.bump()",
+        "from tally import bump; bump()",
+        "with_own_import()",
+        "setattr(tally, 'co' + 'unt'[:], tally.count + 1)",
+        "vars(tally)['count'] += 1",
+    ],
+)
+def test_the_variables_of_another_module(statement, folder, tmp_path, monkeypatch):
+    (tmp_path / folder).mkdir()
+    module = "count = 0\ndef add(x):\n global count\n count += x\ndef bump():\n add(1)\n"
+    (tmp_path / folder / "tally.py").write_text(module)
+    monkeypatch.syspath_prepend(tmp_path / folder)
+    monkeypatch.setitem(sys.modules, "tally", None)
+    del sys.modules["tally"]
+    importlib.invalidate_caches()
+    source = f"""
+import tally
+def add_to(module):
+    module.count += 1
+def through_another_function():
+    add_to(tally)
+def with_own_import():
+    import tally as local
+    local.count += 1
+def program(n):
+    tally.count = 0
+    for _ in range(n):
+        {statement}
+    return tally.count + 0 * n
+"""
+    check(load(source, f"<{statement}>")["program"], [[0], [3]])
+
+
+class Base:
+    def bump(self):
+        self.count += 1
+
+
+class Derived(Base):
+    count = 0
+
+    def run(self, n):
+        for _ in range(n):
+            super().bump()
+        return self.count + 0 * n
+
+
+def through_super(n):
+    return (cute.jit(Derived.run) if isinstance(n, cutlass.Int32) else Derived.run)(Derived(), n)
+
+
+def through_globals(n):
+    globals()["COUNT"] = 0
+    for _ in range(n):
+        globals()["COUNT"] += 1
+    return globals()["COUNT"] + 0 * n
+
+
+def through_eval(n):
+    items = [0]
+    for _ in range(n):
+        eval("items.__setitem__(0, items[0] + 1)")
+    return items[0] + 0 * n
+
+
+def on_a_librarys_class_and_module(n):
+    fractions.Fraction.tally = math.tally = 0
+    for _ in range(n):
+        fractions.Fraction.tally += 1
+        math.tally += 10
+    total = fractions.Fraction.tally + math.tally + 0 * n
+    del fractions.Fraction.tally, math.tally
+    return total
+
+
+def an_index_that_a_call_changes(n):
+    items, k = [0] * 100, 0
+
+    def advance():
+        nonlocal k
+        k = 0 if k else 7
+
+    if n > 1:
+        advance()
+        items[k] = 5
+        advance()
+    return items[7] + 0 * n
+
+
+def one_item_by_two_indices(n):
+    items, k = [0] * 100, 99
+    alias = items
+    for _ in range(n):
+        items[k] += 1
+        alias[-1] *= 2
+    return items[99] + 0 * n
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        through_super,
+        through_globals,
+        through_eval,
+        on_a_librarys_class_and_module,
+        an_index_that_a_call_changes,
+        one_item_by_two_indices,
+    ],
+)
+def test_agrees_with_python(function):
+    check(function, [[0], [1], [3]])
+
+
+def generate():
+    yield from range(9)
+
+
+class Other:
+    pass
+
+
+@pytest.mark.parametrize(
+    ("make", "change"),
+    [
+        (random.Random, lambda it: it.random()),
+        (lambda: None, lambda _: random.randint(0, 9)),
+        (lambda: None, lambda _: np.random.rand()),
+        (np.random.default_rng, lambda it: it.random()),
+        (torch.Generator, lambda it: torch.rand(1, generator=it)),
+        (lambda: torch.zeros(2), lambda it: it.add_(1)),
+        (lambda: torch.zeros(2), lambda it: it.numpy().fill(1)),
+        (lambda: np.zeros(5000), lambda it: it.put(2500, 1)),
+        (lambda: map(int, "123"), next),
+        (lambda: zip([1, 2], [3, 4], strict=True), next),
+        (lambda: enumerate(range(5)), next),
+        (lambda: itertools.cycle([1, 2]), next),
+        (lambda: itertools.count().__next__, lambda it: it()),
+        (lambda: (it for it in [1, 1, 1]), next),
+        (generate, next),
+        (lambda: io.StringIO("text"), lambda it: it.read(1)),
+        (io.BytesIO, lambda it: it.write(b"x")),
+        (hashlib.sha256, lambda it: it.update(b"x")),
+        (lambda: collections.OrderedDict(a=1, b=2), lambda it: it.move_to_end("a")),
+        (collections.deque, lambda it: it.append(1)),
+        (Base, lambda it: setattr(it, "__class__", Other)),
+        (lambda: types.ModuleType("made"), lambda it: setattr(it, "new", 1)),
+    ],
+)
+def test_a_change_that_cannot_be_merged_is_refused(make, change):
+    np.random.seed(0)
+
+    def program(n):
+        it = make()
+        if n > 0:
+            change(it)
+
+    line = program.__code__.co_firstlineno + 2
+    with pytest.raises(cutlass.CompileError, match=f"test_flow_reach.py:{line}: .*cannot be kept"):
+        trace(program)
+
+
+class Access(enum.Flag):
+    READ = 1
+    WRITE = 2
+    RUN = 4
+
+
+@functools.singledispatch
+def size(it):
+    return 1
+
+
+@functools.lru_cache(maxsize=2)
+def square(k):
+    return k * k
+
+
+def test_caches_and_logs_are_no_state():
+    path, array, tensor = pathlib.Path("a") / "b", np.arange(3), torch.ones(2)
+    log, plus = logging.getLogger("flow"), functools.partial(int, base=2)
+
+    def program(n):
+        total = 0
+        for _ in range(n):
+            log.debug("tracing")
+            print("tracing", file=sys.stderr)
+            total += size(0.5) + square(2) + square(3) + square(4) + plus("10") + len(str(path))
+            total += (Access.READ | Access.RUN).value + (~Access.WRITE).value + int(array.sum())
+            total += len(re.sub("a+?b", "", "aabc")) + int(tensor.sum().item())
+        return total
+
+    compiled = trace(program)
+    assert compiled(3) == program(3)
+
+
+def test_the_caller_has_another_name_for_a_chosen_object():
+    @cute.jit
+    def choose(holder, n):
+        if n > 0:
+            holder.item = [2]
+
+    def program(n):
+        first = [1]
+        holder = types.SimpleNamespace(item=first)
+        choose(holder, n)
+        holder.item[0] = 5
+        return first[0]
+
+    with pytest.raises(cutlass.CompileError, match="another name"):
+        trace(program)
+
+
+def test_a_closure_that_each_path_leaves_differently():
+    def program(n):
+        def make():
+            value = 0
+
+            def get():
+                return value
+
+            if n > 0:
+                return get
+            value = 1
+            return get
+
+        return make()()
+
+    with pytest.raises(cutlass.CompileError, match="each path leaves differently"):
+        trace(program)
+
+
+@pytest.mark.parametrize("make", [Base, types.SimpleNamespace])
+def test_whether_an_attribute_exists_is_not_known(make):
+    def program(n):
+        it = make()
+        if n > 0:
+            it.mark = 1
+        return hasattr(it, "mark")
+
+    with pytest.raises(cutlass.CompileError, match="`mark` has a value on only some paths"):
+        trace(program)
+
+
+def test_an_election_under_any_name_merges_its_changes():
+    @cute.jit
+    def body(out):
+        election, count = cute.arch.elect_one(), 0
+        with election:
+            count += 1
+        out[thread()] = count
+
+    out = np.zeros(32, np.int32)
+    in_kernel(body, out, block=32, arch="sm_90a")
+    assert out.sum() == 1
+
+
+def registers(*values):
+    made = cute.make_rmem_tensor(len(values), cutlass.Int32)
+    for index, value in enumerate(values):
+        made[index] = value
+    return made
+
+
+def previous_iteration(make, a, b):
+    old = make(0, 1)
+    for _ in range(a):
+        new = make(0, 0)
+        new[0] = old[1]
+        new[1] = old[0] + old[1]
+        old = new
+    return old[0] * 100 + old[1]
+
+
+def two_iterations_back(make, a, b):
+    older, old = make(1), make(2)
+    while a > 0:
+        a -= 1
+        new = make(0)
+        new[0] = older[0] * 2 + old[0]
+        older, old = old, new
+    return older[0] * 1000 + old[0]
+
+
+def kept_only_sometimes(make, a, b):
+    kept, total = make(7), 0
+    for i in range(a):
+        new = make(i)
+        total += kept[0] * 10 + new[0]
+        if i == b:
+            kept = new
+    return total
+
+
+def made_in_an_inner_loop(make, a, b):
+    outer, total = make(1), 0
+    for i in range(a):
+        inner = outer
+        for j in range(b):
+            if j != 1:
+                new = make(0)
+                new[0] = inner[0] + outer[0] + i
+                inner = new
+        total += outer[0]
+        outer = inner
+    return total + outer[0]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [previous_iteration, two_iterations_back, kept_only_sometimes, made_in_an_inner_loop],
+)
+def test_a_register_tensor_keeps_its_values_in_later_iterations(function):
+    def program(a, b):
+        if isinstance(a, int):
+            return function(lambda *values: list(values), a, b)
+        return cute.jit(function)(registers, a, b)
+
+    check(program, [(a, b) for a in (0, 1, 2, 6) for b in (0, 1, 4)])
+
+
+def test_a_name_that_is_only_reused_costs_no_local_memory():
+    @cute.jit
+    def body(x):
+        values = registers(x[0], 1)
+        for i in range(values[0]):
+            values = registers(x[i], 2)
+            x[i] = values[0] * values[1]
+
+    assert ".local" not in in_kernel(body, np.array([2, 3], np.int32))
