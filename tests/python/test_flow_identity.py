@@ -147,15 +147,17 @@ def test_a_program_can_ask_whether_a_value_is_static():
     assert trace(function)(4) == 8
 
 
-def test_match_on_a_run_time_truth():
-    def function(n):
-        match n > 0:
-            case True:
-                return 1
-        return 0
+@pytest.mark.parametrize("form", ["{}", "[{}]", "Box(value={})"])
+def test_match_on_a_truth(form):
+    def function(subject):
+        body = f" match {form.format(subject)}:\n  case {form.format(True)}: return 1\n return 0\n"
+        scope = load(f"def function(n):\n{body}", f"<{form} {subject}>")
+        scope["Box"] = Box
+        return scope["function"]
 
+    assert [trace(function(it))(1) for it in ("True", "False", "1")] == [1, 0, 0]
     with pytest.raises(cutlass.CompileError, match="`match` cannot depend"):
-        trace(function)
+        trace(function("n > 0"))
 
 
 def test_static_layouts_are_keys():

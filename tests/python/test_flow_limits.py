@@ -66,7 +66,7 @@ def test_branches_that_nest_through_calls():
     ],
 )
 def test_nested_loops_that_change_types_take_few_passes(start, step, capsys):
-    depth = 12
+    depth = 20
     source = "def note(): print('pass')\ndef nest(n):\n"
     for level in range(depth):
         lines = [f"x = {start}", "for _ in range(n):", f" {step}"]

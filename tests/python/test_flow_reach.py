@@ -1,6 +1,8 @@
 """A change in a run-time branch or loop is merged or refused, whatever holds the state."""
 
 import collections
+import ctypes
+import decimal
 import enum
 import fractions
 import functools
@@ -10,6 +12,7 @@ import io
 import itertools
 import logging
 import math
+import mmap
 import pathlib
 import random
 import re
@@ -84,11 +87,16 @@ def program(n):
         "with_own_import()",
         "setattr(tally, 'co' + 'unt'[:], tally.count + 1)",
         "vars(tally)['count'] += 1",
+        "tally.bump.__globals__['count'] += 1",
+        "tally.Tally.bump()",
+        "tally.Tally().bump()",
+        "tally.Tally().add_to(tally)",
     ],
 )
 def test_the_variables_of_another_module(statement, folder, tmp_path, monkeypatch):
     (tmp_path / folder).mkdir()
     module = "count = 0\ndef add(x):\n global count\n count += x\ndef bump():\n add(1)\n"
+    module += "class Tally:\n bump = staticmethod(bump)\n def add_to(_, it): it.count += 1\n"
     (tmp_path / folder / "tally.py").write_text(module)
     monkeypatch.syspath_prepend(tmp_path / folder)
     monkeypatch.setitem(sys.modules, "tally", None)
@@ -110,6 +118,105 @@ def program(n):
     return tally.count + 0 * n
 """
     check(load(source, f"<{statement}>")["program"], [[0], [3]])
+
+
+PREAMBLE = """
+import builtins, enum, functools, importlib, logging, math, sys, types, weakref
+import ferrocute.cute as cute
+def counting(calls):
+    def inner(offset):
+        calls[0] += 1
+        return offset
+    return inner
+class Counter(logging.Handler):
+    count = 0
+    def emit(self, record):
+        self.count += 1
+class Items(list):
+    pass
+def add_to(module):
+    module.items[0] += 1
+"""
+MODULE = "it = sys.modules['tally'] = types.ModuleType('tally'); it.count = 0"
+COMPOSED = "it = [0]; layout = cute.make_composed_layout(counting(it), 0, cute.make_layout(3))"
+
+
+@pytest.mark.parametrize(
+    ("make", "change", "read"),
+    [
+        ("it = Counter()", "it.emit(None)", "it.count"),
+        ("it = logging.Logger('log')", "it.level += 1; it.debug('text')", "it.level"),
+        ("it = logging.Logger('log'); it.own = [0]", "it.own[0] += 1", "it.own[0]"),
+        ("it = enum.Enum('Mode', dict(A=[0])).A", "it.value[0] += 1", "it.value[0]"),
+        ("it = Items([0]); proxy = weakref.proxy(it)", "proxy[0] += 1", "it[0]"),
+        ("builtins.items = [0]", "items[0] += 1", "vars(builtins).pop('items')[0]"),
+        ("math.items = [0]", "add_to(math)", "vars(math).pop('items')[0]"),
+        (MODULE, "sys.modules['tally'.lower()].count += 1", "it.count"),
+        (MODULE, "__import__('tally').count += 1", "it.count"),
+        (MODULE, "importlib.import_module('tally').count += 1", "it.count"),
+        (COMPOSED, "layout(1)", "it[0]"),
+        ("it = functools.cache(lambda: [0]); it()", "it()[0] += 1", "it()[0]"),
+    ],
+)
+def test_indirect_ways_to_an_object(make, change, read, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tally", None)
+    body = f" {make}\n for _ in range(n):\n  {change}\n return {read} + 0 * n\n"
+    check(load(f"{PREAMBLE}def program(n):\n{body}", f"<{change}>")["program"], [[0], [3]])
+
+
+def test_the_function_in_a_tensors_layout():
+    body = " tensor = cute.make_tensor(0, layout)\n for _ in range(n): tensor[1]\n return it[0]\n"
+    program = load(f"{PREAMBLE}def program(n):\n {COMPOSED}\n{body}", "<tensor>")["program"]
+    assert [trace(program)(n) for n in (0, 3)] == [0, 3]
+
+
+def test_the_attributes_of_an_installed_class(tmp_path):
+    source = "class Tally:\n count = 0\n def bump(self):\n  type(self).count += 1\n"
+    module = sys.modules["installed"] = types.ModuleType("installed")
+    module.__file__ = str(tmp_path / "site-packages" / "installed.py")
+    exec(source, vars(module))
+
+    def program(n):
+        module.Tally.count, it = 0, module.Tally()
+        for _ in range(n):
+            it.bump()
+        return it.count + 0 * n
+
+    check(program, [[0], [3]])
+    del sys.modules["installed"]
+
+
+class Lazy:
+    size = functools.cached_property(lambda _: (2, 3))
+    count = functools.cached_property(lambda _: 0)
+    items = functools.cached_property(lambda _: [0])
+
+
+def test_a_cached_property_is_computed_again():
+    def program(n):
+        it, total = Lazy(), 0
+        if n > 0:
+            total = it.size[0]
+        return total + it.size[1]
+
+    check(program)
+
+
+@pytest.mark.parametrize(
+    ("make", "change", "read"),
+    [
+        (Lazy, "it.items[0] += 1", "it.items[0]"),
+        (Lazy, "it.count = 5", "it.count"),
+        (types.SimpleNamespace, "it._mark = 1", "getattr(it, '_mark', 0) + 0"),
+        (types.SimpleNamespace, "it.mark = 1", "'mark' in vars(it)"),
+    ],
+)
+def test_an_attribute_that_one_path_fills_is_not_forgotten(make, change, read):
+    source = f"def program(n):\n it = make()\n if n > 0:\n  {change}\n return {read}\n"
+    scope = load(source, f"<{change}>")
+    scope["make"] = make
+    with pytest.raises(cutlass.CompileError, match="has a value on only some paths"):
+        trace(scope["program"])
 
 
 class Base:
@@ -211,6 +318,15 @@ class Other:
         (lambda: torch.zeros(2), lambda it: it.add_(1)),
         (lambda: torch.zeros(2), lambda it: it.numpy().fill(1)),
         (lambda: np.zeros(5000), lambda it: it.put(2500, 1)),
+        (lambda: np.zeros(4)[:2], lambda it: it.base.put(3, 1)),
+        (lambda: np.zeros(1, "i4,i4")[0], lambda it: it.__setitem__(0, 1)),
+        (lambda: np.zeros(4).flat, lambda it: it.__setitem__(1, 1)),
+        (lambda: np.zeros(4), lambda it: it.setflags(write=False)),
+        (lambda: ctypes.pointer(ctypes.c_int()), lambda it: it.__setitem__(0, 1)),
+        (lambda: mmap.mmap(-1, 8), lambda it: it.read(1)),
+        (lambda: io.TextIOWrapper(io.BytesIO(b"a\nb\n")), next),
+        (lambda: functools.cache(lambda: [0]), lambda it: it()),
+        (lambda: [decimal.Decimal("1.0")], lambda it: it.__setitem__(0, decimal.Decimal("1.00"))),
         (lambda: map(int, "123"), next),
         (lambda: zip([1, 2], [3, 4], strict=True), next),
         (lambda: enumerate(range(5)), next),

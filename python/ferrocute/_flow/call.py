@@ -13,6 +13,7 @@ from ferrocute._flow import operations
 from ferrocute._flow.annotations import parameter_type
 from ferrocute._flow.code import translation
 from ferrocute._flow.markers import OPERATIONS
+from ferrocute._flow.objects import is_in_package
 from ferrocute._flow.stack import room
 from ferrocute._numeric import NumericMeta
 
@@ -150,7 +151,7 @@ def inline(
             code, trouble = translation(function)
             function = _rewritten(function, code)
     elif isinstance(method := getattr(type(function), "__call__", None), FunctionType):  # noqa: B004
-        if not type(function).__module__.startswith("ferrocute."):
+        if not is_in_package(method.__code__.co_filename):
             return inline(method, [function, *args], kwargs, is_kernel=is_kernel)
 
     has_succeeded = False

@@ -54,11 +54,19 @@ def address(it: Any, /) -> int:
     return id(it)
 
 
-def matched(subject: Any) -> Any:
-    """The subject of a `match` that has a `case True` or a `case False`, which test with `is`."""
-    if _is_run_time(subject):
-        _refuse("`match` cannot depend on run-time values; use `if`")
-    return subject
+class _Truth(type):
+    """A class pattern that stands for the pattern `True` or `False`, which tests with `is`."""
+
+    truth: bool
+
+    def __instancecheck__(cls, subject: Any) -> bool:
+        answer = identical(subject, cls.truth) if isinstance(subject, Boolean) else None
+        if is_dynamic_number(answer):
+            _refuse("`match` cannot depend on run-time values; use `if`")
+        return same_object(subject, cls.truth) if answer is None else bool(answer)
+
+
+MatchesTrue, MatchesFalse = (_Truth(str(it), (), {"truth": it}) for it in (True, False))
 
 
 def has_attribute(it: Any, name: str, /) -> bool:
@@ -108,6 +116,8 @@ def contains(item: Any, collection: Any) -> Any:
         is_searched = method in _HASHED and _is_run_time(item)
     if is_searched:
         return decide((_equal(item, other) for other in collection), True)
+    if type(collection) is dict and type(item) is str:
+        return not same_object(collection.get(item, contains), contains)
     if type(collection) is range and is_dynamic_number(item):
         low, high = sorted((collection[0], collection[-1])) if collection else (1, 0)
         return (item >= low) & (item <= high) & ((item - low) % collection.step == 0)

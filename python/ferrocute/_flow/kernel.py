@@ -48,7 +48,7 @@ class Kernel:
 
     def _name(self, args: tuple[Any, ...]) -> str:
         """The function's name, after that of its class: the instance's own if it is given one."""
-        *_, owner, _ = "", "", *getattr(self, "__qualname__", "").split(".")
+        *_, owner, _ = f"..{getattr(self, '__qualname__', '')}".split(".")
         if owner in ("", "<locals>"):
             return self.__name__
         for first in args[:1]:

@@ -7,20 +7,20 @@ import _thread
 import abc
 import collections
 import contextvars
+import dataclasses
 import enum
 import functools
-import gc
-import io
 import os
 import sys
 import types
 import weakref
 from typing import Any
 
-from ferrocute import _core
+from ferrocute import _core, _cute
 from ferrocute._flow.markers import Undefined
+from ferrocute._flow.snapshots import WORD, referents
+from ferrocute._flow.snapshots import snapshot as snapshot
 
-_WORD = tuple.__itemsize__
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STANDARD = os.path.dirname(collections.__path__[0]) + os.sep
@@ -50,7 +50,8 @@ _CONTENTS: list[tuple[Any, str]] = [
     (type, "class"),
     (types.ModuleType, "module"),
     ((int, float, complex, str, bytes, range, types.CodeType), "constant"),
-    ((weakref.ref, _CACHE), "indirect"),
+    (weakref.ref, "indirect"),
+    (_CACHE, "cache"),
     ((contextvars.ContextVar, memoryview), "native"),
 ]
 
@@ -64,13 +65,13 @@ def _slots(cls: type) -> list[str]:
 def _has_fields(cls: type) -> bool:
     """Whether instances have room for more than attributes and weak references."""
     words = len(_slots(cls)) + (cls.__dictoffset__ > 0) + (cls.__weakrefoffset__ > 0)
-    return cls.__basicsize__ > object.__basicsize__ + words * _WORD
+    return cls.__basicsize__ > object.__basicsize__ + words * WORD
 
 
-def _is_output(cls: type) -> bool:
+def _is_logger(cls: type) -> bool:
     """Whether instances are logs, which are written while tracing as `print` is."""
     logging = sys.modules.get("logging")
-    return logging is not None and issubclass(cls, logging.Filterer)
+    return logging is not None and issubclass(cls, logging.Logger)
 
 
 def _content(cls: type) -> str:
@@ -78,11 +79,15 @@ def _content(cls: type) -> str:
     for bases, content in _CONTENTS:
         if issubclass(cls, bases):
             return content
+    if _is_logger(cls):
+        return "indirect"
     if not _has_fields(cls):
         return "constant" if issubclass(cls, enum.Enum) else "nothing"
     base = next(it for it in reversed(cls.__mro__) if _has_fields(it))
     if base.__module__.partition(".")[0] == "ferrocute":
         return "constant"
+    if hasattr(base, "__setitem__") or hasattr(base, "__next__"):
+        return "native"
     # What hashes by value never changes, and functions and descriptors keep only caches.
     hashes_by_value = base.__hash__ is not None and base.__eq__ is not object.__eq__
     is_code = any("__call__" in vars(it) or "__get__" in vars(it) for it in base.__mro__)
@@ -92,7 +97,7 @@ def _content(cls: type) -> str:
 def classify(cls: type) -> tuple[str, list[str], bool, bool]:
     """The content of a class's instances, their slots, whether they have a dictionary of
     attributes, and whether they are members of an enumeration."""
-    if issubclass(cls, _BOOKKEEPING) or _is_output(cls):
+    if issubclass(cls, _BOOKKEEPING):
         return "constant", [], False, False
     content = _content(cls)
     if content in ("class", "module"):
@@ -104,10 +109,22 @@ def classify(cls: type) -> tuple[str, list[str], bool, bool]:
 def _is_ours(value: Any) -> bool:
     """Whether a value shows that the module which holds it is written for this package."""
     if type(value) is types.ModuleType:
-        return str(vars(value).get("__file__")).startswith(_PACKAGE)
+        return is_in_package(str(vars(value).get("__file__")))
     return issubclass(type(value), _core.Dispatcher) or (
         issubclass(type(value), type) and issubclass(value, _core.NumericBase)
     )
+
+
+def is_holder(cls: type) -> bool:
+    """Whether instances are native values of ours that may hold a function or an operation."""
+    return issubclass(
+        cls, (_core.TracedTensor, _cute.ComposedLayout, _cute.CopyAtom, _cute.MmaAtom)
+    )
+
+
+def is_in_package(path: str) -> bool:
+    """Whether a source file is part of Ferrocute."""
+    return path.startswith(_PACKAGE)
 
 
 def _is_installed(path: str) -> bool:
@@ -125,7 +142,7 @@ def owner_of_namespace(namespace: dict[str, Any]) -> int:
     if not isinstance(path, str):
         is_imported = namespace.get("__spec__") is not None
         return _RUNTIME if is_imported and "__builtins__" not in namespace else _PROGRAM
-    if path.startswith(_PACKAGE):
+    if is_in_package(path):
         return _RUNTIME
     if _is_installed(path):
         return _PROGRAM if any(map(_is_ours, list(namespace.values()))) else _LIBRARY
@@ -144,18 +161,54 @@ def owner_of_class(cls: type) -> int:
     return owner_of_namespace(namespace)
 
 
-def _referents(it: Any) -> list[Any]:
-    """What an object holds, besides its class and its dictionary of attributes."""
-    attributes = getattr(it, "__dict__", None) if type(it).__dictoffset__ else None
-    return [x for x in gc.get_referents(it) if x is not attributes and x is not type(it)]
+def of_program(modules: dict[str, Any]) -> list[types.ModuleType]:
+    """Those of some modules that are the program's."""
+    plain = [it for it in list(modules.values()) if type(it) is types.ModuleType]
+    return [it for it in plain if owner_of_namespace(vars(it)) == _PROGRAM]
 
 
 def targets(it: Any) -> list[Any]:
-    """What can be got from a weak reference, or from a function with a cache. The cache itself is
-    no state: it only saves work."""
+    """What can be got from a weak reference, a function with a cache, or a logger, whose handlers
+    are output."""
+    attributes = getattr(it, "__dict__", {})
     if isinstance(it, weakref.ref):
-        return [weakref.ref.__call__(it)]
-    held = _referents(it)
+        return [weakref.ref.__call__(it), *attributes.values()]
+    if type(it) is _CACHE:
+        return [*_results(it), *attributes.values()]
+    built_in = {"manager", *vars(sys.modules["logging"].root)}
+    return [value for name, value in attributes.items() if name not in built_in]
+
+
+def _can_change(value: Any) -> bool:
+    """Whether a value is or holds a collection, or a program's object that is not frozen."""
+    cls = type(value)
+    if issubclass(cls, tuple):
+        return any(map(_can_change, value))
+    if _content(cls) == "nothing" and owner_of_class(cls) == _PROGRAM:
+        is_frozen = dataclasses.is_dataclass(cls) and vars(cls).get("__setattr__") is not None
+        return not is_frozen or any(map(_can_change, getattr(value, "__dict__", {}).values()))
+    return hasattr(cls, "__setitem__") and cls.__hash__ is None or issubclass(cls, set)
+
+
+def hash_of_results(function: Any) -> int:
+    """Tells which results in a function's cache can change. The others only save work."""
+    return hash(frozenset(id(it) for it in _results(function) if _can_change(it)))
+
+
+def is_cached_attribute(found: tuple[type, str, tuple[Any, ...]]) -> bool:
+    """Whether an attribute that only some paths have filled, with these values, is computed anew
+    when it is next read: a `cached_property`, or a private slot of one of Python's own classes."""
+    cls, name, values = found
+    member: Any = getattr(cls, name, None)
+    is_slot = type(member) is types.MemberDescriptorType and name.startswith("_")
+    if is_slot and owner_of_class(member.__objclass__) == _RUNTIME:
+        return True
+    return isinstance(member, functools.cached_property) and not _can_change(values)
+
+
+def _results(it: Any) -> list[Any]:
+    """The results in a function's cache. A bounded one gives their keys and the function too."""
+    held = referents(it)
     if it.cache_info().maxsize is None:
         return [x for each in held if type(each) is dict for x in each.values()]
     return [x for x in held if type(x) is not dict or not _is_cache_table(x)]
@@ -164,70 +217,3 @@ def targets(it: Any) -> list[Any]:
 def _is_cache_table(table: dict[Any, Any]) -> bool:
     """Whether a dictionary is the one in which `lru_cache` keeps the links of its list."""
     return type(next(iter(table.values()), None)).__name__ in ("_lru_list_elem", "NoneType")
-
-
-def snapshot(it: Any) -> tuple[int, list[Any]]:
-    """For an object of a native class: a hash of its memory, and the objects that it holds."""
-    cls = type(it)
-    if cls is contextvars.ContextVar:
-        return 0, [it.get(it)]
-    if cls is types.GeneratorType:
-        frame = it.gi_frame
-        return (0, []) if frame is None or it.gi_running else (frame.f_lasti, _referents(it))
-    if issubclass(cls, io.IOBase) and not issubclass(cls, (io.StringIO, io.BytesIO)):
-        return _position(it), []
-    if issubclass(cls, _thread._local) or cls in weakref.ProxyTypes:
-        return 0, [getattr(it, "__dict__", None)]
-    numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
-    if numpy and issubclass(cls, numpy.ndarray):
-        held = list(it.flat) if it.dtype == object else []
-        return hash((it.shape, numpy.ndarray.tobytes(it))), held
-    if torch and issubclass(cls, torch.Tensor):
-        return _hash_tensor(torch, it), []
-    try:
-        return hash(bytes(memoryview(it))), []
-    except (TypeError, ValueError, BufferError):
-        return hash((_fields(it), _outer_state(it))), _referents(it)
-
-
-def _position(file: Any) -> int:
-    """How far a file has been read. Writing is output, as `print` is."""
-    try:
-        return 0 if file.writable() else file.tell()
-    except (OSError, ValueError):
-        return 0
-
-
-def _hash_tensor(torch: Any, tensor: Any) -> int:
-    """PyTorch counts the changes to a tensor, except for those through `data` or NumPy."""
-    import ctypes
-
-    with torch._C.DisableTorchFunction():
-        version = 0 if tensor.is_inference() else tensor._version
-        is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
-        if not (is_plain and tensor.is_cpu and tensor.layout == torch.strided):
-            return int(version)
-        storage = tensor.untyped_storage()
-        return hash((version, ctypes.string_at(storage.data_ptr(), storage.nbytes())))
-
-
-def _fields(it: Any) -> bytes:
-    """The C struct of an object, without its header, its attributes and its weak references."""
-    import ctypes
-
-    cls = type(it)
-    memory = bytearray(ctypes.string_at(id(it), cls.__basicsize__))
-    for offset in (cls.__dictoffset__, cls.__weakrefoffset__):
-        if offset > 0:
-            memory[offset : offset + _WORD] = bytes(_WORD)
-    return bytes(memory[object.__basicsize__ :])
-
-
-def _outer_state(it: Any) -> Any:
-    """What a random generator of PyTorch, a hash or a stream in memory keeps outside its struct."""
-    torch = sys.modules.get("torch")
-    if torch and isinstance(it, torch.Generator):
-        return bytes(it.get_state().tolist())
-    if isinstance(it, (io.StringIO, io.BytesIO)):
-        return None if it.closed else it.getvalue()
-    return it.digest() if getattr(type(it), "digest_size", None) and it.digest_size else None

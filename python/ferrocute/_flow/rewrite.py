@@ -41,7 +41,8 @@ _COMPARISONS: dict[type, str] = {
 }
 _LOAD, _STORE = ast.Load(), ast.Store()
 # Python nests at most 20 loops and handlers, so only the outer loops catch exceptions.
-_MAX_RETRIED_DEPTH = 4
+_MAX_BLOCKS, _MAX_RETRIED_DEPTH = 20, 4
+_BLOCKS: dict[type, int] = {ast.For: 1, ast.While: 1, ast.Try: 3}
 
 
 def rewrite(function: Function, owner: str | None) -> bool:
@@ -125,6 +126,13 @@ def _yields(node: ast.AST) -> bool:
     return is_yield or any(map(_yields, ast.iter_child_nodes(node)))
 
 
+def _blocks(node: Any) -> int:
+    """How many of Python's loops and handlers nest in a statement, at most."""
+    own = len(node.items) if type(node) is ast.With else _BLOCKS.get(type(node), 0)
+    fields = ("body", "orelse", "handlers", "finalbody", "cases")
+    return own + max((_blocks(it) for name in fields for it in getattr(node, name, ())), default=0)
+
+
 class _Rewriter:
     """Rewrites one function. Those inside it get their own."""
 
@@ -141,6 +149,8 @@ class _Rewriter:
         # the kinds of exit that would leave a `with` or skip a `finally`.
         self.depth = self.loops = self.scopes = self.guarded = 0
         self.has_returned = False
+        # How many levels of loops have room for a handler.
+        self.retried_depth = 0
         # Whether the code is the operand of `const_expr`, in which nothing branches at run time.
         self.is_static = False
         self.parameters: list[str] = []
@@ -154,6 +164,7 @@ class _Rewriter:
         if isinstance(node, ast.Lambda):
             node.body = self.visit(node.body)
         else:
+            self.retried_depth = min(_MAX_RETRIED_DEPTH, _MAX_BLOCKS - _blocks(node))
             node.body = self.block(node.body)
             # A docstring stays first, and a declaration comes before any use of its names.
             start = int(ast.get_docstring(node, clean=False) is not None)
@@ -297,12 +308,11 @@ class _Rewriter:
         self.uses += uses.imports(node)
         return self.children(node)
 
-    def visit_Match(self, node: ast.Match) -> Any:
-        patterns = [it for case in node.cases for it in ast.walk(case.pattern)]
-        self.children(node)
-        if any(type(it) is ast.MatchSingleton and it.value is not None for it in patterns):
-            node.subject, self.has_changed = _At(node).operation("matched", node.subject), True
-        return node
+    def visit_MatchSingleton(self, node: ast.MatchSingleton) -> Any:
+        if node.value is None:
+            return node
+        at, self.has_changed = _At(node), True
+        return at.node(ast.MatchClass, at.get(f"Matches{node.value}", OPERATIONS), [], [], [])
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
         if any(map(_yields, node.body)):
@@ -378,7 +388,7 @@ class _Rewriter:
             body.insert(0, at.node(ast.Assign, [head], at.get("item")))
         else:
             begin, body = at.do("repeat", site), [at.when(at.call("test", site, head), *body)]
-        if self.loops < _MAX_RETRIED_DEPTH:
+        if self.loops < self.retried_depth:
             gives_up = at.node(ast.UnaryOp, ast.Not(), at.call("retries", site))
             kind = at.get("Failure", OPERATIONS)
             handler = at.node(

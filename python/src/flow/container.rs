@@ -45,6 +45,7 @@ pub(super) enum Kind {
     OrderedDict,
     Set,
     Native,
+    Cache,
     Class,
     Instance(Arc<Attributes>),
 }
@@ -60,6 +61,7 @@ impl Kind {
             Content::Set => Kind::Set,
             Content::Cell => Kind::Local,
             Content::Native => Kind::Native,
+            Content::Cache => Kind::Cache,
             Content::Class => Kind::Class,
             _ => return None,
         })
@@ -173,7 +175,7 @@ impl Container {
             (Kind::Global, Some((_, value))) => object.set_item(&self.name, value),
             (Kind::Global, None) => object.call_method1("pop", (&self.name, py.None())).map(drop),
             (Kind::Item(key, _), Some((_, value))) => object.set_item(&**key, value),
-            (Kind::Item(..), None) | (Kind::Native | Kind::Names, _) => Ok(()),
+            (Kind::Item(..), None) | (Kind::Native | Kind::Cache | Kind::Names, _) => Ok(()),
             (Kind::List, _) => {
                 let list = object.cast::<PyList>()?;
                 list.set_slice(0, list.len(), &*values()?)
@@ -334,13 +336,16 @@ fn each_entry<'py>(
             held.iter().for_each(|value| visit(None, value));
             return Ok(hash);
         }
+        Kind::Cache => return ask("hash_of_results", object)?.extract(),
         Kind::Class => each_member(object, visit)?,
         Kind::Instance(attributes) => {
             for slot in &attributes.slots {
                 get_slot(object, slot).iter().for_each(|value| visit(Some(slot.bind(py)), value));
             }
             if attributes.has_dict {
-                let is_own = |key: &Object<'_>| !attributes.is_enum || !is_reserved(key, "_");
+                let is_own = |key: &Object<'_>| {
+                    !attributes.is_enum || !is_reserved(key, "_") || key.is(intern!(py, "_value_"))
+                };
                 let members = dict_of(object)?.into_iter().filter(|it| is_own(&it.0));
                 members.for_each(|(key, value)| visit(Some(&key), &value));
             }

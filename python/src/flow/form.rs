@@ -7,12 +7,13 @@ use ferrocute::promotion::{common_type, dtype_of, scalar};
 use ferrocute::{DType, Number, Scalar};
 use pyo3::basic::CompareOp;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyFloat, PyInt, PyTuple};
+use pyo3::types::{PyBool, PyFloat, PyInt, PyTuple, PyType};
 
 use super::container::{Container, Id, Kind, id_of, is_key};
 use super::heap::Heap;
-use super::nature::{Content, Owner, nature, owner_of_class};
+use super::nature::{Content, ask, nature};
 use super::search::factory;
+use super::uses;
 use crate::traced::{Object, OrRaise, as_carry, is_ir_value, label_of};
 
 /// How deep the values that differ between paths can nest.
@@ -229,7 +230,7 @@ impl<'py> Merger<'_, 'py> {
                 (Some(column), _) if !column.iter().any(is_undefined) => {
                     self.entry(first, key, index, &column)?
                 }
-                _ => missing(py, first, key),
+                _ => missing(py, containers, key),
             };
             Ok(Item { key: key.map(|key| key.clone_ref(py)), form })
         });
@@ -269,17 +270,18 @@ impl<'py> Merger<'_, 'py> {
 }
 
 /// The form of an entry that some paths lack.
-fn missing(py: Python<'_>, container: &Container, key: Option<&Py<PyAny>>) -> Form {
+fn missing(py: Python<'_>, containers: &[&Arc<Container>], key: Option<&Py<PyAny>>) -> Form {
+    let container = containers[0];
+    let values = containers.iter().filter_map(|it| it.get(py, key, 0));
     let key = key.map_or(container.name.bind(py), |key| key.bind(py));
-    let is_cache = |it: Object<'_>| it.get_type().name().is_ok_and(|it| it == "cached_property");
-    let class = container.object.bind(py).get_type();
-    // A library's object fills its private attributes when it first needs them.
-    let is_lazy = || key.to_string().starts_with('_') && owner_of_class(&class) != Owner::Program;
+    let is_cache = || {
+        let values = PyTuple::new(py, values.collect::<Vec<_>>())?;
+        let found = (container.object.bind(py).get_type(), key, values).into_pyobject(py)?;
+        Ok(ask("is_cached_attribute", &found)?.is_truthy()? && !uses::may_assign(key)?)
+    };
     match container.kind {
         Kind::Local => return Form::Absent(Some("has a value on only some paths".into())),
-        Kind::Instance(_) if container.inherited(key).is_some_and(is_cache) || is_lazy() => {
-            return Form::Absent(None);
-        }
+        Kind::Instance(_) if PyResult::or_raise(is_cache()) => return Form::Absent(None),
         Kind::Instance(_) => _ = guard_attribute(container, key),
         _ => {}
     }
@@ -394,7 +396,13 @@ pub(super) fn is_equal(x: &Object<'_>, y: &Object<'_>) -> bool {
     let answer = || x.rich_compare(y, CompareOp::Eq).ok()?.cast_into::<PyBool>().ok();
     let is_value =
         matches!(nature(x).content, Content::Constant | Content::Link) || nature(x).is_opaque();
-    is_value && answer().is_some_and(|it| it.is_true())
+    // Equal values can still be told apart, as `Decimal("1.0")` and `Decimal("1.00")` can.
+    let is_shown_alike = || {
+        let method = |class: Bound<'_, PyType>| class.getattr("__repr__").ok().map(Bound::unbind);
+        let is_by_address = method(x.get_type())?.is(method(x.py().get_type::<PyAny>())?);
+        Some(is_by_address || x.repr().ok()?.as_any().eq(y.repr().ok()?).ok()?)
+    };
+    is_value && answer().is_some_and(|it| it.is_true()) && is_shown_alike() == Some(true)
 }
 
 impl Form {

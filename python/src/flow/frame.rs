@@ -272,8 +272,8 @@ impl Frame {
                 !*is_first
             }
             Construct::Branch(meeting, pending) => traced(py, || {
-                meeting.leave(value.bind(py));
-                meeting.otherwise(py);
+                meeting.end_arm(value.bind(py));
+                meeting.otherwise();
                 (*pending, self.live) = (None, true);
                 true
             })?,
@@ -301,10 +301,9 @@ impl Frame {
             },
         };
         traced(py, || {
-            meeting.leave(value.bind(py));
+            meeting.end_arm(value.bind(py));
             if let Some(other) = pending {
-                meeting.otherwise(py);
-                meeting.leave(other.bind(py));
+                meeting.add_empty_arm(other.bind(py));
             }
             let result = meeting.finish(py, &|| self.variables.everything(py));
             self.live = is_reachable();
@@ -387,7 +386,7 @@ impl Frame {
         let Some(mut block) = self.returning.take() else { return Ok(None) };
         self.live = true;
         traced(py, || {
-            block.leave(py.None().bind(py));
+            block.end_arm(py.None().bind(py));
             block.finish(py, &|| self.variables.outside(py))
         })
     }

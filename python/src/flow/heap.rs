@@ -33,14 +33,12 @@ impl Heap {
     pub(super) fn changes(&self, py: Python<'_>, value: Option<&Object<'_>>) -> Heap {
         let mut search = Search::new(self, Follow::Closures);
         self.changed(py).for_each(|(old, new)| search.add_changed(py, old, new));
-        let name = intern!(py, "the result").as_any();
-        search.run(value.map(|it| Root::Value(name.clone(), it.clone())).into_iter().collect())
+        search.run(value.map(result).into_iter().collect())
     }
 
     /// The containers that an object leads to, apart from those of this heap.
     pub(super) fn beyond(&self, object: &Object<'_>) -> Heap {
-        let name = object.py().None().into_bound(object.py());
-        Search::new(self, Follow::Closures).run(vec![Root::Value(name, object.clone())])
+        Search::new(self, Follow::Closures).run(vec![result(object)])
     }
 
     pub(super) fn get(&self, id: Id) -> Option<&Arc<Container>> {
@@ -59,6 +57,13 @@ impl Heap {
         }
     }
 
+    /// Undoes the [`Heap::changes`] that have just been found.
+    pub(super) fn undo(&self, py: Python<'_>, changes: &Heap) {
+        for old in changes.containers.iter().filter_map(|new| self.get(new.id)) {
+            old.write(old.object.bind(py), &old.entries).or_raise();
+        }
+    }
+
     /// Each container that has changed, as it was and as it is. Refuses a change that cannot be
     /// undone, since the code that made it is traced whether it runs or not.
     fn changed(&self, py: Python<'_>) -> impl Iterator<Item = (&Container, Container)> {
@@ -72,6 +77,9 @@ impl Heap {
                 Kind::Native => {
                     refuse_change(py, old, "is an object of a native class that changes")
                 }
+                Kind::Cache => refuse!(Type, "the cache of a function in `{}` gains a result that \
+                    can be changed, which cannot be kept after this run-time branch or loop", old.name;
+                    "call the function before it, or return a tuple or a frozen dataclass"),
                 Kind::Names if old.rest != new.rest => {
                     refuse_change(py, old, "gains or loses a variable")
                 }
@@ -80,6 +88,10 @@ impl Heap {
             }
         })
     }
+}
+
+fn result<'py>(value: &Object<'py>) -> Root<'py> {
+    Root::Value(intern!(value.py(), "the result").clone().into_any(), value.clone())
 }
 
 /// Refuses a change to a container. `conflict` is the end of a sentence about it.

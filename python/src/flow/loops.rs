@@ -239,7 +239,7 @@ impl Frame {
 
     /// Ends a block at the end of its code.
     fn close(&mut self, py: Python<'_>, mut block: Meeting) {
-        block.leave(py.None().bind(py));
+        block.end_arm(py.None().bind(py));
         block.finish(py, &|| self.variables.everything(py));
         self.live = is_reachable();
     }

@@ -47,10 +47,28 @@ impl Meeting {
         }
     }
 
-    /// Opens a branch's second arm, with the state that the first began with.
-    pub(super) fn otherwise(&mut self, py: Python<'_>) {
+    /// Jumps from here to the end, and undoes all changes.
+    pub(super) fn end_arm(&mut self, result: &Object<'_>) {
+        let count = self.paths.len();
+        self.leave(result);
+        match self.paths.get(count) {
+            Some(path) => self.before.undo(result.py(), &path.changes),
+            None => self.before.restore(result.py()),
+        }
+    }
+
+    /// Opens a branch's second arm, after [`Meeting::end_arm`].
+    pub(super) fn otherwise(&mut self) {
         self.join.otherwise();
-        self.before.restore(py);
+    }
+
+    /// Adds a second arm that has no code, after [`Meeting::end_arm`].
+    pub(super) fn add_empty_arm(&mut self, result: &Object<'_>) {
+        self.join.otherwise();
+        if let Some(exit) = self.join.leave() {
+            let changes = self.before.beyond(result);
+            self.paths.push(Path { exit, changes, result: result.clone().unbind() });
+        }
     }
 
     pub(super) fn path_count(&self) -> usize {
@@ -66,7 +84,7 @@ impl Meeting {
         self.join.abandon();
     }
 
-    /// Ends the construct, and gives its result unless no path gets past it.
+    /// Ends the construct after [`Meeting::end_arm`], and gives its result unless no path gets past it.
     pub(super) fn finish<'py>(
         self,
         py: Python<'py>,
@@ -87,7 +105,6 @@ impl Meeting {
             (path.exit, leaves.expect("the plan was made from this path"))
         });
         let leaves = join.finish_converting(exits.collect(), promote);
-        before.restore(py);
         let Installed { result, mut stand_ins } = plan.install(py, leaves);
         // What only these records held has no other name, and needs no search for one.
         drop((plan, results));

@@ -30,8 +30,11 @@ pub(super) enum Content {
     Module,
     /// Other objects, which never change: those that the garbage collector finds.
     Link,
-    /// The target of a weak reference, or the results in a function's cache.
+    /// Other objects, which are found in a way of its own: the target of a weak reference, or what a
+    /// program has put on a logger.
     Indirect,
+    /// The results that a function keeps. Those that can change must be there before a branch.
+    Cache,
     /// Fields of a native class. A change can be seen, but neither undone nor merged.
     Native,
 }
@@ -40,7 +43,7 @@ pub(super) enum Content {
 pub(super) struct Attributes {
     pub(super) slots: Vec<Py<PyAny>>,
     pub(super) has_dict: bool,
-    /// Whether names like `_value_` are the business of the module `enum`.
+    /// Whether names like `_name_` are the business of the module `enum`.
     pub(super) is_enum: bool,
 }
 
@@ -49,6 +52,8 @@ pub(super) struct Attributes {
 pub(super) struct Nature {
     pub(super) content: Content,
     pub(super) attributes: Option<Arc<Attributes>>,
+    /// Whether they are native values that may hold a Python object, which `held_by` gives.
+    pub(super) is_holder: bool,
 }
 
 impl Nature {
@@ -111,12 +116,15 @@ pub(super) fn nature(object: &Object<'_>) -> Nature {
         || object.is_exact_instance_of::<PyBool>()
         || object.is_exact_instance_of::<PyFloat>()
     {
-        return Nature { content: Content::Constant, attributes: None };
+        return Nature { content: Content::Constant, attributes: None, is_holder: false };
     }
-    let class = object.get_type();
-    recall(&NATURES, &class, || {
+    nature_of_class(&object.get_type())
+}
+
+fn nature_of_class(class: &Object<'_>) -> Nature {
+    recall(&NATURES, class, || {
         let (content, slots, has_dict, is_enum): (String, Vec<Py<PyAny>>, bool, bool) =
-            ask("classify", &class)?.extract()?;
+            ask("classify", class)?.extract()?;
         let content = match content.as_str() {
             "nothing" => Content::Nothing,
             "constant" => Content::Constant,
@@ -132,11 +140,12 @@ pub(super) fn nature(object: &Object<'_>) -> Nature {
             "module" => Content::Module,
             "link" => Content::Link,
             "indirect" => Content::Indirect,
+            "cache" => Content::Cache,
             _ => Content::Native,
         };
         let has_attributes = has_dict || !slots.is_empty();
         let attributes = has_attributes.then(|| Arc::new(Attributes { slots, has_dict, is_enum }));
-        Ok(Nature { content, attributes })
+        Ok(Nature { content, attributes, is_holder: ask("is_holder", class)?.extract()? })
     })
 }
 
@@ -154,4 +163,16 @@ pub(super) fn owner_of_namespace(namespace: &Object<'_>) -> Owner {
 
 pub(super) fn owner_of_class(class: &Object<'_>) -> Owner {
     owner("owner_of_class", class)
+}
+
+/// Whether the attributes and methods of a class are searched. The instances of a library's native
+/// class are hashed instead.
+pub(super) fn is_searched(class: &Object<'_>) -> bool {
+    match owner_of_class(class) {
+        Owner::Program => true,
+        Owner::Library => {
+            !matches!(nature_of_class(class).content, Content::Native | Content::Link)
+        }
+        Owner::Runtime => false,
+    }
 }

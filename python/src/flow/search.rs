@@ -7,18 +7,17 @@ use std::sync::Arc;
 
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyCFunction, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
+use pyo3::types::{PyCFunction, PyDict, PyString, PyTuple, PyType};
 use rustc_hash::FxHashSet;
 
 use super::container::{Container, Id, Kind, dict_of, is_key, is_reserved, referents};
 use super::heap::Heap;
-use super::nature::{Content, Owner, ask, nature, owner_of_class, owner_of_namespace};
+use super::indexing::{Indexing, indexing, is_large};
+use super::modules::{built_ins, gives_modules, imported, is_namespace, is_public_data};
+use super::modules::{loaded_modules, stays_in_module};
+use super::nature::{Content, Owner, ask, is_searched, nature, owner_of_class, owner_of_namespace};
 use super::uses::{self, Use};
-use crate::traced::{Object, OrRaise, PyNumeric};
-
-/// A collection with no more items than this is recorded whole, even if one item is used.
-const FEW_ITEMS: usize = 32;
+use crate::traced::{Object, OrRaise, held_by};
 
 /// The variables that some code sees.
 #[derive(Clone)]
@@ -32,7 +31,7 @@ pub(super) struct Scope<'py> {
 
 impl<'py> Scope<'py> {
     /// The kind and the holder of a variable.
-    fn find(&self, name: &Object<'py>) -> (Kind, Object<'py>) {
+    pub(super) fn find(&self, name: &Object<'py>) -> (Kind, Object<'py>) {
         match self.cells.as_ref().and_then(|cells| cells.get_item(name).or_raise()) {
             Some(cell) => (Kind::Local, cell),
             None => (Kind::Global, self.globals.clone()),
@@ -58,15 +57,6 @@ pub(super) enum Follow {
     Closures,
     /// Also to classes, modules and the global variables that functions use.
     Code,
-}
-
-/// A use of one item of a large collection.
-struct Indexing<'py> {
-    name: Object<'py>,
-    collection: Object<'py>,
-    key: Object<'py>,
-    /// The variables that the key was computed from.
-    variables: Vec<Id>,
 }
 
 pub(super) struct Search<'a, 'py> {
@@ -166,10 +156,13 @@ impl<'a, 'py> Search<'a, 'py> {
         let mut opaque_class = std::ptr::null_mut();
         for value in container.entries.iter().map(|it| &it.1).chain(keys) {
             let value = value.bind(name.py());
-            if value.get_type_ptr() == opaque_class || nature(value).is_opaque() {
-                opaque_class = value.get_type_ptr();
-            } else {
-                self.work.push((name.clone(), value.clone()));
+            if value.get_type_ptr() == opaque_class {
+                continue;
+            }
+            let nature = nature(value);
+            match nature.is_opaque() && !nature.is_holder {
+                true => opaque_class = value.get_type_ptr(),
+                false => self.work.push((name.clone(), value.clone())),
             }
         }
     }
@@ -212,6 +205,7 @@ impl<'a, 'py> Search<'a, 'py> {
     fn start_use(&mut self, scope: &Scope<'py>, used: &Use) -> PyResult<Option<Object<'py>>> {
         let name = used.name.bind(scope.globals.py());
         let (kind, holder) = scope.find(name);
+        let mut built_in = None;
         if matches!(kind, Kind::Global) {
             let value = holder.cast::<PyDict>()?.get_item(name)?;
             if value.is_none() {
@@ -222,16 +216,17 @@ impl<'a, 'py> Search<'a, 'py> {
                 if matches!(text, "globals" | "eval" | "exec") {
                     self.work.push((name.clone(), holder.clone()));
                 }
+                built_in = built_ins(name.py())?.get_item(name)?;
             }
             // Whatever assigns it has a use of its own.
             if !used.is_store || !used.attributes.is_empty() {
-                return Ok(value);
+                return Ok(value.or(built_in));
             }
         }
         if used.is_store && used.attributes.is_empty() && scope.cells.is_none() {
             self.shared.insert(kind.id(&holder, name));
         }
-        Ok(self.read(&holder, kind, name))
+        Ok(self.read(&holder, kind, name).or(built_in))
     }
 
     /// Records the holder of an attribute, and gives the attribute's value. If more than that can
@@ -258,7 +253,10 @@ impl<'a, 'py> Search<'a, 'py> {
                     return Ok(value);
                 }
             }
-            (Content::Class, _) if owner_of_class(holder) != Owner::Program => {
+            (Content::Function, _) if attribute.eq(intern!(py, "__globals__"))? => {
+                return holder.getattr(intern!(py, "__globals__")).map(Some);
+            }
+            (Content::Class, _) if !is_searched(holder) => {
                 if is_store {
                     self.record(holder, Kind::Class, name);
                 }
@@ -286,7 +284,10 @@ impl<'a, 'py> Search<'a, 'py> {
             return Ok(());
         }
         self.seen.1.push(value.clone());
-        let (py, nature) = (value.py(), nature(value));
+        let (py, mut nature) = (value.py(), nature(value));
+        if nature.is_holder && self.follows == Follow::Code {
+            self.work.extend(held_by(value).map(|held| (name.clone(), held)));
+        }
         if nature.is_opaque() {
             return Ok(());
         }
@@ -294,17 +295,21 @@ impl<'a, 'py> Search<'a, 'py> {
         let mut next = Vec::new();
         match nature.content {
             Content::Tuple => next.extend(value.cast::<PyTuple>()?),
-            Content::Dict if value.is(loaded_modules(py)?) => {}
+            Content::Dict | Content::Function | Content::Link if gives_modules(value)? => {
+                if follows_code {
+                    next = ask("of_program", loaded_modules(py)?)?.extract()?;
+                }
+            }
             Content::Dict if is_namespace(value.cast()?)? => self.enter_namespace(name, value)?,
             Content::Module => next.push(dict_of(value)?.into_any()),
             Content::Class => {
-                if follows_code && owner_of_class(value) == Owner::Program {
+                if follows_code && is_searched(value) {
                     self.enter(value, Kind::Class, name);
                     next.extend(value.cast::<PyType>()?.bases());
                 }
             }
             Content::Function if is_data => return Ok(()),
-            Content::Native | Content::Link | Content::Indirect if is_data => {}
+            Content::Native | Content::Link | Content::Indirect | Content::Cache if is_data => {}
             Content::Function => {
                 let is_known = self.known.get(super::container::id_of_attributes(value)).is_some();
                 if is_known || !self.enter_function(name, value)? {
@@ -326,7 +331,12 @@ impl<'a, 'py> Search<'a, 'py> {
                 };
                 next.extend(referents(value)?.iter().filter(is_held));
             }
-            Content::Indirect => next = ask("targets", value)?.extract()?,
+            Content::Indirect | Content::Cache => {
+                let kinds =
+                    [Kind::of(nature.content), nature.attributes.take().map(Kind::Instance)];
+                kinds.into_iter().flatten().for_each(|kind| _ = self.record(value, kind, name));
+                next = ask("targets", value)?.extract()?;
+            }
             Content::Constant if value.is_callable() => {
                 self.enter_wrapper(name, value, nature.attributes.map(Kind::Instance));
                 next.push(value.get_type().into_any());
@@ -399,48 +409,14 @@ impl<'a, 'py> Search<'a, 'py> {
             self.record(namespace, Kind::Names, name);
         }
         for (variable, value) in namespace.cast::<PyDict>()?.copy()? {
-            let is_number = value.is_instance_of::<PyInt>()
-                || value.is_instance_of::<PyFloat>()
-                || value.is_instance_of::<PyNumeric>();
-            if (is_programs || is_number) && !is_reserved(&variable, "__") {
+            if (is_programs || is_public_data(&variable, &value)?) && !is_reserved(&variable, "__")
+            {
                 self.shared.insert(Kind::Global.id(namespace, &variable));
                 self.enter(namespace, Kind::Global, &variable);
             }
         }
         Ok(())
     }
-}
-
-/// `sys.modules`, which any import changes.
-fn loaded_modules(py: Python<'_>) -> PyResult<&Bound<'_, PyDict>> {
-    static MODULES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
-    MODULES.import(py, "sys", "modules")
-}
-
-/// The module of an absolute or relative import, if it is loaded.
-fn imported<'py>(globals: &Object<'py>, name: &str) -> PyResult<Option<Object<'py>>> {
-    let modules = loaded_modules(globals.py())?;
-    let package = globals.get_item("__package__").and_then(|it| it.extract::<String>());
-    let relative = format!("{}.{name}", package.unwrap_or_default());
-    Ok(modules.get_item(relative.trim_end_matches('.'))?.or(modules.get_item(name)?))
-}
-
-/// Whether a dictionary is that of a module's variables.
-fn is_namespace(dict: &Bound<'_, PyDict>) -> PyResult<bool> {
-    let py = dict.py();
-    Ok(dict.contains(intern!(py, "__builtins__"))? || dict.contains(intern!(py, "__spec__"))?)
-}
-
-/// Whether a use in a library's function leads to its own module's data or functions.
-fn stays_in_module(globals: &Object<'_>, used: &Use) -> PyResult<bool> {
-    let Some(value) = globals.cast::<PyDict>()?.get_item(&used.name)? else {
-        return Ok(used.is_store);
-    };
-    Ok(match nature(&value).content {
-        Content::Module => false,
-        Content::Function => value.getattr(intern!(value.py(), "__globals__"))?.is(globals),
-        _ => true,
-    })
 }
 
 /// The function that makes the missing values of a `defaultdict`.
@@ -486,56 +462,6 @@ fn is_plain_attribute(
 
 /// The class of a native class's special methods.
 const SLOT_WRAPPER: &str = "wrapper_descriptor";
-
-/// Whether a value is a plain list, tuple or dictionary with many items.
-fn is_large(value: &Object<'_>) -> bool {
-    let is_plain = value.is_exact_instance_of::<PyList>()
-        || value.is_exact_instance_of::<PyTuple>()
-        || value.cast_exact::<PyDict>().is_ok_and(|it| !is_namespace(it).unwrap_or(true));
-    is_plain && value.len().is_ok_and(|it| it > FEW_ITEMS)
-}
-
-/// The use of an item, if its index is known before the code runs.
-fn indexing<'py>(
-    scope: &Scope<'py>,
-    name: &Object<'py>,
-    collection: &Object<'py>,
-    index: &Object<'py>,
-) -> Option<Indexing<'py>> {
-    let mut variables = Vec::new();
-    let mut key = evaluate(scope, index, &mut variables)?;
-    if !collection.is_instance_of::<PyDict>() && key.extract::<isize>().ok()? < 0 {
-        key = key.add(collection.len().ok()?).ok().filter(|it| it.ge(0).unwrap_or(false))?;
-    }
-    Some(Indexing { name: name.clone(), collection: collection.clone(), key, variables })
-}
-
-/// The value of an index of Python's own integers and strings, from variables that the code does
-/// not assign.
-fn evaluate<'py>(
-    scope: &Scope<'py>,
-    index: &Object<'py>,
-    variables: &mut Vec<Id>,
-) -> Option<Object<'py>> {
-    let py = index.py();
-    let Ok(parts) = index.cast::<PyTuple>() else {
-        let (kind, holder) = scope.find(index);
-        variables.push(kind.id(&holder, index));
-        let value = Container::read(&holder, kind, index).get(py, None, 0)?;
-        let is_plain =
-            value.is_exact_instance_of::<PyInt>() || value.is_exact_instance_of::<PyString>();
-        return (is_plain && !scope.assigned.as_ref()?.contains(index).ok()?).then_some(value);
-    };
-    let first = parts.get_item(0).ok()?;
-    let operands = parts.iter().skip(1).map(|it| evaluate(scope, &it, variables));
-    let operands = PyTuple::new(py, operands.collect::<Option<Vec<_>>>()?).ok()?;
-    match first.cast::<PyString>() {
-        Ok(_) if operands.is_empty() => Some(first),
-        Ok(function) if function == "tuple" => Some(operands.into_any()),
-        Ok(function) => py.import("operator").ok()?.call_method1(function, operands).ok(),
-        Err(_) => Some(first),
-    }
-}
 
 /// The name and cell of each variable that a function shares with those around it.
 pub(super) fn closure<'py>(function: &Object<'py>) -> PyResult<Vec<(Object<'py>, Object<'py>)>> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
+use rustc_hash::FxHashSet;
 
 use super::nature::{Remembered, recall};
 use crate::traced::Object;
@@ -61,11 +62,20 @@ enum Effect {
 
 thread_local! {
     static USES: Remembered<Arc<[Arc<Use>]>> = RefCell::default();
+    /// The attributes that the code in `USES` assigns, of any object.
+    static ASSIGNED: RefCell<FxHashSet<String>> = RefCell::default();
 }
 
 /// Lets go of the code that was seen.
 pub(super) fn forget() {
-    drop(USES.take());
+    drop((USES.take(), ASSIGNED.take()));
+}
+
+/// Whether the running function, or any code that was searched, assigns an attribute of this name.
+pub(super) fn may_assign(name: &Object<'_>) -> PyResult<bool> {
+    of_code(&name.py().import("sys")?.call_method0("_getframe")?.getattr("f_code")?);
+    let name = name.to_string();
+    Ok(ASSIGNED.with_borrow(|assigned| assigned.contains(&name)))
 }
 
 /// The effect of each of this interpreter's opcodes.
@@ -106,7 +116,7 @@ pub(super) fn of_code(code: &Object<'_>) -> Arc<[Arc<Use>]> {
             let constants = code.getattr("co_consts")?.cast_into::<PyTuple>()?;
             work.extend(constants.iter().filter(|it| it.get_type().is(code.get_type())));
         }
-        let mut seen = rustc_hash::FxHashSet::default();
+        let mut seen = FxHashSet::default();
         uses.retain(|it: &Use| {
             let names = [&it.name].into_iter().chain(&it.attributes).map(Py::as_ptr);
             seen.insert((names.collect::<Vec<_>>(), it.is_store))
@@ -129,6 +139,10 @@ fn scan(code: &Object<'_>, uses: &mut Vec<Use>) -> PyResult<()> {
         }
         let argument = std::mem::take(&mut high) | usize::from(instruction[1]);
         let name = |shift: u32| names.get_item(argument >> shift).map(Bound::unbind);
+        if let Effect::Attribute { shift, is_store: true } = effect {
+            let name = name(shift)?.to_string();
+            ASSIGNED.with_borrow_mut(|assigned| assigned.insert(name));
+        }
         let last = uses.last_mut().filter(|_| is_open);
         match (effect, last) {
             (Effect::ExtendArgument, _) => high = argument << 8,

@@ -1,8 +1,9 @@
 //! All that a program can learn from one of the tracer's values, for comparing two of them.
 
+use pyo3::intern;
 use pyo3::prelude::*;
 
-use super::composed::PyComposedLayout;
+use super::composed::{Composed, PyComposedLayout};
 use super::convert::native;
 use super::layout::{PyBasis, PySwizzle};
 use super::{Object, OrRaise, PyLayout, PyPointer, PyTensor, PyVector, copy, guarded, mma};
@@ -19,6 +20,19 @@ pub(crate) struct Content {
 /// Some text, or none for what belongs to an earlier trace, which no program can read either.
 fn if_alive(text: impl FnOnce() -> String) -> String {
     guarded(text).unwrap_or_default()
+}
+
+/// The Python object in a native value: an atom's operation, or the function in which a composed
+/// layout ends, also as a tensor's.
+pub(crate) fn held_by<'py>(value: &Object<'py>) -> Option<Object<'py>> {
+    let py = value.py();
+    let layout = match (native(value), native(value)) {
+        (Some(PyTensor(tensor)), _) => Composed::General(guarded(|| tensor.composition()).ok()??),
+        (_, Some(PyComposedLayout(layout @ Composed::General(_)))) => layout.clone(),
+        (_, Some(_)) => return None,
+        _ => return value.getattr(intern!(py, "op")).ok(),
+    };
+    guarded(|| layout.content(py)).ok()?.objects.pop().map(|it| it.into_bound(py))
 }
 
 impl Content {

@@ -47,7 +47,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyString, PyType};
 
 pub(crate) use self::carry::as_carry;
-pub(crate) use self::content::Content;
+pub(crate) use self::content::{Content, held_by};
 pub(crate) use self::convert::{FromPython, ToPython, extract, to_python};
 pub(crate) use self::derived::{ElementType, label_of};
 pub(crate) use self::error::{OrRaise, guarded, raise, traced, user_line};
