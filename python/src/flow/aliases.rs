@@ -106,8 +106,6 @@ fn callers(py: Python<'_>) -> PyResult<Vec<Root<'_>>> {
 }
 
 /// Refuses to use the identity of a stand-in: to compare it with `other`, or else as a key.
-#[pyfunction]
-#[pyo3(signature = (object, other = None))]
 pub(crate) fn check_identity(object: &Object<'_>, other: Option<&Object<'_>>) -> PyResult<()> {
     if other.is_some_and(|other| other.is(object) || !other.get_type().is(object.get_type())) {
         return Ok(());
@@ -123,6 +121,13 @@ pub(crate) fn check_identity(object: &Object<'_>, other: Option<&Object<'_>>) ->
     refusal.inspect_err(|error| super::note_unknown(object.py(), error))
 }
 
+/// [`check_identity`] for Python, where `None` is an object to compare with like any other.
+#[pyfunction(name = "check_identity")]
+#[pyo3(signature = (object, *other))]
+fn check_identity_of(object: &Object<'_>, other: Vec<Object<'_>>) -> PyResult<()> {
+    check_identity(object, other.first())
+}
+
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(check_identity, module)?)
+    module.add_function(wrap_pyfunction!(check_identity_of, module)?)
 }
