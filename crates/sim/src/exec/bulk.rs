@@ -133,6 +133,11 @@ impl Warp {
 
     fn issue(&mut self, bulk: &Bulk, pc: u32, lane: usize, memory: &mut Memory) -> Result<()> {
         match bulk {
+            Bulk::Send { .. } | Bulk::Update { .. } if !memory.has_clusters => {
+                return Err(Error::illegal(
+                    "`st.async` and `red.async` need a launch in clusters, even if of one block",
+                ));
+            }
             Bulk::Load { to, from, barrier, blocks, reduce } => {
                 let plan = self.plan(to, from, false, lane, memory)?;
                 let (data, barrier) = (plan.gather(memory)?, self.access(barrier, lane, 8));

@@ -55,6 +55,8 @@ pub struct Memory<'a> {
     pub(super) shared: Vec<Shared>,
     /// The rank of the block that runs.
     pub(super) rank: usize,
+    /// Whether the launch or the kernel gives a cluster's size, even that of one block.
+    pub(super) has_clusters: bool,
     /// Counts the writes that other threads could see.
     pub(super) writes: u64,
     /// The frames of the cluster's threads, one after another.
@@ -78,8 +80,18 @@ impl<'a> Memory<'a> {
     }
 
     pub fn new(regions: &'a [Region<'a>], params: Vec<u8>, module: &'a mut Data) -> Self {
-        let (host, shared, local) = (Host::new(regions), Vec::new(), Vec::new());
-        Memory { host, module, params, shared, rank: 0, writes: 0, local, frame: 0, threads: 0 }
+        Memory {
+            host: Host::new(regions),
+            module,
+            params,
+            shared: Vec::new(),
+            rank: 0,
+            has_clusters: false,
+            writes: 0,
+            local: Vec::new(),
+            frame: 0,
+            threads: 0,
+        }
     }
 
     /// Gets ready for a cluster. The sizes are those of one block, and of one thread's frame.

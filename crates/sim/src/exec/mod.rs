@@ -94,6 +94,7 @@ pub fn run(
     let checker = is_checked.then(|| Checker::new(names));
     let mut machine =
         Machine { program, listing, memory, clock: 0, limit, checker, traffic, interrupts };
+    machine.memory.has_clusters = launch.cluster.is_some();
     let new_block = |rank| {
         Block::new((0..threads.div_ceil(LANES)).map(|i| Warp::new(i, rank, program)).collect())
     };

@@ -179,6 +179,24 @@ fn values_sent_to_another_block_land_at_its_wait() {
 }
 
 #[test]
+fn an_asynchronous_store_needs_a_launch_in_clusters() {
+    let without_clusters = |_| Launch::new([1; 3], [64, 1, 1]);
+    let signalling = "shared::cluster.mbarrier::complete_tx::bytes";
+    for send in
+        [format!("st.async.{signalling}"), format!("red.async.relaxed.cluster.{signalling}.add")]
+    {
+        let body = format!(
+            "@!%first exit; mbarrier.init.shared.b64 [barrier], 1; st.shared.u32 [buffer], 0;
+            mbarrier.arrive.expect_tx.shared.b64 _, [barrier], 4; mov.u32 %r4, barrier;
+            {send}.u32 [%buffer], 7, [%r4]; {} ld.shared.u32 %r0, [buffer];",
+            wait("0")
+        );
+        assert_eq!(run(1, &body).unwrap()[0], 7);
+        expect(run_as(1, &body, without_clusters), IllegalInstruction, &["a launch in clusters"]);
+    }
+}
+
+#[test]
 fn an_mbarrier_tracks_cp_async() {
     for arrive in [
         "cp.async.mbarrier.arrive.noinc.shared.b64 [barrier];",
