@@ -147,6 +147,18 @@ def test_cross_entropy_settings(device, reduction, extra):
     compare(lambda library, *it: library.cross_entropy(*it, **settings), tensors, fixed=[2])
 
 
+@pytest.mark.parametrize("classes", [5, 64, 3000])
+@pytest.mark.parametrize("smoothing", [0.1, 1.0])
+def test_label_smoothing_far_from_zero(device, classes, smoothing):
+    largest, spread = torch.finfo(torch.float32).max, torch.randn(classes)
+    rows = [spread * 0 - largest, spread * 0 + largest, spread + 1e6, spread * 1e37]
+    rows.append(spread.index_fill(0, torch.tensor(3), -INF))
+    x, labels = torch.stack(rows).to(device), torch.ones(5, dtype=torch.long, device=device)
+    settings = {"reduction": "none", "label_smoothing": smoothing}
+    expected = F.cross_entropy(x.double(), labels, **settings).float()
+    torch.testing.assert_close(ops.cross_entropy(x, labels, **settings), expected)
+
+
 def test_labels_out_of_range_give_nan(device):
     x = torch.randn(5, 27, device=device).half().requires_grad_()
     labels = torch.tensor([27, 26, -1, 2**32, -(2**62)], device=device)

@@ -79,22 +79,29 @@ pub fn cross_entropy(x: Tensor, labels: Labels, out: Losses, launch: impl Into<L
     vectors(&[("total", total), ("divisor", divisor)], 1.into());
     ensure!(total.is_some() || divisor.is_none(), Value, "a `divisor` needs a `total`");
 
-    let summary = Summary::Exponentials(labels.smoothing.iter().len());
+    let summary = labels.smoothing.map_or(Summary::Exponentials, |_| Summary::Distances);
     let exp = Exponential { input: x.dtype(), result: x.dtype() };
     let job = Job::new("cross_entropy", Work::Summarize, &[x]);
     job.run_realigned(&[], launch, |row| {
         let label = labels.labels.at(row.index);
         let all = row.summarize(summary, |chunk, it| {
-            let sum = labels.smoothing.map(|_| chunk.sum(it[0]));
-            exp.summarize(chunk, it[0]).into_iter().chain(sum).collect()
+            let mut numbers = exp.summarize(chunk, it[0]);
+            let distances = labels.smoothing.map(|_| {
+                let share = Vector::full(chunk.shape(), float(classes).recip());
+                [chunk.sum(share), chunk.sum((numbers[0] - it[0]) * share)]
+            });
+            numbers.extend(distances.into_iter().flatten());
+            numbers
         });
         row.once(|| {
             let (label, numbers) = (labels.label(label, classes), [all[0], all[1].ln()]);
             let logit =
                 if label.is_class { float(x.at((row.index, label.class))) } else { float(0) };
-            let loss_of = |logit: Scalar| (numbers[0] - logit) + numbers[1];
-            let loss = labels.smoothing.map(float).map_or(loss_of(logit), |share| {
-                (1.0 - share) * loss_of(logit) + share * loss_of(all[2] / float(classes))
+            let plain = (numbers[0] - logit) + numbers[1];
+            let loss = labels.smoothing.map(float).map_or(plain, |share| {
+                // Without smoothing, a logit of minus infinity elsewhere adds nothing.
+                let smoothed = (1.0 - share) * plain + share * (all[3] + numbers[1]);
+                share.equal(0.0).select(plain, smoothed)
             });
             let loss = label.is_ignored.select(0.0, loss * labels.factor(&label));
             losses.set(row.index, loss.to(losses.dtype()));

@@ -10,15 +10,18 @@ use super::{Plan, float};
 use crate::fast::exp2;
 
 /// The most numbers in a summary.
-const MAX_NUMBERS: i64 = 3;
+const MAX_NUMBERS: i64 = 4;
 
 /// What a summary's numbers mean.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Summary {
     /// So many sums.
     Sums(usize),
-    /// A finite or infinite maximum `m`, the sum of `exp(x - m)`, and then so many plain sums.
-    Exponentials(usize),
+    /// A finite or infinite maximum `m`, and the sum of `exp(x - m)`.
+    Exponentials,
+    /// The two numbers of `Exponentials`, then the share `s` of the row that it covers, and `s` times
+    /// the mean of `m - x`.
+    Distances,
     /// The count, the mean, and the sum of squared distances from that.
     Moments,
 }
@@ -33,9 +36,8 @@ impl Summary {
     pub fn empty(self) -> Vec<Scalar> {
         match self {
             Summary::Sums(sums) => vec![float(0); sums],
-            Summary::Exponentials(sums) => {
-                [vec![float(f32::MIN)], vec![float(0); 1 + sums]].concat()
-            }
+            Summary::Exponentials => [f32::MIN, 0.0].map(float).to_vec(),
+            Summary::Distances => [f32::MIN, 0.0, 0.0, 0.0].map(float).to_vec(),
             Summary::Moments => vec![float(0); 3],
         }
     }
@@ -50,10 +52,18 @@ impl Summary {
         let sum = |values| all(Arithmetic::Add, values);
         match self {
             Summary::Sums(sums) => (0..sums).map(number).map(sum).collect(),
-            Summary::Exponentials(sums) => {
+            Summary::Exponentials => {
                 let max = all(Arithmetic::Max, number(0));
                 let scaled = sum(number(1) * number(0).map(|own| exp2((own - max) * LOG2_E)));
-                [max, scaled].into_iter().chain((2..2 + sums).map(number).map(sum)).collect()
+                vec![max, scaled]
+            }
+            Summary::Distances => {
+                let (mut merged, shares) =
+                    (Summary::Exponentials.merge(summaries, lanes), number(2));
+                // An empty part's maximum may be infinitely far from the others'.
+                let rise = shares.greater(0.0).select(shares * (merged[0] - number(0)), 0.0);
+                merged.extend([sum(shares), sum(number(3) + rise)]);
+                merged
             }
             Summary::Moments => {
                 let [counts, means, squares] = [0, 1, 2].map(number);

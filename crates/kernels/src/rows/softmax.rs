@@ -46,7 +46,7 @@ pub fn softmax(x: Tensor, out: Tensor, launch: impl Into<Launch>) {
     let exp = Exponential { input: x.dtype(), result: out.dtype() };
     let job = Job::new("softmax", Work::Rewrite, &[x]);
     job.run_realigned(&[out], launch.into(), |row| {
-        let all = row.summarize(Summary::Exponentials(0), |chunk, x| exp.summarize(chunk, x[0]));
+        let all = row.summarize(Summary::Exponentials, |chunk, x| exp.summarize(chunk, x[0]));
         let (max, scale) = (all[0], all[1].recip());
         row.write(out, |chunk, x| match row.is_in_registers() {
             // These are the exponentials of the first pass.
