@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import functools
 import gc
+import logging
 import math
 import os
 import random
@@ -16,6 +17,7 @@ import pytest
 
 import ferrocute as cutlass
 import ferrocute.cute as cute
+from ferrocute.cutlass_dsl import BaseDSL
 
 SCALE = 2
 TABLE = {"steps": [1, 2]}
@@ -98,6 +100,10 @@ class Colour(enum.Enum):
     RED, BLUE = 1, 2
 
 
+class Matrix(np.ndarray):
+    pass
+
+
 def changes(patch):
     """Pairs of a function that reads something and one that changes it."""
     here, derived, slotted, array, cell = globals(), Derived(), Slotted(), np.zeros(2), 1
@@ -116,7 +122,13 @@ def changes(patch):
 
         return len(os.curdir)
 
-    with_default.extra = 0
+    def bare():
+        pass
+
+    kernel, log = cute.kernel(lambda: None), logging.getLogger("guards")
+    matrix = np.ones((1, 1)).view(Matrix)
+    with_default.extra = kernel.tile = 0
+    log.setLevel(logging.ERROR)
     return {
         "global": (lambda: SCALE, lambda: patch.setitem(here, "SCALE", 3)),
         "helper's global": (lambda: scale(), lambda: patch.setitem(here, "SCALE", 3)),
@@ -142,6 +154,10 @@ def changes(patch):
         "reflection": (lambda: int(hasattr(space, "x" * 2)), lambda: setattr(space, "xx", 1)),
         "partial": (functools.partial(sum, space.inner[0]["set"]), space.inner[0]["set"].clear),
         "array": (lambda: int(np.sum(array)), lambda: array.fill(1)),
+        "subclass of arrays": (lambda: int(matrix[0, 0]), lambda: matrix.fill(2)),
+        "first attribute": (lambda: getattr(bare, "tile", 1), lambda: setattr(bare, "tile", 2)),
+        "kernel's attribute": (lambda: kernel.tile, lambda: setattr(kernel, "tile", 2)),
+        "logger": (lambda: log.getEffectiveLevel(), lambda: log.setLevel(logging.INFO)),
         "kernel's helper": (cute.jit(lambda: scale()), lambda: patch.setitem(here, "SCALE", 3)),
     }
 
@@ -166,6 +182,13 @@ def test_what_cannot_be_guarded_is_traced_each_time(monkeypatch, tmp_path):
             path.write_text(number)
             results.add(function())
         assert len(results) == 3
+
+
+def test_the_target_is_part_of_the_key(monkeypatch):
+    function = constant_of(lambda: BaseDSL._get_dsl().get_arch_enum().major)
+    for arch, major in [("sm_80", 8), ("sm_90a", 9), ("sm_80", 8)]:
+        monkeypatch.setenv("FERROCUTE_ARCH", arch)
+        assert function() == major
 
 
 def test_counting_traces_causes_none():

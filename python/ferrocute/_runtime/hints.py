@@ -86,7 +86,7 @@ def role(cls: type) -> tuple[Any, ...]:
     is_capsule = cls.__name__ == "PyCapsule"
     if hasattr(cls, "__dlpack__") or hasattr(cls, "__dlpack_c_exchange_api__") or is_capsule:
         return ("tensor",)
-    if cls.__module__.startswith("ferrocute") or issubclass(cls, type):
+    if cls.__module__.partition(".")[0] == "ferrocute" or issubclass(cls, type):
         return ("constant",)
     if issubclass(cls, _core.Pointer) and hasattr(cls, "__c_pointers__"):
         from ferrocute._runtime import c_pointers

@@ -96,13 +96,12 @@ def is_same_class(one: type, other: type) -> bool:
     outcome, as one inside a function does."""
     if one is other:
         return True
-    heads = [
-        (it.__module__, it.__qualname__, it.__bases__, field_names(it), vars(it).keys())
-        for it in (one, other)
-    ]
-    if heads[0] != heads[1]:
+    # `copy` adds `__slotnames__` to a class.
+    members = [vars(it).keys() - {"__slotnames__"} for it in (one, other)]
+    heads = [(it.__module__, it.__qualname__, it.__bases__, field_names(it)) for it in (one, other)]
+    if heads[0] != heads[1] or members[0] != members[1]:
         return False
-    names = vars(one).keys() - set(field_names(one))
+    names = members[0] - set(field_names(one))
     return all(_is_same_member(name, vars(one)[name], vars(other)[name]) for name in names)
 
 
