@@ -207,6 +207,26 @@ def test_fastmath_and_rounding_modes_pick_the_instruction():
     assert float(x[4]) < 1 / 3 < float(x[5]) == np.nextafter(x[4], np.float32(1))
 
 
+def test_ftz_flushes_operands_and_results():
+    x, out = np.array([2**-130, -(2.0**-70)], np.float32), np.zeros((2, 5), np.float32)
+
+    def body(x, out):
+        tiny, small = x[0], x[1]
+        for row, ftz in enumerate([False, True]):
+            results = [
+                cute.math.add(tiny, tiny, ftz=ftz),
+                cute.math.ceil(tiny, fastmath=True, ftz=ftz),
+                *cute.arch.mul_packed_f32x2((tiny, small), (2.0**100, -small), ftz=ftz),
+                cute.math.sqrt(tiny, ftz=ftz),
+            ]
+            for column, result in enumerate(results):
+                out[row, column] = result
+
+    in_kernel(body, x, out)
+    assert out.tolist() == [[2**-129, 1, 2**-30, -(2**-140), 2**-65], [0] * 5]
+    assert np.signbit(out[1, 3])
+
+
 @everywhere
 def test_which_maximum_a_nan_wins(run):
     x = np.array([np.nan, 1, 0, 0, 0, 0], np.float32)

@@ -271,3 +271,21 @@ def test_print_tensor(run, capfd):
 def test_a_mistake_is_an_error_at_its_line(mistake, error, message):
     with pytest.raises(error, match=f":{mistake.__code__.co_firstlineno}: .*{message}"):
         in_kernel(mistake, integers(2, 3))
+
+
+@everywhere
+@pytest.mark.parametrize(
+    "shape, stride", [(1, 0), (1, 1), (1, 5), ((1, 1), (0, 0)), ((1, 1), (1, 1)), ((), ())]
+)
+def test_a_recast_of_one_element_has_all_of_its_bytes(run, shape, stride):
+    out = np.zeros(4, np.int8)
+
+    def body(x, out):
+        word = cute.make_tensor(x.iterator, cute.make_layout(shape, stride=stride))
+        parts = cute.recast_tensor(word, Int8)
+        assert cute.size(parts) == 4
+        for i in range(4):
+            out[i] = parts[i]
+
+    run(body, np.array([0x04030201], np.int32), out)
+    assert out.tolist() == [1, 2, 3, 4]

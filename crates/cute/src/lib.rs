@@ -10,6 +10,7 @@ mod composition;
 pub mod control;
 #[doc(hidden)]
 pub mod expand;
+pub mod extent;
 mod fail;
 pub mod gpu;
 pub mod hopper;

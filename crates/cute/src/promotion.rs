@@ -6,8 +6,8 @@
 use ferrocute_ir::DType;
 
 use crate::math::{self, Function};
-use crate::trace::{try_with, with};
-use crate::{Arithmetic, Comparison, Int, Number, Pred, Scalar, ensure};
+use crate::trace::{is_in_kernel, try_with, with};
+use crate::{Arithmetic, Comparison, Int, Number, Pred, Scalar, ensure, extent};
 
 /// The type in which values of two types meet.
 ///
@@ -55,10 +55,13 @@ pub fn common_type(numbers: &[Number]) -> DType {
 }
 
 /// The number in another type. A signed run-time integer becomes a wider unsigned one by zero
-/// extension, so that `Uint64(high) << 32 | Uint64(low)` packs two words. A constant wraps.
+/// extension, so that `Uint64(high) << 32 | Uint64(low)` packs two words. A constant wraps. An
+/// [extent](crate::extent) keeps its exact value where it can.
 pub fn convert(number: Number, dtype: DType) -> Scalar {
     let is_unsigned = dtype.is_integer() && !dtype.is_signed();
     match number {
+        Number::Scalar(it) if it.unchecked().is_some() => extent::convert(it, dtype),
+        Number::Int(size) if dtype == DType::I32 => extent::narrowed(size),
         Number::Scalar(it) if is_unsigned && it.as_constant().is_none() => match it.dtype() {
             DType::I4 => it.to(dtype) & 15,
             from if from.is_signed() && from.bits() < dtype.bits() => {
@@ -113,7 +116,10 @@ pub fn widened(int: Int) -> Int {
 
 /// Applies an operation. Truth values count as `i32`, except in `*`, `&`, `|` and `^`.
 pub fn apply(op: Arithmetic, x: Number, y: Number) -> Number {
-    if let Some([x, y]) = exact(x, y) {
+    // A kernel multiplies and divides faster by what it knows to have 32 bits.
+    let stays_narrow = !matches!(op, Arithmetic::Add | Arithmetic::Sub) && is_in_kernel();
+    if let Some(both) = exact(x, y) {
+        let [x, y] = if stays_narrow { both } else { both.map(|it| it.stored().exact().to_int()) };
         return widened(x.apply(op, y)).into();
     }
     let dtype = match common_type(&[x, y]) {
@@ -123,7 +129,11 @@ pub fn apply(op: Arithmetic, x: Number, y: Number) -> Number {
         }
         dtype => dtype,
     };
-    op.apply(convert(x, dtype), convert(y, dtype)).into()
+    let operand = |it: Number| match stays_narrow && dtype == DType::I64 {
+        true => it.to(dtype),
+        false => convert(it, dtype),
+    };
+    extent::apply(op, x, y).unwrap_or_else(|| op.apply(operand(x), operand(y))).into()
 }
 
 /// What Python's `//` and `%` mean for values that are known only at run time.
@@ -162,6 +172,9 @@ impl DivmodSemantics {
 
 /// Compares two numbers in their common type.
 pub fn compare(comparison: Comparison, x: Number, y: Number) -> Pred {
+    if let Some([x, y]) = extent::wide_operands([x, y]) {
+        return x.compare(comparison, y);
+    }
     let [x, y] = unify([x, y]);
     comparison.apply(x, y)
 }
@@ -173,10 +186,23 @@ pub fn select(condition: Pred, then: Number, otherwise: Number) -> Number {
     if exact(then, otherwise).is_some() { chosen.to_int().into() } else { chosen.into() }
 }
 
-/// Python's `x / y`. Integers divide as `f32`.
+/// Python's `x / y`. Integers meet in their common type, and then divide as `f32`.
 pub fn divide(x: Number, y: Number) -> Scalar {
-    let dtype = Some(common_type(&[x, y])).filter(|it| it.is_float()).unwrap_or(DType::F32);
-    x.to(dtype) / y.to(dtype)
+    let common = common_type(&[x, y]);
+    let operand = |it| match common {
+        _ if common.is_float() => convert(it, common),
+        _ if common.is_signed() => convert(it, DType::F32),
+        _ => convert(it, common).to(DType::F32),
+    };
+    operand(x) / operand(y)
+}
+
+/// `x / y` for the elements of tensor values, where integers give an integer, rounded toward zero.
+pub fn divide_elements(x: Number, y: Number) -> Number {
+    match common_type(&[x, y]).is_float() {
+        true => divide(x, y).into(),
+        false => apply(Arithmetic::Div, x, y),
+    }
 }
 
 /// Python's `x ** y`. An integer to a negative power is rounded toward zero.
@@ -185,7 +211,12 @@ pub fn power(x: Number, y: Number, is_fast: bool) -> Scalar {
     if dtype == DType::I4 {
         return power(x.to(DType::I8).into(), y.to(DType::I8).into(), is_fast).to(dtype);
     }
-    let (mut base, exponent) = (x.to(dtype), y.to(dtype));
+    if let (Number::Scalar(base), Number::Integer(count @ 1..=4)) = (x, y)
+        && base.is_extent()
+    {
+        return scalar((1..count).fold(x, |product, _| apply(Arithmetic::Mul, product, x)));
+    }
+    let (mut base, exponent) = (convert(x, dtype), convert(y, dtype));
     if dtype.is_float() {
         return match exponent.as_constant().map(|it| it.as_f64()) {
             Some(1.0) => base,

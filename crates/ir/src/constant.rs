@@ -29,13 +29,23 @@ impl Constant {
         let bits = match dtype {
             DType::F64 => value.to_bits(),
             DType::F32 => (value as f32).to_bits().into(),
-            DType::F8E8M0 => match (value.abs() as f32).to_bits() {
+            DType::F8E8M0 => match round_to_odd(value.abs()).to_bits() {
                 ..=0x40_0000 => 0,
                 bits => u64::from((bits + 0x40_0000) >> 23).min(255),
             },
             _ => SmallFloat::of(dtype).encode(value),
         };
         Constant { dtype, bits }
+    }
+
+    /// An integer, rounded once to a float type.
+    pub fn rounded(dtype: DType, value: i128) -> Self {
+        let (magnitude, sign) = (value.unsigned_abs(), value.signum() as f64);
+        // Past the 53 bits of an `f64`, the last one kept records whether any was lost.
+        let lost =
+            if dtype == DType::F64 { 0 } else { 75_u32.saturating_sub(magnitude.leading_zeros()) };
+        let kept = magnitude >> lost | u128::from(magnitude.trailing_zeros() < lost);
+        Constant::float(dtype, sign * (kept << lost) as f64)
     }
 
     /// A truth value.
@@ -105,11 +115,9 @@ impl Constant {
             }
             (None, DType::I4) => Constant::integer(to, (self.as_f64() as i128).clamp(-8, 7)),
             (_, DType::Bool) => Constant::boolean(self.as_f64() != 0.0),
-            (Some(value), DType::F64) => Constant::float(to, value as f64),
-            (Some(value), _) if to.is_float() => Constant::float(to, (value as f32).into()),
+            (Some(value), _) if to.is_float() => Constant::rounded(to, value),
             (Some(value), _) => Constant::integer(to, value),
-            (None, DType::F64) => Constant::float(to, self.as_f64()),
-            (None, _) if to.is_float() => Constant::float(to, (self.as_f64() as f32).into()),
+            (None, _) if to.is_float() => Constant::float(to, self.as_f64()),
             (None, _) => {
                 let (least, greatest) = to.range();
                 Constant::integer(to, (self.as_f64() as i128).clamp(least, greatest))
@@ -160,6 +168,16 @@ impl Constant {
             _ => return None,
         })
     }
+}
+
+/// The `f32` toward zero, with its last bit set if it is inexact. Rounding that to fewer bits gives
+/// what rounding the number itself gives.
+fn round_to_odd(value: f64) -> f32 {
+    let nearest = value as f32;
+    if f64::from(nearest) == value || value.is_nan() {
+        return nearest;
+    }
+    f32::from_bits((nearest.to_bits() - u32::from(f64::from(nearest).abs() > value.abs())) | 1)
 }
 
 /// Shifts right, or left by a negative amount.

@@ -194,7 +194,7 @@ fn result(value: &Object<'_>) -> Option<Scalar> {
         _ if value.is_none() => None,
         // A constant comes back as exactly as Python had it.
         Some(number @ Traced::Float(_)) => Some(number.to(DType::F64)),
-        Some(number) => Some(ferrocute::promotion::scalar(number)),
+        Some(number) => Some(ferrocute::promotion::scalar(number).exact()),
         None => refuse!(Unsupported,
             "a function that Python calls returns one number or None, not {}",
             value.get_type().name().or_raise(); "write other results to a tensor"),

@@ -26,6 +26,13 @@ impl<'py> FromPython<'py> for Sizes {
     }
 }
 
+/// What a function gives for two integers, if one is an extent that may not fit 32 bits.
+fn exactly(x: &IntTuple, y: &IntTuple, work: fn([Int; 2]) -> Int) -> Option<IntTuple> {
+    let (&Tree::Leaf(x), &Tree::Leaf(y)) = (x, y) else { return None };
+    let numbers = [x, y].map(|it| it.to_scalar().into());
+    ferrocute::extent::exactly(numbers, work).map(|it| Tree::Leaf(it.to_int()))
+}
+
 functions! { register, py;
     /// The layout `shape:stride`; column-major without a stride. Layouts in place of the extents
     /// become its modes.
@@ -281,10 +288,15 @@ functions! { register, py;
     }
 
     /// How many tiles cover a shape, mode by mode.
-    fn ceil_div(input: IntTuple, tiler: Sizes) { input.ceil_div(tiler.0).or_fail() }
+    fn ceil_div(input: IntTuple, tiler: Sizes) {
+        exactly(&input, &tiler.0, |[x, y]| x.ceil_div(y))
+            .unwrap_or_else(|| input.ceil_div(tiler.0).or_fail())
+    }
 
     /// Rounds each mode up to a multiple of that of `b`.
-    fn round_up(a: IntTuple, b: IntTuple) { a.round_up(b).or_fail() }
+    fn round_up(a: IntTuple, b: IntTuple) {
+        exactly(&a, &b, |[x, y]| x.ceil_div(y) * y).unwrap_or_else(|| a.round_up(b).or_fail())
+    }
 
     /// Divides a shape, using up the divisor from the left.
     fn shape_div(lhs: IntTuple, rhs: IntTuple) { lhs.shape_div(rhs).or_fail() }

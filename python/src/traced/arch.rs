@@ -12,7 +12,7 @@ use super::{FromPython, Object, ToPython};
 /// Three `Int32`, even where the launch fixes them.
 impl<'py> ToPython<'py> for Dim3 {
     fn into_python(self, py: Python<'py>) -> Object<'py> {
-        <[Int; 3]>::from(self).map(|axis| axis.to(DType::I32)).to_vec().into_python(py)
+        <[Int; 3]>::from(self).map(|axis| Scalar::extent(axis.to_scalar())).to_vec().into_python(py)
     }
 }
 

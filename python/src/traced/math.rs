@@ -91,7 +91,8 @@ macro_rules! unary {
             $(#[doc = $doc])+
             fn $name(x: Elements; fastmath: bool = false, approx: bool = false, ftz: bool = false) {
                 let $fast = fastmath || approx;
-                flushing(ftz && !fastmath && !approx, [x], |x| floats(x, |[$x]| $value.into()))
+                let is_approximate = (fastmath || approx) && stringify!($fast) != "_";
+                flushing(ftz && !is_approximate, [x], |x| floats(x, |[$x]| $value.into()))
             }
         )+}
     };

@@ -210,6 +210,9 @@ impl<'py> ToPython<'py> for Int {
         match self.as_static() {
             Some(value) => value.into_python(py),
             None if IS_WIDE.get() => instance(py, promotion::widened(self).into(), Role::Extent),
+            None if dtype_of(self.into()) == DType::I32 => {
+                instance(py, Scalar::extent(self.to(DType::I32)).into(), Role::Extent)
+            }
             None => instance(py, self.into(), Role::Extent),
         }
     }

@@ -26,7 +26,7 @@ impl Print for Printed<'_> {
             Some(Target::General(layout)) => printer.value(&layout),
             Some(Target::Tensor(tensor)) => printer.value(&tensor),
             None if let Some(number) = as_number(object) => {
-                printer.value(&promotion::scalar(number))
+                printer.value(&promotion::scalar(number).exact())
             }
             None if let Some(pointer) = native::<PyPointer>(object) => printer.value(&pointer.0),
             None if let Some(vector) = native::<PyVector>(object) => printer.value(&vector.0),

@@ -191,7 +191,8 @@ members! { PyTensor, this, py;
 
     /// Sets all elements to one number, converted to their type.
     fn fill(value: Object<'py>) {
-        this.0.fill(Number::from_python(&element_type(this.0).stored(&value)).to(this.0.dtype()))
+        let value = Number::from_python(&element_type(this.0).stored(&value));
+        this.0.fill(ferrocute::promotion::convert(value, this.0.dtype()))
     }
 
     /// The tensor itself, which is what the tracer works on.

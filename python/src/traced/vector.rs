@@ -1,7 +1,7 @@
 //! Tensor values.
 
 use ferrocute::algebra::{Index, Tree};
-use ferrocute::promotion::{self, assign};
+use ferrocute::promotion::{self, assign, convert};
 use ferrocute::{Arithmetic, DType, Elements, IntTuple, Number, OrFail, Pred, Scalar, Shape};
 use ferrocute::{Vector, ensure, refuse};
 use pyo3::prelude::*;
@@ -226,13 +226,17 @@ impl PyVector {
             let Some(other) = as_elements(other) else { return py.NotImplemented().into_bound(py) };
             let other = match other {
                 Elements::All(number) if takes_number(self.0, number) => {
-                    number.to(self.0.dtype()).into()
+                    convert(number, self.0.dtype()).into()
                 }
                 other => other,
             };
             let operands =
                 if is_reflected { [other, self.0.into()] } else { [self.0.into(), other] };
-            elementwise(operands, |[x, y]| op.apply(x, y)).into_python(py)
+            let apply = |[x, y]: [Number; 2]| match op {
+                Operator::Divide => promotion::divide_elements(x, y),
+                _ => op.apply(x, y),
+            };
+            elementwise(operands, apply).into_python(py)
         })
     }
 }
@@ -278,7 +282,7 @@ members_with_operators! { PyVector, this, py;
         ) -> PyResult<Self> {
             traced(dtype.py(), || {
                 let (numbers, dtype) = (Vec::<Number>::from_python(scalars), DType::from_python(dtype));
-                PyVector(Vector::from_row_major(&[numbers.len()], |index| numbers[index].to(dtype)))
+                PyVector(Vector::from_row_major(&[numbers.len()], |index| convert(numbers[index], dtype)))
             })
         }
 
@@ -349,7 +353,7 @@ members_with_operators! { PyVector, this, py;
         let whole = || Tree::Leaf(if init_val.is_some() { Index::Keep } else { Index::At(0.into()) });
         let reduction_profile = reduction_profile.unwrap_or_else(whole);
         let combine = |along: &[Scalar]| match init_val {
-            Some(first) => reduction(&op.to_uppercase())(first.to(this.0.dtype()), along),
+            Some(first) => reduction(&op.to_uppercase())(convert(first, this.0.dtype()), along),
             None if op == "min" => along.iter().fold(along[0], |best, &it| best.min(it)),
             None if op == "max" => along.iter().fold(along[0], |best, &it| best.max(it)),
             None => reduction(&op.to_uppercase())(along[0], &along[1..]),
@@ -361,7 +365,7 @@ members_with_operators! { PyVector, this, py;
             profile => this.0.combine_modes(profile, combine).into(),
         };
         acc.map_or(combined, |acc| {
-            elementwise([acc, combined], |pair| combine(&pair.map(|it| it.to(this.0.dtype()))).into())
+            elementwise([acc, combined], |pair| combine(&pair.map(|it| convert(it, this.0.dtype()))).into())
         })
     }
 
@@ -401,13 +405,13 @@ members_with_operators! { PyVector, this, py;
 fn filled(like: &Object<'_>, value: Number, dtype: Option<DType>) -> Vector {
     let shape = IntTuple::from_python(&like.getattr("shape").or_raise());
     let own = || DType::from_python(&like.getattr("element_type").or_raise());
-    Vector::full(shape, value.to(dtype.unwrap_or_else(own)))
+    Vector::full(shape, convert(value, dtype.unwrap_or_else(own)))
 }
 
 functions! { register_functions, py;
     /// The tensor value whose elements are all `fill_value`.
     fn full(shape: IntTuple, fill_value: Number; dtype: DType = promotion::dtype_of(fill_value)) {
-        Vector::full(shape, fill_value.to(dtype))
+        Vector::full(shape, convert(fill_value, dtype))
     }
 
     /// `full`, with the shape of a tensor or tensor value and by default with its type.

@@ -5,7 +5,7 @@ use ferrocute_ir::{DType, RegionId, Values};
 use super::{Leaf, Open};
 use crate::trace::{out_of_view, with};
 use crate::value::width;
-use crate::{Pred, ensure, refuse};
+use crate::{Pred, Scalar, ensure, refuse};
 
 /// An open branch or block.
 pub struct Join(Open);
@@ -84,7 +84,7 @@ impl Join {
             column(index).all(|other| other.is_same(first))
                 && with(|trace| trace.predates(first, self.0.region))
         };
-        let passed: Vec<(usize, DType)> = (0..merged.len())
+        let mut passed: Vec<(usize, DType)> = (0..merged.len())
             .filter(|&index| !is_shared(index))
             .map(|index| match merged[index].is_exact() {
                 true => (index, width(column(index).map(|scalar| scalar.facts()))),
@@ -96,11 +96,20 @@ impl Join {
             })
             .collect();
 
+        // An extent of host code goes on with its exact value.
+        let is_host = !crate::is_in_kernel();
+        let source = |leaf: Leaf| if is_host { leaf.scalar().exact() } else { leaf.scalar() };
+        let mut is_extent = vec![false; merged.len()];
+        for (index, dtype) in passed.iter_mut().filter(|it| is_host && it.1 == DType::I32) {
+            is_extent[*index] = column(*index).any(Scalar::is_extent);
+            *dtype = width(column(*index).map(|it| it.exact().facts()));
+        }
+
         let results = with(|trace| {
             for (Exit(region), leaves) in &exits {
                 let mut values = Values::new();
                 for &(index, _) in &passed {
-                    values.push(trace.value_anywhere(leaves[index].scalar()));
+                    values.push(trace.value_anywhere(source(leaves[index])));
                 }
                 let builder = self.0.closing(trace);
                 if !values.iter().all(|&value| builder.is_visible_from(value, *region)) {
@@ -116,6 +125,7 @@ impl Join {
         });
         self.0.is_ended = true;
         for ((index, _), result) in passed.into_iter().zip(results) {
+            let result = if is_extent[index] { Scalar::extent(result) } else { result };
             merged[index] = merged[index].holding(result);
         }
         merged

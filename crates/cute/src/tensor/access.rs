@@ -1,7 +1,7 @@
 //! Reading and writing a tensor's elements, by the widest accesses that are proved to be aligned.
 
 use ferrocute_ir::DType;
-use ferrocute_layout::IntoIntTuple;
+use ferrocute_layout::{IntoIntTuple, Tree};
 
 use super::{Origin, Places, Transfer};
 use crate::control::for_each;
@@ -38,6 +38,7 @@ impl Tensor {
     /// The pointer to the element at an index or coordinate.
     pub fn pointer_to(self, coordinate: impl IntoIntTuple<Int>) -> Pointer {
         self.pointer();
+        let coordinate = exact_where_wide(coordinate.into_int_tuple(), &self.layout());
         match self.origin() {
             origin @ Origin::Composed { .. } => {
                 origin.at(&self.layout().crd2idx(coordinate).or_fail()).element(0.into())
@@ -196,4 +197,25 @@ impl Tensor {
             Ok((offset, rest))
         })
     }
+}
+
+/// A coordinate with the exact value of each [extent](crate::extent) that indexes a plain mode of 64
+/// bits.
+fn exact_where_wide(coordinate: IntTuple, layout: &Layout) -> IntTuple {
+    fn widen(coordinate: &IntTuple, shape: &IntTuple) -> IntTuple {
+        match (coordinate, shape) {
+            (Tree::Leaf(index), _) => match Vec::from_iter(shape.leaves())[..] {
+                [size] if !size.stored().facts().fits(DType::I32) => {
+                    Tree::Leaf(index.stored().exact().to_int())
+                }
+                _ => coordinate.clone(),
+            },
+            _ if coordinate.rank() != shape.rank() => coordinate.clone(),
+            _ => {
+                Tree::tuple(coordinate.modes().iter().zip(shape.modes()).map(|(x, y)| widen(x, y)))
+            }
+        }
+    }
+    let may_wrap = coordinate.leaves().any(|it| it.stored().unchecked().is_some());
+    if may_wrap { widen(&coordinate, &layout.shape()) } else { coordinate }
 }

@@ -38,6 +38,17 @@ impl Origin {
         }
     }
 
+    fn with_label(mut self, label: u32) -> Origin {
+        match &mut self {
+            Origin::Pointer(pointer) | Origin::Swizzled { pointer, .. } => {
+                *pointer = pointer.with_label(label);
+            }
+            Origin::Composed { base, .. } => *base = Origin::clone(base).with_label(label).into(),
+            Origin::Coordinate(_) => {}
+        }
+        self
+    }
+
     /// Whether finding an element runs a function of the user's, which may read memory.
     pub(crate) fn calls_function(&self) -> bool {
         matches!(self, Origin::Composed { base, inner, .. }
@@ -105,14 +116,11 @@ impl Tensor {
     /// Returns this tensor with a pointer of another [`label`](crate::Pointer::label).
     #[doc(hidden)]
     pub fn with_label(self, label: u32) -> Tensor {
-        let mut origin = self.origin();
-        if let Origin::Pointer(pointer) | Origin::Swizzled { pointer, .. } = &mut origin {
-            *pointer = pointer.with_label(label);
-        }
-        Tensor::from_origin(origin, self.layout())
+        Tensor::from_origin(self.origin().with_label(label), self.layout())
     }
 
-    /// The same memory as elements of another type.
+    /// The same memory as elements of another type. For a narrower one the mode of stride 1 grows,
+    /// or if there is none, the first mode of one element.
     pub fn recast(self, dtype: DType) -> Tensor {
         let (new, old) = (dtype.element_bits(), self.dtype().element_bits());
         let pointer = self.pointer().cast(dtype);
@@ -126,9 +134,27 @@ impl Tensor {
             );
             return Tensor::composed(Origin::Pointer(pointer), composition);
         }
-        match self.composed_layout() {
+        let source = if new < old { self.transform(with_unit_stride) } else { self };
+        match source.composed_layout() {
             Some(composed) => Tensor::new(pointer, composed.recast(new, old).or_fail()),
-            None => Tensor::new(pointer, self.layout().recast(new, old).or_fail()),
+            None => Tensor::new(pointer, source.layout().recast(new, old).or_fail()),
         }
     }
+}
+
+/// The same function, with a mode of stride 1 if it has none and a mode of one element can be it.
+fn with_unit_stride(layout: &Layout) -> Result<Layout> {
+    let is_one = |it: Int| it.as_static() == Some(1);
+    if layout.leaves().any(|mode| is_one(mode.stride.scale)) {
+        return Ok(layout.clone());
+    } else if layout.leaves().next().is_none() {
+        return Layout::new(1, 1);
+    }
+    let chosen = layout.leaves().position(|mode| is_one(mode.extent));
+    let mut modes = layout.leaves().enumerate();
+    let strides = layout.shape().map(|_| {
+        let (place, mode) = modes.next().expect("each extent has a mode");
+        if Some(place) == chosen { Int::from(1) } else { mode.stride.scale }
+    });
+    Layout::new(layout.shape(), strides)
 }

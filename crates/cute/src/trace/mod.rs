@@ -5,6 +5,7 @@
 //! use any value of its host function: the first use makes it a parameter.
 
 mod launch;
+pub(crate) mod overflow;
 mod program;
 mod require;
 mod shared;
@@ -17,7 +18,7 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use ferrocute_ir::{self as ir, Arch, Builder, Constant, DType, Diagnostic, Facts, Value};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use self::launch::with_launch;
 pub use self::launch::{Dim3, Event, Kernel, Stream};
@@ -63,6 +64,8 @@ pub(crate) struct Trace {
     pub(crate) places_by_use: bool,
     pub(crate) divmod: crate::promotion::DivmodSemantics,
     warnings: BTreeSet<String>,
+    /// The exact values that are known to fit 32 bits in a region of the host function.
+    checked: FxHashSet<(Stamp, Value, ir::RegionId)>,
     /// A mistake that was found where unwinding is not possible.
     pub(crate) fault: Option<Diagnostic>,
 }
@@ -163,12 +166,16 @@ impl Trace {
 
     /// A scalar's value in the current function, in view or not.
     pub(crate) fn value_anywhere(&mut self, scalar: Scalar) -> Value {
-        match scalar.repr() {
+        let value = match scalar.repr() {
             Repr::Constant(constant) => self.builder().constant(constant),
             Repr::Recorded(stamp, value) if stamp == self.stamp() => value,
             Repr::Recorded(stamp, value) if stamp == self.stamp => self.capture(value),
             Repr::Recorded(..) => stranger(),
+        };
+        if let Some((stamp, exact)) = scalar.unchecked() {
+            self.check_fits(stamp, exact);
         }
+        value
     }
 
     fn capture(&mut self, value: Value) -> Value {

@@ -146,6 +146,7 @@ impl Outer {
             places_by_use: false,
             divmod: Default::default(),
             warnings: Default::default(),
+            checked: Default::default(),
             fault: None,
         };
         Outer(CURRENT.replace(Some(trace)), line())

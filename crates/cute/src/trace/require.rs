@@ -55,10 +55,9 @@ pub(crate) fn require_early(condition: Pred, message: &str, values: &[Int]) -> b
     with(|trace| {
         let mut operands: Vec<_> = operands.into_iter().map(|it| trace.value(it)).collect();
         if let Some(kernel) = &trace.kernel {
-            let mut repeated = kernel.origins.clone();
+            let mut repeated = FxHashMap::default();
             for operand in &mut operands {
-                let depth = MAX_REPEATED_DEPTH;
-                match repeat(kernel, &mut trace.host, *operand, &mut repeated, depth) {
+                match repeat(kernel, &mut trace.host, *operand, &mut repeated) {
                     Some(value) => *operand = value,
                     None => return false,
                 }
@@ -86,8 +85,7 @@ pub(crate) fn on_host<T>(scalar: Scalar, work: impl FnOnce(Scalar) -> T) -> T {
     let moved = with(|trace| {
         let value = trace.value(scalar);
         let kernel = trace.kernel.as_ref()?;
-        let mut repeated = kernel.origins.clone();
-        let value = repeat(kernel, &mut trace.host, value, &mut repeated, MAX_REPEATED_DEPTH)?;
+        let value = repeat(kernel, &mut trace.host, value, &mut Default::default())?;
         Some((Suspended(trace.kernel.take()), trace.scalar(value)))
     });
     work(moved.as_ref().map_or(scalar, |it| it.1))
@@ -101,7 +99,21 @@ fn place() -> String {
 }
 
 /// Computes a value of the kernel on the host.
-fn repeat(
+pub(super) fn repeat(
+    kernel: &KernelTrace,
+    host: &mut Builder,
+    value: Value,
+    repeated: &mut FxHashMap<Value, Value>,
+) -> Option<Value> {
+    repeat_within(kernel, host, value, repeated, MAX_REPEATED_DEPTH)
+}
+
+/// Whether the host can compute an operation of a kernel from its operands.
+pub(super) fn is_repeatable(op: &Op) -> bool {
+    op.is_pure() && !matches!(op, Op::Ptx(_) | Op::SharedBase | Op::SlotAddress(_))
+}
+
+fn repeat_within(
     kernel: &KernelTrace,
     host: &mut Builder,
     value: Value,
@@ -109,17 +121,16 @@ fn repeat(
     depth: u32,
 ) -> Option<Value> {
     let function = kernel.builder.function();
-    if let Some(&known) = repeated.get(&value) {
+    if let Some(&known) = kernel.origins.get(&value).or(repeated.get(&value)) {
         return Some(known);
     }
     if let Some(constant) = function.constant(value) {
         return Some(host.constant(constant));
     }
-    let operation = function.definition(value).filter(|it| {
-        it.op.is_pure() && !matches!(it.op, Op::Ptx(_) | Op::SharedBase | Op::SlotAddress(_))
-    })?;
+    let operation = function.definition(value).filter(|it| is_repeatable(&it.op))?;
     let depth = depth.checked_sub(1)?;
-    let operands = operation.operands.iter().map(|&it| repeat(kernel, host, it, repeated, depth));
+    let operands =
+        operation.operands.iter().map(|&it| repeat_within(kernel, host, it, repeated, depth));
     let operands = operands.collect::<Option<Vec<_>>>()?;
     let result = host.operation(operation.op.clone(), &operands, &[function[value].dtype])[0];
     repeated.insert(value, result);

@@ -156,7 +156,8 @@ fn floor_integer(op: Arithmetic, x: Scalar, y: Scalar) -> Scalar {
     Scalar::pure(Op::Assume(range.into()), [rest], x.dtype())
 }
 
-/// The quotient comes from the exact remainder, so the two agree as they do in Python.
+/// The quotient comes from the exact remainder, so the two agree as they do in Python. A
+/// divisor of zero gives what `/` gives.
 fn floor_float(op: Arithmetic, x: Scalar, y: Scalar) -> Scalar {
     let rest = x % y;
     let is_zero = rest.equal(0.0);
@@ -167,7 +168,8 @@ fn floor_float(op: Arithmetic, x: Scalar, y: Scalar) -> Scalar {
     }
     let quotient = (x - rest) / y;
     let quotient = signs_differ.select(quotient - 1.0, quotient).round();
-    quotient.equal(0.0).select(zero.copysign(x / y), quotient)
+    let quotient = quotient.equal(0.0).select(zero.copysign(x / y), quotient);
+    y.equal(0.0).select(x / y, quotient)
 }
 
 impl Comparison {

@@ -21,9 +21,7 @@ impl Number {
     /// Converts it, as [`Scalar::to`] does.
     pub fn to(self, dtype: DType) -> Scalar {
         match self {
-            Number::Integer(value) if dtype.is_float() => {
-                Constant::float(dtype, value as f64).into()
-            }
+            Number::Integer(value) if dtype.is_float() => Constant::rounded(dtype, value).into(),
             Number::Integer(value) if dtype == DType::Bool => Constant::boolean(value != 0).into(),
             Number::Integer(value) => Constant::integer(dtype, value).into(),
             Number::Float(value) if dtype.is_float() => Constant::float(dtype, value).into(),

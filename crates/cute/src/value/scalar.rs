@@ -20,6 +20,8 @@ use crate::{Int, Number, Pred, ensure, refuse};
 pub struct Scalar {
     dtype: DType,
     repr: Repr,
+    /// If it is an [extent](crate::extent), its exact value in the same function: itself, or an `i64`.
+    exact: Option<Value>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,7 +32,7 @@ pub(crate) enum Repr {
 
 impl From<Constant> for Scalar {
     fn from(constant: Constant) -> Self {
-        Scalar { dtype: constant.dtype(), repr: Repr::Constant(constant) }
+        Scalar { dtype: constant.dtype(), repr: Repr::Constant(constant), exact: None }
     }
 }
 
@@ -41,11 +43,50 @@ impl Scalar {
     }
 
     pub(crate) fn recorded(dtype: DType, function: Stamp, value: Value) -> Self {
-        Scalar { dtype, repr: Repr::Recorded(function, value) }
+        Scalar { dtype, repr: Repr::Recorded(function, value), exact: None }
     }
 
     pub(crate) fn repr(self) -> Repr {
         self.repr
+    }
+
+    /// An `i32` or `i64` as an `i32` [extent](crate::extent), which remembers its exact value.
+    pub fn extent(exact: Scalar) -> Self {
+        if exact.is_extent() { exact } else { exact.to(DType::I32).with_exact(exact) }
+    }
+
+    /// This `i32` as the extent whose low bits it is.
+    pub(crate) fn with_exact(self, exact: Scalar) -> Self {
+        let fits = exact.facts().fits(DType::I32);
+        match (self.repr, exact.repr) {
+            (Repr::Recorded(_, own), _) if fits => Scalar { exact: Some(own), ..self },
+            (Repr::Recorded(stamp, _), Repr::Recorded(same, wide)) if stamp == same => {
+                Scalar { exact: Some(wide), ..self }
+            }
+            _ if fits => self,
+            _ => exact,
+        }
+    }
+
+    /// The bits that it holds, as a scalar that is no extent.
+    pub(crate) fn wrapped(self) -> Self {
+        Scalar { exact: None, ..self }
+    }
+
+    pub(crate) fn is_extent(self) -> bool {
+        self.exact.is_some()
+    }
+
+    /// The exact value of an extent that may have wrapped.
+    pub(crate) fn unchecked(self) -> Option<(Stamp, Value)> {
+        let Repr::Recorded(stamp, own) = self.repr else { return None };
+        self.exact.filter(|&exact| exact != own).map(|exact| (stamp, exact))
+    }
+
+    /// The exact `i64` of an [extent](crate::extent) that may not fit 32 bits, and else the scalar
+    /// itself.
+    pub fn exact(self) -> Scalar {
+        self.unchecked().map_or(self, |(stamp, exact)| Scalar::recorded(DType::I64, stamp, exact))
     }
 
     /// Its type.
@@ -137,7 +178,10 @@ impl Scalar {
         if let Some(value) = self.as_constant().and_then(Constant::as_integer) {
             ensure!(value % i128::from(divisor) == 0, Value, "{value} is no multiple of {divisor}");
         }
-        Scalar::pure(Op::Assume(Facts::multiple_of(self.dtype, divisor).into()), [self], self.dtype)
+        let assume = |it: Scalar| {
+            Scalar::pure(Op::Assume(Facts::multiple_of(it.dtype, divisor).into()), [it], it.dtype)
+        };
+        if self.is_extent() { Scalar::extent(assume(self)) } else { assume(self) }
     }
 
     /// Applies a pure operation, without a trace if the operands are constants.

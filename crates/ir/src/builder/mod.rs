@@ -200,7 +200,7 @@ impl Builder {
         } else if (is_small_float(from) && to != DType::F32)
             || (is_small_float(to) && from != DType::F32)
         {
-            let middle = self.convert(x, DType::F32);
+            let middle = self.f32_on_the_way(x, to);
             self.convert(middle, to)
         } else if to == DType::Bool {
             let zero = self.constant(Constant::from_bits(from, 0));

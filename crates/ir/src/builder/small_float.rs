@@ -1,8 +1,8 @@
-//! Conversions of `i4` and of the floats of one byte or less, by integer arithmetic.
+//! Conversions of `i4` and of small floats that need integer arithmetic.
 
 use super::Builder;
 use crate::BinaryOp::{Add, And, Max, Min, Mul, Or, Shl, Shr, Sub};
-use crate::{CompareOp, Constant, DType, Value};
+use crate::{CompareOp, Constant, DType, UnaryOp, Value};
 
 const FRACTION: i128 = 23;
 const MAGNITUDE: i128 = 0x7fff_ffff;
@@ -49,7 +49,7 @@ impl Builder {
                 self.convert_by_bits(wide, to)
             }
             (false, true) => {
-                let wide = self.convert(x, DType::F32);
+                let wide = self.f32_on_the_way(x, to);
                 let bits = self.bit_cast(wide, DType::U32);
                 let code = match to {
                     DType::F8E8M0 => self.encode_exponent(bits),
@@ -60,6 +60,48 @@ impl Builder {
             }
             (false, false) => self.convert(x, to),
         }
+    }
+
+    /// The `f32` through which a number is converted to another type. Where that is a narrower float
+    /// and the `f32` is inexact, it is rounded to odd, so that the two steps round as one would.
+    pub(super) fn f32_on_the_way(&mut self, x: Value, to: DType) -> Value {
+        let (from, facts) = (self.dtype(x), self.facts(x));
+        // An integer that an `f32` cannot hold overflows every narrower float that has less range.
+        let is_exact = from.is_integer()
+            && (facts.min.abs().max(facts.max) <= 1 << 24
+                || !matches!(to, DType::BF16 | DType::F8E8M0));
+        if is_exact || from.bits() < 32 || from == DType::F32 {
+            return self.convert(x, DType::F32);
+        }
+        let wide = if from.is_float() { x } else { self.odd_f64(x) };
+        let nearest = self.convert(wide, DType::F32);
+        let back = self.convert(nearest, DType::F64);
+        let [exact, rounded] = [wide, back].map(|it| self.unary(UnaryOp::Abs, it));
+        let [is_above, is_below] =
+            [(exact, rounded), (rounded, exact)].map(|(x, y)| self.compare(CompareOp::Lt, x, y));
+        let is_inexact = self.binary(Or, is_above, is_below);
+        let [excess, last] = [is_above, is_inexact].map(|it| self.convert(it, DType::U32));
+        let bits = self.bit_cast(nearest, DType::U32);
+        let truncated = self.binary(Sub, bits, excess);
+        let odd = self.binary(Or, truncated, last);
+        self.bit_cast(odd, DType::F32)
+    }
+
+    /// An integer as an `f64`. Past 53 bits, bit 11 stands for itself and all below it.
+    fn odd_f64(&mut self, x: Value) -> Value {
+        let dtype = self.dtype(x);
+        if dtype.bits() < 64 {
+            return self.convert(x, DType::F64);
+        }
+        let low = self.binary_with(And, x, 0x7ff);
+        let carry = self.binary_with(Add, low, 0x7ff);
+        let marked = self.binary(Or, x, carry);
+        let odd = self.binary_with(And, marked, !0x7ff);
+        let [plain, odd] = [x, odd].map(|it| self.convert(it, DType::F64));
+        let (magnitude, limit) =
+            (self.unary(UnaryOp::Abs, plain), self.float(DType::F64, 2f64.powi(53)));
+        let is_exact = self.compare(CompareOp::Lt, magnitude, limit);
+        self.select(is_exact, plain, odd)
     }
 
     /// An `i4` as an `i32`.

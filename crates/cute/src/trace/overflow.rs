@@ -1,0 +1,162 @@
+//! The host's check that a 32-bit extent or index has not wrapped.
+//!
+//! The host repeats a computation on its own values. For an index that a kernel computes from its
+//! block's and its thread's, it computes the greatest one in the grid.
+
+use ferrocute_ir::{BinaryOp, Builder, DType, Function, Op, Value};
+
+use super::require::{is_repeatable, repeat};
+use super::{KernelTrace, Stamp, Trace, with};
+use crate::Scalar;
+
+/// How many operations of a kernel's computation the host looks through.
+const MAX_OPERATIONS: u32 = 48;
+/// Arithmetic on an index whose constants have larger odd parts than this is taken for hashing,
+/// which must wrap.
+const MAX_STEP: i128 = 1 << 18;
+
+/// What the host knows of an integer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Known {
+    /// Its value.
+    Exactly,
+    /// Its greatest value. It is not negative, and grows with the block's and the thread's index.
+    Greatest,
+    No,
+}
+
+pub(crate) fn known(scalar: Scalar) -> Known {
+    with(|trace| {
+        let value = trace.value(scalar);
+        trace.kernel.as_ref().map_or(Known::Exactly, |kernel| known_in(kernel, value))
+    })
+}
+
+fn known_in(kernel: &KernelTrace, value: Value) -> Known {
+    let mut budget = MAX_OPERATIONS;
+    match step(kernel, value, &mut budget) {
+        Some(Step { is_uniform: true, .. }) => Known::Exactly,
+        Some(Step { greatest: Some(..=MAX_STEP), .. }) => Known::Greatest,
+        _ => Known::No,
+    }
+}
+
+/// How a kernel's integer depends on the launch.
+struct Step {
+    /// Whether the host can compute it.
+    is_uniform: bool,
+    /// Its greatest value if each index, each of the host's values and each power of two were 1.
+    /// `None` unless it is made of sums and products of integers that are not negative.
+    greatest: Option<i128>,
+}
+
+/// The register and the axis, if a value is read from one of the launch's special registers.
+fn special_register(function: &Function, value: Value) -> Option<(&str, usize)> {
+    let Op::Ptx(instruction) = &function.definition(value)?.op else { return None };
+    let (name, axis) = instruction.text.strip_prefix("mov.u32 $0, %")?.split_once('.')?;
+    let axis = ["x", "y", "z"].iter().position(|it| *it == axis)?;
+    ["tid", "ntid", "ctaid", "nctaid"].contains(&name).then_some((name, axis))
+}
+
+/// Whether an operation's result grows with each operand, if none is negative.
+fn is_rising(op: &Op) -> bool {
+    matches!(op, Op::Binary(BinaryOp::Add | BinaryOp::Mul) | Op::Convert | Op::Assume(_))
+}
+
+fn step(kernel: &KernelTrace, value: Value, budget: &mut u32) -> Option<Step> {
+    *budget = budget.checked_sub(1)?;
+    let (function, facts) = (kernel.builder.function(), kernel.builder.facts(value));
+    let leaf = |is_uniform, greatest| {
+        Some(Step { is_uniform, greatest: (facts.min >= 0).then_some(greatest) })
+    };
+    if function.constant(value).is_some() {
+        return leaf(true, facts.max >> facts.max.trailing_zeros().min(64));
+    } else if kernel.origins.contains_key(&value) {
+        return leaf(true, 1);
+    } else if special_register(function, value).is_some() {
+        return leaf(false, 1);
+    }
+    let Some(operation) = function.definition(value).filter(|it| is_repeatable(&it.op)) else {
+        return leaf(false, facts.max);
+    };
+    let parts = operation.operands.iter().map(|&operand| step(kernel, operand, budget));
+    let parts = parts.collect::<Option<Vec<_>>>()?;
+    let is_uniform = parts.iter().all(|it| it.is_uniform);
+    if !is_rising(&operation.op) || !function[operation.operands[0]].dtype.is_integer() {
+        return leaf(is_uniform, if is_uniform { 1 } else { facts.max });
+    }
+    let combine = match operation.op {
+        Op::Binary(BinaryOp::Mul) => i128::saturating_mul,
+        _ => i128::saturating_add,
+    };
+    let greatest = parts.iter().map(|it| it.greatest).reduce(|x, y| Some(combine(x?, y?)))?;
+    Some(Step { is_uniform, greatest })
+}
+
+impl Trace {
+    /// The greatest value in the grid of an integer that is [`Known::Greatest`], as the host's `i64`.
+    fn greatest(&mut self, value: Value) -> Value {
+        let kernel = self.kernel.as_ref().expect("only a kernel has indices");
+        let function = kernel.builder.function();
+        if let Some((name, axis)) = special_register(function, value) {
+            let sizes = if name.contains("cta") { kernel.launch.grid } else { kernel.launch.block };
+            let is_index = !name.starts_with('n');
+            let size = self.host_value(sizes[axis].stored());
+            let size = self.host.convert(size, DType::I64);
+            return self.host.binary_with(BinaryOp::Sub, size, is_index.into());
+        }
+        if let Some(same) = repeat(kernel, &mut self.host, value, &mut Default::default()) {
+            return self.host.convert(same, DType::I64);
+        }
+        let is_integer = |it: &[Value]| function[it[0]].dtype.is_integer();
+        match function.definition(value).filter(|it| is_rising(&it.op) && is_integer(&it.operands))
+        {
+            None => self.host.integer(DType::I64, kernel.builder.facts(value).max),
+            Some(operation) => match (operation.op.clone(), &operation.operands.clone()[..]) {
+                (Op::Binary(op), &[x, y]) => {
+                    let [x, y] = [x, y].map(|operand| self.greatest(operand));
+                    self.host.binary(op, x, y)
+                }
+                (_, operands) => self.greatest(operands[0]),
+            },
+        }
+    }
+
+    fn host_value(&mut self, scalar: Scalar) -> Value {
+        match scalar.repr() {
+            crate::value::Repr::Constant(constant) => self.host.constant(constant),
+            crate::value::Repr::Recorded(_, value) => value,
+        }
+    }
+
+    /// Has the host check that an `i64` of the function with a stamp fits an `i32`.
+    pub(super) fn check_fits(&mut self, stamp: Stamp, exact: Value) {
+        if !self.checked.insert((stamp, exact, self.host.region())) {
+            return;
+        }
+        let (value, what) = match self.kernel.as_ref().filter(|kernel| kernel.stamp == stamp) {
+            None if !self.host.is_visible(exact) => return,
+            None => (exact, "arithmetic on extents gives"),
+            Some(kernel) if known_in(kernel, exact) == Known::Greatest => {
+                (self.greatest(exact), "an index reaches")
+            }
+            Some(kernel) => match repeat(kernel, &mut self.host, exact, &mut Default::default()) {
+                Some(same) => (same, "arithmetic on extents gives"),
+                None => return,
+            },
+        };
+        let message = format!(
+            "{what} %lld, and is used as an Int32 here; convert an operand with `Int64`, or with \
+             `Uint32` if it is meant to wrap"
+        );
+        self.host.set_location(crate::fail::line());
+        let holds = fits(&mut self.host, value);
+        self.host.operation(Op::Require(message.into()), &[holds, value], &[]);
+    }
+}
+
+fn fits(host: &mut Builder, value: Value) -> Value {
+    let moved = host.binary_with(BinaryOp::Add, value, 1 << 31);
+    let (moved, limit) = (host.convert(moved, DType::U64), host.integer(DType::U64, 1 << 32));
+    host.compare(ferrocute_ir::CompareOp::Lt, moved, limit)
+}
