@@ -8,6 +8,7 @@ import math
 import operator
 import random
 from fractions import Fraction
+from functools import partial
 
 import ml_dtypes
 import numpy as np
@@ -198,6 +199,31 @@ def test_conversions_round_once(source, run):
             for result, is_constant in (got, False), (target(source(value)).value, True):
                 expected = converted(value, source, target, is_constant)
                 assert shown(target, result) == shown(target, expected), (value, is_constant)
+
+
+@pytest.mark.parametrize("run", [on_host, in_kernel, partial(in_kernel, arch="sm_80")])
+def test_narrow_floats_and_fma_round_once(run):
+    def results(x):
+        return [
+            fc.Float8E4M3FN(x[0]),
+            fc.Float8E5M2(x[1]),
+            fc.Float4E2M1FN(x[2]),
+            fc.Float8E8M0FNU(x[3]),
+            fc.TFloat32(x[4]),
+            cute.math.fma(*(fc.Float16(x[at]) for at in (5, 6, 7))),
+        ]
+
+    def body(x, out):
+        for i, result in enumerate(results(x)):
+            out[i] = fc.Float64(result)
+
+    # Three numbers just above a tie, two just below one, and the tie 3 * 683 plus a little.
+    tiny = 2**-40
+    given = [1.0625 + tiny, 1.125 + tiny, 1.25 + tiny, 1.5 - tiny, 1 + 2**-11 - tiny]
+    given += [3, 683, 2**-20]
+    out = np.zeros(6)
+    run(body, np.array(given), out)
+    assert out.tolist() == [it.value for it in results(given)] == [1.125, 1.25, 1.5, 1, 1, 2050]
 
 
 @pytest.mark.parametrize("run", [on_host, in_kernel])

@@ -2,9 +2,10 @@
 
 use ferrocute::math::{self, Function, Rounded, Rounding};
 use ferrocute::promotion::{self, unify};
-use ferrocute::{Arithmetic, DType, Elements, Number, Pred, Scalar, ensure, refuse};
+use ferrocute::{Arithmetic, DType, Effect, Elements, Number, Pred, Scalar, ensure, refuse};
 use pyo3::prelude::*;
 
+use super::arch::ptx;
 use super::vector::elementwise;
 use super::{FromPython, Object};
 
@@ -58,6 +59,18 @@ fn flushing<const N: usize>(
     }
     let flushed = |at: usize| elementwise(operands, |numbers| flush(unify(numbers)[at]).into());
     each([op(std::array::from_fn(flushed))], |[result]| flush(result))
+}
+
+/// `a * b + c`, rounded once. Narrow floats that have no such instruction go by way of `f64`.
+fn fused(operands @ [a, b, c]: [Scalar; 3]) -> Scalar {
+    let (dtype, is_constant) = (a.dtype(), operands.iter().all(|it| it.as_constant().is_some()));
+    match dtype {
+        DType::F32 | DType::F64 => a.mul_add(b, c),
+        DType::F16 | DType::BF16 if ferrocute::is_in_kernel() && !is_constant => {
+            ptx(&format!("fma.rn.{dtype} $0, $1, $2, $3"), Effect::Pure, &operands, dtype)
+        }
+        _ => fused(operands.map(|it| it.to(DType::F64))).to(dtype),
+    }
 }
 
 /// The lesser or the greater. A NaN wins if it propagates, and else loses.
@@ -245,11 +258,7 @@ functions! { register_others, py;
         let _ = fastmath;
         flushing(ftz, [a, b, c], |[a, b, c]| match rounding {
             Some(rounding) => rounded(Rounded::Fma, rounding, [a, b, c]),
-            None => floats([a, b, c], |operands @ [a, ..]| {
-                let wide = if a.dtype().bits() < 32 { DType::F32 } else { a.dtype() };
-                let [x, y, z] = operands.map(|it| it.to(wide));
-                x.mul_add(y, z).to(a.dtype())
-            }),
+            None => floats([a, b, c], fused),
         })
     }
 

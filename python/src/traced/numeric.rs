@@ -87,8 +87,11 @@ impl<'py> FromPython<'py> for Conversion {
 
 impl Conversion {
     pub(super) fn apply(self, number: Number) -> Scalar {
-        let scalar = promotion::convert(number, self.dtype);
-        if self.is_tf32 { scalar.round_to_tf32() } else { scalar }
+        match number {
+            _ if !self.is_tf32 => promotion::convert(number, self.dtype),
+            Number::Scalar(scalar) => scalar.round_to_tf32(),
+            _ => number.to(DType::F64).round_to_tf32(),
+        }
     }
 }
 

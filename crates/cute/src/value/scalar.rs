@@ -140,7 +140,13 @@ impl Scalar {
     /// from zero.
     pub fn round_to_tf32(self) -> Scalar {
         let value = self.to(DType::F32);
-        let rounded = (value.bit_cast(DType::U32) + 0x1000) & !0x1fff_u32;
+        let mut bits = value.bit_cast(DType::U32);
+        if self.dtype.bits() >= 32 && self.dtype != DType::F32 {
+            // A first rounding that went away from zero could make a tie.
+            let went_away = value.to(DType::F64).abs().greater(self.to(DType::F64).abs());
+            bits -= Scalar::from(went_away).to(DType::U32);
+        }
+        let rounded = (bits + 0x1000) & !0x1fff_u32;
         value.equal(value).select(rounded.bit_cast(DType::F32), f64::NAN)
     }
 
