@@ -7,7 +7,6 @@ import _thread
 import abc
 import collections
 import contextvars
-import dataclasses
 import enum
 import functools
 import os
@@ -174,40 +173,31 @@ def targets(it: Any) -> list[Any]:
     if isinstance(it, weakref.ref):
         return [weakref.ref.__call__(it), *attributes.values()]
     if type(it) is _CACHE:
-        return [*_results(it), *attributes.values()]
+        return [*results(it), *attributes.values()]
     built_in = {"manager", *vars(sys.modules["logging"].root)}
     return [value for name, value in attributes.items() if name not in built_in]
 
 
-def _can_change(value: Any) -> bool:
-    """Whether a value is or holds a collection, or a program's object that is not frozen."""
-    cls = type(value)
-    if issubclass(cls, tuple):
-        return any(map(_can_change, value))
-    if _content(cls) == "nothing" and owner_of_class(cls) == _PROGRAM:
-        is_frozen = dataclasses.is_dataclass(cls) and vars(cls).get("__setattr__") is not None
-        return not is_frozen or any(map(_can_change, getattr(value, "__dict__", {}).values()))
-    return hasattr(cls, "__setitem__") and cls.__hash__ is None or issubclass(cls, set)
-
-
-def hash_of_results(function: Any) -> int:
-    """Tells which results in a function's cache can change. The others only save work."""
-    return hash(frozenset(id(it) for it in _results(function) if _can_change(it)))
-
-
-def is_cached_attribute(found: tuple[type, str, tuple[Any, ...]]) -> bool:
-    """Whether an attribute that only some paths have filled, with these values, is computed anew
+def is_cached_attribute(found: tuple[type, str]) -> bool:
+    """Whether an attribute that only some paths have filled is computed anew
     when it is next read: a `cached_property`, or a private slot of one of Python's own classes."""
-    cls, name, values = found
+    cls, name = found
     member: Any = getattr(cls, name, None)
     is_slot = type(member) is types.MemberDescriptorType and name.startswith("_")
     if is_slot and owner_of_class(member.__objclass__) == _RUNTIME:
         return True
-    return isinstance(member, functools.cached_property) and not _can_change(values)
+    return isinstance(member, functools.cached_property)
 
 
-def _results(it: Any) -> list[Any]:
-    """The results in a function's cache. A bounded one gives their keys and the function too."""
+def results(it: Any) -> list[Any]:
+    """The results in a function's cache, unless that is Python's or ours. A bounded one gives their
+    keys and the function too."""
+    function = getattr(it, "__wrapped__", None)
+    if (
+        type(function) is types.FunctionType
+        and owner_of_namespace(function.__globals__) == _RUNTIME
+    ):
+        return []
     held = referents(it)
     if it.cache_info().maxsize is None:
         return [x for each in held if type(each) is dict for x in each.values()]

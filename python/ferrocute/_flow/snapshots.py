@@ -13,6 +13,10 @@ import weakref
 from typing import Any
 
 WORD = tuple.__itemsize__
+_HEADER = object.__basicsize__
+_HEAP_OR_GC = 1 << 9 | 1 << 14
+# The classes whose instances are all in their structs, such as PyTorch's dtypes, with their reader.
+_STRUCTS: dict[type, Any] = {}
 
 
 def referents(it: Any) -> list[Any]:
@@ -24,6 +28,8 @@ def referents(it: Any) -> list[Any]:
 def snapshot(it: Any) -> tuple[int, list[Any]]:
     """For an object of a native class: a hash of its memory, and the objects that it holds."""
     cls = type(it)
+    if cls in _STRUCTS:
+        return hash(_STRUCTS[cls](id(it) + _HEADER, cls.__basicsize__ - _HEADER)), []
     if cls is contextvars.ContextVar:
         return 0, [it.get(it)]
     if cls is types.GeneratorType:
@@ -46,6 +52,12 @@ def snapshot(it: Any) -> tuple[int, list[Any]]:
         content = bytes(memoryview(it))
     except (TypeError, ValueError, BufferError):
         content = _outer_state(it)
+        has_links = cls.__flags__ & _HEAP_OR_GC or cls.__dictoffset__ or cls.__weakrefoffset__
+        if content is None and not has_links and not hasattr(cls, "__len__"):
+            import ctypes
+
+            _STRUCTS[cls] = ctypes.string_at
+            return snapshot(it)
     return hash((_fields(it), content)), [] if cls is memoryview else referents(it)
 
 
@@ -103,7 +115,7 @@ def _fields(it: Any) -> bytes:
     for offset in (cls.__dictoffset__, cls.__weakrefoffset__):
         if offset > 0:
             memory[offset : offset + WORD] = bytes(WORD)
-    return bytes(memory[object.__basicsize__ :])
+    return bytes(memory[_HEADER:])
 
 
 def _outer_state(it: Any) -> Any:

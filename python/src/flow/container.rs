@@ -7,7 +7,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyList, PySet, PyString, PyType};
 use pyo3::{ffi, intern};
 
-use super::nature::{Attributes, Content, ask, nature};
+use super::nature::{Attributes, Content, ask, can_change, nature};
 use crate::traced::{Object, OrRaise};
 
 /// Tells containers apart: the address of an object, and which part of it is meant.
@@ -336,7 +336,12 @@ fn each_entry<'py>(
             held.iter().for_each(|value| visit(None, value));
             return Ok(hash);
         }
-        Kind::Cache => return ask("hash_of_results", object)?.extract(),
+        Kind::Cache => {
+            // The results that cannot change only save work. A bounded cache reorders them.
+            let results = ask("results", object)?.cast_into::<PyList>()?;
+            let addresses = results.iter().filter(can_change).map(|it| it.as_ptr() as isize);
+            return Ok(addresses.fold(0, isize::wrapping_add));
+        }
         Kind::Class => each_member(object, visit)?,
         Kind::Instance(attributes) => {
             for slot in &attributes.slots {

@@ -11,7 +11,7 @@ use pyo3::types::{PyBool, PyFloat, PyInt, PyTuple, PyType};
 
 use super::container::{Container, Id, Kind, id_of, is_key};
 use super::heap::Heap;
-use super::nature::{Content, ask, nature};
+use super::nature::{Content, Owner, ask, can_change, nature, owner_of_class};
 use super::search::factory;
 use super::uses;
 use crate::traced::{Object, OrRaise, as_carry, is_ir_value, label_of};
@@ -272,12 +272,13 @@ impl<'py> Merger<'_, 'py> {
 /// The form of an entry that some paths lack.
 fn missing(py: Python<'_>, containers: &[&Arc<Container>], key: Option<&Py<PyAny>>) -> Form {
     let container = containers[0];
-    let values = containers.iter().filter_map(|it| it.get(py, key, 0));
+    let mut values = containers.iter().filter_map(|it| it.get(py, key, 0));
     let key = key.map_or(container.name.bind(py), |key| key.bind(py));
-    let is_cache = || {
-        let values = PyTuple::new(py, values.collect::<Vec<_>>())?;
-        let found = (container.object.bind(py).get_type(), key, values).into_pyobject(py)?;
-        Ok(ask("is_cached_attribute", &found)?.is_truthy()? && !uses::may_assign(key)?)
+    let mut is_cache = || {
+        let found = (container.object.bind(py).get_type(), key).into_pyobject(py)?;
+        Ok(ask("is_cached_attribute", &found)?.is_truthy()?
+            && (owner_of_class(&found.get_item(0)?) == Owner::Runtime
+                || !values.any(|it| can_change(&it)) && !uses::may_assign(key)?))
     };
     match container.kind {
         Kind::Local => return Form::Absent(Some("has a value on only some paths".into())),

@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyFloat, PyInt, PyString};
-use rustc_hash::FxHashMap;
+use pyo3::types::{PyBool, PyFloat, PyInt, PyString, PyTuple};
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::container::{Container, Kind};
 use crate::traced::{Object, OrRaise};
 
 /// What the instances of a class hold besides attributes.
@@ -79,11 +80,12 @@ pub(super) type Remembered<T> = RefCell<FxHashMap<usize, (Py<PyAny>, T)>>;
 thread_local! {
     static NATURES: Remembered<Nature> = RefCell::default();
     static OWNERS: Remembered<Owner> = RefCell::default();
+    static CAN_CHANGE: Remembered<bool> = RefCell::default();
 }
 
 /// Lets go of the classes and modules that were seen.
 pub(super) fn forget() {
-    drop((NATURES.take(), OWNERS.take()));
+    drop((NATURES.take(), OWNERS.take(), CAN_CHANGE.take()));
 }
 
 /// The answer for `key` in a table, which `find` gives the first time.
@@ -146,6 +148,38 @@ fn nature_of_class(class: &Object<'_>) -> Nature {
         let has_attributes = has_dict || !slots.is_empty();
         let attributes = has_attributes.then(|| Arc::new(Attributes { slots, has_dict, is_enum }));
         Ok(Nature { content, attributes, is_holder: ask("is_holder", class)?.extract()? })
+    })
+}
+
+/// Whether a value is or holds a collection, an array, or a program's object that is not frozen.
+pub(super) fn can_change(value: &Object<'_>) -> bool {
+    recall(&CAN_CHANGE, value, || {
+        let (mut work, mut seen) = (vec![value.clone()], FxHashSet::default());
+        while let Some(value) = work.pop() {
+            let (nature, class) = (nature(&value), value.get_type());
+            match (nature.content, nature.attributes) {
+                (Content::Tuple, _) => work.extend(value.cast::<PyTuple>()?),
+                (Content::Nothing, Some(attributes))
+                    if owner_of_class(&class) == Owner::Program =>
+                {
+                    let options = class.getattr("__dataclass_params__");
+                    if !options.and_then(|it| it.getattr("frozen")?.is_truthy()).unwrap_or(false) {
+                        return Ok(true);
+                    }
+                    if seen.insert(value.as_ptr()) {
+                        let fields = Container::read(&value, Kind::Instance(attributes), &value);
+                        work.extend(
+                            fields.entries.into_iter().map(|it| it.1.into_bound(class.py())),
+                        );
+                    }
+                }
+                (Content::List | Content::Deque | Content::Set, _) => return Ok(true),
+                (Content::Dict | Content::OrderedDict, _) => return Ok(true),
+                (Content::Native, _) if class.hasattr("__setitem__")? => return Ok(true),
+                _ => {}
+            }
+        }
+        Ok(false)
     })
 }
 
