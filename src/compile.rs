@@ -10,6 +10,7 @@ use ferrocute_ir::{Arch, Code, Diagnostic, Location};
 use ferrocute_ptx::{Assembler, Resources};
 use serde::{Deserialize, Serialize};
 
+use crate::assemble::Started;
 use crate::cache::{Cache, Caching};
 use crate::host_function::{HostFunction, Specs};
 use crate::load::{self, Function, Library, local_arch};
@@ -63,7 +64,7 @@ pub struct Timings {
     pub trace: Duration,
     /// Hashing the program, and reading or writing its entry in the cache.
     pub cache: Duration,
-    /// Writing PTX.
+    /// Placing values and writing PTX.
     pub emit: Duration,
     /// Generating the host code, while the assembler runs.
     pub host: Duration,
@@ -217,14 +218,16 @@ impl Traced {
         let Traced { program, arch, options, .. } = self;
         let mut clock = Instant::now();
         let mut lap = || std::mem::replace(&mut clock, Instant::now()).elapsed();
-        let ptx = ferrocute_ptx::emit(&program.module.kernels, *arch)?;
+        let mut started = Started::emit(&program.module, *arch)?;
         timings.emit = lap();
 
-        let assembly = assembler.map(|it| it.start(&ptx, *arch, &options.assembler)).transpose()?;
+        if let Some(assembler) = &assembler {
+            started.assemble(assembler, &options.assembler)?;
+        }
         lap();
         let host = HostCode::compile_for(options.machine, &program.signature, &program.module)?;
         timings.host = lap();
-        let cubin = assembly.map(ferrocute_ptx::Assembly::wait).transpose()?;
+        let (ptx, cubin) = started.finish()?;
         timings.assemble = if cubin.is_some() { timings.host + lap() } else { Duration::ZERO };
 
         let (cubin, resources, mut warnings) =

@@ -6,6 +6,7 @@
 
 #![deny(unsafe_code)]
 
+mod assemble;
 pub mod build;
 pub mod cache;
 #[cfg(feature = "cli")]

@@ -13,7 +13,7 @@ use std::fmt;
 use std::mem::offset_of;
 
 use ferrocute_ffi::{Context, DLDataType, DLDataTypeCode as DLCode, ErrorKind};
-use ferrocute_ir::{Code as Fault, DType, Diagnostic, Module, Op};
+use ferrocute_ir::{Code as Fault, DType, Diagnostic, Module};
 use serde::{Deserialize, Serialize};
 
 use crate::native::{self, E, Part, Word};
@@ -89,7 +89,7 @@ impl HostCode {
             signature: signature.clone(),
             machine,
             kernels: kernels
-                .map(|(index, it)| (it.name.clone(), shared_bytes(module, index)))
+                .map(|(index, it)| (it.name.clone(), module.shared_bytes(index)))
                 .collect(),
             written: access.written,
             parts: native::parts(machine, &code),
@@ -116,19 +116,6 @@ struct Access {
     loaded_addresses: usize,
     /// Whether a kernel takes addresses from memory.
     has_tables: bool,
-}
-
-/// The most shared memory that a kernel is launched with, if every launch has a constant amount.
-fn shared_bytes(module: &Module, kernel: usize) -> Option<u64> {
-    const SHARED_OPERAND: usize = 6;
-    let (host, mut most) = (&module.host, Some(0));
-    host.walk(host.body(), &mut |_, operation| {
-        if matches!(operation.op, Op::Launch(index, _) if index as usize == kernel) {
-            let bytes = host.constant(operation.operands[SHARED_OPERAND]).map(|it| it.bits());
-            most = most.zip(bytes).map(|(most, bytes)| bytes.max(most));
-        }
-    });
-    most
 }
 
 fn body(e: E, signature: &Signature, module: &Module, access: &Access) {

@@ -90,6 +90,19 @@ impl Arch {
             Arch::Sm90 | Arch::Sm90a | Arch::Sm100 => 227 * 1024,
         }
     }
+
+    /// How many blocks of this size the threads and the shared memory of a multiprocessor allow.
+    pub fn resident_blocks(self, threads: u32, shared_bytes: u64) -> u32 {
+        // The driver keeps this much for each block.
+        const RESERVED_BYTES: u64 = 1024;
+        let all_threads = match self {
+            Arch::Sm86 | Arch::Sm89 | Arch::Sm120 => 1536,
+            Arch::Sm80 | Arch::Sm90 | Arch::Sm90a | Arch::Sm100 => 2048,
+        };
+        let all_bytes = u64::from(self.max_shared_bytes()) + RESERVED_BYTES;
+        let by_memory = all_bytes / shared_bytes.saturating_add(RESERVED_BYTES);
+        (all_threads / threads.max(1)).min(by_memory as u32)
+    }
 }
 
 impl fmt::Display for Arch {

@@ -1,5 +1,7 @@
 //! How values flow through control flow: into the results and parameters of regions.
 
+use rustc_hash::FxHashSet;
+
 use crate::{Function, Op, OpId, Value, Values};
 
 /// For each result of a region's operation and each carried parameter, the values it can take.
@@ -59,5 +61,14 @@ impl Function {
             }
         });
         receivers
+    }
+
+    /// Adds the values that an operation and its regions read.
+    pub(crate) fn note_reads(&self, id: OpId, reads: &mut FxHashSet<Value>) {
+        reads.extend(&self[id].operands);
+        for region in self[id].op.regions().map(|it| &self[it]) {
+            region.operations.iter().for_each(|&inner| self.note_reads(inner, reads));
+            reads.extend(region.exit.iter().flat_map(|exit| &exit.values));
+        }
     }
 }

@@ -133,6 +133,8 @@ pub struct Function {
     pub(crate) regions: Vec<Region>,
     pub(crate) slots: Vec<Slot>,
     pub(crate) result_types: Vec<DType>,
+    /// The bodies of the loops that are yet to be pipelined, and by how many iterations.
+    pub(crate) prefetch_stages: Vec<(RegionId, u16)>,
 }
 
 impl Function {

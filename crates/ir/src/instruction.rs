@@ -60,6 +60,26 @@ impl Instruction {
         Instruction { arch, version, ..self }
     }
 
+    /// Whether it goes on using its registers after it is issued, until a wait: `wgmma` does.
+    pub fn is_asynchronous(&self) -> bool {
+        self.text.contains("wgmma.mma_async")
+    }
+
+    /// Whether it is one `cp.async` from global to shared memory, and not a bulk copy.
+    pub fn is_async_copy(&self) -> bool {
+        ["cp.async.ca.", "cp.async.cg."].iter().any(|opcode| self.text.starts_with(opcode))
+    }
+
+    /// Whether it waits for the registers of [asynchronous](Self::is_asynchronous) instructions.
+    pub fn waits_for_registers(&self) -> bool {
+        self.text.contains("wgmma.wait_group")
+    }
+
+    /// Whether it waits for every committed `wgmma`, and leaves none pending.
+    pub(crate) fn waits_for_all(&self) -> bool {
+        self.text.contains("wgmma.wait_group.sync.aligned 0")
+    }
+
     /// States what is known of its integer results.
     pub fn giving(self, facts: Facts) -> Self {
         Instruction { facts: Some(facts), ..self }

@@ -15,6 +15,7 @@ mod flow;
 mod function;
 mod instruction;
 mod launch;
+mod liveness;
 pub mod math;
 mod module;
 mod op;
@@ -35,6 +36,8 @@ pub use function::{
 };
 pub use instruction::{Effect, Instruction};
 pub use launch::LaunchOptions;
+pub use liveness::{LiveRanges, Points, Use};
 pub use module::{Kernel, Module};
 pub use op::{BinaryOp, CompareOp, Op, Space, UnaryOp, Unroll};
+pub use passes::Rematerialization;
 pub use tensor_map::{TensorMap, TensorMapOptions};

@@ -63,6 +63,19 @@ pub struct Module {
 }
 
 impl Module {
+    /// The most shared memory that a kernel is launched with, if every launch has a constant amount.
+    pub fn shared_bytes(&self, kernel: usize) -> Option<u64> {
+        const SHARED_OPERAND: usize = 6;
+        let (host, mut most) = (&self.host, Some(0));
+        host.walk(host.body(), &mut |_, operation| {
+            if matches!(operation.op, Op::Launch(index, _) if index as usize == kernel) {
+                let bytes = host.constant(operation.operands[SHARED_OPERAND]).map(|it| it.bits());
+                most = most.zip(bytes).map(|(most, bytes)| bytes.max(most));
+            }
+        });
+        most
+    }
+
     /// For each parameter of the host function: whether the address of a store to global memory,
     /// on the host or in a kernel, may be computed from it.
     pub fn written_parameters(&self) -> Vec<bool> {

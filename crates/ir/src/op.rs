@@ -122,6 +122,9 @@ pub enum Unroll {
     Full,
     /// Keep the loop.
     Never,
+    /// Run this many iterations in each pass, and the remaining ones in a second loop. A loop whose
+    /// counter indexes a register tensor is unrolled fully, as with [`Unroll::Auto`].
+    By(u16),
 }
 
 /// An operation. Its operands and results are in its [`Operation`](crate::Operation).

@@ -106,13 +106,10 @@ fn descriptors(operand: Tensor, rows: i64) -> (Vec<Scalar>, bool) {
                 if offset % CORE_BYTES == 0 && offset >= 0 { (base, offset) } else { (address, 0) };
             let base = builder.binary_with(BinaryOp::And, base, 0x3ffff);
             let base = builder.binary_with(BinaryOp::Shr, base, 4);
-            let low = builder.binary_with(
-                BinaryOp::Add,
-                base,
-                i128::from(offset / CORE_BYTES) + (leading << 16),
-            );
+            let low = builder.binary_with(BinaryOp::Add, base, leading << 16);
             let high = builder.integer(DType::U32, strided + (mode << 30));
-            builder.pack(&[low, high], DType::U64)
+            let first = builder.pack(&[low, high], DType::U64);
+            builder.binary_with(BinaryOp::Add, first, (offset / CORE_BYTES).into())
         })
     });
     (descriptors.collect(), is_transposed)

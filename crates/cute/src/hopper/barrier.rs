@@ -104,8 +104,10 @@ impl Barrier {
 
     /// Waits until the latest phase of this parity has ended.
     pub fn wait(self, parity: Scalar) {
-        let text = "{ .reg .pred done; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; \
-                    @!done bra AGAIN; }";
+        // With a time limit, in nanoseconds, a waiting warp sleeps until the phase ends. Without
+        // one it polls, and takes issue slots from the warps that work.
+        let text = "{ .reg .pred done; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1, \
+                    10000000; @!done bra AGAIN; }";
         let wait = Instruction::new(text, Effect::Acts).since(Arch::Sm90, (8, 0));
         let wait = Instruction { name: "mbarrier.try_wait".to_owned(), ..wait };
         instruction(wait, &[self.0.address(), parity.to(DType::U32)], &[]);

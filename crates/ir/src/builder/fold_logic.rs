@@ -31,11 +31,23 @@ impl Builder {
         if x == y {
             return Some(if op == Xor { self.boolean(false) } else { x });
         }
+        if self.are_complements(x, y) || self.are_complements(y, x) {
+            return Some(self.boolean(op != And));
+        }
         Some(match (op, self.function.integer(y)? == 1) {
             (And, true) | (Or | Xor, false) => x,
             (Xor, true) => self.unary(UnaryOp::Not, x),
             _ => y,
         })
+    }
+
+    /// Whether `y` has the form that the negation of `x` folds to.
+    fn are_complements(&self, x: Value, y: Value) -> bool {
+        let compared = |value, op| self.operands_of(value, &Op::Compare(op));
+        let less = compared(x, CompareOp::Lt).filter(|it| self.dtype(it[0]).is_integer());
+        self.operands_of(y, &Op::Unary(UnaryOp::Not)) == Some(&[x])
+            || less.is_some_and(|it| compared(y, CompareOp::Le) == Some(&[it[1], it[0]]))
+            || compared(x, CompareOp::Eq).is_some_and(|it| compared(y, CompareOp::Ne) == Some(it))
     }
 
     pub(super) fn fold_float(&mut self, op: BinaryOp, x: Value, y: Value) -> Option<Value> {

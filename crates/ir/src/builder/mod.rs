@@ -38,6 +38,8 @@ pub struct Builder {
     frames: Vec<Frame>,
     /// The positions in `frames` of the open loops.
     loops: Vec<usize>,
+    /// How many of the open loops hold a wait for `wgmma` so far.
+    waiting_loops: u32,
     nesting: Vec<Nesting>,
     constants: FxHashMap<Constant, Value>,
     known: FxHashMap<(Op, Values, DType), Value>,
@@ -68,11 +70,13 @@ impl Builder {
             regions: vec![Region::default()],
             slots: Vec::new(),
             result_types: Vec::new(),
+            prefetch_stages: Vec::new(),
         };
         Builder {
             frames: vec![Frame::body(function.body())],
             function,
             loops: Vec::new(),
+            waiting_loops: 0,
             nesting: vec![Nesting::default()],
             constants: FxHashMap::default(),
             known: FxHashMap::default(),
@@ -85,6 +89,10 @@ impl Builder {
     /// What has been built so far.
     pub fn function(&self) -> &Function {
         &self.function
+    }
+
+    pub(crate) fn function_mut(&mut self) -> &mut Function {
+        &mut self.function
     }
 
     /// The source line that the next operations get.
@@ -274,6 +282,9 @@ impl Builder {
             (Op::Require(_), _) if self.facts(operands[0]).min == 1 => Values::new(),
             _ => {
                 self.check(&op, operands, results);
+                if matches!(&op, Op::Ptx(instruction) if instruction.waits_for_registers()) {
+                    self.waiting_loops = self.loops.len() as u32;
+                }
                 let facts = |dtype| self.result_facts(&op, operands, dtype);
                 let results: Vec<_> = results.iter().map(|&dtype| (dtype, facts(dtype))).collect();
                 self.append(self.region(), op, operands.into(), &results)

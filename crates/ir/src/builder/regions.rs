@@ -327,6 +327,7 @@ impl Builder {
         self.leave(self.region(), &[]);
         let frame = self.frames.pop().expect("the body is open");
         self.loops.pop_if(|position| *position == self.frames.len());
+        self.waiting_loops = self.waiting_loops.min(self.loops.len() as u32);
         let reached = frame.end.expect("the region was left");
         self.function.regions[frame.region.index()].operations.truncate(reached);
         if let (Holder::Function, Some(&exit)) = (&frame.holder, frame.exits.first()) {
@@ -354,10 +355,24 @@ impl Builder {
         self.nesting[self.function[value].region.index()].level
     }
 
+    /// How many of the open loops a read of a value must stay in. An accumulator of `wgmma` cannot
+    /// be read above its wait, and a word that comes through a join may be one.
+    fn readable_level(&self, value: Value) -> u32 {
+        let (data, level) = (&self.function[value], self.level(value));
+        let is_any_word = data.dtype.bits() == 32 && data.facts == Facts::of_type(data.dtype);
+        match self.function.definition(value).map(|it| &it.op) {
+            _ if !is_any_word => level,
+            Some(Op::Ptx(it)) if it.is_asynchronous() => self.loops.len() as u32,
+            Some(op) if op.regions().next().is_none() => level,
+            None if data.region == self.function.body() => level,
+            _ => level.max(self.waiting_loops),
+        }
+    }
+
     /// Where a pure operation goes: just before the outermost loop in which its operands do not
     /// change, or else here. A loop is appended when it ends, so that is its parent's end.
     pub(super) fn outermost_place(&self, operands: &[Value]) -> RegionId {
-        let level = operands.iter().map(|&operand| self.level(operand)).max().unwrap_or(0);
+        let level = operands.iter().map(|&it| self.readable_level(it)).max().unwrap_or(0);
         match self.loops.get(level as usize) {
             Some(position) => self.frames[position - 1].region,
             None => self.region(),

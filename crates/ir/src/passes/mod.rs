@@ -4,12 +4,16 @@
 //! pass that changes the program replays it into a new builder and gets all four again.
 
 mod carried;
+mod constants;
+mod pipeline;
+mod place;
 mod promote;
 mod replay;
 mod rotate;
 mod sweep;
 mod unroll;
 
+pub use self::place::Rematerialization;
 use self::promote::Cells;
 use self::replay::{replay, replay_rotating};
 use self::rotate::Rotation;
@@ -20,9 +24,13 @@ use crate::{Diagnostic, Function};
 const MAX_ROUNDS: usize = 3;
 
 impl Function {
-    /// Unrolls loops, turns slots into values and removes dead code.
+    /// Pipelines and unrolls loops, turns slots into values and removes dead code.
     pub fn optimized(mut self) -> Result<Function, Diagnostic> {
         self.tidy();
+        if !self.prefetch_stages.is_empty() {
+            self = replay(&self, &Plan::default(), Cells::default())?;
+            self.tidy();
+        }
         for round in 0..MAX_ROUNDS {
             let plan = Plan::new(&self);
             let unrolls = plan.unrolls_any();
@@ -35,6 +43,10 @@ impl Function {
                 break;
             }
             self = replay(&self, &Plan::default(), cells)?;
+            self.tidy();
+        }
+        if let Some(plan) = Plan::last(&self) {
+            self = replay(&self, &plan, Cells::default())?;
             self.tidy();
         }
         unroll::check_none_left(&self)?;

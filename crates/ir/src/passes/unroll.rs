@@ -1,7 +1,12 @@
 //! Chooses the loops to unroll. [`replay`](super::replay) unrolls them.
 
+use rustc_hash::FxHashMap;
+
+use super::constants::constant_parameters;
 use crate::flow::Sources;
-use crate::{Code, Diagnostic, Function, Op, Operation, Origin, RegionId, Space, Unroll, Value};
+use crate::{
+    Code, Constant, Diagnostic, Function, Op, Operation, Origin, RegionId, Space, Unroll, Value,
+};
 
 /// A loop that comes to no more operations than this is unrolled, since folding then pays for it.
 const SMALL: u128 = 256;
@@ -14,14 +19,50 @@ const LARGE: u128 = 1 << 18;
 pub(super) struct Plan {
     limits: Vec<Option<u128>>,
     unrolls_any: bool,
+    /// Whether loops with [`Unroll::By`] are unrolled by their factors.
+    is_partial: bool,
+    constants: FxHashMap<Value, Constant>,
 }
 
 impl Plan {
     pub(super) fn new(function: &Function) -> Self {
-        let indexing = register_indices(function);
-        let mut plan = Plan { limits: vec![None; function.region_count()], unrolls_any: false };
+        let sources = Sources::new(function);
+        let indexing = register_indices(function, &sources);
+        let mut plan = Plan { limits: vec![None; function.region_count()], ..Plan::default() };
         plan.measure(function, function.body(), &indexing);
+        function.walk(function.body(), &mut |_, operation| {
+            if let Op::Loop(body) = operation.op
+                && ends_at_second_test(function, body, &sources)
+            {
+                (plan.limits[body.index()], plan.unrolls_any) = (Some(2), true);
+            }
+        });
         plan
+    }
+
+    /// The plan of the last replay, if it has work to do: it unrolls loops by the factors that they
+    /// name, and replaces the carried values that are constant.
+    pub(super) fn last(function: &Function) -> Option<Self> {
+        let mut is_partial = false;
+        function.walk(function.body(), &mut |_, operation| {
+            is_partial |= matches!(operation.op, Op::For(_, Unroll::By(2..)));
+        });
+        let constants: FxHashMap<_, _> = constant_parameters(function).into_iter().collect();
+        let has_work = is_partial || !constants.is_empty();
+        has_work.then_some(Plan { is_partial, constants, ..Plan::default() })
+    }
+
+    /// The value of a loop's parameter, if it is the same constant in every iteration.
+    pub(super) fn constant(&self, parameter: Value) -> Option<Constant> {
+        self.constants.get(&parameter).copied()
+    }
+
+    /// How many iterations each pass of a loop with this setting runs, if it is more than one.
+    pub(super) fn factor(&self, unroll: Unroll) -> Option<u16> {
+        match unroll {
+            Unroll::By(factor @ 2..) if self.is_partial => Some(factor),
+            _ => None,
+        }
     }
 
     pub(super) fn unrolls_any(&self) -> bool {
@@ -44,7 +85,10 @@ impl Plan {
                 let limit = match unroll {
                     Unroll::Full => u128::MAX,
                     Unroll::Never => 1,
-                    Unroll::Auto => (if indexes { LARGE } else { SMALL } / size).max(1),
+                    Unroll::By(factor) if !indexes => factor.max(1).into(),
+                    Unroll::Auto | Unroll::By(_) => {
+                        (if indexes { LARGE } else { SMALL } / size).max(1)
+                    }
                 };
                 self.limits[body.index()] = Some(limit);
                 let count = iterations(function, &operation.operands);
@@ -66,15 +110,49 @@ pub(super) fn iterations(function: &Function, operands: &[Value]) -> Option<u128
     Some(u128::try_from(stop? - start?).unwrap_or(0).div_ceil(step))
 }
 
+/// Whether a `while` loop runs at most once: every iteration sets the same constants, with which
+/// the test at its head leaves it. A scheduler that gives each block one tile makes such a loop.
+fn ends_at_second_test(function: &Function, body: RegionId, sources: &Sources) -> bool {
+    let mut known: FxHashMap<Value, Constant> = FxHashMap::default();
+    for &carried in &function[body].parameters {
+        if let [_initial, next, others @ ..] = sources.of(carried)
+            && others.iter().all(|other| other == next)
+        {
+            known.extend(function.constant(*next).map(|constant| (carried, constant)));
+        }
+    }
+    for Operation { op, operands, results, .. } in
+        function[body].operations.iter().map(|&op| &function[op])
+    {
+        let constant = |value: &Value| function.constant(*value).or(known.get(value).copied());
+        let constants: Option<Vec<_>> = operands.iter().map(constant).collect();
+        match (op, constants.as_deref(), &results[..]) {
+            (&Op::If(then, otherwise), Some([holds]), _) => {
+                let id = if holds.bits() == 1 { then } else { otherwise };
+                let arm = &function[id];
+                return arm.operations.iter().all(|&op| function[op].op.is_pure())
+                    && arm.exit.as_ref().is_some_and(|it| ![id, body].contains(&it.target));
+            }
+            _ if op.regions().next().is_some() => return false,
+            (_, Some(constants), &[result]) if op.is_pure() => {
+                let value = Constant::evaluate(op, constants, function[result].dtype);
+                known.extend(value.map(|value| (result, value)));
+            }
+            _ => {}
+        }
+    }
+    false
+}
+
 /// Marks the values from which the address of an access to a slot is computed.
-fn register_indices(function: &Function) -> Vec<bool> {
+fn register_indices(function: &Function, sources: &Sources) -> Vec<bool> {
     let mut work = Vec::new();
     function.walk(function.body(), &mut |_, operation| {
         if let Op::Load(Space::Local) | Op::Store(Space::Local) = operation.op {
             work.push(operation.operands[0]);
         }
     });
-    let (sources, holders) = (Sources::new(function), function.holders());
+    let holders = function.holders();
     let mut marked = vec![false; function.value_count()];
     while let Some(value) = work.pop() {
         if std::mem::replace(&mut marked[value.index()], true) {

@@ -1,10 +1,9 @@
 //! Regions become branches, or predicated instructions where they are tiny.
 
-use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 
 use ferrocute_ir::{
-    BinaryOp, CompareOp, Constant, Exit, Op, Operation, RegionId, UnaryOp, Unroll, Value,
+    BinaryOp, CompareOp, Constant, DType, Exit, Op, Operation, RegionId, UnaryOp, Unroll, Value,
 };
 
 use super::emitter::Emitter;
@@ -55,7 +54,7 @@ impl<'a> Emitter<'a> {
             self.operation(region, &function[id]);
         }
         if let Some(Exit { target, values }) = &function[region].exit {
-            self.pass(region, *target, values);
+            self.pass(*target, values);
             let label = self.exits[target.index()];
             if next != Some(label) {
                 self.jump(Guard::Always, label);
@@ -63,25 +62,21 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// Sets the receivers of a region, all at once, from code in the region `here`.
-    fn pass(&mut self, here: RegionId, target: RegionId, values: &[Value]) {
+    /// Sets the receivers of a region, all at once.
+    fn pass(&mut self, target: RegionId, values: &[Value]) {
+        let copies = self.copies(target, values);
+        self.copy_all(copies);
+    }
+
+    /// The register of each receiver of a region that is read, and what it gets.
+    fn copies(&mut self, target: RegionId, values: &[Value]) -> Vec<(Register, Operand)> {
         let mut copies = Vec::with_capacity(values.len());
         for (&to, &from) in self.receivers[target.index()].iter().zip(values) {
             if self.is_needed(to) {
-                copies.push((self.successor(to, from, here), self.operand(from)));
+                copies.push((self.destination(to), self.operand(from)));
             }
         }
-        copies.retain(|&(d, x)| x != d.into());
-        let written: BTreeSet<_> = copies.iter().map(|&(d, _)| (d.class as u8, d.number)).collect();
-        for (d, x) in &mut copies {
-            if matches!(*x, Operand::Register(read) if written.contains(&(read.class as u8, read.number)))
-            {
-                let saved = self.temporary(d.class);
-                self.copy(saved, *x);
-                *x = saved.into();
-            }
-        }
-        copies.into_iter().for_each(|(d, x)| self.copy(d, x));
+        copies
     }
 
     pub fn scope(&mut self, body: RegionId) {
@@ -92,7 +87,7 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn endless_loop(&mut self, body: RegionId, initial: &[Value]) {
-        self.pass(self.region, body, initial);
+        self.pass(body, initial);
         self.exits[body.index()] = self.loop_head();
         self.region(body, None);
     }
@@ -102,13 +97,14 @@ impl<'a> Emitter<'a> {
         let (counter, location) = (self.function[body].parameters[0], self.location);
         let (i, first) = (self.destination(counter), self.operand(start));
         let (latch, end) = (self.label(), self.label());
-        self.copy(i, first);
-        self.pass(self.region, body, &operands[3..]);
-        if self.facts(start).max >= self.facts(stop).min {
-            let enter = self.temporary(Class::Pred);
-            self.compare(CompareOp::Lt, enter, start, stop);
-            self.jump(Guard::When(enter, false), end);
-        }
+        let may_skip = self.facts(start).max >= self.facts(stop).min;
+        let enter = may_skip.then(|| self.temporary(Class::Pred));
+        // The carried values may take the register of `start`.
+        enter.into_iter().for_each(|enter| self.compare(CompareOp::Lt, enter, start, stop));
+        let mut copies = self.copies(body, &operands[3..]);
+        copies.insert(0, (i, first));
+        self.copy_all(copies);
+        enter.into_iter().for_each(|enter| self.jump(Guard::When(enter, false), end));
 
         let head = self.loop_head();
         if unroll == Unroll::Never {
@@ -149,8 +145,13 @@ impl<'a> Emitter<'a> {
             let flip = self.compute(Class::Pred, "and.pred", differ, p);
             ins!(self, "xor.pred {d}, {y}, {flip}");
         } else {
+            // The assembler has a selection of floats that can run beside integer instructions.
+            let is_single = self.dtype(x) == DType::F32;
             let (x, y) = (self.operand(x), self.operand(y));
-            ins!(self, "selp.{} {d}, {x}, {y}, {p}", d.class);
+            match is_single {
+                true => ins!(self, "selp.f32 {d}, {x}, {y}, {p}"),
+                false => ins!(self, "selp.{} {d}, {x}, {y}, {p}", d.class),
+            }
         }
     }
 
@@ -191,12 +192,12 @@ impl<'a> Emitter<'a> {
         let Exit { target, values } = self.function[region].exit.as_ref()?;
         let mut copies = self.receivers[target.index()].iter().zip(values);
         let is_bare = self.live_operations(region).next().is_none()
-            && copies.all(|(&to, &from)| !self.is_needed(to) || self.usage.root(from) == to);
+            && copies.all(|(&to, &from)| !self.is_needed(to) || self.shares_register(from, to));
         is_bare.then_some(self.exits[target.index()])
     }
 
     /// The values that the arms of an `If` give, if they are cheap enough to need no branch.
-    fn predicable(&self, then: RegionId, otherwise: RegionId) -> Option<[&'a [Value]; 2]> {
+    pub fn predicable(&self, then: RegionId, otherwise: RegionId) -> Option<[&'a [Value]; 2]> {
         let values = |region: RegionId| {
             let exit = self.function[region].exit.as_ref()?;
             (exit.target == region).then_some(&exit.values[..])

@@ -2,16 +2,18 @@
 //!
 //! Instructions absorb the operations that feed them: an address its offset, a product its
 //! widenings. So each kernel is gone through twice by the same code. A silent pass goes backward
-//! and notes which values are read; the second pass writes the operations that give those.
+//! and notes which values are read, and where; the second pass writes the operations that give
+//! those.
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 
 use ferrocute_ir::{
-    Arch, Code, Constant, DType, Diagnostic, Effect, Facts, Function, Kernel, Location, Op,
-    Operation, RegionId, SlotId, Value,
+    Arch, BinaryOp, Code, Constant, DType, Diagnostic, Effect, Facts, Function, Kernel, Location,
+    Op, Operation, RegionId, SlotId, Use, Value,
 };
 
+use super::coalesce::Coalesced;
 use super::control::Label;
 use super::operand::{Class, Guard, Operand, Register};
 use super::usage::Usage;
@@ -27,6 +29,10 @@ pub struct Emitter<'a> {
     /// Whether this is the backward pass, which writes nothing.
     pub silent: bool,
     needed: Vec<bool>,
+    /// The place at which the backward pass is, and all that it has read.
+    pub site: Use,
+    reads: Vec<(Value, Use)>,
+    coalesced: Coalesced,
     registers: Vec<Option<Register>>,
     /// Where control goes when each region is left.
     pub exits: Vec<Label>,
@@ -62,6 +68,9 @@ impl<'a> Emitter<'a> {
             receivers: function.receivers(),
             silent: true,
             needed: vec![false; function.value_count()],
+            site: Use::Exit(function.body()),
+            reads: Vec::new(),
+            coalesced: Coalesced::default(),
             registers: vec![None; function.value_count()],
             exits: vec![Label(0); function.region_count()],
             labels: Vec::new(),
@@ -84,6 +93,9 @@ impl<'a> Emitter<'a> {
         let (function, name) = (self.function, &kernel.name);
         self.mark_tensor_maps(&kernel.tensor_maps);
         self.mark_region(function.body());
+        let reads = std::mem::take(&mut self.reads);
+        let is_predicated = |operation: &Operation| matches!(operation.op, Op::If(then, otherwise) if self.predicable(then, otherwise).is_some());
+        self.coalesced = Coalesced::new(function, &self.usage, reads, &is_predicated);
         self.silent = false;
         self.location = Location::UNKNOWN;
         for (i, &parameter) in function.parameters().iter().enumerate() {
@@ -112,6 +124,7 @@ impl<'a> Emitter<'a> {
             self.needed[parameter.index()] |= region != function.body();
         }
         if let Some(exit) = &function[region].exit {
+            self.site = Use::Exit(region);
             for (&to, &from) in self.receivers[exit.target.index()].iter().zip(&exit.values) {
                 if self.is_needed(to) {
                     self.operand(from);
@@ -121,13 +134,36 @@ impl<'a> Emitter<'a> {
         for &id in function[region].operations.iter().rev() {
             let operation = &function[id];
             operation.op.regions().for_each(|inner| self.mark_region(inner));
+            let (operands, is_early) = (&operation.operands, self.reads_first(operation));
+            self.site = if is_early { Use::Operand(id) } else { Use::LateOperand(id) };
             match operation.op {
-                Op::If(..) => _ = self.condition(operation.operands[0]),
-                Op::For(..) | Op::Loop(_) | Op::Scope(_) => {
-                    operation.operands.iter().for_each(|&value| _ = self.operand(value));
+                Op::If(then, otherwise) => {
+                    if self.predicable(then, otherwise).is_none() {
+                        self.site = Use::Operand(id);
+                    }
+                    self.condition(operands[0]);
                 }
+                Op::For(..) | Op::Loop(_) => operands.iter().for_each(|&it| _ = self.operand(it)),
+                Op::Scope(_) => {}
                 _ => self.operation(region, operation),
             }
+            if let Op::For(body, _) = operation.op {
+                self.site = Use::Latch(body);
+                let tested = [function[body].parameters[0], operands[1], operands[2]];
+                tested.into_iter().for_each(|value| _ = self.operand(value));
+            }
+        }
+    }
+
+    /// Whether an operation reads all its operands before it writes a result, so that a result can
+    /// take an operand's register.
+    fn reads_first(&self, operation: &Operation) -> bool {
+        let is_wide = operation.results.first().is_some_and(|&it| self.dtype(it).bits() >= 32);
+        match operation.op {
+            Op::For(..) | Op::Loop(_) => true,
+            Op::Binary(BinaryOp::Div | BinaryOp::Rem) => false,
+            Op::Binary(_) | Op::Fma | Op::Select => is_wide,
+            _ => false,
         }
     }
 
@@ -289,28 +325,20 @@ impl<'a> Emitter<'a> {
 
     /// The register in which a value is to be put.
     pub fn destination(&mut self, value: Value) -> Register {
-        self.registers[value.index()].unwrap_or_else(|| {
+        self.registers[self.coalesced.find(value).index()].unwrap_or_else(|| {
             let register = self.temporary(Class::of(self.dtype(value)));
             self.assign(value, register);
             register
         })
     }
 
-    /// The register for a value that starts as a copy of another, used in this region. That is the
-    /// other's own register where it can be: the assembler cannot remove a copy of a register that
-    /// a `wgmma` is still writing.
-    pub fn successor(&mut self, value: Value, of: Value, region: RegionId) -> Register {
-        if self.registers[value.index()].is_none()
-            && self.usage.ends_in(self.function, of, region)
-            && let Operand::Register(register) = self.operand(of)
-        {
-            self.assign(value, register);
-        }
-        self.destination(value)
+    /// Whether two values are kept in the same register.
+    pub fn shares_register(&self, x: Value, y: Value) -> bool {
+        self.coalesced.find(self.usage.root(x)) == self.coalesced.find(self.usage.root(y))
     }
 
     pub fn assign(&mut self, value: Value, register: Register) {
-        self.registers[value.index()] = (!self.silent).then_some(register);
+        self.registers[self.coalesced.find(value).index()] = (!self.silent).then_some(register);
     }
 
     /// Reads a value, as a register or an immediate.
@@ -319,7 +347,10 @@ impl<'a> Emitter<'a> {
             return Operand::Immediate(constant);
         }
         let root = self.usage.root(value);
-        self.needed[root.index()] = true;
+        if self.silent {
+            self.needed[root.index()] = true;
+            self.reads.push((root, self.site));
+        }
         self.destination(root).into()
     }
 
@@ -344,6 +375,21 @@ impl<'a> Emitter<'a> {
         if x != d.into() {
             ins!(self, "mov.{} {d}, {x}", d.class);
         }
+    }
+
+    /// Copies into several registers at once: each gets what its source held before any of them.
+    pub fn copy_all(&mut self, mut copies: Vec<(Register, Operand)>) {
+        copies.retain(|&(d, x)| x != d.into());
+        let key = |register: Register| (register.class as u8, register.number);
+        let written: BTreeSet<_> = copies.iter().map(|&(d, _)| key(d)).collect();
+        for (d, x) in &mut copies {
+            if matches!(*x, Operand::Register(read) if written.contains(&key(read))) {
+                let saved = self.temporary(d.class);
+                self.copy(saved, *x);
+                *x = saved.into();
+            }
+        }
+        copies.into_iter().for_each(|(d, x)| self.copy(d, x));
     }
 
     /// Writes an instruction of two operands, whose result goes to a new register.

@@ -11,6 +11,7 @@ macro_rules! ins {
     };
 }
 
+mod coalesce;
 mod control;
 mod convert;
 mod division;

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use ferrocute_ir::{Code, Instruction, Value};
+use ferrocute_ir::{Code, Instruction, Use, Value};
 
 use super::emitter::Emitter;
 use super::operand::Operand;
@@ -51,10 +51,7 @@ fn wants_immediate(before: &str) -> bool {
 impl Emitter<'_> {
     pub fn template(&mut self, instruction: &Instruction, results: &[Value], operands: &[Value]) {
         self.require(&instruction.name, instruction.arch, instruction.version);
-        for (&result, &operand) in results.iter().zip(operands).take(instruction.updated) {
-            let (d, x) = (self.successor(result, operand, self.region), self.operand(operand));
-            self.copy(d, x);
-        }
+        self.start_updates(&results[..instruction.updated], operands);
         let source = instruction.text.trim();
         let mut text = String::with_capacity(if self.silent { 0 } else { source.len() * 2 });
         let mut rest = source;
@@ -97,6 +94,18 @@ impl Emitter<'_> {
             self.start_line();
             _ = writeln!(self.text, "{}{text}{rest}{end}", self.guard);
         }
+    }
+
+    /// Puts the first operands into the registers of the results that update them in place.
+    fn start_updates(&mut self, results: &[Value], operands: &[Value]) {
+        let site = self.site;
+        if let Use::LateOperand(id) = site {
+            self.site = Use::Operand(id);
+        }
+        let pairs = results.iter().zip(operands);
+        let copies = pairs.map(|(&d, &x)| (self.destination(d), self.operand(x))).collect();
+        self.site = site;
+        self.copy_all(copies);
     }
 
     fn argument(&mut self, value: Value, before: &str) -> Operand {

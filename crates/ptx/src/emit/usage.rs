@@ -1,4 +1,4 @@
-//! Which values share a register, how often each is used, and in which loop it is made.
+//! Which values only rename others, how often each is used, and in which loop it is made.
 
 use ferrocute_ir::{Function, Op, RegionId, Value};
 
@@ -7,9 +7,6 @@ pub struct Usage {
     roots: Vec<Option<Value>>,
     /// The uses of each root.
     counts: Vec<u32>,
-    /// The same two, where a loop's result does not count as the parameter whose register it has.
-    owners: Vec<Option<Value>>,
-    own_counts: Vec<u32>,
     /// The number of loops around each region's operations.
     depths: Vec<u32>,
 }
@@ -19,8 +16,6 @@ impl Usage {
         let mut usage = Usage {
             roots: vec![None; function.value_count()],
             counts: vec![0; function.value_count()],
-            owners: vec![None; function.value_count()],
-            own_counts: vec![0; function.value_count()],
             depths: vec![0; function.region_count()],
         };
         usage.visit(function, function.body(), 0);
@@ -43,20 +38,12 @@ impl Usage {
             };
             if renames {
                 self.roots[results[0].index()] = Some(self.root(operands[0]));
-                self.owners[results[0].index()] = Some(self.owner(operands[0]));
                 continue;
             }
             self.count(operands);
             let repeats = matches!(operation.op, Op::For(..) | Op::Loop(_));
             for inner in operation.op.regions() {
                 self.visit(function, inner, depth + u32::from(repeats));
-            }
-            if let Op::For(body, _) = operation.op {
-                // The loop itself reads its counter.
-                self.own_counts[function[body].parameters[0].index()] += 1;
-                for (result, &carried) in results.iter().zip(&function[body].parameters[1..]) {
-                    self.roots[result.index()] = Some(carried);
-                }
             }
         }
         if let Some(exit) = &function[region].exit {
@@ -68,21 +55,7 @@ impl Usage {
         for &value in values {
             let root = self.root(value);
             self.counts[root.index()] += 1;
-            let owner = self.owner(value);
-            self.own_counts[owner.index()] += 1;
         }
-    }
-
-    fn owner(&self, value: Value) -> Value {
-        self.owners[value.index()].unwrap_or(value)
-    }
-
-    /// Whether a use in this region is the value's only one, and runs once for each time that the
-    /// value is made. Its register is free from then on.
-    pub fn ends_in(&self, function: &Function, value: Value, region: RegionId) -> bool {
-        let owner = self.owner(value);
-        self.own_counts[owner.index()] == 1
-            && self.depth(function[owner].region) == self.depth(region)
     }
 
     /// The value whose register holds this one. It has the same width, but maybe another type.

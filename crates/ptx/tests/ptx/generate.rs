@@ -411,8 +411,9 @@ impl Generator {
                 let mut operands = vec![start, stop, self.constant(dtype, step)];
                 operands.extend(self.operands(&types));
                 let body = self.block(&[&[dtype], &types[..]].concat(), &types, |_, _| {});
-                let unrolls = [Unroll::Auto, Unroll::Never, Unroll::Full];
-                let unroll = unrolls[self.random.usize(..if is_static { 3 } else { 2 })];
+                let unrolls =
+                    [Unroll::Auto, Unroll::Never, Unroll::By(2), Unroll::By(3), Unroll::Full];
+                let unroll = unrolls[self.random.usize(..if is_static { 5 } else { 4 })];
                 self.add(Statement::For(body, unroll), operands, &types);
             }
             _ => {

@@ -1,7 +1,8 @@
 //! Random programs give the same memory as trees, as IR, as optimised IR and as PTX.
 
 use ferrocute_ir::{
-    Arch, BinaryOp, Builder, Constant, DType, Function, Kernel, RegionId, Slot, Space, Value,
+    Arch, BinaryOp, Builder, Constant, DType, Function, Kernel, RegionId, Rematerialization, Slot,
+    Space, Value,
 };
 
 use crate::generate::{Block, CELLS, LOCAL_CELLS, Program, Statement, Variable};
@@ -173,8 +174,8 @@ impl Lowering<'_> {
     }
 }
 
-/// The program as the builder leaves it, and after the passes.
-fn kernels(program: &Program, seed: u64) -> [Kernel; 2] {
+/// The program as the builder leaves it, after the passes, and with all that can be rematerialized.
+fn kernels(program: &Program, seed: u64) -> [Kernel; 3] {
     let mut b = Builder::new();
     let row = Row::new(&mut b, CELLS).address(&mut b, 0);
     let slot = b.slot(Slot { bytes: 8 * LOCAL_CELLS as u32, align: 8 });
@@ -190,7 +191,8 @@ fn kernels(program: &Program, seed: u64) -> [Kernel; 2] {
     let plain = kernel(&format!("plain{seed}"), lowering.b);
     let function = plain.function.clone().optimized().unwrap();
     let optimized = Kernel { name: format!("optimized{seed}"), function, ..plain.clone() };
-    [plain, optimized]
+    let placed = optimized.placed(Rematerialization::Everywhere);
+    [plain, optimized, Kernel { name: format!("placed{seed}"), ..placed }]
 }
 
 /// The first `count` seeds, or as many as `FERROCUTE_TEST_PROGRAMS` says.

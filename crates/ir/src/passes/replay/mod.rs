@@ -1,15 +1,16 @@
 //! Builds a function again from an old one, unrolling loops and promoting slots on the way.
 
+mod loops;
+mod pipeline;
+
 use smallvec::smallvec;
 
-use super::carried::fixed_part;
 use super::promote::Cells;
 use super::rotate::{Rotation, reserve};
-use super::unroll::{Plan, iterations};
+use super::unroll::Plan;
 use crate::flow::Sources;
 use crate::{
-    BinaryOp, Builder, Code, Diagnostic, Facts, Function, Op, Operation, RegionId, Unroll, Value,
-    Values,
+    BinaryOp, Builder, Diagnostic, Facts, Function, Op, Operation, RegionId, Value, Values,
 };
 
 /// The values that follow a piece of code, or `None` if control does not get past it.
@@ -100,13 +101,8 @@ impl Replay<'_> {
         match operation.op {
             Op::If(then, otherwise) => self.branch(operands[0], then, otherwise),
             Op::Scope(body) => self.inline(body),
-            Op::For(body, unroll) => match iterations(self.builder.function(), &operands) {
-                Some(count) if self.plan.unrolls(body, count) => {
-                    self.unroll(operation, body, &operands, count)
-                }
-                _ => self.repeat(operation, body, &operands, Some(unroll)),
-            },
-            Op::Loop(body) => self.repeat(operation, body, &operands, None),
+            Op::For(body, unroll) => self.counted_loop(operation, body, &operands, unroll),
+            Op::Loop(body) => self.endless_loop(operation, body, operands),
             Op::SlotAddress(slot) => {
                 let pointers = self.map(self.rotation.pointers_into(slot));
                 Ok(Some(smallvec![reserve(&mut self.builder, self.old[slot], &pointers)]))
@@ -136,83 +132,6 @@ impl Replay<'_> {
         let region = self.builder.begin_else();
         self.fill_arm(otherwise, region, (condition, false))?;
         Ok(self.end(then))
-    }
-
-    /// Replays a loop as a loop: a `For` with this setting, or else a `Loop`.
-    fn repeat(
-        &mut self,
-        operation: &Operation,
-        body: RegionId,
-        operands: &[Value],
-        unroll: Option<Unroll>,
-    ) -> Outcome {
-        let (bounds, counters) = if unroll.is_some() { (3, 1) } else { (0, 0) };
-        let mut initial = Values::from(&operands[bounds..]);
-        let old_carried = &self.old[body].parameters[counters..];
-        let mut fixed = Vec::new();
-        for (index, &carried) in old_carried.iter().enumerate() {
-            if let Some((part, rest)) = fixed_part(self.old, carried, self.sources.of(carried)) {
-                let part = self.map(&[part])[0];
-                initial[index] = self.builder.binary(BinaryOp::Sub, initial[index], part);
-                fixed.push((index, part, rest));
-            }
-        }
-        initial.extend(self.cells.passing(body, &mut self.builder));
-        let (region, parameters) = match unroll {
-            Some(unroll) => {
-                self.builder.begin_for([operands[0], operands[1], operands[2]], &initial, unroll)
-            }
-            None => self.builder.begin_loop(&initial),
-        };
-        let mut parameters = self.cells.receive(body, parameters);
-        for (index, &carried) in old_carried.iter().enumerate() {
-            let unchanged = [carried, operation.operands[bounds + index]];
-            if self.sources.of(carried).iter().all(|source| unchanged.contains(source)) {
-                parameters[counters + index] = initial[index];
-            }
-        }
-        for &(index, part, rest) in &fixed {
-            let parameter = &mut parameters[counters + index];
-            self.builder.promise(*parameter, rest);
-            *parameter = self.builder.binary(BinaryOp::Add, part, *parameter);
-        }
-        self.bind(&self.old[body].parameters, &parameters);
-        self.fixed[body.index()] = fixed;
-        self.fill(body, region)?;
-        let fixed = std::mem::take(&mut self.fixed[body.index()]);
-        Ok(self.end(body).map(|mut results| {
-            for (index, part, _) in fixed {
-                results[index] = self.builder.binary(BinaryOp::Add, part, results[index]);
-            }
-            results
-        }))
-    }
-
-    fn unroll(
-        &mut self,
-        operation: &Operation,
-        body: RegionId,
-        operands: &[Value],
-        count: u128,
-    ) -> Outcome {
-        let mut counter = operands[0];
-        let mut carried = Values::from(&operands[3..]);
-        for _ in 0..count {
-            self.steps += 1;
-            if count.max(self.steps as u128) > Builder::MAX_OPERATIONS as u128 {
-                let limit = Builder::MAX_OPERATIONS;
-                let message = format!("unrolling this loop gives over {limit} operations");
-                return Err(Diagnostic::new(Code::Limit, message)
-                    .at(operation.location)
-                    .with_help("leave it as a loop, or give each thread less work"));
-            }
-            carried.insert(0, counter);
-            self.bind(&self.old[body].parameters, &carried);
-            let Some(next) = self.inline(body)? else { return Ok(None) };
-            carried = next;
-            counter = self.builder.binary(BinaryOp::Add, counter, operands[2]);
-        }
-        Ok(Some(carried))
     }
 
     /// Replays a region that runs once, with a region of its own only if something leaves it early.

@@ -1,0 +1,59 @@
+//! Merges branches that follow each other and test the same condition.
+//!
+//! The assembler turns each guarded `mbarrier.init` or `cp.async` into a branch of its own, with
+//! its own fences, unless they are in one block.
+
+use crate::{Function, Op, OpId, RegionId};
+
+impl Function {
+    /// Joins each branch without results to the one before it, if only pure operations part them.
+    pub(super) fn merge_branches(&mut self) {
+        let mut regions = vec![self.body()];
+        while let Some(region) = regions.pop() {
+            let (mut list, mut latest) = (Vec::new(), None::<(OpId, usize)>);
+            for id in std::mem::take(&mut self.regions[region.index()].operations) {
+                let is_plain = self.is_plain_branch(id);
+                match latest {
+                    Some((first, position))
+                        if is_plain && self[first].operands == self[id].operands =>
+                    {
+                        // The pure operations between the two go before both.
+                        list[position..].rotate_left(1);
+                        latest = Some((first, list.len() - 1));
+                        for (into, from) in self[first].op.regions().zip(self[id].op.regions()) {
+                            self.append_region(into, from);
+                        }
+                        continue;
+                    }
+                    _ if is_plain => latest = Some((id, list.len())),
+                    _ if self[id].op.is_pure() => {}
+                    _ => latest = None,
+                }
+                list.push(id);
+            }
+            regions.extend(list.iter().flat_map(|&id| self[id].op.regions()));
+            self.regions[region.index()].operations = list;
+        }
+    }
+
+    /// Whether it is an `If` with no results, whose arms are straight code that leaves nothing else.
+    fn is_plain_branch(&self, id: OpId) -> bool {
+        let is_plain = |arm: RegionId| {
+            let holds_regions = |&inner: &OpId| self[inner].op.regions().next().is_some();
+            self[arm].exit.as_ref().is_some_and(|exit| exit.target == arm)
+                && !self[arm].operations.iter().any(holds_regions)
+        };
+        let operation = &self[id];
+        matches!(operation.op, Op::If(..))
+            && operation.results.is_empty()
+            && operation.op.regions().all(is_plain)
+    }
+
+    fn append_region(&mut self, into: RegionId, from: RegionId) {
+        let moved = std::mem::take(&mut self.regions[from.index()].operations);
+        for result in moved.iter().flat_map(|id| &self.operations[id.index()].results) {
+            self.values[result.index()].region = into;
+        }
+        self.regions[into.index()].operations.extend(moved);
+    }
+}

@@ -1,0 +1,110 @@
+//! From kernels to machine code, with the assembler in the loop.
+//!
+//! Only `ptxas` knows how many registers a kernel needs. Where its report shows spills, or that a
+//! few registers fewer would fit one more block on a multiprocessor, the kernel is placed again
+//! and the better result is kept.
+
+use ferrocute_ir::{Arch, Diagnostic, Kernel, Module, Rematerialization};
+use ferrocute_ptx::{Assembler, Assembly, Cubin, Options, Resources};
+
+/// One more block is asked for only if the kernel has fewer blocks than this on a multiprocessor.
+/// With more, one block changes little, and is not worth a second run of `ptxas`.
+const MAX_BLOCKS: u32 = 8;
+/// One more block is asked for only if that takes at most one register in this many.
+const NEAR: u32 = 8;
+
+/// The PTX of a module's kernels, and the run of `ptxas` on it if there is an assembler.
+pub(crate) struct Started<'a> {
+    module: &'a Module,
+    arch: Arch,
+    kernels: Vec<Kernel>,
+    ptx: String,
+    run: Option<(&'a Assembler, &'a Options, Assembly)>,
+}
+
+impl<'a> Started<'a> {
+    /// Places the kernels and writes their PTX.
+    pub(crate) fn emit(module: &'a Module, arch: Arch) -> Result<Self, Diagnostic> {
+        let place = |kernel: &Kernel| kernel.placed(Rematerialization::UnderPressure);
+        let kernels: Vec<_> = module.kernels.iter().map(place).collect();
+        Ok(Started { module, arch, ptx: ferrocute_ptx::emit(&kernels, arch)?, kernels, run: None })
+    }
+
+    /// Starts `ptxas` in another process.
+    pub(crate) fn assemble(
+        &mut self,
+        assembler: &'a Assembler,
+        options: &'a Options,
+    ) -> Result<(), Diagnostic> {
+        self.run = Some((assembler, options, assembler.start(&self.ptx, self.arch, options)?));
+        Ok(())
+    }
+
+    /// Waits for the assembler, and gives the PTX and the machine code of the best placement.
+    pub(crate) fn finish(self) -> Result<(String, Option<Cubin>), Diagnostic> {
+        let Started { module, arch, kernels: first, ptx, run } = self;
+        let Some((assembler, options, assembly)) = run else { return Ok((ptx, None)) };
+        let cubin = assembly.wait()?;
+        let build = |kernels: &[Kernel]| {
+            let ptx = ferrocute_ptx::emit(kernels, arch)?;
+            assembler.assemble(&ptx, arch, options).map(|cubin| (ptx, cubin))
+        };
+        // The user's own arguments, such as `--maxrregcount`, may set the registers.
+        let may_limit = options.arguments.is_empty();
+        let others = first.iter().enumerate().map(|(index, placed)| {
+            let used = cubin.kernel(&placed.name)?;
+            match used.spill_store_bytes {
+                0 => with_one_more_block(module, index, used, arch).filter(|_| may_limit),
+                _ => with_less_pressure(&module.kernels[index], placed),
+            }
+        });
+        let mut others: Vec<_> = others.collect();
+        let chosen = |others: &[Option<Kernel>]| -> Vec<_> {
+            let pairs = others.iter().zip(&first);
+            pairs.map(|(other, first)| other.as_ref().unwrap_or(first).clone()).collect()
+        };
+        if others.iter().all(Option::is_none) {
+            return Ok((ptx, Some(cubin)));
+        }
+        let mut second = build(&chosen(&others))?;
+        let mut has_dropped = false;
+        for other in &mut others {
+            let spills = |cubin: &Cubin, kernel: &Kernel| {
+                cubin.kernel(&kernel.name).map_or(0, |it| it.spill_store_bytes)
+            };
+            let is_worse = |it: &mut Kernel| spills(&second.1, it) >= spills(&cubin, it).max(1);
+            has_dropped |= other.take_if(is_worse).is_some();
+        }
+        if others.iter().all(Option::is_none) {
+            second = (ptx, cubin);
+        } else if has_dropped {
+            second = build(&chosen(&others))?;
+        }
+        Ok((second.0, Some(second.1)))
+    }
+}
+
+/// A placement of a kernel that spills, if it has fewer live registers than the first.
+fn with_less_pressure(kernel: &Kernel, first: &Kernel) -> Option<Kernel> {
+    let second = kernel.placed(Rematerialization::Everywhere);
+    (second.register_pressure() < first.register_pressure()).then_some(second)
+}
+
+/// The kernel with launch bounds for one more block on each multiprocessor, if only a few registers
+/// stand in the way and its author set no bound.
+fn with_one_more_block(
+    module: &Module,
+    index: usize,
+    used: &Resources,
+    arch: Arch,
+) -> Option<Kernel> {
+    let kernel = Some(&module.kernels[index]).filter(|it| it.min_blocks.is_none())?;
+    let blocks = (2..=MAX_BLOCKS).find(|&blocks| kernel.registers_for(blocks) < used.registers)?;
+    let threads = kernel.block?.iter().product::<u32>().next_multiple_of(32);
+    let fitting = arch.resident_blocks(threads, module.shared_bytes(index)?);
+    let is_near = used.registers - kernel.registers_for(blocks) <= used.registers / NEAR;
+    (is_near && blocks <= fitting).then(|| {
+        let bounded = Kernel { min_blocks: Some(blocks), ..kernel.clone() };
+        bounded.placed(Rematerialization::UnderPressure)
+    })
+}
