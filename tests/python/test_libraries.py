@@ -33,3 +33,10 @@ def test_kernels_and_gradients_are_right_and_come_from_the_librarys_cache(case, 
     command = [sys.executable, "-m", "ferrocute", "run", PROGRAM, device, case]
     cold, warm = (int(subprocess.check_output(command, env=environment)) for _ in range(2))
     assert cold >= 3 and warm == 0
+
+
+def test_the_tightest_attention_kernels_are_right_and_spill_nothing():
+    if not any(metadata.distributions(name="flash-attn-4")):
+        pytest.skip("`make test` installs flash-attn-4")
+    command = [sys.executable, "-m", "ferrocute", "run", PROGRAM, "cpu", "registers"]
+    assert int(subprocess.check_output(command, env=os.environ | SIMULATED)) >= 6

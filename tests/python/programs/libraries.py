@@ -4,6 +4,7 @@ Start it with `ferrocute run libraries.py DEVICE CASE`. It prints how many funct
 """
 
 import sys
+import warnings
 from types import SimpleNamespace
 
 import torch
@@ -53,7 +54,7 @@ def linear():
     check(untuned, F.linear, (136, 72), (200, 72), dtype=torch.bfloat16, tolerance=1e-2)
 
 
-def attention():
+def attention(size=64):
     from flash_attn.cute import flash_attn_func
 
     def reference(*tensors):
@@ -64,8 +65,15 @@ def attention():
     def causal(q, k, v):
         return flash_attn_func(q, k, v, causal=True)[0]
 
-    shapes = [(1, 150, heads, 64) for heads in (2, 1, 1)]
+    shapes = [(1, 150, heads, size) for heads in (2, 1, 1)]
     check(causal, reference, *shapes, dtype=torch.bfloat16, tolerance=2e-2)
+
+
+def registers():
+    """These head sizes leave few registers free. A spill or a serialized `wgmma` is a warning."""
+    warnings.filterwarnings("error", "kernel .* spills|.*serialized", RuntimeWarning)
+    for size in (96, 128, 256):
+        attention(size)
 
 
 def main():

@@ -1,6 +1,7 @@
 //! Tensors: a layout over memory, or over coordinates.
 
 mod access;
+mod aligned;
 mod gather;
 mod narrowed;
 mod packed;

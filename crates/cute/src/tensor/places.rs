@@ -27,6 +27,7 @@ pub(crate) struct Place {
 pub(crate) type Run = SmallVec<[usize; 16]>;
 
 /// The places of all elements of a tensor, the first mode fastest.
+#[derive(Clone)]
 pub(crate) struct Places {
     pointer: Pointer,
     /// Asked of the pointer beforehand, since the answer needs the trace to be free.
@@ -36,6 +37,8 @@ pub(crate) struct Places {
     pub(super) halves: Vec<Half>,
     /// What the accesses tell the caches.
     hints: CacheHints,
+    /// Whether each base has been tested to be aligned for the widest access.
+    is_aligned: bool,
 }
 
 impl Places {
@@ -68,7 +71,8 @@ impl Places {
             Place { base: first.base, offset: first.offset.wrapping_add(bytes) }
         });
         let (memory, hints) = (pointer.memory(), CacheHints::default());
-        let places = Places { pointer, memory, all: all.collect(), halves, hints };
+        let places =
+            Places { pointer, memory, all: all.collect(), halves, hints, is_aligned: false };
         if pointer.memory() == Memory::Register {
             places.check_inside(tensor);
         }
@@ -78,6 +82,19 @@ impl Places {
     /// Gives the accesses hints for the caches, if they are to global memory.
     pub(crate) fn with_hints(self, hints: CacheHints) -> Places {
         if self.memory == Memory::Global { Places { hints, ..self } } else { self }
+    }
+
+    /// The distinct run-time parts of the addresses.
+    pub(super) fn bases(&self) -> Vec<Value> {
+        let mut bases: Vec<_> = self.all.iter().map(|place| place.base).collect();
+        bases.sort_unstable();
+        bases.dedup();
+        bases
+    }
+
+    /// The same places, for use where each of the [bases](Self::bases) is known to be aligned.
+    pub(super) fn taken_as_aligned(&self) -> Places {
+        Places { is_aligned: true, ..self.clone() }
     }
 
     /// A static index past the end of a register tensor is a mistake that can be seen now.
@@ -112,7 +129,7 @@ impl Places {
         };
         bytes <= self.pointer.max_alignment().into()
             && first.offset % bytes == 0
-            && builder.facts(first.base).is_multiple_of(bytes as u64)
+            && (self.is_aligned || builder.facts(first.base).is_multiple_of(bytes as u64))
             && (0..).zip(indices).all(follows)
             || indices.len() == 1
     }

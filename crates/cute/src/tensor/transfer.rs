@@ -1,5 +1,7 @@
 //! Copies between tensors by ordinary loads and stores.
 
+use super::aligned::if_aligned;
+use super::places::Run;
 use super::{Places, narrowed};
 use crate::control::{either, for_each, when};
 use crate::gpu::CacheHints;
@@ -52,8 +54,7 @@ impl Transfer {
         destination.element(index).store_with(self.hints, value);
     }
 
-    /// Copies elements by index. Under a mask, a run is one access if all of it is wanted, and else an
-    /// access for each element that is; the passes drop the second form where the mask is uniform.
+    /// Copies elements by index, with no loop. Under a mask, it copies those that are wanted.
     pub(crate) fn unrolled(self, source: Tensor, destination: Tensor, mask: Option<&[Pred]>) {
         ensure!(source.dtype() == destination.dtype(), Type,
             "{source} cannot be copied to {destination}";
@@ -84,33 +85,54 @@ impl Transfer {
         );
         narrowed::check(source, &from, self.atom_bits, "reads");
         narrowed::check(destination, &to, self.atom_bits, "writes");
-        let leader = if source.pointer().memory() == Memory::Register { &to } else { &from };
-        let runs = with(|trace| leader.runs(trace.builder(), (0..size).collect()));
-        let mover = |indices: &[usize]| {
-            with(|trace| {
-                let values = from.read(trace, indices);
-                to.write(trace, indices, &values);
-            });
-        };
-        let Some(mask) = mask else {
-            return runs.chunks(RUNS_AT_ONCE).for_each(|runs| mover(&runs.concat()));
-        };
+        let Some(mask) = mask else { return move_all(&from, &to) };
         ensure!(
             mask.len() == size,
             Layout,
             "a mask of {} values does not fit {source}",
             mask.len()
         );
-        for run in runs {
-            let first = Scalar::from(mask[run[0]]);
-            let is_uniform = run.iter().all(|&index| first.is_same(mask[index].into()));
-            let all = run.iter().fold(Pred::from(true), |all, &index| all & mask[index]);
-            let apart = run.iter().filter(|_| !is_uniform);
-            either(
-                all,
-                || mover(&run),
-                || apart.for_each(|&index| when(mask[index], || mover(&[index]))),
-            );
-        }
+        let is_load = to.memory == Memory::Register;
+        let other = if is_load { &from } else { &to };
+        let has_registers = is_load || from.memory == Memory::Register;
+        let Some((aligned, holds)) = has_registers.then(|| if_aligned(other, mask)).flatten()
+        else {
+            return move_masked(&from, &to, mask);
+        };
+        let (wide_from, wide_to) = if is_load { (&aligned, &to) } else { (&from, &aligned) };
+        either(holds, || move_all(wide_from, wide_to), || move_masked(&from, &to, mask));
+    }
+}
+
+/// The runs of the side that is not in registers.
+fn runs(from: &Places, to: &Places) -> Vec<Run> {
+    let leader = if from.memory == Memory::Register { to } else { from };
+    with(|trace| leader.runs(trace.builder(), (0..from.all.len()).collect()))
+}
+
+fn move_some(from: &Places, to: &Places, indices: &[usize]) {
+    with(|trace| {
+        let values = from.read(trace, indices);
+        to.write(trace, indices, &values);
+    });
+}
+
+fn move_all(from: &Places, to: &Places) {
+    runs(from, to).chunks(RUNS_AT_ONCE).for_each(|runs| move_some(from, to, &runs.concat()));
+}
+
+/// A run is one access if all of it is wanted, and else an access for each element that is. The
+/// passes drop the second form where the mask is uniform.
+fn move_masked(from: &Places, to: &Places, mask: &[Pred]) {
+    for run in runs(from, to) {
+        let first = Scalar::from(mask[run[0]]);
+        let is_uniform = run.iter().all(|&index| first.is_same(mask[index].into()));
+        let all = run.iter().fold(Pred::from(true), |all, &index| all & mask[index]);
+        let apart = run.iter().filter(|_| !is_uniform);
+        either(
+            all,
+            || move_some(from, to, &run),
+            || apart.for_each(|&index| when(mask[index], || move_some(from, to, &[index]))),
+        );
     }
 }
