@@ -13,6 +13,7 @@ from ferrocute._compat.names import refuse_others
 from ferrocute._core import CompiledFunction
 from ferrocute._core import CompileError as CompileError
 from ferrocute._flow import Constexpr as Constexpr
+from ferrocute._flow import LoopUnroll as LoopUnroll
 from ferrocute._flow import const_expr as const_expr
 from ferrocute._flow import extract_mlir_values as extract_mlir_values
 from ferrocute._flow import for_generate as for_generate

@@ -230,3 +230,19 @@ fn the_host_launches_in_loops_and_branches_and_equal_kernels_merge() {
     let [out] = run_compiled(&compiled, [Array::full(DType::I32, &[5], 0.0)]);
     assert_eq!(out.at(&[0]), 2.0 * (2.0 + 6.0 + 8.0));
 }
+
+#[test]
+fn a_loop_unrolled_by_a_factor_runs_the_remaining_iterations_too() {
+    #[kernel]
+    fn squares(out: Tensor) {
+        let mut sum = Scalar::new(DType::I32, 0);
+        #[unroll(3)]
+        for index in 0..thread_idx().x {
+            sum += (index * index).to(DType::I32);
+        }
+        out.set(thread_idx().x, sum);
+    }
+    let program = |out| squares(out).launch(1, 8, Stream::current());
+    let [out] = run(program, [Array::full(DType::I32, &[8], -1.0)]);
+    assert_eq!(out.values(), [0.0, 0.0, 1.0, 5.0, 14.0, 30.0, 55.0, 91.0]);
+}

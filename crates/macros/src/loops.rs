@@ -145,7 +145,7 @@ fn bounds(iterator: &Expr) -> Option<TokenStream> {
     Some(quote!([#start, #stop #past, #step]))
 }
 
-/// Reads `#[unroll]` and `#[unroll(never)]`.
+/// Reads `#[unroll]`, `#[unroll(4)]` and `#[unroll(never)]`.
 fn unroll(attributes: &[Attribute]) -> syn::Result<TokenStream> {
     let Some(attribute) = attributes.iter().find(|it| it.path().is_ident("unroll")) else {
         return Ok(quote!(Auto));
@@ -153,6 +153,13 @@ fn unroll(attributes: &[Attribute]) -> syn::Result<TokenStream> {
     match &attribute.meta {
         Meta::Path(_) => Ok(quote!(Full)),
         Meta::List(list) if list.tokens.to_string() == "never" => Ok(quote!(Never)),
-        _ => Err(Error::new_spanned(attribute, "expected `#[unroll]` or `#[unroll(never)]`")),
+        _ => match attribute.parse_args::<syn::LitInt>().and_then(|it| it.base10_parse::<u16>()) {
+            Ok(1) => Ok(quote!(Never)),
+            Ok(factor @ 2..) => Ok(quote!(By(#factor))),
+            _ => Err(Error::new_spanned(
+                attribute,
+                "expected `#[unroll]`, `#[unroll(never)]`, or `#[unroll(n)]` with n from 1 to 65535",
+            )),
+        },
     }
 }

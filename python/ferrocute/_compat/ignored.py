@@ -20,8 +20,7 @@ _EXACT = "they only permit a less exact result"
 _IMPLIED = "the other arguments imply them"
 
 IGNORED = (
-    Ignored("prefetch_stages pipelining vectorize at_least_once", "range for_generate", _SCHEDULE),
-    Ignored("unroll", "for_generate", _SCHEDULE),
+    Ignored("vectorize at_least_once", "range", _SCHEDULE),
     Ignored("unroll_factor", "cute.copy", _SCHEDULE),
     Ignored("then_weight else_weight branch_weights", "weighted_condition if_generate", _SCHEDULE),
     Ignored(

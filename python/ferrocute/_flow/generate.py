@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ferrocute import _core
 from ferrocute._core import Frame, located
@@ -42,13 +42,20 @@ def yield_out(args: Any = (), *, loc: Any = None, ip: Any = None) -> None:
     thread.loops[-1].carried[:] = args if isinstance(args, (tuple, list)) else [args]
 
 
+class LoopUnroll(NamedTuple):
+    """How `for_generate` unrolls: `count` iterations in each pass, or fully."""
+
+    count: int = -1  # type: ignore[assignment]
+    full: bool = False
+
+
 def for_generate(
     start: Any,
     stop: Any = None,
     step: Any = None,
     iter_args: Sequence[Any] | None = None,
     *,
-    unroll: Any = None,
+    unroll: LoopUnroll | int | None = None,
     prefetch_stages: int | None = None,
     loc: Any = None,
     ip: Any = None,
@@ -58,9 +65,12 @@ def for_generate(
     It yields the counter; with `iter_args`, also their values in an iteration and their values
     after the loop. Those are lists if there are several.
     """
-    bounds = Range(*((0, start) if stop is None else (start, stop)), 1 if step is None else step)
+    ends = (0, start) if stop is None else (start, stop)
+    count, full = unroll if isinstance(unroll, LoopUnroll) else LoopUnroll(unroll or -1)
+    step = 1 if step is None else step
+    counted = Range(*ends, step, unroll=count, unroll_full=full, prefetch_stages=prefetch_stages)
     loop = _Loop(iter_args or ())
-    loop.frame.count(0, bounds.bounds, 0)
+    loop.frame.count(0, counted.bounds, counted.options)
     loop.enter()
     pending = Undefined(
         "the result of `for_generate` exists only after the loop; a single one, only in a function "

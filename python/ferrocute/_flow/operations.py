@@ -24,6 +24,9 @@ from ferrocute._numeric import Float, Float32, Int32, Int64
 
 T = TypeVar("T")
 
+# The largest factor of unrolling, and the most stages to prefetch.
+_MAX_COUNT = 65535
+
 # What rewritten code catches, under a name that the user cannot hide.
 Failure = Exception
 
@@ -49,11 +52,12 @@ def range_constexpr(*bounds: Any) -> range:
 class Range:
     """Python's `range` as a run-time loop, with hints for the compiler.
 
-    `unroll=1` keeps the loop, and `unroll_full` unrolls one whose bounds are static. The other
-    hints are accepted and leave the choice to the compiler.
+    `unroll=n` runs n iterations in each pass, so 1 keeps the loop as it is, and `unroll_full`
+    unrolls one whose bounds are static. `prefetch_stages=n`, once named `pipelining`, starts the
+    loop's TMA loads n iterations ahead. `vectorize` and `at_least_once` have no effect.
     """
 
-    __slots__ = ("bounds", "unroll")
+    __slots__ = ("bounds", "options")
 
     def __init__(
         self,
@@ -68,7 +72,9 @@ class Range:
         if not 1 <= len(bounds) <= 3:
             raise TypeError(f"range expected 1 to 3 arguments, got {len(bounds)}")
         self.bounds = (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
-        self.unroll = -1 if unroll_full else int(unroll == 1)
+        factor = -1 if unroll_full else _count("unroll", unroll)
+        stages = pipelining if prefetch_stages is None else prefetch_stages
+        self.options = (factor, _count("prefetch_stages", stages))
 
     def __iter__(self) -> Iterator[Any]:
         if any(map(is_dynamic_number, self.bounds)):
@@ -77,10 +83,21 @@ class Range:
         return iter(range(*self.bounds))
 
 
+def _count(name: str, option: Any) -> int:
+    """An option of a range, which is 0 if it is not given or not positive."""
+    if is_dynamic_number(option):
+        raise _core.CompileTypeError(located(f"`{name}` of a range must be known while compiling"))
+    count = max(operator.index(option or 0), 0)
+    if count > _MAX_COUNT:
+        message = f"`{name}` of a range is {count}, and the limit is {_MAX_COUNT}"
+        raise _core.CompileValueError(located(message))
+    return count
+
+
 def start(frame: Frame, site: int, iterable: Any) -> None:
     """Starts a `for`."""
     if type(iterable) is Range and _core.has_trace():
-        frame.count(site, iterable.bounds, iterable.unroll)
+        frame.count(site, iterable.bounds, iterable.options)
     else:
         frame.unroll(site, iterable)
 

@@ -331,9 +331,10 @@ impl Frame {
         self.start_unrolled(site, iterable)
     }
 
-    /// Starts a `for` over a range. `unroll` is 1 to keep the loop, and -1 to unroll it.
-    fn count(&mut self, site: usize, bounds: [Object<'_>; 3], unroll: i32) -> PyResult<()> {
-        traced(bounds[0].py(), || self.start_counting(site, &bounds, unroll))
+    /// Starts a `for` over a range. The options are the factor by which to unroll, which is 0 for
+    /// none and -1 to unroll fully, and the stages to prefetch.
+    fn count(&mut self, site: usize, bounds: [Object<'_>; 3], options: (i32, u16)) -> PyResult<()> {
+        traced(bounds[0].py(), || self.start_counting(site, &bounds, options))
     }
 
     /// Starts a `while`.

@@ -259,7 +259,12 @@ impl Frame {
         Ok(())
     }
 
-    pub(super) fn start_counting(&mut self, site: usize, bounds: &[Object<'_>; 3], unroll: i32) {
+    pub(super) fn start_counting(
+        &mut self,
+        site: usize,
+        bounds: &[Object<'_>; 3],
+        (unroll, prefetch_stages): (i32, u16),
+    ) {
         let py = bounds[0].py();
         let Site(_, flags, _, _, counter, _) = self.variables.site(py, site);
         let numbers = bounds.each_ref().map(Number::from_python);
@@ -283,10 +288,11 @@ impl Frame {
             };
             let unroll = match unroll {
                 1 => Unroll::Never,
+                2.. => Unroll::By(unroll as u16),
                 -1 if bounds.iter().all(|bound| bound.as_static().is_some()) => Unroll::Full,
                 _ => Unroll::Auto,
             };
-            let counting = Counting { bounds, dtype, unroll };
+            let counting = Counting { bounds, dtype, unroll, prefetch_stages };
             // The counter is carried like any variable, so it needs a value before the loop.
             if let Some(cell) = self.variables.cells(py).get_item(counter).or_raise()
                 && (runs == Some(true) || cell.getattr("cell_contents").is_err())

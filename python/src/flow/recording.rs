@@ -42,6 +42,8 @@ pub(super) struct Counting {
     /// The counter's type, unless it is an exact integer.
     pub(super) dtype: Option<DType>,
     pub(super) unroll: Unroll,
+    /// How many iterations ahead its TMA loads start.
+    pub(super) prefetch_stages: u16,
 }
 
 impl Counting {
@@ -226,6 +228,10 @@ impl Recording {
         calls::close_loop(self.attempts > 1);
 
         let Attempt { repeat, copies, .. } = self.attempt.take().expect("the body is open");
+        if let Some(Counting { prefetch_stages: stages @ 1.., .. }) = self.counting {
+            set_line(self.line);
+            repeat.prefetch(stages);
+        }
         let leaves = repeat.finish();
         self.before.restore(py);
         if watch_aliased(self.plan.install(py, leaves).stand_ins, survivors).has_any {

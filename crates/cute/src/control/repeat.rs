@@ -30,7 +30,12 @@ impl Repeat {
                 Repeat::range([0.into(), count, 1.into()], unroll, initial);
             return (repeat, start + index * step, leaves);
         }
-        let dtype = width([first, last, stride, past]);
+        // A step past the last iteration may leave `i32`, and still fit `u32`.
+        let is_unsigned = [first, last, stride, past].iter().all(|it| it.fits(DType::U32));
+        let dtype = match width([first, last, stride, past]) {
+            DType::I64 if is_unsigned => DType::U32,
+            dtype => dtype,
+        };
         let bounds = bounds.map(|bound| bound.to(dtype));
         let (repeat, mut parameters) = Repeat::open(initial, |trace, initial| {
             let bounds = bounds.map(|bound| trace.value(bound));
@@ -89,6 +94,14 @@ impl Repeat {
             let values: Values = scalars.into_iter().map(|scalar| trace.value(scalar)).collect();
             self.open.builder(trace).leave(self.open.region, &values);
         });
+    }
+
+    /// After [`Repeat::next`], asks that a loop over a range start its TMA loads this many
+    /// iterations ahead. Its buffers must have more stages than that. It warns if it cannot.
+    pub fn prefetch(&self, stages: u16) {
+        if let Err(reason) = with(|trace| self.open.builder(trace).prefetch(stages)) {
+            crate::warn(format!("this loop is not pipelined by `prefetch_stages`, since {reason}"));
+        }
     }
 
     /// Whether no run-time branch or loop has been opened inside.
