@@ -1,6 +1,7 @@
 """Deep and wide control flow works up to its limits, and a loop of host code can be interrupted."""
 
 import _thread
+import signal
 import sys
 import threading
 
@@ -135,7 +136,10 @@ def spin(n: cutlass.Int64):
 
 
 @pytest.mark.parametrize("is_exported", [False, True])
-def test_an_endless_loop_of_host_code_can_be_interrupted(is_exported, tmp_path):
+def test_an_endless_loop_of_host_code_can_be_interrupted(is_exported, tmp_path, request):
+    # A shell's background jobs start with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     function = cute.compile(spin, cutlass.Int64(1))
     if is_exported:
         function.export(tmp_path / "spin.so")
