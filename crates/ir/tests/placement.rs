@@ -121,5 +121,5 @@ fn the_longer_a_product_the_more_of_a_softmax_stays_above_its_wait() {
         let above = all.iter().take_while(|op| !has(op, "aligned 0"));
         above.filter(|op| has(op, "ex2")).count()
     };
-    assert_eq!([64, 128, 256].map(exponentials_above), [6, 32, 64]);
+    assert_eq!([64, 128, 256].map(exponentials_above), [6, 35, 64]);
 }

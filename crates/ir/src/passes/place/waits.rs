@@ -13,9 +13,9 @@ use crate::{Function, Op, OpId};
 /// With fewer exponentials than this, the place of the wait does not matter.
 const MIN_EXPONENTIALS: usize = 16;
 /// The cycles that a warp spends on each element before its first exponential, and on each
-/// exponential with the arithmetic around it.
-const CYCLES_BEFORE: usize = 5;
-const CYCLES_EACH: usize = 6;
+/// exponential. They are fitted to attention kernels with head sizes of 64 to 256 on an H200.
+const CYCLES_BEFORE: f32 = 5.5;
+const CYCLES_EACH: f32 = 4.5;
 /// At least one exponential in this many stays above the wait, to fill the gaps of the reduction.
 const LEAST_SHARE: usize = 10;
 /// A loop that runs once. It ends the basic block, which nothing else does for the assembler
@@ -72,7 +72,7 @@ impl Function {
         let exponentials: Vec<_> = (start..list.len()).filter(|it| has(it, "ex2.")).collect();
         let has_reduction = (start..list.len()).any(|it| has(&it, "shfl.sync.bfly"));
         let count = exponentials.len();
-        let hidden = cycles.saturating_sub(count * CYCLES_BEFORE) / CYCLES_EACH;
+        let hidden = ((cycles as f32 - count as f32 * CYCLES_BEFORE) / CYCLES_EACH) as usize;
         let cut = exponentials.get(hidden.max(count / LEAST_SHARE));
         let Some(&cut) = cut.filter(|_| count >= MIN_EXPONENTIALS && has_reduction) else {
             return Vec::new();
