@@ -103,6 +103,8 @@ fn cost(function: &Function, operation: &Operation) -> Option<f32> {
         Op::Unary(UnaryOp::Neg | UnaryOp::Not) | Op::Compare(_) | Op::Select => 1.0,
         Op::Binary(_) | Op::Convert => 1.0,
         Op::XorShift { .. } => 2.0,
+        // A special register, such as `%tid.x`.
+        Op::Ptx(_) if operation.op.is_pure() && operation.operands.is_empty() => 4.0,
         _ => return None,
     })
 }
