@@ -66,7 +66,11 @@ impl<'a> Started<'a> {
         if others.iter().all(Option::is_none) {
             return Ok((ptx, Some(cubin)));
         }
-        let mut second = build(&chosen(&others))?;
+        // A tighter bound can leave too few registers for a `wgmma`, or serialize it.
+        let is_sound = |it: &(String, Cubin)| it.1.warnings.len() <= cubin.warnings.len();
+        let Some(mut second) = build(&chosen(&others)).ok().filter(is_sound) else {
+            return Ok((ptx, Some(cubin)));
+        };
         let mut has_dropped = false;
         for other in &mut others {
             let spills = |cubin: &Cubin, kernel: &Kernel| {
@@ -91,14 +95,15 @@ fn with_less_pressure(kernel: &Kernel, first: &Kernel) -> Option<Kernel> {
 }
 
 /// The kernel with launch bounds for one more block on each multiprocessor, if only a few registers
-/// stand in the way and its author set no bound.
+/// stand in the way and its author set neither a bound nor a count of registers.
 fn with_one_more_block(
     module: &Module,
     index: usize,
     used: &Resources,
     arch: Arch,
 ) -> Option<Kernel> {
-    let kernel = Some(&module.kernels[index]).filter(|it| it.min_blocks.is_none())?;
+    let kernel = Some(&module.kernels[index])
+        .filter(|it| it.min_blocks.is_none() && !it.sets_registers())?;
     let blocks = (2..=MAX_BLOCKS).find(|&blocks| kernel.registers_for(blocks) < used.registers)?;
     let threads = kernel.block?.iter().product::<u32>().next_multiple_of(32);
     let fitting = arch.resident_blocks(threads, module.shared_bytes(index)?);

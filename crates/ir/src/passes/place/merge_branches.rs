@@ -37,11 +37,15 @@ impl Function {
     }
 
     /// Whether it is an `If` with no results, whose arms are straight code that leaves nothing else.
+    /// They must not wait for `wgmma`, since a read of its registers could be moved above them.
     fn is_plain_branch(&self, id: OpId) -> bool {
+        let is_simple = |&inner: &OpId| match &self[inner].op {
+            Op::Ptx(it) => !it.waits_for_registers(),
+            op => op.regions().next().is_none(),
+        };
         let is_plain = |arm: RegionId| {
-            let holds_regions = |&inner: &OpId| self[inner].op.regions().next().is_some();
             self[arm].exit.as_ref().is_some_and(|exit| exit.target == arm)
-                && !self[arm].operations.iter().any(holds_regions)
+                && self[arm].operations.iter().all(is_simple)
         };
         let operation = &self[id];
         matches!(operation.op, Op::If(..))

@@ -53,6 +53,15 @@ impl Kernel {
         pressure.loops.iter().map(|it| it.peak).max().unwrap_or(0)
     }
 
+    /// Whether its warps trade registers with `setmaxnreg`, and so rely on how many they start with.
+    pub fn sets_registers(&self) -> bool {
+        let mut found = false;
+        self.function.walk(self.function.body(), &mut |_, operation| {
+            found |= matches!(&operation.op, Op::Ptx(it) if it.text.contains("setmaxnreg."));
+        });
+        found
+    }
+
     /// The most registers that a thread can start with, given its block and `min_blocks`.
     pub fn register_limit(&self) -> u32 {
         self.registers_for(self.min_blocks.unwrap_or(1))
