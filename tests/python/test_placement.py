@@ -163,3 +163,60 @@ def test_a_masked_copy_is_wide_where_it_turns_out_whole_and_aligned(dtype):
             assert (out == expected).all()
     assert re.search(r"ld\.global\.v[24]", compiled.ptx)
     assert re.search(r"st\.global\.v[24]", compiled.ptx)
+
+
+# Each run reports the next line of `reports`: its registers and spilled bytes, or a refusal.
+ASSEMBLER = r"""#!/bin/sh
+[ "$1" = --version ] && { echo "Cuda compilation tools, release 13.0, V13.0.1"; exit; }
+reports=$(dirname "$0")/reports
+read -r registers spills < "$reports"
+sed -i 1d "$reports"
+[ "$registers" = refuses ] && exit 1
+echo "ptxas info : Compiling entry function 'kernel_cutlass_kernel' for 'sm_90a'"
+echo "0 bytes stack frame, $spills bytes spill stores"
+echo "ptxas info : Used $registers registers"
+echo cubin > module.cubin
+"""
+
+
+@pytest.mark.filterwarnings("ignore:.*spills")
+@pytest.mark.parametrize(
+    ("reports", "launch", "trades", "outcome"),
+    [
+        (["136 0", "128 0"], {}, False, "two blocks"),
+        (["136 0", "128 8"], {}, False, "first"),
+        (["136 0", "refuses"], {}, False, "first"),
+        (["168 0"], {}, False, "first"),
+        (["136 0"], {"smem": 120_000}, False, "first"),
+        (["136 0"], {"min_blocks_per_mp": 1}, False, "first"),
+        (["136 0"], {}, True, "first"),
+        (["255 64", "255 16"], {}, False, "recomputed"),
+        (["255 64", "255 64"], {}, False, "first"),
+    ],
+)
+def test_the_assemblers_report_decides_on_a_second_placement(
+    reports, launch, trades, outcome, tmp_path, monkeypatch
+):
+    (tmp_path / "ptxas").write_text(ASSEMBLER)
+    (tmp_path / "ptxas").chmod(0o700)
+    (tmp_path / "reports").write_text("\n".join([*reports, "unread"]))
+    monkeypatch.setenv("FERROCUTE_PTXAS", str(tmp_path / "ptxas"))
+    monkeypatch.setenv("FERROCUTE_CACHE", "0")
+
+    @cute.kernel
+    def kernel(out, n):
+        if fc.const_expr(trades):
+            cute.arch.setmaxregister_increase(232)
+        for step in fc.range(n, unroll=1):
+            for mask in fc.range_constexpr(1, 9):
+                out[step * 16 + mask * 2] = thread() ^ mask
+
+    @cute.jit
+    def host(out, n: Int32):
+        kernel(out, n).launch(grid=1, block=256, **launch)
+
+    out = from_dlpack(np.zeros(64, np.int32))
+    ptx = cute.compile(host, out, 1, options="--gpu-arch sm_90a").ptx
+    assert (tmp_path / "reports").read_text() == "unread"
+    assert (".minnctapersm 2" in ptx) == (outcome == "two blocks")
+    assert ("xor.b32" in ptx.partition("nounroll")[2]) == (outcome == "recomputed")
