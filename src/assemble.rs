@@ -53,9 +53,11 @@ impl<'a> Started<'a> {
         let may_limit = options.arguments.is_empty();
         let others = first.iter().enumerate().map(|(index, placed)| {
             let used = cubin.kernel(&placed.name)?;
+            let kernel = &module.kernels[index];
+            let fitting = fitting_blocks(module, index, arch).filter(|_| may_limit);
             match used.spill_store_bytes {
-                0 => with_one_more_block(module, index, used, arch).filter(|_| may_limit),
-                _ => with_less_pressure(&module.kernels[index], placed),
+                0 => with_one_more_block(kernel, used, fitting?),
+                _ => with_less_pressure(kernel, placed, used, fitting),
             }
         });
         let mut others: Vec<_> = others.collect();
@@ -88,27 +90,37 @@ impl<'a> Started<'a> {
     }
 }
 
-/// A placement of a kernel that spills, if it has fewer live registers than the first.
-fn with_less_pressure(kernel: &Kernel, first: &Kernel) -> Option<Kernel> {
-    let second = kernel.placed(Rematerialization::Everywhere);
+/// How many blocks of a kernel its threads and shared memory allow on a multiprocessor. `None` if
+/// that is not known, or if its author set a bound or a count of registers, which then stands.
+fn fitting_blocks(module: &Module, index: usize, arch: Arch) -> Option<u32> {
+    let kernel = &module.kernels[index];
+    let threads = kernel.block?.iter().product::<u32>().next_multiple_of(32);
+    let blocks = arch.resident_blocks(threads, module.shared_bytes(index)?);
+    (kernel.min_blocks.is_none() && !kernel.sets_registers()).then_some(blocks)
+}
+
+/// A placement of a kernel that spills, if it has fewer live registers than the first. `ptxas` may
+/// have spilled to fit more blocks, so this one is bound to as many.
+fn with_less_pressure(
+    kernel: &Kernel,
+    first: &Kernel,
+    used: &Resources,
+    fitting: Option<u32>,
+) -> Option<Kernel> {
+    let fits = |&blocks: &u32| kernel.registers_for(blocks) >= used.registers;
+    let limited = (2..=fitting.unwrap_or(0)).rfind(fits);
+    let bounded = Kernel { min_blocks: limited.or(kernel.min_blocks), ..kernel.clone() };
+    let second = bounded.placed(Rematerialization::Everywhere);
     (second.register_pressure() < first.register_pressure()).then_some(second)
 }
 
 /// The kernel with launch bounds for one more block on each multiprocessor, if only a few registers
-/// stand in the way and its author set neither a bound nor a count of registers.
-fn with_one_more_block(
-    module: &Module,
-    index: usize,
-    used: &Resources,
-    arch: Arch,
-) -> Option<Kernel> {
-    let kernel = Some(&module.kernels[index])
-        .filter(|it| it.min_blocks.is_none() && !it.sets_registers())?;
-    let blocks = (2..=MAX_BLOCKS).find(|&blocks| kernel.registers_for(blocks) < used.registers)?;
-    let threads = kernel.block?.iter().product::<u32>().next_multiple_of(32);
-    let fitting = arch.resident_blocks(threads, module.shared_bytes(index)?);
+/// stand in the way.
+fn with_one_more_block(kernel: &Kernel, used: &Resources, fitting: u32) -> Option<Kernel> {
+    let is_short = |&blocks: &u32| kernel.registers_for(blocks) < used.registers;
+    let blocks = (2..=fitting.min(MAX_BLOCKS)).find(is_short)?;
     let is_near = used.registers - kernel.registers_for(blocks) <= used.registers / NEAR;
-    (is_near && blocks <= fitting).then(|| {
+    is_near.then(|| {
         let bounded = Kernel { min_blocks: Some(blocks), ..kernel.clone() };
         bounded.placed(Rematerialization::UnderPressure)
     })

@@ -192,6 +192,7 @@ echo cubin > module.cubin
         (["136 0"], {}, True, "first"),
         (["255 64", "255 16"], {}, False, "recomputed"),
         (["255 64", "255 64"], {}, False, "first"),
+        (["128 8", "128 0"], {}, False, "recomputed, two blocks"),
     ],
 )
 def test_the_assemblers_report_decides_on_a_second_placement(
@@ -218,5 +219,5 @@ def test_the_assemblers_report_decides_on_a_second_placement(
     out = from_dlpack(np.zeros(64, np.int32))
     ptx = cute.compile(host, out, 1, options="--gpu-arch sm_90a").ptx
     assert (tmp_path / "reports").read_text() == "unread"
-    assert (".minnctapersm 2" in ptx) == (outcome == "two blocks")
-    assert ("xor.b32" in ptx.partition("nounroll")[2]) == (outcome == "recomputed")
+    assert (".minnctapersm 2" in ptx) == ("two blocks" in outcome)
+    assert ("xor.b32" in ptx.partition("nounroll")[2]) == ("recomputed" in outcome)
