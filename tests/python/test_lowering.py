@@ -49,7 +49,13 @@ def divide(x, divisor, out, is_power_of_2: ferrocute.Constexpr = None):
 
 @pytest.mark.parametrize(
     "dividend, divisor",
-    [("int32", "Int32"), ("uint32", "Uint32"), ("int64", "Int32"), ("int64", "Int64")],
+    [
+        ("int32", "Int32"),
+        ("uint32", "Uint32"),
+        ("int64", "Int32"),
+        ("int64", "Int64"),
+        ("uint64", "Uint64"),
+    ],
 )
 def test_a_fast_divisor_gives_pythons_results(dividend, divisor):
     kind, numbers = getattr(ferrocute, divisor), edges(dividend, 40)
@@ -63,7 +69,7 @@ def test_a_fast_divisor_gives_pythons_results(dividend, divisor):
             compiled(x, by, out)
             expected = zip(*(divmod(it, by) for it in x.tolist()), strict=True)
             assert out.tolist() == [wrapped(it, dividend) for it in expected], by
-    assert dividend == "int64" or not opcodes(compiled.ptx, "div|rem")
+    assert not opcodes(compiled.ptx, "div|rem")
 
 
 def test_a_power_of_two_is_a_checked_shift():

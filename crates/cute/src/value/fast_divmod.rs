@@ -8,10 +8,10 @@
 
 use ferrocute_ir::{DType, Effect, Facts, Instruction, Op};
 
-use crate::control::{Carry, Parts, either};
+use crate::control::{Carry, Parts};
 use crate::promotion::{self, common_type, convert, widened};
 use crate::trace::{is_in_kernel, on_host};
-use crate::{Arithmetic, Int, Number, Scalar, Tensor, ensure, gpu, require};
+use crate::{Arithmetic, Int, Number, Scalar, ensure, gpu, require};
 
 /// A divisor with its precomputed reciprocal: CuTe DSL's `FastDivmodDivisor`.
 ///
@@ -184,15 +184,37 @@ impl FastDivmod {
                 true => fits(x),
                 false => (x | y).less_or_equal(i32::MAX),
             };
-            let held = Tensor::registers(1, dtype);
-            either(is_narrow, || held.set(0, of_i32()), || held.set(0, x.floor_div(y)));
-            held.at(0)
+            let operands = [of_i32(), is_narrow.into(), x, y];
+            gpu::instruction(long_division(dtype.is_signed()), &operands, &[dtype])[0]
         };
+        let (largest, (min, max)) = (dividend.max.max(-dividend.min), dtype.range());
         match divisor.min >= 0 {
             true => within(quotient, dividend.min.min(0), dividend.max.max(0)),
-            false => quotient,
+            false => within(quotient, min.max(-largest), max.min(largest)),
         }
     }
+}
+
+/// `$1` if `$2` holds, and else `floor($3 / $4)` in 64 bits, one bit at a time. That seldom runs,
+/// and unlike `div` it calls no subroutine, whose registers a producer warp does not have.
+fn long_division(is_signed: bool) -> Instruction {
+    let (magnitudes, sign) = match is_signed {
+        true => (
+            "xor.b64 r, $3, $4; setp.lt.s64 differ, r, 0; abs.s64 $0, $3; abs.s64 d, $4; \
+             sub.u64 r, d, 1; @differ add.u64 $0, $0, r;",
+            "@differ neg.s64 $0, $0;",
+        ),
+        false => ("mov.b64 $0, $3; mov.b64 d, $4;", ""),
+    };
+    let text = format!(
+        "{{ .reg .b64 d, r; .reg .b32 left; .reg .pred differ, p, q; \
+         mov.b64 $0, $1; @$2 bra DONE; {magnitudes} mov.b64 r, 0; mov.b32 left, 64; \
+         STEP: .pragma \"nounroll\"; setp.lt.s64 q, r, 0; shl.b64 r, r, 1; \
+         setp.lt.s64 p, $0, 0; @p or.b64 r, r, 1; shl.b64 $0, $0, 1; \
+         setp.ge.or.u64 p, r, d, q; @p sub.u64 r, r, d; @p or.b64 $0, $0, 1; \
+         sub.u32 left, left, 1; setp.ne.u32 p, left, 0; @p bra STEP; {sign} DONE: }}"
+    );
+    Instruction { name: "a long division".to_owned(), ..Instruction::new(text, Effect::Pure) }
 }
 
 /// A divisor in a type of at least 32 bits.
