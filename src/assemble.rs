@@ -8,8 +8,8 @@ use ferrocute_ir::{Arch, Diagnostic, Kernel, Module, Rematerialization};
 use ferrocute_ptx::{Assembler, Assembly, Cubin, Options, Resources};
 
 /// One more block is asked for only if the kernel has fewer blocks than this on a multiprocessor.
-/// With more, one block changes little, and is not worth a second run of `ptxas`.
-const MAX_BLOCKS: u32 = 8;
+/// With more, one block gains a few percent at most, and a second run doubles the time to compile.
+const MAX_BLOCKS: u32 = 3;
 /// One more block is asked for only if that takes at most one register in this many.
 const NEAR: u32 = 8;
 
