@@ -1,6 +1,7 @@
 """Hashing, `in`, `is` and the comparison of pointers give Python's answer or an error."""
 
 import contextlib
+import enum
 import functools
 import operator
 
@@ -205,3 +206,81 @@ def test_tensors_that_are_not_known_are_no_keys(use):
 
     with pytest.raises(cutlass.CompileError, match="is not known|be a key|with a number"):
         on_host(body, np.zeros(2, np.int32), np.zeros(2, np.int32))
+
+
+class Mode(enum.IntEnum):
+    FAST = 1
+    EXACT = 4
+
+
+class Bits(enum.IntFlag):
+    LOW = 1
+    HIGH = 2
+
+
+class Wrapping(int):
+    def __add__(self, other):
+        return Wrapping((int(self) + other) % 4)
+
+
+class Sized(float):
+    width = 3
+
+
+class Tagged(int):
+    def __init__(self, _):
+        self.tag = object()
+
+
+SAME, DIFFERENT, ADDRESS = operator.is_, operator.is_not, id
+
+
+def after_a_branch(start, change, result):
+    """A function of `n` that changes `it` on one path."""
+    source = f"def program(n):\n it = {start}\n if n > 1:\n  {change}\n return {result}\n"
+    scope = load(source, f"<{start} {change} {result}>")
+    scope |= {name: it for name, it in globals().items() if not name.startswith("__")} | scope
+    return scope["program"]
+
+
+@pytest.mark.parametrize(
+    ("start", "change", "result"),
+    [
+        ("Mode.FAST", "it = Mode.EXACT", "it * 3 + (it == Mode.FAST) + isinstance(it, Box)"),
+        ("Mode.FAST", "it = Mode.FAST", "isinstance(it, Mode) + len(it.name) + n"),
+        ("np.float64(1)", "it = np.float64(2.5)", "it + 1"),
+        ("False", "it = True", "SAME(it, True) + 2 * DIFFERENT(it, True)"),
+        ("False", "it = True", "Box(SAME).value(it, False)"),
+        ("Box(1)", "it.value = 2", "len(vars(it)) + len(it.__dict__) + vars(it)['value']"),
+        ("Box(1)", "it.mark = 1", "n + ('mark' in dir(Box(1))) + 2 * ('value' in dir(Box(1)))"),
+    ],
+)
+def test_what_is_known_of_an_object_after_a_branch(start, change, result):
+    check(after_a_branch(start, change, result))
+
+
+@pytest.mark.parametrize(
+    ("start", "change", "result", "reason"),
+    [
+        ("Mode.FAST", "it = Mode.EXACT", "isinstance(it, Mode)", "may stand for a `Mode`"),
+        ("1", "it = Mode.EXACT", "isinstance(it, (str, enum.Enum))", "may stand for a `Mode`"),
+        ("Bits.LOW", "it = Bits.HIGH", "~it", "on one path and"),
+        ("Wrapping(1)", "it = Wrapping(3)", "it + 2", "on one path and"),
+        ("Wrapping(1)", "for _ in range(n): it += 1", "it + 0", "on one path and|only some paths"),
+        ("Sized(1)", "it = Sized(2)", "it.width", "on one path and"),
+        ("Box(1)", "it.mark = 1", "len(vars(it))", "`mark` has a value on only some paths"),
+        ("Box(1)", "it.mark = 1", "len(it.__dict__.keys())", "`mark` has a value on only some"),
+        ("Box(1)", "it.mark = 1", "len(dir(it))", "`mark` has a value on only some paths"),
+        ("type('Own', (), {})", "it.mark = 1", "len(dir(it()))", "`mark` has a value on only"),
+        ("1", "it = 2", "ADDRESS(it)", "has no `id`"),
+        ("1", "it = 2", "SAME(it, 1)", "`is` cannot compare"),
+    ],
+)
+def test_what_is_not_known_of_an_object_after_a_branch(start, change, result, reason):
+    with pytest.raises((cutlass.CompileError, NameError), match=reason):
+        trace(after_a_branch(start, change, result))
+
+
+def test_equal_numbers_with_other_attributes_are_not_one():
+    with pytest.raises(AttributeError, match="tag"):
+        trace(after_a_branch("Tagged(1)", "it = Tagged(1)", "it.tag is None"))

@@ -105,6 +105,8 @@ def test_an_inner_loop_does_not_take_the_types_of_another():
         "items[k].value += 1",
         "holder.items[-1 - k].value += 1",
         "table[k] = Box(table[k].value + 1)",
+        "rows[0][k].value += 1",
+        "rows[-1][str(k)] = Box(rows[-1][str(k)].value + 1)",
     ],
 )
 def test_a_branch_looks_only_at_the_item_that_it_uses(statement, monkeypatch):
@@ -116,11 +118,12 @@ class Box:
 def program(n):
     items, table = [Box(0) for _ in range(200)], {{k: Box(0) for k in range(200)}}
     holder = types.SimpleNamespace(items=items)
-    items[100].native = table[100].native = bytearray(1)
+    rows = [items, {{str(k): Box(0) for k in table}}]
+    items[100].native = table[100].native = rows[1]["100"].native = bytearray(1)
     for k in list(range(90)):
         if n > k:
             {statement}
-    return sum(it.value for it in [*items, *table.values()]) + 0 * n
+    return sum(it.value for it in [*items, *table.values(), *rows[1].values()]) + 0 * n
 """
     looks = []
     monkeypatch.setattr("ferrocute._flow.objects.snapshot", lambda it: (looks.append(it) or 0, []))

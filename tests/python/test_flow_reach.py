@@ -155,6 +155,10 @@ COMPOSED = "it = [0]; layout = cute.make_composed_layout(counting(it), 0, cute.m
         (MODULE, "__import__('tally').count += 1", "it.count"),
         (MODULE, "importlib.import_module('tally').count += 1", "it.count"),
         (COMPOSED, "layout(1)", "it[0]"),
+        ("it = type('Own', (), {'__count__': 0})", "it.__count__ += 1", "it.__count__"),
+        ("it = type('Own', (), {'__all__': [0]})()", "it.__all__[0] += 1", "it.__all__[0]"),
+        ("it = enum.Enum('Mode', 'A'); it.__count__ = 0", "it.__count__ += 1", "it.__count__"),
+        (f"{MODULE}; it.__count__ = 0", "it.__count__ += 1", "it.__count__"),
         ("it = functools.cache(lambda: [0]); it()", "it()[0] += 1", "it()[0]"),
     ],
 )
@@ -275,6 +279,27 @@ def an_index_that_a_call_changes(n):
     return items[7] + 0 * n
 
 
+def a_row_that_is_replaced(n):
+    rows, k = [[0] * 100, [1] * 100], 7
+    first, second = rows
+    if n > 1:
+        rows[0] = rows[1]
+        rows[0][k] += 5
+        rows[0] = first
+    return 10 * first[k] + second[k] + 0 * n
+
+
+def another_function_named_str(n):
+    table, k = dict.fromkeys([*range(100), "7"], 0), 7
+
+    def str(it):
+        return it + 1
+
+    if n > 1:
+        table[str(k)] = 5
+    return table[8] + 0 * n
+
+
 def one_item_by_two_indices(n):
     items, k = [0] * 100, 99
     alias = items
@@ -293,6 +318,8 @@ def one_item_by_two_indices(n):
         on_a_librarys_class_and_module,
         an_index_that_a_call_changes,
         one_item_by_two_indices,
+        a_row_that_is_replaced,
+        another_function_named_str,
     ],
 )
 def test_agrees_with_python(function):
@@ -339,6 +366,7 @@ class Other:
         (hashlib.sha256, lambda it: it.update(b"x")),
         (lambda: collections.OrderedDict(a=1, b=2), lambda it: it.move_to_end("a")),
         (collections.deque, lambda it: it.append(1)),
+        (lambda: collections.defaultdict(int), lambda it: setattr(it, "default_factory", float)),
         (Base, lambda it: setattr(it, "__class__", Other)),
         (lambda: types.ModuleType("made"), lambda it: setattr(it, "new", 1)),
     ],

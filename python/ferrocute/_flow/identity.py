@@ -10,12 +10,12 @@ import collections
 import numbers
 import opcode
 from collections.abc import Iterable
-from types import FunctionType
+from types import FunctionType, MappingProxyType
 from typing import Any, NoReturn
 
 from ferrocute import _core
 from ferrocute._core import check_identity, is_dynamic_number, located, truth_of
-from ferrocute._flow.markers import Undefined
+from ferrocute._flow.markers import GuardedAttribute, Undefined
 from ferrocute._numeric import Boolean
 
 
@@ -72,6 +72,44 @@ MatchesTrue, MatchesFalse = (_Truth(str(it), (), {"truth": it}) for it in (True,
 def has_attribute(it: Any, name: str, /) -> bool:
     """Python's `hasattr`, which is not known for an attribute that only some paths set."""
     return not same_object(getattr(it, name, has_attribute), has_attribute)
+
+
+def attributes(members: Any) -> Any:
+    """The `__dict__` of an object, whose keys are not known if only some paths set an attribute."""
+    if type(members) in (dict, MappingProxyType):
+        for it in members.values():
+            if type(it) is Undefined:
+                it._refuse()
+    return members
+
+
+def variables(it: Any, /) -> Any:
+    """Python's `vars` of an object."""
+    return attributes(vars(it))
+
+
+def names(it: Any, /) -> list[str]:
+    """Python's `dir` of an object, without the guards that stand for other objects' attributes."""
+    members = [vars(base) for base in (it if isinstance(it, type) else type(it)).__mro__]
+    for each in (getattr(it, "__dict__", None), *members):
+        attributes(each)
+    guards = {name for each in members for name, x in each.items() if type(x) is GuardedAttribute}
+    return [name for name in dir(it) if name not in guards or has_attribute(it, name)]
+
+
+def is_instance(it: Any, classes: Any, /) -> bool:
+    """Python's `isinstance`, which is not known for a number that may have lost its class."""
+    if isinstance(it, classes):
+        return True
+    for lost in _core.lost_classes() if is_dynamic_number(it) else ():
+        if issubclass(lost, classes) and not isinstance(
+            0 if issubclass(lost, int) else 0.0, classes
+        ):
+            _refuse(
+                f"a run-time number may stand for a `{lost.__name__}`, and its class is not known "
+                "while compiling; compare it with `==`"
+            )
+    return False
 
 
 def decide(values: Iterable[Any], decisive: bool) -> Any:

@@ -15,7 +15,7 @@ import types
 import weakref
 from typing import Any
 
-from ferrocute import _core, _cute
+from ferrocute import _core, _cute, _numeric
 from ferrocute._flow.markers import Undefined
 from ferrocute._flow.snapshots import WORD, referents
 from ferrocute._flow.snapshots import snapshot as snapshot
@@ -112,6 +112,23 @@ def _is_ours(value: Any) -> bool:
     return issubclass(type(value), _core.Dispatcher) or (
         issubclass(type(value), type) and issubclass(value, _core.NumericBase)
     )
+
+
+# What a subclass of `int` or `float` can define and still compute as they do.
+_INERT = {f"__{it}__" for it in "new init repr str format reduce_ex init_subclass".split()}
+
+
+def acts_as_number(value: int | float) -> bool:
+    """Whether a run-time number can stand for an instance of a subclass of `int` or `float`: it has
+    no operator of its own, and no attribute that such a number has too."""
+    numpy = sys.modules.get("numpy")
+    if numpy is not None and type(value) is numpy.float64:
+        return True
+    given = {int, float, *enum.IntEnum.__mro__}
+    own = [vars(base) for base in type(value).__mro__ if base not in given]
+    members = [item for it in (*own, getattr(value, "__dict__", {})) for item in it.items()]
+    names = {name for name, it in members if callable(it) or not name.startswith("__")}
+    return (names - _INERT).isdisjoint([*dir(int), *dir(float), *dir(_numeric.Int32)])
 
 
 def is_holder(cls: type) -> bool:

@@ -15,7 +15,8 @@ from ferrocute._core import is_dynamic_number, located
 from ferrocute._core import truth_of as truth_of
 from ferrocute._flow.identity import MatchesFalse as MatchesFalse
 from ferrocute._flow.identity import MatchesTrue as MatchesTrue
-from ferrocute._flow.identity import address, decide, has_attribute
+from ferrocute._flow.identity import address, decide, has_attribute, is_instance, names, variables
+from ferrocute._flow.identity import attributes as attributes
 from ferrocute._flow.identity import contains as contains
 from ferrocute._flow.identity import identical as identical
 from ferrocute._flow.identity import same_object as same_object
@@ -168,21 +169,33 @@ def _print(*args: Any, **options: Any) -> None:
         print(*args, **options)
 
 
+# What stands for the functions that ask about an object itself, under whatever name.
+_INSPECTIONS: dict[int, Callable[..., Any]] = {
+    id(dir): names,
+    id(hasattr): has_attribute,
+    id(id): address,
+    id(isinstance): is_instance,
+    id(operator.is_): identical,
+    id(operator.is_not): _is_not,
+    id(vars): variables,
+}
 _REPLACEMENTS: dict[int, Callable[..., Any]] = {
+    **_INSPECTIONS,
     id(all): _all,
     id(any): _any,
     id(bool): _bool,
     id(float): _float,
-    id(hasattr): has_attribute,
-    id(id): address,
     id(int): _int,
     id(max): _extreme(max),
     id(min): _extreme(min),
-    id(operator.is_): identical,
-    id(operator.is_not): _is_not,
     id(print): _print,
     id(range): Range,
 }
+
+
+def inspection(function: Any) -> Any:
+    """What stands for a function such as `id` or `operator.is_`; any other function itself."""
+    return _INSPECTIONS.get(id(function), function)
 
 
 def builtin(function: Any) -> Any:

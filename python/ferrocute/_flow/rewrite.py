@@ -293,15 +293,31 @@ class _Rewriter:
         if type(base) is not ast.Name:
             node.value = self.visit(node.value)
         elif base.id != OPERATIONS:
-            self.uses.append((base.id, attributes, type(node.ctx) is not ast.Load, None))
-        return node
+            self.uses.append((base.id, attributes, type(node.ctx) is not ast.Load, ()))
+        return self.checking_dict(node) if "__dict__" in attributes else node
+
+    def checking_dict(self, node: Any) -> Any:
+        """A chain of attributes, in which each `__dict__` that is read is checked as `vars` is."""
+        if type(node) is not ast.Attribute:
+            return node
+        node.value = self.checking_dict(node.value)
+        if node.attr != "__dict__" or type(node.ctx) is not ast.Load:
+            return node
+        self.has_changed = True
+        return _At(node).operation("attributes", node)
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
-        (base, attributes), index = uses.split(node.value), uses.index_of(node.slice)
-        if type(base) is not ast.Name or not index or self.scopes or type(node.ctx) is ast.Del:
+        steps = [node]
+        while type(inner := steps[0].value) is ast.Subscript:
+            steps.insert(0, inner)
+        base, attributes = uses.split(steps[0].value)
+        indices = tuple(uses.index_of(it.slice) for it in steps)
+        is_known = all(indices) and not self.scopes and type(node.ctx) is not ast.Del
+        if type(base) is not ast.Name or not is_known:
             return self.children(node)
-        self.uses.append((base.id, attributes, False, index))
-        node.slice = self.visit(node.slice)
+        self.uses.append((base.id, attributes, False, indices))
+        for step in steps:
+            step.slice = self.visit(step.slice)
         return node
 
     def visit_Import(self, node: ast.Import | ast.ImportFrom) -> Any:
@@ -442,6 +458,12 @@ class _Rewriter:
         name = getattr(node.func, "attr", None) or getattr(node.func, "id", None)
         if name in ("is_", "is_not") or type(node.func) is ast.Name and name in _BUILTINS:
             node.func, self.has_changed = _At(node.func).operation("builtin", node.func), True
+        elif len(node.args) in (1, 2) and not node.keywords and name != "range":
+            if ast.Starred not in map(type, node.args):
+                node.func, self.has_changed = (
+                    _At(node.func).operation("inspection", node.func),
+                    True,
+                )
         if name == "printf" and node.args and type(text := node.args[0]) is ast.JoinedStr:
             pieces, self.has_changed = map(_piece, text.values), True
             node.args[0] = _At(text).operation("interpolate", *pieces)

@@ -1,10 +1,11 @@
 """How a function's syntax uses its variables, in the form that the engine's `Use` reads.
 
-A use is a name, or `(name, attributes, is_store, index)` for `name.a.b` and `name.a.b[index]`. A
+A use is a name, or `(name, attributes, is_store, indices)` for `name.a.b` and `name.a.b[i][j]`. A
 run-time branch or loop records only what its uses lead to. An import is a use whose name is
 `import MODULE`.
 
-An index is a name, `(constant,)`, or a function of the module `operator` with its operands.
+An index is a name, `(constant,)`, or a function with its operands: `tuple`, `str`, or one of the
+module `operator`.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-Use = str | tuple[str, tuple[str, ...], bool, Any]
+Use = str | tuple[str, tuple[str, ...], bool, tuple[Any, ...]]
 
 _OPERATORS = {
     ast.Add: "add",
@@ -34,7 +35,7 @@ def name_of(use: Use) -> str:
 
 def without_index(use: Use) -> Use:
     """A use that leads to every item, for code in which the index may mean something else."""
-    return use if isinstance(use, str) or use[3] is None else (*use[:3], None)
+    return use if isinstance(use, str) else (*use[:3], ())
 
 
 def split(node: ast.expr) -> tuple[ast.expr, tuple[str, ...]]:
@@ -60,6 +61,8 @@ def index_of(node: Any) -> Any:
         parts = ("sub", (0,), index_of(node.operand))
     elif kind is ast.Tuple and node.elts:
         parts = ("tuple", *map(index_of, node.elts))
+    elif kind is ast.Call and getattr(node.func, "id", None) == "str" and len(node.args) == 1:
+        parts = ("str", None if node.keywords else index_of(node.args[0]))
     else:
         return None
     return None if None in parts else parts
@@ -69,4 +72,4 @@ def imports(node: ast.Import | ast.ImportFrom) -> list[Use]:
     """The uses of an import."""
     if isinstance(node, ast.Import):
         return [f"import {it.name}" for it in node.names]
-    return [(f"import {node.module or ''}", (it.name,), False, None) for it in node.names]
+    return [(f"import {node.module or ''}", (it.name,), False, ()) for it in node.names]

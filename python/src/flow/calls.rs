@@ -31,6 +31,8 @@ struct Calls {
     chosen: FxHashMap<usize, (Py<PyAny>, Location)>,
     /// The classes whose `==` and `hash` refuse such an object.
     guarded: Vec<Py<PyType>>,
+    /// The subclasses of `int` and `float` whose instances were merged into run-time numbers.
+    lost_classes: Vec<Py<PyType>>,
     /// The errors that were raised for asking what is known only at run time.
     unknown: Vec<Py<PyAny>>,
 }
@@ -62,6 +64,16 @@ pub(super) fn close_loop(is_retraced: bool) {
 
 pub(super) fn note_lost(name: String, message: String) {
     CALLS.with_borrow_mut(|calls| calls.lost.insert(name, message));
+}
+
+/// Notes that a run-time number stands for this instance of a subclass of `int` or `float`.
+pub(super) fn note_lost_class(number: &Object<'_>) {
+    let class = number.get_type();
+    CALLS.with_borrow_mut(|calls| {
+        if !calls.lost_classes.iter().any(|it| it.is(&class)) {
+            calls.lost_classes.push(class.unbind());
+        }
+    });
 }
 
 pub(super) fn watch(containers: Vec<Container>) {
@@ -184,6 +196,12 @@ fn why_unbound(name: String) -> Option<String> {
     CALLS.with_borrow(|calls| calls.lost.get(&name).cloned())
 }
 
+/// The subclasses of `int` and `float` whose instances this trace has merged into run-time numbers.
+#[pyfunction]
+fn lost_classes(py: Python<'_>) -> Vec<Py<PyType>> {
+    CALLS.with_borrow(|calls| calls.lost_classes.iter().map(|it| it.clone_ref(py)).collect())
+}
+
 /// Whether the code that is being traced has been traced before, by a loop around it.
 #[pyfunction]
 fn is_retracing() -> bool {
@@ -225,6 +243,7 @@ pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(write_note, module)?)?;
     module.add_function(wrap_pyfunction!(enter_call, module)?)?;
     module.add_function(wrap_pyfunction!(leave_call, module)?)?;
+    module.add_function(wrap_pyfunction!(lost_classes, module)?)?;
     module.add_function(wrap_pyfunction!(why_unbound, module)?)?;
     module.add_function(wrap_pyfunction!(is_retracing, module)?)
 }

@@ -1,11 +1,12 @@
 //! What one variable, collection or object holds at one time.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyList, PySet, PyString, PyType};
 use pyo3::{ffi, intern};
+use rustc_hash::FxHashSet;
 
 use super::nature::{Attributes, Content, ask, can_change, nature};
 use crate::traced::{Object, OrRaise};
@@ -287,6 +288,27 @@ pub(super) fn is_reserved(name: &Object<'_>, underscores: &str) -> bool {
     text.is_some_and(|it| it.len() > 2 && it.starts_with(underscores) && it.ends_with(underscores))
 }
 
+/// Whether Python keeps its own data about a class or a module under this name. It adds some of
+/// them only when they are first needed.
+pub(super) fn is_pythons_own(name: &Object<'_>) -> bool {
+    const NAMES: &str = "abstractmethods annotations annotations_cache builtins cached \
+        conditional_annotations dataclass_fields dataclass_params dict doc file loader module name \
+        orig_bases package parameters path slotnames spec warningregistry weakref";
+    let text = name.cast::<PyString>().ok().and_then(|it| it.to_str().ok());
+    let word = text.and_then(|it| it.strip_prefix("__")?.strip_suffix("__"));
+    static WORDS: LazyLock<FxHashSet<&str>> = LazyLock::new(|| NAMES.split(' ').collect());
+    word.is_some_and(|word| WORDS.contains(word))
+}
+
+/// The function that makes the missing values of a `defaultdict`.
+pub(super) fn factory<'py>(dict: &Object<'py>) -> Option<Object<'py>> {
+    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    let py = dict.py();
+    let class = CLASS.import(py, "collections", "defaultdict").ok()?;
+    let has_one = !dict.is_exact_instance_of::<PyDict>() && dict.is_instance(class).ok()?;
+    has_one.then(|| dict.getattr(intern!(py, "default_factory")).ok())?
+}
+
 /// Shows `visit` each key and value of a container, and gives the hash of the rest.
 fn each_entry<'py>(
     object: &Object<'py>,
@@ -307,13 +329,16 @@ fn each_entry<'py>(
         Kind::Names => {
             // An import adds modules, and a warning adds `__warningregistry__`.
             let is_variable = |(key, value): &(Object<'_>, Object<'_>)| {
-                !value.is_instance_of::<PyModule>() && !is_reserved(key, "__")
+                !value.is_instance_of::<PyModule>() && !is_pythons_own(key)
             };
             return Ok(object.cast::<PyDict>()?.iter().filter(is_variable).count() as isize);
         }
         Kind::Item(key, _) => visit(Some(key.bind(py)), &object.get_item(&**key)?),
         Kind::List => object.cast::<PyList>()?.iter().for_each(|value| visit(None, &value)),
-        Kind::Dict => object.cast::<PyDict>()?.iter().for_each(|it| visit(Some(&it.0), &it.1)),
+        Kind::Dict => {
+            object.cast::<PyDict>()?.iter().for_each(|it| visit(Some(&it.0), &it.1));
+            return Ok(factory(object).map_or(0, |it| it.as_ptr() as isize));
+        }
         Kind::OrderedDict => {
             for item in
                 collection(py, "OrderedDict")?.call_method1("items", (object,))?.try_iter()?
@@ -373,14 +398,19 @@ fn each_member<'py>(
     let members = referents(&class.getattr(intern!(py, "__dict__"))?)?.get_item(0)?;
     let members = members.cast_into::<PyDict>()?;
     let enum_members = intern!(py, "_member_map_");
-    let reserved = if members.contains(enum_members)? { "_" } else { "__" };
+    let is_enum = members.contains(enum_members)?;
+    let is_data_of_python = |key: &Object<'_>| {
+        is_pythons_own(key)
+            || is_enum && is_reserved(key, "_") && !is_reserved(key, "__") && !key.is(enum_members)
+    };
+    let comparisons: Vec<_> = comparisons.values().iter().collect();
     for (key, value) in members.copy()? {
         if value.get_type().is(guard) {
             value.getattr("shadowed")?.get_item(0).iter().for_each(|it| visit(Some(&key), it));
-        } else if !is_reserved(&key, reserved)
-            || key.is(enum_members)
-            || value.is_callable() && !comparisons.get_item(&key)?.is_some_and(|it| it.is(&value))
-        {
+        } else if match value.is_callable() {
+            true => !comparisons.iter().any(|it| it.is(&value)),
+            false => !is_data_of_python(&key),
+        } {
             visit(Some(&key), &value);
         }
     }

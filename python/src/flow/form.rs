@@ -9,10 +9,10 @@ use pyo3::basic::CompareOp;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyTuple, PyType};
 
-use super::container::{Container, Id, Kind, id_of, is_key};
+use super::calls::note_lost_class;
+use super::container::{Container, Id, Kind, factory, id_of, is_key};
 use super::heap::Heap;
 use super::nature::{Content, Owner, ask, can_change, nature, owner_of_class};
-use super::search::factory;
 use super::uses;
 use crate::traced::{Object, OrRaise, as_carry, is_ir_value, label_of};
 
@@ -82,6 +82,7 @@ impl<'py> Merger<'_, 'py> {
         }
         if let Some(numbers) = column.iter().map(as_number).collect::<Option<Vec<_>>>() {
             let stays = (!self.exports || is_static(numbers[0])) && is_shared();
+            column.iter().filter(|it| !stays && is_of_subclass(it)).for_each(note_lost_class);
             return Ok(if stays {
                 Form::Same(kept())
             } else {
@@ -347,8 +348,19 @@ fn is_plain_number(value: &Object<'_>) -> bool {
     value.is_instance_of::<PyInt>() || value.is_instance_of::<PyFloat>()
 }
 
-/// The number that an object is, unless its type is derived: those meet only their own type.
+/// Whether a value is of a subclass of `int` or `float` other than `bool`.
+fn is_of_subclass(value: &Object<'_>) -> bool {
+    is_plain_number(value)
+        && !value.is_exact_instance_of::<PyInt>()
+        && !value.is_exact_instance_of::<PyFloat>()
+        && !value.is_instance_of::<PyBool>()
+}
+
+/// The number that an object is, unless its type is derived: those meet only their own type. An
+/// instance of a subclass of `int` or `float` counts if a run-time number can stand for it.
 pub(super) fn as_number(object: &Object<'_>) -> Option<Number> {
+    let acts_as_number = || ask("acts_as_number", object).and_then(|it| it.is_truthy()).or_raise();
+    (!is_of_subclass(object) || acts_as_number()).then_some(())?;
     crate::traced::as_number(object).filter(|_| label_of(object) == 0)
 }
 
@@ -387,6 +399,9 @@ fn alignment(leaf: Leaf) -> u64 {
 pub(super) fn is_equal(x: &Object<'_>, y: &Object<'_>) -> bool {
     if x.is(y) || !x.get_type().is(y.get_type()) {
         return x.is(y);
+    }
+    if is_of_subclass(x) && (has_attributes(x) || has_attributes(y)) {
+        return false;
     }
     if let (Ok(x), Ok(y)) = (x.cast::<PyFloat>(), y.cast::<PyFloat>()) {
         return x.value().to_bits() == y.value().to_bits();

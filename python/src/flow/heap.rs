@@ -83,6 +83,9 @@ impl Heap {
                 Kind::Names if old.rest != new.rest => {
                     refuse_change(py, old, "gains or loses a variable")
                 }
+                Kind::Dict if old.rest != new.rest => {
+                    refuse_change(py, old, "changes its `default_factory`")
+                }
                 _ if old.rest != new.rest => refuse_change(py, old, "changes its class"),
                 _ => Some((&**old, new)),
             }

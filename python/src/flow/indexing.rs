@@ -1,17 +1,18 @@
 //! Uses of one item of a large collection, which need no record of the other items.
 
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyInt, PyList, PyString, PyTuple};
 
 use super::container::{Container, Id};
-use super::modules::is_namespace;
+use super::modules::{built_ins, is_namespace};
 use super::search::Scope;
 use crate::traced::Object;
 
 /// A collection with no more items than this is recorded whole, even if one item is used.
 const FEW_ITEMS: usize = 32;
 
-/// A use of one item of a large collection.
+/// A use of one item of a large collection, or of one that leads to it.
 pub(super) struct Indexing<'py> {
     pub(super) name: Object<'py>,
     pub(super) collection: Object<'py>,
@@ -20,16 +21,39 @@ pub(super) struct Indexing<'py> {
     pub(super) variables: Vec<Id>,
 }
 
-/// Whether a value is a plain list, tuple or dictionary with many items.
-pub(super) fn is_large(value: &Object<'_>) -> bool {
-    let is_plain = value.is_exact_instance_of::<PyList>()
+/// Takes the indices of a use as far as the last large collection, notes each step, and gives the
+/// value that they lead to.
+pub(super) fn follow_indices<'py>(
+    scope: &Scope<'py>,
+    name: &Object<'py>,
+    mut value: Object<'py>,
+    indices: &[Py<PyAny>],
+    indexings: &mut Vec<Indexing<'py>>,
+) -> Object<'py> {
+    let (mut steps, mut collection) = (Vec::new(), value.clone());
+    for index in indices {
+        let step = || indexing(scope, name, &collection, index.bind(name.py()));
+        let Some(step) = is_plain(&collection).then(step).flatten() else { break };
+        let Ok(item) = collection.get_item(&step.key) else { break };
+        steps.push(step);
+        if collection.len().is_ok_and(|it| it > FEW_ITEMS) {
+            indexings.append(&mut steps);
+            value = item.clone();
+        }
+        collection = item;
+    }
+    value
+}
+
+/// Whether a value is a list, tuple or dictionary, and not of a subclass.
+fn is_plain(value: &Object<'_>) -> bool {
+    value.is_exact_instance_of::<PyList>()
         || value.is_exact_instance_of::<PyTuple>()
-        || value.cast_exact::<PyDict>().is_ok_and(|it| !is_namespace(it).unwrap_or(true));
-    is_plain && value.len().is_ok_and(|it| it > FEW_ITEMS)
+        || value.cast_exact::<PyDict>().is_ok_and(|it| !is_namespace(it).unwrap_or(true))
 }
 
 /// The use of an item, if its index is known before the code runs.
-pub(super) fn indexing<'py>(
+fn indexing<'py>(
     scope: &Scope<'py>,
     name: &Object<'py>,
     collection: &Object<'py>,
@@ -65,6 +89,17 @@ fn evaluate<'py>(
     match first.cast::<PyString>() {
         Ok(_) if operands.is_empty() => Some(first),
         Ok(function) if function == "tuple" => Some(operands.into_any()),
+        Ok(function) if function == "str" => {
+            let name = intern!(py, "str");
+            let (kind, holder) = scope.find(name);
+            variables.push(kind.id(&holder, name));
+            let is_hidden = !holder.is(&scope.globals)
+                || holder.contains(name).ok()?
+                || scope.assigned.as_ref()?.contains(name).ok()?;
+            let class = built_ins(py).ok()?.get_item(name).ok()??;
+            (!is_hidden && class.is(py.get_type::<PyString>()))
+                .then(|| class.call1(operands).ok())?
+        }
         Ok(function) => py.import("operator").ok()?.call_method1(function, operands).ok(),
         Err(_) => Some(first),
     }

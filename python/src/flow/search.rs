@@ -10,9 +10,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyCFunction, PyDict, PyString, PyTuple, PyType};
 use rustc_hash::FxHashSet;
 
-use super::container::{Container, Id, Kind, dict_of, is_key, is_reserved, referents};
+use super::container::{Container, Id, Kind, dict_of, factory, is_key};
+use super::container::{is_pythons_own, is_reserved, referents};
 use super::heap::Heap;
-use super::indexing::{Indexing, indexing, is_large};
+use super::indexing::{Indexing, follow_indices};
 use super::modules::{built_ins, gives_modules, imported, is_namespace, is_public_data};
 use super::modules::{loaded_modules, stays_in_module};
 use super::nature::{Content, Owner, ask, is_searched, nature, owner_of_class, owner_of_namespace};
@@ -187,14 +188,7 @@ impl<'a, 'py> Search<'a, 'py> {
                 None => return Ok(()),
             }
         }
-        let index = used.index.as_ref().filter(|_| is_large(&value));
-        let indexing = index.and_then(|it| indexing(scope, name, &value, it.bind(name.py())));
-        if let Some(indexing) = indexing
-            && let Ok(item) = value.get_item(&indexing.key)
-        {
-            self.indexings.push(indexing);
-            value = item;
-        }
+        let value = follow_indices(scope, name, value, &used.indices, &mut self.indexings);
         if !self.seen.0.contains(&(value.as_ptr() as usize)) {
             self.work.push((name.clone(), value));
         }
@@ -345,7 +339,7 @@ impl<'a, 'py> Search<'a, 'py> {
             }
             content => {
                 Kind::of(content).into_iter().for_each(|kind| self.enter(value, kind, name));
-                if content == Content::Dict && !value.is_exact_instance_of::<PyDict>() {
+                if content == Content::Dict {
                     next.extend(factory(value));
                 }
             }
@@ -409,20 +403,13 @@ impl<'a, 'py> Search<'a, 'py> {
             self.record(namespace, Kind::Names, name);
         }
         for (variable, value) in namespace.cast::<PyDict>()?.copy()? {
-            if (is_programs || is_public_data(&variable, &value)?) && !is_reserved(&variable, "__")
-            {
+            if (is_programs || is_public_data(&variable, &value)?) && !is_pythons_own(&variable) {
                 self.shared.insert(Kind::Global.id(namespace, &variable));
                 self.enter(namespace, Kind::Global, &variable);
             }
         }
         Ok(())
     }
-}
-
-/// The function that makes the missing values of a `defaultdict`.
-pub(super) fn factory<'py>(dict: &Object<'py>) -> Option<Object<'py>> {
-    let class = dict.py().import("collections").ok()?.getattr("defaultdict").ok()?;
-    dict.is_instance(&class).ok()?.then(|| dict.getattr("default_factory").ok())?
 }
 
 /// What a class or one of its bases holds under a name.

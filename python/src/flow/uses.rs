@@ -10,28 +10,33 @@ use rustc_hash::FxHashSet;
 use super::nature::{Remembered, recall};
 use crate::traced::Object;
 
-/// `name`, `name.a.b` or `name.a.b[index]`. The module `ferrocute._flow.uses` has the format.
+/// `name`, `name.a.b` or `name.a.b[i][j]`. The module `ferrocute._flow.uses` has the format.
 pub(super) struct Use {
     /// A variable, or `import MODULE`.
     pub(super) name: Py<PyAny>,
     pub(super) attributes: Vec<Py<PyAny>>,
     /// Whether the last of the attributes, or else the variable, is assigned or deleted.
     pub(super) is_store: bool,
-    pub(super) index: Option<Py<PyAny>>,
+    pub(super) indices: Vec<Py<PyAny>>,
 }
 
 impl Use {
     /// The use of all that a variable holds.
     pub(super) fn whole(name: &Object<'_>) -> Use {
-        Use { name: name.clone().unbind(), attributes: Vec::new(), is_store: true, index: None }
+        Use {
+            name: name.clone().unbind(),
+            attributes: Vec::new(),
+            is_store: true,
+            indices: Vec::new(),
+        }
     }
 
     pub(super) fn from_syntax(given: &Object<'_>) -> PyResult<Use> {
         if given.is_instance_of::<PyString>() {
             return Ok(Use::whole(given));
         }
-        let (name, attributes, is_store, index) = given.extract()?;
-        Ok(Use { name, attributes, is_store, index })
+        let (name, attributes, is_store, indices) = given.extract()?;
+        Ok(Use { name, attributes, is_store, indices })
     }
 }
 
@@ -129,7 +134,8 @@ fn scan(code: &Object<'_>, uses: &mut Vec<Use>) -> PyResult<()> {
     let (py, effects) = (code.py(), effects(code.py())?);
     let names = code.getattr("co_names")?.cast_into::<PyTuple>()?;
     let bytes = code.getattr("co_code")?.cast_into::<PyBytes>()?;
-    let start = |name, is_store| Use { name, attributes: Vec::new(), is_store, index: None };
+    let start =
+        |name, is_store| Use { name, attributes: Vec::new(), is_store, indices: Vec::new() };
     // Whether the last use can go on, and the last import.
     let (mut is_open, mut import, mut high) = (false, None, 0);
     for instruction in bytes.as_bytes().chunks_exact(2) {
