@@ -168,6 +168,61 @@ def test_indirect_ways_to_an_object(make, change, read, monkeypatch):
     check(load(f"{PREAMBLE}def program(n):\n{body}", f"<{change}>")["program"], [[0], [3]])
 
 
+RETARGETED = """
+import builtins, fractions, functools, sys, types
+class Box:
+    count = 0
+first, second = Box(), Box()
+target, holder, table = first, types.SimpleNamespace(it=first), [first]
+sys.modules["tally"] = tally = types.ModuleType("tally")
+tally.it = builtins.tallied = fractions.Fraction.tallied = first
+bound = functools.partial(lambda it: it, first)
+def other(self, it=first):
+    second.count += 1
+class Worker:
+    it = first
+    def bump(self, it=first):
+        {way}.count += 1
+def program(n):
+    worker, own = Worker(), second
+    for k in [0, 1, 2]:
+        if n > k:
+            worker.bump()
+        {change}
+    del builtins.tallied, fractions.Fraction.tallied
+    return 10 * first.count + own.count + 0 * n
+"""
+
+
+@pytest.mark.parametrize(
+    ("way", "change"),
+    [
+        ("target", "globals()['target'] = own"),
+        ("holder.it", "holder.it = own"),
+        ("table[0]", "table[0] = own"),
+        ("Worker.it", "Worker.it = own"),
+        ("it", "Worker.bump.__defaults__ = (own,)"),
+        ("it", "Worker.bump = other"),
+        ("it", "Worker.bump.__code__ = other.__code__"),
+        ("tally.it", "tally.it = own"),
+        ("getattr(tally, 'new', first)", "tally.new = own"),
+        ("tallied", "builtins.tallied = own"),
+        ("tallied", "globals()['tallied'] = own"),
+        ("fractions.Fraction.tallied", "fractions.Fraction.tallied = own"),
+        ("bound()", "bound.__setstate__((bound.func, (own,), None, None))"),
+        ("import tally as it; it.it", "sys.modules['tally'] = types.SimpleNamespace(it=own)"),
+    ],
+)
+def test_a_method_that_leads_elsewhere_in_a_later_branch(way, change, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tally", None)
+
+    def program():
+        return load(RETARGETED.format(way=way, change=change), f"<{way} {change}>")["program"]
+
+    compiled = trace(program())
+    assert [compiled(n) for n in range(4)] == [program()(n) for n in range(4)] == [0, 10, 11, 12]
+
+
 def test_the_function_in_a_tensors_layout():
     body = " tensor = cute.make_tensor(0, layout)\n for _ in range(n): tensor[1]\n return it[0]\n"
     program = load(f"{PREAMBLE}def program(n):\n {COMPOSED}\n{body}", "<tensor>")["program"]

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::container::Container;
 use super::recording::Hint;
-use super::{nature, passes, uses};
+use super::{nature, passes, summary, uses};
 use crate::traced::{Object, OrRaise, guarded, user_line};
 
 #[derive(Default)]
@@ -173,6 +173,7 @@ fn leave_call(py: Python<'_>, has_succeeded: bool) -> PyResult<()> {
     if is_last {
         nature::forget();
         passes::forget();
+        summary::forget();
         uses::forget();
         for class in &calls.guarded {
             py.import(IDENTITY)?.call_method1("unguard", (class,))?;

@@ -50,6 +50,17 @@ impl Heap {
         self.containers.push_mut(container.into()).clone()
     }
 
+    /// Adds the containers of another heap that this one lacks.
+    pub(super) fn extend(&mut self, other: &Heap) {
+        self.positions.reserve(other.containers.len());
+        for container in &other.containers {
+            self.positions.entry(container.id).or_insert_with(|| {
+                self.containers.push(container.clone());
+                self.containers.len() - 1
+            });
+        }
+    }
+
     /// Undoes all changes.
     pub(super) fn restore(&self, py: Python<'_>) {
         for (old, _) in self.changed(py) {

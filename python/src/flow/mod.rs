@@ -21,6 +21,7 @@ mod passes;
 mod plan;
 mod recording;
 mod search;
+mod summary;
 mod truth;
 mod uses;
 

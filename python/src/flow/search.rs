@@ -3,12 +3,13 @@
 //! Every object is searched, whatever its class. A use such as `a.b[i]` leads only to that item, as
 //! long as each step is plain: no code of the program's runs to take it.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyCFunction, PyDict, PyString, PyTuple, PyType};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::container::{Container, Id, Kind, dict_of, factory, is_key};
 use super::container::{is_pythons_own, is_reserved, referents};
@@ -16,7 +17,9 @@ use super::heap::Heap;
 use super::indexing::{Indexing, follow_indices};
 use super::modules::{built_ins, gives_modules, imported, is_namespace, is_public_data};
 use super::modules::{loaded_modules, stays_in_module};
-use super::nature::{Content, Owner, ask, is_searched, nature, owner_of_class, owner_of_namespace};
+use super::nature::{Content, Nature, Owner, ask, is_searched, nature};
+use super::nature::{owner_of_class, owner_of_namespace};
+use super::summary::{Reads, Summary, recall_summary};
 use super::uses::{self, Use};
 use crate::traced::{Object, OrRaise, held_by};
 
@@ -66,19 +69,34 @@ pub(super) struct Search<'a, 'py> {
     found: Heap,
     /// Each value that is still to be searched, after the name that led to it.
     work: Vec<(Object<'py>, Object<'py>)>,
-    /// The objects that have been searched. They are kept, so that no address is used twice.
-    seen: (FxHashSet<usize>, Vec<Object<'py>>),
+    /// The objects that have been searched, by their addresses.
+    seen: FxHashMap<usize, Py<PyAny>>,
     /// The containers whose values have all been searched.
     expanded: FxHashSet<Id>,
     /// The variables that a function which may be called can assign.
     shared: FxHashSet<Id>,
     indexings: Vec<Indexing<'py>>,
+    stage: Stage<'py>,
+}
+
+/// How a search deals with the classes and the functions that it finds.
+enum Stage<'py> {
+    /// It sets them aside, after their names, to look up their summary.
+    Deferring(Vec<(Object<'py>, Object<'py>)>),
+    /// It searches them to make a summary.
+    Summarizing(Reads),
+    /// It searches those that this summary lacks.
+    Completing(Option<Rc<Summary>>),
 }
 
 impl<'a, 'py> Search<'a, 'py> {
     pub(super) fn new(known: &'a Heap, follows: Follow) -> Self {
         let (found, work, seen, expanded, shared, indexings) = Default::default();
-        Search { known, follows, found, work, seen, expanded, shared, indexings }
+        let stage = match follows {
+            Follow::Code => Stage::Deferring(Vec::new()),
+            _ => Stage::Completing(None),
+        };
+        Search { known, follows, found, work, seen, expanded, shared, indexings, stage }
     }
 
     pub(super) fn run(mut self, roots: Vec<Root<'py>>) -> Heap {
@@ -89,10 +107,10 @@ impl<'a, 'py> Search<'a, 'py> {
                 Root::Value(name, value) => self.work.push((name, value)),
             }
         }
+        self.visit_all();
+        self.add_summary();
         loop {
-            while let Some((name, value)) = self.work.pop() {
-                self.visit(&name, &value).or_raise();
-            }
+            self.visit_all();
             let may_move =
                 |it: &mut Indexing| it.variables.iter().any(|it| self.shared.contains(it));
             let moving = self.indexings.extract_if(.., may_move);
@@ -105,6 +123,53 @@ impl<'a, 'py> Search<'a, 'py> {
         self.found
     }
 
+    fn visit_all(&mut self) {
+        while let Some((name, value)) = self.work.pop() {
+            self.visit(&name, &value).or_raise();
+        }
+    }
+
+    /// Adds all that the classes and functions which were set aside lead to.
+    fn add_summary(&mut self) {
+        let stage = std::mem::replace(&mut self.stage, Stage::Completing(None));
+        let Stage::Deferring(starts) = stage else { return };
+        let Some(py) = starts.first().map(|it| it.0.py()) else { return };
+        let summary = recall_summary(py, starts, |work| {
+            let stage = Stage::Summarizing(Reads::default());
+            let mut search = Search { work, stage, ..Search::new(self.known, Follow::Code) };
+            search.visit_all();
+            let reads = search.reads().map(std::mem::take).unwrap_or_default();
+            let Search { found, shared, mut seen, .. } = search;
+            reads.objects.iter().for_each(|it| drop(seen.remove(&(it.1.as_ptr() as usize))));
+            Summary { found, shared, seen, reads }
+        });
+        self.found.extend(&summary.found);
+        self.shared.extend(&summary.shared);
+        self.stage = Stage::Completing(Some(summary.clone()));
+        let bound = |it: &Py<PyAny>| it.bind(py).clone();
+        self.work.extend(summary.reads.objects.iter().map(|it| (bound(&it.0), bound(&it.1))));
+        for (globals, used) in &summary.reads.uses {
+            let scope = Scope { cells: None, globals: bound(globals), assigned: None };
+            self.follow_use(&scope, used).or_raise();
+        }
+    }
+
+    /// Where to note what is read, if this search makes a summary.
+    fn reads(&mut self) -> Option<&mut Reads> {
+        if let Stage::Summarizing(reads) = &mut self.stage { Some(reads) } else { None }
+    }
+
+    /// Notes a variable that is looked at and not recorded.
+    fn note_variable(&mut self, holder: &Object<'py>, kind: Kind, name: &Object<'py>) {
+        self.reads().into_iter().for_each(|it| it.add_variable(holder, kind.clone(), name));
+    }
+
+    fn has_seen(&self, value: &Object<'py>) -> bool {
+        let address = value.as_ptr() as usize;
+        self.seen.contains_key(&address)
+            || matches!(&self.stage, Stage::Completing(Some(it)) if it.seen.contains_key(&address))
+    }
+
     /// Records the items that are used, of the collections that nothing else leads to.
     fn record_items(&mut self) {
         let mut items: Vec<Indexing> = Vec::new();
@@ -112,7 +177,7 @@ impl<'a, 'py> Search<'a, 'py> {
             let is_it = |it: &Indexing| {
                 it.collection.is(&item.collection) && it.key.eq(&item.key).unwrap_or(false)
             };
-            let is_whole = self.seen.0.contains(&(item.collection.as_ptr() as usize));
+            let is_whole = self.has_seen(&item.collection);
             if !is_whole && !item.collection.is_instance_of::<PyTuple>() && !items.iter().any(is_it)
             {
                 let kind = Kind::Item(item.key.clone().unbind().into(), items.len() as isize);
@@ -178,25 +243,38 @@ impl<'a, 'py> Search<'a, 'py> {
         self.record(holder, kind, name)?.get(name.py(), None, 0)
     }
 
-    fn follow_use(&mut self, scope: &Scope<'py>, used: &Use) -> PyResult<()> {
+    fn follow_use(&mut self, scope: &Scope<'py>, used: &Arc<Use>) -> PyResult<()> {
         let name = used.name.bind(scope.globals.py());
         let Some(mut value) = self.start_use(scope, used)? else { return Ok(()) };
         for (position, attribute) in used.attributes.iter().enumerate() {
             let is_store = used.is_store && position + 1 == used.attributes.len();
-            match self.step(name, &value, attribute.bind(name.py()), is_store)? {
+            let is_variable = value.is_instance_of::<PyModule>();
+            let is_member = value.is_instance_of::<PyType>() && !is_searched(&value);
+            let next = self.step(name, &value, attribute.bind(name.py()), is_store)?;
+            if is_member || !is_variable && next.is_some() {
+                self.note_use(scope, used);
+            }
+            match next {
                 Some(next) => value = next,
                 None => return Ok(()),
             }
         }
         let value = follow_indices(scope, name, value, &used.indices, &mut self.indexings);
-        if !self.seen.0.contains(&(value.as_ptr() as usize)) {
+        if !self.has_seen(&value) {
             self.work.push((name.clone(), value));
         }
         Ok(())
     }
 
+    /// Notes a use whose way depends on more than variables.
+    fn note_use(&mut self, scope: &Scope<'py>, used: &Arc<Use>) {
+        if let Some(reads) = self.reads() {
+            reads.uses.push((scope.globals.clone().unbind(), used.clone()));
+        }
+    }
+
     /// Records the variable that a use starts at, and gives its value.
-    fn start_use(&mut self, scope: &Scope<'py>, used: &Use) -> PyResult<Option<Object<'py>>> {
+    fn start_use(&mut self, scope: &Scope<'py>, used: &Arc<Use>) -> PyResult<Option<Object<'py>>> {
         let name = used.name.bind(scope.globals.py());
         let (kind, holder) = scope.find(name);
         let mut built_in = None;
@@ -205,11 +283,13 @@ impl<'a, 'py> Search<'a, 'py> {
             if value.is_none() {
                 let text = name.cast::<PyString>()?.to_str()?;
                 if let Some(module) = text.strip_prefix("import ") {
+                    self.note_use(scope, used);
                     return imported(&scope.globals, module);
                 }
                 if matches!(text, "globals" | "eval" | "exec") {
                     self.work.push((name.clone(), holder.clone()));
                 }
+                self.note_variable(built_ins(name.py())?, Kind::Global, name);
                 built_in = built_ins(name.py())?.get_item(name)?;
             }
             // Whatever assigns it has a use of its own.
@@ -237,6 +317,7 @@ impl<'a, 'py> Search<'a, 'py> {
             (Content::Module, _) if !is_reserved(attribute, "__") => {
                 let namespace = dict_of(holder)?;
                 let value = namespace.get_item(attribute)?;
+                self.note_variable(&namespace, Kind::Global, attribute);
                 let is_plain =
                     holder.is_exact_instance_of::<PyModule>() && (is_store || value.is_some());
                 if is_plain || owner_of_namespace(&namespace) != Owner::Program {
@@ -274,11 +355,21 @@ impl<'a, 'py> Search<'a, 'py> {
     }
 
     fn visit(&mut self, name: &Object<'py>, value: &Object<'py>) -> PyResult<()> {
-        if !self.seen.0.insert(value.as_ptr() as usize) {
+        if self.has_seen(value) {
             return Ok(());
         }
-        self.seen.1.push(value.clone());
+        self.seen.insert(value.as_ptr() as usize, value.clone().unbind());
         let (py, mut nature) = (value.py(), nature(value));
+        match &mut self.stage {
+            Stage::Deferring(starts) if is_definition(value, &nature)? => {
+                starts.push((name.clone(), value.clone()));
+                return Ok(());
+            }
+            Stage::Summarizing(reads) if is_volatile(value, &nature)? => {
+                reads.objects.push((name.clone().unbind(), value.clone().unbind()));
+            }
+            _ => {}
+        }
         if nature.is_holder && self.follows == Follow::Code {
             self.work.extend(held_by(value).map(|held| (name.clone(), held)));
         }
@@ -376,7 +467,10 @@ impl<'a, 'py> Search<'a, 'py> {
             if owner != Owner::Runtime {
                 self.shared.insert(Kind::Local.id(&cell, &variable));
                 self.enter(&cell, Kind::Local, &variable);
-            } else if let Ok(held) = cell.getattr(intern!(py, "cell_contents"))
+                continue;
+            }
+            self.note_variable(&cell, Kind::Local, &variable);
+            if let Ok(held) = cell.getattr(intern!(py, "cell_contents"))
                 && (held.is_callable() || owner_of_class(&held.get_type()) == Owner::Program)
             {
                 self.work.push((name.clone(), held));
@@ -384,7 +478,10 @@ impl<'a, 'py> Search<'a, 'py> {
         }
         if self.follows == Follow::Code && owner != Owner::Runtime {
             let scope = Scope { cells: None, globals, assigned: None };
-            for used in uses::of_code(&function.getattr(intern!(py, "__code__"))?).iter() {
+            let code = function.getattr(intern!(py, "__code__"))?;
+            self.reads().into_iter().for_each(|it| it.add_function(function, &code));
+            for used in uses::of_code(&code).iter() {
+                self.note_variable(&scope.globals, Kind::Global, used.name.bind(py));
                 if owner == Owner::Program || stays_in_module(&scope.globals, used)? {
                     self.follow_use(&scope, used)?;
                 }
@@ -410,6 +507,27 @@ impl<'a, 'py> Search<'a, 'py> {
         }
         Ok(())
     }
+}
+
+/// Whether a value is a class or a function that later branches are likely to find as it is.
+fn is_definition(value: &Object<'_>, nature: &Nature) -> PyResult<bool> {
+    Ok(match nature.content {
+        Content::Class => is_searched(value),
+        Content::Function => {
+            value.getattr(intern!(value.py(), "__closure__"))?.is_none() && !gives_modules(value)?
+        }
+        _ => false,
+    })
+}
+
+/// Whether a value can come to lead to other objects though none of its containers changes.
+fn is_volatile(value: &Object<'_>, nature: &Nature) -> PyResult<bool> {
+    Ok(match nature.content {
+        Content::Link | Content::Indirect | Content::Cache => true,
+        Content::Dict => gives_modules(value)? || is_namespace(value.cast()?)?,
+        Content::Function => gives_modules(value)?,
+        _ => nature.is_holder,
+    })
 }
 
 /// What a class or one of its bases holds under a name.
