@@ -245,6 +245,30 @@ def test_the_attributes_of_an_installed_class(tmp_path):
     del sys.modules["installed"]
 
 
+class Slotted:
+    __slots__ = ("count",)
+
+
+class Hiding(Slotted):
+    """Its property hides the slot, and gives a new object each time."""
+
+    count = property(lambda self: [Slotted.count.__get__(self)])
+
+    def put(self, count):
+        Slotted.count.__set__(self, count)
+
+
+def test_a_slot_that_a_property_hides_is_carried():
+    def program(n):
+        it = Hiding()
+        it.put(0)
+        for _ in range(n):
+            it.put(it.count[0] + 1)
+        return it.count[0] + 0 * n
+
+    check(program, [[0], [3]])
+
+
 class Lazy:
     size = functools.cached_property(lambda _: (2, 3))
     count = functools.cached_property(lambda _: 0)

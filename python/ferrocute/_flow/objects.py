@@ -55,10 +55,24 @@ _CONTENTS: list[tuple[Any, str]] = [
 ]
 
 
+class _Shadowed(str):
+    """The name of a slot that a subclass hides, as with a property. `member` still reaches it."""
+
+    member: types.MemberDescriptorType
+
+
+def _slot_name(cls: type, name: str, member: types.MemberDescriptorType) -> str:
+    if next(vars(base)[name] for base in cls.__mro__ if name in vars(base)) is member:
+        return name
+    shadowed = _Shadowed(name)
+    shadowed.member = member
+    return shadowed
+
+
 def _slots(cls: type) -> list[str]:
     """The names in `__slots__` of a class and its bases, as they are mangled."""
-    members = [vars(base).items() for base in cls.__mro__ if "__slots__" in vars(base)]
-    return [name for it in members for name, x in it if type(x) is types.MemberDescriptorType]
+    members = [it for base in cls.__mro__ if "__slots__" in vars(base) for it in vars(base).items()]
+    return [_slot_name(cls, *it) for it in members if type(it[1]) is types.MemberDescriptorType]
 
 
 def _has_fields(cls: type) -> bool:

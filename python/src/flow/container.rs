@@ -257,8 +257,17 @@ pub(super) fn dict_of<'py>(object: &Object<'py>) -> PyResult<Bound<'py, PyDict>>
     Ok(dict?.cast_into()?)
 }
 
+/// The descriptor of a slot that a subclass hides, which its name then carries.
+fn shadowed<'py>(name: &Object<'py>) -> Option<Object<'py>> {
+    let is_plain = name.is_exact_instance_of::<pyo3::types::PyString>();
+    (!is_plain).then(|| name.getattr(intern!(name.py(), "member")).ok())?
+}
+
 /// The value in a slot, without a call of `__getattr__` if there is none.
 fn get_slot<'py>(object: &Object<'py>, name: &Py<PyAny>) -> Option<Object<'py>> {
+    if let Some(member) = shadowed(name.bind(object.py())) {
+        return member.call_method1("__get__", (object,)).ok();
+    }
     // SAFETY: both objects are alive, and the function gives a new reference or sets an exception.
     unsafe {
         let value = ffi::PyObject_GenericGetAttr(object.as_ptr(), name.as_ptr());
@@ -268,6 +277,11 @@ fn get_slot<'py>(object: &Object<'py>, name: &Py<PyAny>) -> Option<Object<'py>> 
 
 /// Fills or empties a slot, without a call of `__setattr__`.
 fn set_slot(object: &Object<'_>, name: &Object<'_>, value: Option<&Object<'_>>) -> PyResult<()> {
+    match (shadowed(name), value) {
+        (Some(it), Some(value)) => return it.call_method1("__set__", (object, value)).map(drop),
+        (Some(it), None) => return it.call_method1("__delete__", (object,)).map(drop),
+        (None, _) => {}
+    }
     let value = value.map_or(std::ptr::null_mut(), Bound::as_ptr);
     // SAFETY: the objects are alive, and a null value deletes.
     match unsafe { ffi::PyObject_GenericSetAttr(object.as_ptr(), name.as_ptr(), value) } {
