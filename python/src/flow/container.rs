@@ -116,12 +116,12 @@ impl Container {
         }
     }
 
-    /// The same container as it is now.
+    /// Reads the container's contents again.
     pub(super) fn now(&self, py: Python<'_>) -> Self {
         Container::read(self.object.bind(py), self.kind.clone(), self.name.bind(py))
     }
 
-    /// The same container as it is now, if it has changed.
+    /// Reads the container's contents again, and gives them if they have changed.
     pub(super) fn changed(&self, py: Python<'_>) -> Option<Self> {
         let (mut entries, mut is_same) = (self.entries.iter(), true);
         let rest =

@@ -14,7 +14,7 @@ use crate::{Memory, Pred};
 /// The most run-time addresses that one copy tests.
 const MAX_BASES: usize = 16;
 
-/// The same places taken as aligned, and the condition that they are and that all are wanted.
+/// A copy of `places` taken as aligned, and the condition that they are and that all are wanted.
 /// `None` if that would not at least halve the accesses, or they are not in global memory.
 pub(super) fn if_aligned(places: &Places, mask: &[Pred]) -> Option<(Places, Pred)> {
     let bases = places.bases();

@@ -92,7 +92,7 @@ impl Places {
         bases
     }
 
-    /// The same places, for use where each of the [bases](Self::bases) is known to be aligned.
+    /// A copy that takes each of its [bases](Self::bases) as aligned, for use after a test of that.
     pub(super) fn taken_as_aligned(&self) -> Places {
         Places { is_aligned: true, ..self.clone() }
     }

@@ -119,7 +119,7 @@ impl Tensor {
         Tensor::from_origin(self.origin().with_label(label), self.layout())
     }
 
-    /// The same memory as elements of another type. For a narrower one the mode of stride 1 grows,
+    /// Views its memory as elements of another type. For a narrower one the mode of stride 1 grows,
     /// or if there is none, the first mode of one element.
     pub fn recast(self, dtype: DType) -> Tensor {
         let (new, old) = (dtype.element_bits(), self.dtype().element_bits());
@@ -142,7 +142,7 @@ impl Tensor {
     }
 }
 
-/// The same function, with a mode of stride 1 if it has none and a mode of one element can be it.
+/// Gives a mode of one element the stride 1, if the layout has no mode with that stride.
 fn with_unit_stride(layout: &Layout) -> Result<Layout> {
     let is_one = |it: Int| it.as_static() == Some(1);
     if layout.leaves().any(|mode| is_one(mode.stride.scale)) {

@@ -30,7 +30,7 @@ pub enum Rematerialization {
 }
 
 impl Kernel {
-    /// The same kernel as it is to be emitted: with cheap values computed near their uses where that
+    /// The kernel as it is to be emitted: with cheap values computed near their uses where that
     /// saves registers, and with small loads and `wgmma` waits where they cost least.
     pub fn placed(&self, effort: Rematerialization) -> Kernel {
         let mut kernel = self.clone();
