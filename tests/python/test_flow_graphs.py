@@ -163,3 +163,11 @@ def try_program(seed):
 def test_random_programs(start):
     compiled = [try_program(seed) for seed in range(start, min(start + 20, SEEDS.stop))]
     assert sum(compiled) >= len(compiled) // 3
+
+
+@pytest.mark.xfail(reason="a loop loses a write through one of two references", strict=True)
+@pytest.mark.parametrize(
+    "program", [5000465, 5002307, 5005477, 5010083, 5010193, 5016667, 5016826, 5017801]
+)
+def test_a_loop_that_makes_two_references_share_an_object(program):
+    try_program(program)
