@@ -9,12 +9,13 @@ use std::process::Command;
 use std::{env, fs, io};
 
 /// Each crate's place in the repository, and beside this one when it is vendored.
-const CRATES: [&[&str]; 5] = [
+const CRATES: [&[&str]; 6] = [
     &["."],
     &["aot", "../ferrocute-aot"],
     &["crates/ffi", "../ferrocute-ffi"],
     &["crates/ir", "../ferrocute-ir"],
     &["crates/ptx", "../ferrocute-ptx"],
+    &["crates/signature", "../ferrocute-signature"],
 ];
 
 fn add_sources(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {

@@ -71,6 +71,7 @@ fn form(signature: &Signature) -> String {
 }
 
 fn kind(spec: &ArgumentSpec<SymbolId>) -> String {
+    #[warn(clippy::wildcard_enum_match_arm)]
     match spec {
         ArgumentSpec::Tensor(tensor) if tensor.device == DeviceKind::Host => "host tensor".into(),
         ArgumentSpec::Tensor(_) => "tensor".into(),
@@ -85,5 +86,6 @@ fn kind(spec: &ArgumentSpec<SymbolId>) -> String {
             let items: Vec<_> = items.iter().filter(|item| item.is_passed()).map(kind).collect();
             format!("({})", items.join(", "))
         }
+        _ => unreachable!("an unknown kind of argument: {spec:?}"),
     }
 }

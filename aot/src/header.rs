@@ -196,6 +196,7 @@ impl<'a> Writer<'a> {
     /// The expression for an argument's TVM-FFI value.
     fn value(&mut self, path: &str, spec: &ArgumentSpec<SymbolId>) -> String {
         let name = self.identifier(path);
+        #[warn(clippy::wildcard_enum_match_arm)]
         let dtype = match spec {
             ArgumentSpec::Tensor(tensor) if self.has_structures => {
                 return self.tensor(&name, tensor);
@@ -231,6 +232,7 @@ impl<'a> Writer<'a> {
             }
             ArgumentSpec::Symbol(symbol) => self.signature.symbols()[symbol.index()].width.dtype(),
             ArgumentSpec::Scalar(dtype) => *dtype,
+            _ => unreachable!("an unknown kind of argument: {spec:?}"),
         };
         let value = self.parameter(c_type(dtype), &name);
         match dtype {

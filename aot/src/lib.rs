@@ -1,4 +1,4 @@
-//! Signatures, native host code and bundle files for Ferrocute.
+//! Native host code and bundle files for Ferrocute.
 //!
 //! [`HostCode::compile`] turns a [`Signature`] and a program's IR into machine code. It needs
 //! neither the function's name nor its [`DeviceCode`], so it can run beside the assembler.
@@ -17,18 +17,17 @@ mod manifest;
 mod native;
 mod program;
 mod runtime;
-mod signature;
 
 pub use bundle::{Bundle, BundleError, DeviceCode, replace_files};
 pub use export::Export;
+pub use ferrocute_signature::{
+    Argument, ArgumentSpec, Declaration, DeviceKind, Extent, Literal, Modes, Parameter,
+    ParameterKind, PointerSpec, Signature, SignatureError, StreamSpec, Stride, SymInt, Symbol,
+    SymbolId, TensorSpec, Width, unknown_word,
+};
 pub use host::{HostCode, dlpack_dtype};
 pub use machine::Machine;
 pub use manifest::{
     FunctionManifest, KernelManifest, Manifest, TargetManifest, Usage, VariantManifest,
 };
 pub use runtime::IMPORTS;
-pub use signature::{
-    Argument, ArgumentSpec, Declaration, DeviceKind, Extent, Literal, Modes, Parameter,
-    ParameterKind, PointerSpec, Signature, SignatureError, StreamSpec, Stride, SymInt, Symbol,
-    SymbolId, TensorSpec, Width, unknown_word,
-};

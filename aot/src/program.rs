@@ -66,6 +66,7 @@ fn schemas<'s>(specs: impl Iterator<Item = &'s ArgumentSpec<SymbolId>>) -> Vec<V
 }
 
 fn schema(spec: &ArgumentSpec<SymbolId>) -> Value {
+    #[warn(clippy::wildcard_enum_match_arm)]
     let name = match spec {
         ArgumentSpec::Tensor(_) => "DLTensor*",
         ArgumentSpec::Pointer(_) | ArgumentSpec::Stream(_) => "void*",
@@ -76,6 +77,7 @@ fn schema(spec: &ArgumentSpec<SymbolId>) -> Value {
         ArgumentSpec::Tuple(items) => {
             return json!({ "args": schemas(items.iter()), "type": "Tuple" });
         }
+        _ => unreachable!("an unknown kind of argument: {spec:?}"),
     };
     json!({ "type": name })
 }

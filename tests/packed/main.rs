@@ -3,6 +3,7 @@
 mod arithmetic;
 mod checks;
 mod control;
+mod dependencies;
 mod files;
 mod launches;
 mod linking;

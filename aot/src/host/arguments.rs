@@ -176,6 +176,7 @@ impl<'a, 's> Checker<'a, 's> {
         };
         let is_written = self.access.written.iter().any(|written| written == path);
         let flags = if is_written { 0 } else { MemoryRegion::READ_ONLY as i64 };
+        #[warn(clippy::wildcard_enum_match_arm)]
         match spec {
             ArgumentSpec::Tensor(tensor) => {
                 let row = numbers([
@@ -217,6 +218,7 @@ impl<'a, 's> Checker<'a, 's> {
                 let length = items.iter().filter(|item| item.is_passed()).count() as i64;
                 (&runtime::TUPLE, "a tuple".into(), numbers([(Argument::Length, length)]).collect())
             }
+            _ => unreachable!("an unknown kind of argument: {spec:?}"),
         }
     }
 

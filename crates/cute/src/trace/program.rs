@@ -1,10 +1,10 @@
 //! Traces a host function on the fake arguments that a signature describes.
 
-use ferrocute_aot::{
+use ferrocute_ir::{Arch, Builder, DType, Diagnostic, Facts, Module};
+use ferrocute_signature::{
     ArgumentSpec, DeviceKind, Extent, ParameterKind, Signature, StreamSpec, Stride, SymbolId,
     TensorSpec,
 };
-use ferrocute_ir::{Arch, Builder, DType, Diagnostic, Facts, Module};
 use rustc_hash::FxHashMap;
 
 use super::{CURRENT, Stamp, Trace, try_with, with};

@@ -32,13 +32,13 @@ impl Width {
 /// share it must agree on every call. Set its properties before sharing it.
 ///
 /// ```
-/// use ferrocute_aot::{SymInt, Width};
+/// use ferrocute_signature::{SymInt, Width};
 /// let rows = SymInt::new().named("rows").divisible_by(8).with_width(Width::I64);
 /// assert_ne!(rows, SymInt::new().named("rows").divisible_by(8).with_width(Width::I64));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SymInt {
-    pub(super) identity: u64,
+    pub(crate) identity: u64,
     name: Option<&'static str>,
     divisibility: u64,
     width: Width,
@@ -107,7 +107,7 @@ fn intern(name: &str) -> &'static str {
 /// A symbol's number in its signature. Symbols are numbered by first use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct SymbolId(pub(super) u32);
+pub struct SymbolId(pub(crate) u32);
 
 impl SymbolId {
     /// Its position in [`Signature::symbols`](crate::Signature::symbols), and also in

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{
+use crate::{
     ArgumentSpec, Extent, PointerSpec, Signature, Stride, Symbol, SymbolId, TensorSpec, Width,
     element_bytes,
 };
@@ -47,15 +47,15 @@ pub enum SignatureError {
 
 const MAX_ALIGNMENT: u64 = 1 << 30;
 
-pub(super) fn too_deep() -> String {
+pub(crate) fn too_deep() -> String {
     format!("tuples are nested more than {} deep", Signature::MAX_DEPTH)
 }
 
-pub(super) fn too_many_symbols() -> String {
+pub(crate) fn too_many_symbols() -> String {
     format!("the signature has more than {} symbolic integers", Signature::MAX_SYMBOLS)
 }
 
-pub(super) fn check(signature: &Signature) -> Result<(), SignatureError> {
+pub(crate) fn check(signature: &Signature) -> Result<(), SignatureError> {
     let mut checker = Checker { symbols: &signature.symbols, used: 0, values: 0 };
     let mut names = FxHashSet::default();
     for argument in &signature.arguments {

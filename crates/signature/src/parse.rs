@@ -5,7 +5,7 @@ use std::str::FromStr;
 use ferrocute_ir::DType;
 use rustc_hash::FxHashMap;
 
-use super::{
+use crate::{
     ArgumentSpec, DeviceKind, Extent, PointerSpec, Signature, SignatureError, StreamSpec, Stride,
     SymInt, TensorSpec, element_bytes, validate,
 };
@@ -13,12 +13,12 @@ use super::{
 /// A signature as it was written, before its symbols are numbered.
 ///
 /// ```
-/// use ferrocute_aot::Declaration;
+/// use ferrocute_signature::Declaration;
 /// use ferrocute_ir::DType;
 /// let text = "(x: T[m, k] align 16, scale: f32) where k % 8 == 0";
 /// let signature = Declaration::parse(text, &[("T", DType::F16)])?.signature()?;
 /// assert_eq!(signature.to_string(), "(x: f16[m, k]:[k, 1] align 16, scale: f32) where k % 8 == 0");
-/// # Ok::<(), ferrocute_aot::SignatureError>(())
+/// # Ok::<(), ferrocute_signature::SignatureError>(())
 /// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -37,7 +37,7 @@ impl Declaration {
     pub fn parse(text: &str, aliases: &[(&str, DType)]) -> Result<Self, SignatureError> {
         if text.len() > Self::MAX_BYTES {
             let limit = Self::MAX_BYTES;
-            return Err(fault(0, format!("a signature has at most {limit} bytes")));
+            return Err(syntax_error(0, format!("a signature has at most {limit} bytes")));
         }
         let mut parser =
             Parser { tokens: tokens(text), next: 0, aliases, symbols: FxHashMap::default() };
@@ -83,7 +83,7 @@ impl FromStr for Signature {
     }
 }
 
-fn fault(offset: usize, problem: String) -> SignatureError {
+fn syntax_error(offset: usize, problem: String) -> SignatureError {
     SignatureError::Syntax { offset, problem }
 }
 
@@ -93,7 +93,7 @@ fn unknown<'a>(
     word: &str,
     known: impl Iterator<Item = &'a str>,
 ) -> SignatureError {
-    fault(offset, unknown_word(what, word, known))
+    syntax_error(offset, unknown_word(what, word, known))
 }
 
 /// Says that a word is not one of those known, and which of them is nearest.
@@ -142,7 +142,7 @@ struct Parser<'a> {
     symbols: FxHashMap<&'a str, (SymInt, bool)>,
 }
 
-type Outcome<T> = Result<T, SignatureError>;
+type Parsed<T> = Result<T, SignatureError>;
 
 impl<'a> Parser<'a> {
     fn peek(&self) -> &'a str {
@@ -162,10 +162,10 @@ impl<'a> Parser<'a> {
     fn unexpected(&self, expected: &str) -> SignatureError {
         let found: String = self.peek().chars().take(64).flat_map(char::escape_debug).collect();
         let found = if found.is_empty() { "the end".to_owned() } else { format!("`{found}`") };
-        fault(self.offset(), format!("expected {expected}, but found {found}"))
+        syntax_error(self.offset(), format!("expected {expected}, but found {found}"))
     }
 
-    fn expect(&mut self, token: &str) -> Outcome<()> {
+    fn expect(&mut self, token: &str) -> Parsed<()> {
         if self.eat(token) { Ok(()) } else { Err(self.unexpected(&format!("`{token}`"))) }
     }
 
@@ -173,13 +173,13 @@ impl<'a> Parser<'a> {
         self.peek().trim_start_matches('-').starts_with(|c: char| c.is_ascii_digit())
     }
 
-    fn number<T: FromStr>(&mut self, what: &str) -> Outcome<T> {
+    fn number<T: FromStr>(&mut self, what: &str) -> Parsed<T> {
         let number = self.peek().parse().map_err(|_| self.unexpected(what))?;
         self.next += 1;
         Ok(number)
     }
 
-    fn name(&mut self, what: &str) -> Outcome<&'a str> {
+    fn name(&mut self, what: &str) -> Parsed<&'a str> {
         let name = self.peek();
         if !name.starts_with(is_word) || self.is_at_number() || name.len() > Signature::MAX_NAME {
             return Err(self.unexpected(what));
@@ -192,8 +192,8 @@ impl<'a> Parser<'a> {
     fn list<T>(
         &mut self,
         close: &str,
-        mut item: impl FnMut(&mut Self) -> Outcome<T>,
-    ) -> Outcome<Vec<T>> {
+        mut item: impl FnMut(&mut Self) -> Parsed<T>,
+    ) -> Parsed<Vec<T>> {
         let mut items = Vec::new();
         while !self.eat(close) {
             items.push(item(self)?);
@@ -208,7 +208,7 @@ impl<'a> Parser<'a> {
         self.symbols.entry(name).or_insert_with(|| (SymInt::new().named(name), false))
     }
 
-    fn symbol(&mut self) -> Outcome<SymInt> {
+    fn symbol(&mut self) -> Parsed<SymInt> {
         let name = self.name("a number, a symbol or `?`")?;
         let entry = self.entry(name);
         entry.1 = true;
@@ -216,7 +216,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads what follows `where`, and gives the names in it with their offsets.
-    fn constraints(&mut self) -> Outcome<Vec<(usize, &'a str)>> {
+    fn constraints(&mut self) -> Parsed<Vec<(usize, &'a str)>> {
         let mut names = Vec::new();
         loop {
             let (at, name) = (self.offset(), self.name("a symbol")?);
@@ -227,15 +227,15 @@ impl<'a> Parser<'a> {
                 self.expect("==")?;
                 self.expect("0")?;
                 if symbol.divisibility() != 1 {
-                    return Err(fault(at, format!("`{name}` is given two divisors")));
+                    return Err(syntax_error(at, format!("`{name}` is given two divisors")));
                 }
                 symbol.divisible_by(divisor)
             } else if !self.eat(":") {
                 return Err(self.unexpected("`%` or `:`"));
             } else if self.eat("i64") {
-                symbol.with_width(super::Width::I64)
+                symbol.with_width(crate::Width::I64)
             } else if self.eat("i32") {
-                symbol.with_width(super::Width::I32)
+                symbol.with_width(crate::Width::I32)
             } else {
                 return Err(self.unexpected("`i32` or `i64`"));
             };
@@ -252,7 +252,7 @@ impl<'a> Parser<'a> {
         self.aliases.iter().copied().chain(DType::ALL.iter().map(|&dtype| (dtype.name(), dtype)))
     }
 
-    fn dtype(&mut self) -> Outcome<DType> {
+    fn dtype(&mut self) -> Parsed<DType> {
         let (at, name) = (self.offset(), self.name("a dtype")?);
         let found = self.dtypes().find(|it| it.0 == name).map(|it| it.1);
         found.ok_or_else(|| unknown(at, "dtype", name, self.dtypes().map(|it| it.0)))
@@ -278,10 +278,10 @@ impl<'a> Parser<'a> {
                 || is_in_brackets())
     }
 
-    fn argument(&mut self, name: &str, depth: usize) -> Outcome<ArgumentSpec> {
+    fn argument(&mut self, name: &str, depth: usize) -> Parsed<ArgumentSpec> {
         Ok(if self.eat("(") {
             if depth == Signature::MAX_DEPTH {
-                return Err(fault(self.offset(), validate::too_deep()));
+                return Err(syntax_error(self.offset(), validate::too_deep()));
             }
             self.list(")", |parser| parser.argument(name, depth + 1))?.into()
         } else if self.eat("*") {
@@ -305,7 +305,7 @@ impl<'a> Parser<'a> {
         })
     }
 
-    fn tensor(&mut self, dtype: DType) -> Outcome<TensorSpec> {
+    fn tensor(&mut self, dtype: DType) -> Parsed<TensorSpec> {
         let shape = self.list("]", |parser| match () {
             () if parser.eat("?") => Ok(Extent::Symbol(SymInt::new())),
             () if parser.is_at_number() => parser.number("an extent").map(Extent::Static),
@@ -313,7 +313,7 @@ impl<'a> Parser<'a> {
         })?;
         if shape.len() > Signature::MAX_RANK {
             let limit = Signature::MAX_RANK;
-            return Err(fault(self.offset(), format!("a tensor has at most {limit} modes")));
+            return Err(syntax_error(self.offset(), format!("a tensor has at most {limit} modes")));
         }
         let tensor = if self.eat(":") {
             self.expect("[")?;
@@ -326,7 +326,7 @@ impl<'a> Parser<'a> {
         Ok(tensor.aligned(alignment).on(device))
     }
 
-    fn stride(&mut self, shape: &[Extent]) -> Outcome<Stride> {
+    fn stride(&mut self, shape: &[Extent]) -> Parsed<Stride> {
         if self.eat("?") {
             return Ok(SymInt::new_64().into());
         }
@@ -347,7 +347,7 @@ impl<'a> Parser<'a> {
         })
     }
 
-    fn placement(&mut self, dtype: DType) -> Outcome<(u64, DeviceKind)> {
+    fn placement(&mut self, dtype: DType) -> Parsed<(u64, DeviceKind)> {
         let alignment = self.eat("align").then(|| self.number("a number of bytes")).transpose()?;
         let device = self.eat("on").then(|| self.expect("host")).transpose()?;
         let device = device.map_or(DeviceKind::Gpu, |()| DeviceKind::Host);

@@ -1,7 +1,13 @@
-//! Signatures: the promises that a function's callers must keep.
+//! The signatures of compiled functions.
+//!
+//! A signature lists a function's arguments and its *promises*: the facts that the compiled code
+//! assumes of them, such as a dtype, an extent, a divisibility or an alignment. The tracer makes
+//! fake arguments from a signature, and the host code checks each promise on every call.
 //!
 //! A [`Signature`] is always valid, deserialised ones included, and canonical: two programs that
 //! make the same promises have equal signatures, whichever [`SymInt`]s they made them from.
+
+#![forbid(unsafe_code)]
 
 mod display;
 mod parse;
@@ -13,7 +19,7 @@ use ferrocute_ir::DType;
 use serde::{Deserialize, Serialize};
 
 pub use parse::{Declaration, unknown_word};
-pub(crate) use spec::element_bytes;
+use spec::element_bytes;
 pub use spec::{
     ArgumentSpec, DeviceKind, Extent, Modes, PointerSpec, StreamSpec, Stride, TensorSpec,
 };
@@ -21,17 +27,17 @@ pub use symbol::{SymInt, Symbol, SymbolId, Width};
 pub use validate::SignatureError;
 
 /// The IR type of addresses and streams.
-pub(crate) const ADDRESS: DType = DType::U64;
+const ADDRESS: DType = DType::U64;
 
 /// A function's arguments and result.
 ///
 /// ```
-/// use ferrocute_aot::{Signature, SymInt, TensorSpec};
+/// use ferrocute_signature::{Signature, SymInt, TensorSpec};
 /// use ferrocute_ir::DType;
 /// let vector = TensorSpec::row_major(DType::F32, [SymInt::new().named("n")]);
 /// let signature = Signature::new([("x", vector.into()), ("scale", DType::F32.into())])?;
 /// assert_eq!(signature.to_string(), "(x: f32[n]:[1], scale: f32)");
-/// # Ok::<(), ferrocute_aot::SignatureError>(())
+/// # Ok::<(), ferrocute_signature::SignatureError>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "Unchecked")]
@@ -129,8 +135,11 @@ pub enum ParameterKind {
 
 /// An argument that is not a tuple, with its path, such as `pair[1]`.
 #[derive(Clone, Debug)]
-pub(crate) struct Leaf<'a> {
+#[non_exhaustive]
+pub struct Leaf<'a> {
+    /// The argument's name, followed by its position in each enclosing tuple.
     pub path: String,
+    /// What is promised about it.
     pub spec: &'a ArgumentSpec<SymbolId>,
 }
 
@@ -164,20 +173,20 @@ impl Signature {
         Unchecked { symbols: numbering.symbols(), arguments, result: None }.try_into()
     }
 
-    /// The same, for a function that returns one scalar.
+    /// Declares that the function returns one scalar of type `result`.
     #[must_use]
     pub fn returning(self, result: DType) -> Self {
         Signature { result: Some(result), ..self }
     }
 
-    /// The same, with the default that `default` gives for each argument's name.
+    /// Sets each argument's default to what `default` returns for its name.
     #[must_use]
     pub fn with_defaults(mut self, mut default: impl FnMut(&str) -> Option<Literal>) -> Self {
         self.arguments.iter_mut().for_each(|it| it.default = default(&it.name));
         self
     }
 
-    /// The same, with each tensor and pointer where `place` says, given its path and where it was.
+    /// Moves each tensor and pointer to the device that `place` returns for its path and device.
     #[must_use]
     pub fn with_devices(mut self, mut place: impl FnMut(&str, DeviceKind) -> DeviceKind) -> Self {
         let mut work: Vec<_> =
@@ -253,7 +262,7 @@ impl Signature {
     }
 
     /// Every argument that is not a tuple, depth first.
-    pub(crate) fn leaves(&self) -> Vec<Leaf<'_>> {
+    pub fn leaves(&self) -> Vec<Leaf<'_>> {
         fn visit<'a>(path: String, spec: &'a ArgumentSpec<SymbolId>, out: &mut Vec<Leaf<'a>>) {
             match spec {
                 ArgumentSpec::Tuple(items) => {
@@ -274,7 +283,7 @@ impl Signature {
 
 impl<S> ArgumentSpec<S> {
     /// The type and kind of the IR parameter that this argument has to itself, if it has one.
-    pub(crate) fn parameter(&self) -> Option<(DType, ParameterKind)> {
+    pub fn parameter(&self) -> Option<(DType, ParameterKind)> {
         match *self {
             Self::Tensor(TensorSpec { alignment, .. })
             | Self::Pointer(PointerSpec { alignment, .. }) => {

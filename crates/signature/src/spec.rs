@@ -1,12 +1,12 @@
-//! Descriptions of single arguments.
+//! The specification of each kind of argument: tensors, pointers, scalars and streams.
 //!
 //! Each type is generic over how it refers to a symbolic integer: users write [`SymInt`], and a
-//! [`Signature`](crate::Signature) holds the same descriptions with [`SymbolId`](crate::SymbolId).
+//! [`Signature`](crate::Signature) holds the same types with [`SymbolId`](crate::SymbolId).
 
 use ferrocute_ir::DType;
 use serde::{Deserialize, Serialize};
 
-use super::{SignatureError, SymInt};
+use crate::{SignatureError, SymInt};
 
 /// The length of one mode of a tensor. It is never negative.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -103,7 +103,7 @@ pub enum DeviceKind {
 /// A fake tensor: what is promised about a tensor argument, without any data.
 ///
 /// ```
-/// use ferrocute_aot::{SymInt, TensorSpec};
+/// use ferrocute_signature::{SymInt, TensorSpec};
 /// use ferrocute_ir::DType;
 /// let rows = SymInt::new();
 /// let compact = TensorSpec::row_major(DType::F16, (rows, 64)).aligned(16);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{
+use crate::{
     ArgumentSpec, DeviceKind, Extent, Signature, StreamSpec, Stride, SymbolId, Width, element_bytes,
 };
 use ferrocute_ir::DType;
@@ -27,7 +27,8 @@ impl Signature {
         self.symbols[symbol.index()].name.clone()
     }
 
-    pub(crate) fn show_stride(&self, stride: &Stride<SymbolId>) -> String {
+    /// Formats a stride with the names of this signature's symbols, as in `4*k`.
+    pub fn show_stride(&self, stride: &Stride<SymbolId>) -> String {
         match stride {
             Stride::Static(stride) => stride.to_string(),
             Stride::Symbol(symbol) => self.symbol_name(*symbol),
@@ -39,7 +40,8 @@ impl Signature {
         }
     }
 
-    pub(crate) fn show(&self, spec: &ArgumentSpec<SymbolId>) -> String {
+    /// Formats an argument with the names of this signature's symbols, as in `f32[n]:[1]`.
+    pub fn show(&self, spec: &ArgumentSpec<SymbolId>) -> String {
         match spec {
             ArgumentSpec::Tensor(tensor) => {
                 let shape = list(&tensor.shape, |extent| match *extent {
