@@ -1,7 +1,15 @@
 //! TMA, clusters and `wgmma`, and the GEMM that is made of them.
 
+use ferrocute::cluster::{
+    cluster_arrive, cluster_idx, cluster_rank, cluster_wait, map_shared_rank,
+};
+use ferrocute::gpu::{
+    CachePolicy, EvictionPriority, elect_one, fence_async_shared, wgmma_commit, wgmma_fence,
+    wgmma_wait,
+};
 use ferrocute::hopper::*;
 use ferrocute::kernels::{HopperGemm, elementwise, epilogue, matmul_with};
+use ferrocute::mbarrier::Mbarrier;
 use ferrocute::prelude::*;
 
 use crate::gemm::{Storage, check, check_sizes, host};
@@ -25,12 +33,12 @@ fn through_shared(from: Tensor, to: Tensor, tile: [i64; 2], major: usize, op: Op
     let [load, store] = [from, to].map(|tensor| Tma::new(tensor, &ring, tile, 1));
     let body = || {
         let (shared, arrived) =
-            (Tensor::shared_aligned(&ring, from.dtype(), 1024), Barrier::reserve(1));
+            (Tensor::shared_aligned(&ring, from.dtype(), 1024), Mbarrier::reserve(1));
         let mine = |tma: Tma| tma.coordinates().tile(tile, (block_idx().x, block_idx().y));
         if elect_one() {
             arrived.init(1);
-            Barrier::fence_init();
-            arrived.arrive_expecting(load.tile_bytes());
+            Mbarrier::fence_init();
+            arrived.arrive_expect_tx(load.tile_bytes());
             load.load(mine(load), shared, arrived);
         }
         sync_threads();
@@ -117,14 +125,14 @@ fn one_description_serves_a_group_of_matrices() {
         let first = Tma::new(all, &layout, TILE, 1);
         let body = || {
             let (shared, arrived) =
-                (Tensor::shared_aligned(&layout, DType::I32, 128), Barrier::reserve(1));
+                (Tensor::shared_aligned(&layout, DType::I32, 128), Mbarrier::reserve(1));
             let description = Description::at(maps.pointer().align_up(Description::BYTES));
             let tma = first.described_by(description);
             let schedule = GroupSchedule::new(sizes, sizes.extent(0), [TILE[0], TILE[1], 1]);
             let mut cursor = GroupCursor::start();
             if elect_one() {
                 arrived.init(1);
-                Barrier::fence_init();
+                Mbarrier::fence_init();
             }
             for number in 0..out.extent(0) {
                 let GroupTile { cursor: found, sizes: [m, n, _], place, .. } =
@@ -134,7 +142,7 @@ fn one_description_serves_a_group_of_matrices() {
                 let matrix = Tensor::new(start, ferrocute::layout((m, n), (32, 1)));
                 description.update(tma, matrix, false);
                 if elect_one() {
-                    arrived.arrive_expecting(tma.tile_bytes());
+                    arrived.arrive_expect_tx(tma.tile_bytes());
                     tma.load(tma.coordinates().tile(TILE, place), shared, arrived);
                 }
                 arrived.wait((number % 2).to(DType::I32));
@@ -181,7 +189,8 @@ fn blocks_of_a_cluster_read_each_others_memory() {
         own.set(0, block_idx().x * 10 + block_idx().y);
         cluster_arrive(false);
         cluster_wait();
-        let next = Tensor::new(in_block(own.pointer(), (cluster_rank() + 1) % 4), row_major(1));
+        let next =
+            Tensor::new(map_shared_rank(own.pointer(), (cluster_rank() + 1) % 4), row_major(1));
         out.set((block_idx().x, block_idx().y), next.at(0) + 100 * cluster_idx().x);
         cluster_arrive(false);
         cluster_wait();
@@ -371,10 +380,10 @@ fn unfold(images: Tensor, out: Tensor, position: i64) {
     let tile = swizzled([0, 4, 3], row_major((16, 8)));
     let tma = Tma::im2col(pixels, &[window], &tile, [16, 8], 1, None);
     let body = || {
-        let (shared, arrived) = (Tensor::shared(&tile, DType::I32), Barrier::reserve(1));
+        let (shared, arrived) = (Tensor::shared(&tile, DType::I32), Mbarrier::reserve(1));
         arrived.init(1);
-        Barrier::fence_init();
-        arrived.arrive_expecting(tma.tile_bytes());
+        Mbarrier::fence_init();
+        arrived.arrive_expect_tx(tma.tile_bytes());
         let policy = CachePolicy::new(EvictionPriority::First);
         let columns = tma.coordinates().tile([16, 8], (0, position));
         tma.with_cache_policy(policy).load(columns, shared, arrived);

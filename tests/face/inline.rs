@@ -1,6 +1,6 @@
 //! Inline PTX, votes, and atomics and accesses with qualifiers.
 
-use ferrocute::gpu::{Access, CacheRule, Order, Reach, Synchrony};
+use ferrocute::gpu::{Access, CacheOperator, MemoryScope, MemorySemantics, Order};
 use ferrocute::prelude::*;
 
 use crate::support::*;
@@ -32,11 +32,11 @@ fn lanes_vote_match_and_reduce() {
     fn ask(x: Tensor, out: Tensor) {
         let (lane, value) = (lane_idx(), x.at(lane_idx()));
         let half = Lanes::from_mask(Scalar::new(DType::U32, 0xffff) << (lane / 16 * 16));
-        let votes = [half.any(value > 0), half.each(value > 0), half.agree(value > 0)];
+        let votes = [half.vote_any(value > 0), half.vote_all(value > 0), half.vote_uni(value > 0)];
         let [any, each, agree] = votes.map(Scalar::from);
         let least = half.reduce(Arithmetic::Min, value);
         let sum = warp_reduce(Arithmetic::Add, value, WARP_SIZE);
-        let twins = half.matching(value).count_ones();
+        let twins = half.match_any(value).count_ones();
         for (row, answer) in [any, each, agree, least, sum, twins].into_iter().enumerate() {
             out.set((row, lane), answer.to(DType::I32));
         }
@@ -51,7 +51,8 @@ fn lanes_vote_match_and_reduce() {
 
 #[test]
 fn atomic_extremes_of_floats_hold_for_every_sign() {
-    let reach = if options().arch >= Some(Arch::Sm90) { Reach::Cluster } else { Reach::Block };
+    let reach =
+        if options().arch >= Some(Arch::Sm90) { MemoryScope::Cluster } else { MemoryScope::Block };
     for (dtype, shift) in
         [(DType::F32, -2.0), (DType::F32, 0.0), (DType::F64, 0.0), (DType::F64, 2.0)]
     {
@@ -59,8 +60,8 @@ fn atomic_extremes_of_floats_hold_for_every_sign() {
             one_block(128, || {
                 let value = x.at(thread_idx().x) + shift;
                 atomic(Arithmetic::Max, out.pointer(), value);
-                let synchrony = Synchrony { order: Order::AcquireRelease, reach };
-                synchrony.combine(Arithmetic::Min, out.pointer() + 1, value);
+                let semantics = MemorySemantics { order: Order::AcquireRelease, reach };
+                semantics.atomic(Arithmetic::Min, out.pointer() + 1, value);
             });
         };
         let [x, out] =
@@ -73,8 +74,9 @@ fn atomic_extremes_of_floats_hold_for_every_sign() {
 
 #[test]
 fn qualified_copies_move_every_width() {
-    let ordered = Access::Ordered(Synchrony { order: Order::Relaxed, reach: Reach::System });
-    for access in [ordered, Access::Volatile, Access::Cached(CacheRule::Through)] {
+    let ordered =
+        Access::Ordered(MemorySemantics { order: Order::Relaxed, reach: MemoryScope::System });
+    for access in [ordered, Access::Volatile, Access::Cached(CacheOperator::Through)] {
         let program = |x: Tensor, out: Tensor| {
             one_block(1, || {
                 for row in 0..5 {

@@ -2,7 +2,7 @@
 
 use std::mem::offset_of;
 
-use ferrocute::hopper::multiprocessors;
+use ferrocute::gpu::multiprocessors;
 use ferrocute::prelude::*;
 use ferrocute::{DeviceKind, load};
 
@@ -95,7 +95,7 @@ fn dependent_launches_see_what_earlier_ones_wrote() {
     }
     #[kernel]
     fn step(from: Tensor, to: Tensor) {
-        release_dependents();
+        launch_dependents();
         let index = block_idx().x * 128 + thread_idx().x;
         wait_for_dependencies();
         to.set(index, from.at(from.size() - 1 - index) + 1);

@@ -6,15 +6,20 @@
 #![forbid(unsafe_code)]
 
 mod atom;
+pub mod bulk;
+pub mod cluster;
 mod composition;
 pub mod control;
+mod deprecated;
 #[doc(hidden)]
 pub mod expand;
 pub mod extent;
 mod fail;
 pub mod gpu;
 pub mod hopper;
+mod isa;
 pub mod math;
+pub mod mbarrier;
 mod pointer;
 mod print;
 pub mod promotion;
@@ -45,9 +50,10 @@ pub use value::{Arithmetic, Comparison, Elements, FastDivmod, Int, Number, Pred,
 /// What a kernel's source needs.
 pub mod prelude {
     pub use crate::control::Carry;
+    pub use crate::deprecated::prelude::*;
     pub use crate::gpu::{
         InlinePtx, Lanes, Shuffle, WARP_SIZE, atomic, ballot, barrier, barrier_arrive, block_dim,
-        block_idx, cp_async_commit, cp_async_wait, grid_dim, lane_idx, release_dependents, shuffle,
+        block_idx, cp_async_commit, cp_async_wait, grid_dim, lane_idx, launch_dependents, shuffle,
         sync_grid, sync_threads, sync_warp, thread_idx, wait_for_dependencies, warp_idx,
         warp_reduce,
     };

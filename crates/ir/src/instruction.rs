@@ -13,7 +13,7 @@ pub enum Effect {
     /// It reads memory or other threads' registers. It stays in place, but is dropped if unused.
     Reads,
     /// It synchronises, or writes memory other than global.
-    Acts,
+    SideEffect,
     /// It may write global memory through its operands.
     WritesGlobal,
 }
@@ -81,7 +81,7 @@ impl Instruction {
     }
 
     /// States what is known of its integer results.
-    pub fn giving(self, facts: Facts) -> Self {
+    pub fn with_range(self, facts: Facts) -> Self {
         Instruction { facts: Some(facts), ..self }
     }
 }

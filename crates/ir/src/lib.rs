@@ -7,6 +7,7 @@
 mod arch;
 mod builder;
 mod constant;
+mod deprecated;
 mod diagnostic;
 mod display;
 mod dtype;

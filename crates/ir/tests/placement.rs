@@ -32,7 +32,7 @@ fn branches(function: &Function) -> usize {
 }
 
 fn act(b: &mut Builder, text: &str) {
-    b.operation(Op::Ptx(Instruction::new(text, Effect::Acts).into()), &[], &[]);
+    b.operation(Op::Ptx(Instruction::new(text, Effect::SideEffect).into()), &[], &[]);
 }
 
 #[test]

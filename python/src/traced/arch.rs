@@ -1,6 +1,6 @@
 //! What only a kernel can do: know its place, wait for other threads, and talk to them.
 
-use ferrocute::gpu::{self, Lanes, Reach, Shuffle};
+use ferrocute::gpu::{self, Lanes, MemoryScope, Shuffle};
 use ferrocute::promotion::assign;
 use ferrocute::{Arch, DType, Dim3, Effect, Elements, Instruction, Int, Number};
 use ferrocute::{Pred, Scalar, ensure, refuse};
@@ -46,7 +46,7 @@ fn act(instruction: Instruction, operands: &[Scalar]) {
 
 /// A barrier's instruction that the threads of a warp may come to from different places.
 fn unaligned(name: &str, id: Int, threads: Int) {
-    let text = Instruction::new(format!("barrier.{name} $0, $1"), Effect::Acts);
+    let text = Instruction::new(format!("barrier.{name} $0, $1"), Effect::SideEffect);
     act(text, &[id, threads].map(|it| it.to(DType::U32)));
 }
 
@@ -79,15 +79,15 @@ macro_rules! special_registers {
 
 special_registers! {
     /// The multiprocessor's cycle counter, in 32 bits.
-    clock => "clock" I32 Acts;
+    clock => "clock" I32 SideEffect;
     /// The multiprocessor's cycle counter.
-    clock64 => "clock64" I64 Acts;
+    clock64 => "clock64" I64 SideEffect;
     /// The GPU's time in nanoseconds.
-    globaltimer => "globaltimer" I64 Acts;
+    globaltimer => "globaltimer" I64 SideEffect;
     /// Its low 32 bits.
-    globaltimer_lo => "globaltimer_lo" I32 Acts;
+    globaltimer_lo => "globaltimer_lo" I32 SideEffect;
     /// The warp's slot on its multiprocessor, which may change.
-    physical_warp_id => "warpid" I32 Acts;
+    physical_warp_id => "warpid" I32 SideEffect;
     /// The multiprocessor that the thread is on.
     smid => "smid" I32 Reads;
     /// A bound on `smid`.
@@ -143,7 +143,7 @@ functions! { register_others, py;
 
     /// Waits for the lanes of the warp that `mask` has a bit for.
     fn sync_warp(; mask: Word = all_lanes()) {
-        act(Instruction::new("bar.warp.sync $0", Effect::Acts), &[mask.0])
+        act(Instruction::new("bar.warp.sync $0", Effect::SideEffect), &[mask.0])
     }
 
     /// Waits until so many threads, by default the whole block, have come to a barrier.
@@ -180,13 +180,13 @@ functions! { register_others, py;
     fn cp_async_wait_group(n: i64) { gpu::cp_async_wait(n) }
 
     /// Orders the thread's accesses, as the block sees them.
-    fn fence_acq_rel_cta() { gpu::fence(Reach::Block) }
+    fn fence_acq_rel_cta() { gpu::fence(MemoryScope::Block) }
 
     /// Orders the thread's accesses, as the GPU sees them.
-    fn fence_acq_rel_gpu() { gpu::fence(Reach::Device) }
+    fn fence_acq_rel_gpu() { gpu::fence(MemoryScope::Device) }
 
     /// Orders the thread's accesses, as every GPU and the host see them.
-    fn fence_acq_rel_sys() { gpu::fence(Reach::System) }
+    fn fence_acq_rel_sys() { gpu::fence(MemoryScope::System) }
 
     /// Waits for every thread of a cooperative grid. What they wrote before is visible afterwards.
     fn sync_grid() { gpu::sync_grid() }
@@ -195,11 +195,11 @@ functions! { register_others, py;
     fn griddepcontrol_wait() { gpu::wait_for_dependencies() }
 
     /// Lets the grids that depend on this one start, from sm_90 on.
-    fn griddepcontrol_launch_dependents() { gpu::release_dependents() }
+    fn griddepcontrol_launch_dependents() { gpu::launch_dependents() }
 
     /// Suspends the thread for about so many nanoseconds.
     fn nanosleep(; sleep_time: Word = Word(Scalar::new(DType::U32, 1000))) {
-        act(Instruction::new("nanosleep.u32 $0", Effect::Acts), &[sleep_time.0])
+        act(Instruction::new("nanosleep.u32 $0", Effect::SideEffect), &[sleep_time.0])
     }
 
     /// The value of the lane `offset`.
@@ -238,17 +238,17 @@ functions! { register_others, py;
     fn vote_ballot_sync(pred: Pred; mask: Lanes = Lanes::all()) { mask.ballot(pred).to(DType::I32) }
 
     /// Whether the condition holds in any lane.
-    fn vote_any_sync(pred: Pred; mask: Lanes = Lanes::all()) { mask.any(pred) }
+    fn vote_any_sync(pred: Pred; mask: Lanes = Lanes::all()) { mask.vote_any(pred) }
 
     /// Whether the condition holds in every lane.
-    fn vote_all_sync(pred: Pred; mask: Lanes = Lanes::all()) { mask.each(pred) }
+    fn vote_all_sync(pred: Pred; mask: Lanes = Lanes::all()) { mask.vote_all(pred) }
 
     /// Whether the condition is the same in every lane.
-    fn vote_uni_sync(pred: Pred; mask: Lanes = Lanes::all()) { mask.agree(pred) }
+    fn vote_uni_sync(pred: Pred; mask: Lanes = Lanes::all()) { mask.vote_uni(pred) }
 
     /// A bit for each lane with the thread's value. With the kind "all", none unless all have it.
     fn match_sync(mask: Word, value: Scalar; kind: String = "any".into()) {
-        let matching = Lanes::from_mask(mask.0).matching(value);
+        let matching = Lanes::from_mask(mask.0).match_any(value);
         match &*kind {
             "any" => matching,
             "all" => matching.equal(mask.0).select(matching, 0),
@@ -257,7 +257,7 @@ functions! { register_others, py;
     }
 
     /// A bit for each lane that runs this together with the thread.
-    fn activemask() { ptx("activemask.b32 $0", Effect::Acts, &[], DType::U32) }
+    fn activemask() { ptx("activemask.b32 $0", Effect::SideEffect, &[], DType::U32) }
 
     /// Combines a 32-bit integer over the lanes by "add", "min", "max", "and", "or" or "xor".
     fn warp_redux_sync(value: Scalar, kind: String; mask_and_clamp: Lanes = Lanes::all()) {

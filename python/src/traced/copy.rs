@@ -5,7 +5,9 @@ use std::sync::Arc;
 use ferrocute::algebra::tiling::{CopyShape, CopyTiling};
 use ferrocute::algebra::{self, MapIntegers, Picture, Tile, Tiler};
 use ferrocute::gpu::CacheHints;
-use ferrocute::hopper::{Barrier, CachePolicy, Description};
+use ferrocute::gpu::CachePolicy;
+use ferrocute::hopper::Description;
+use ferrocute::mbarrier::Mbarrier;
 use ferrocute::{
     Cache, CopyAtom, CopyOp, DType, Int, Layout, Operand, OrFail, Pointer, Tensor, refuse,
 };
@@ -191,7 +193,7 @@ members! { PyCopyAtom, this, py;
 
     /// A copy of it that has these keywords of `cute.copy` bound.
     fn with_(
-        ; tma_bar_ptr: Option<Barrier> = None, mcast_mask: Option<Int> = None,
+        ; tma_bar_ptr: Option<Mbarrier> = None, mcast_mask: Option<Int> = None,
         tma_desc_ptr: Option<Description> = None, mbar_ptr: Option<Pointer> = None,
         cache_policy: Option<CachePolicy> = None, cta_rank: Option<Int> = None
     ) {
@@ -229,7 +231,7 @@ members! { PyTiledCopy, this, py;
 
     /// A copy of it that has these keywords of `cute.copy` bound.
     fn with_(
-        ; tma_bar_ptr: Option<Barrier> = None, mcast_mask: Option<Int> = None,
+        ; tma_bar_ptr: Option<Mbarrier> = None, mcast_mask: Option<Int> = None,
         tma_desc_ptr: Option<Description> = None, mbar_ptr: Option<Pointer> = None,
         cache_policy: Option<CachePolicy> = None, cta_rank: Option<Int> = None
     ) {

@@ -1,8 +1,12 @@
 //! `cute.copy`: what each kind of atom takes besides its two tensors, and which instruction runs.
 
+use ferrocute::bulk::{self, BulkCopy};
+use ferrocute::cluster;
 use ferrocute::control::when;
 use ferrocute::gpu::CacheHints;
-use ferrocute::hopper::{self, Barrier, BulkCopy, CachePolicy, Description, EvictionPriority};
+use ferrocute::gpu::{self, CachePolicy, EvictionPriority};
+use ferrocute::hopper::Description;
+use ferrocute::mbarrier::Mbarrier;
 use ferrocute::{DType, Int, Number, Pointer, Pred, Scalar, Tensor, Vector, ensure, refuse};
 use pyo3::prelude::*;
 
@@ -14,7 +18,7 @@ use super::{FromPython, Object, OrRaise};
 /// The operands of a copy besides its tensors, under the names of CuTe DSL's keywords.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Operands {
-    pub(super) tma_bar_ptr: Option<Barrier>,
+    pub(super) tma_bar_ptr: Option<Mbarrier>,
     pub(super) mcast_mask: Option<Int>,
     pub(super) tma_desc_ptr: Option<Description>,
     pub(super) mbar_ptr: Option<Pointer>,
@@ -75,18 +79,18 @@ impl Atom {
         match self.engine {
             Engine::Threads => self.copy_by_threads(None, from, to),
             Engine::Tma(atom) => self.copy_tiles(atom, from, to),
-            Engine::BulkLoad => bulk.load(from, to, Barrier::at(mbarrier()), None),
+            Engine::BulkLoad => bulk.load(from, to, Mbarrier::at(mbarrier()), None),
             Engine::BulkMulticast => {
                 let mask = self.needed("mcast_mask", mcast_mask);
-                bulk.load(from, to, Barrier::at(mbarrier()), Some(mask));
+                bulk.load(from, to, Mbarrier::at(mbarrier()), Some(mask));
             }
             Engine::BulkStore => bulk.store(from, to),
             Engine::BulkToPeer => {
-                hopper::bulk_copy_to_peer(from, to, mbarrier(), self.needed("cta_rank", cta_rank));
+                bulk::bulk_copy_to_peer(from, to, mbarrier(), self.needed("cta_rank", cta_rank));
             }
             Engine::StoreAsync => {
                 let bits = self.shape().values() as u32 * self.plain.dtype().element_bits();
-                hopper::store_async(from, to, mbarrier(), bits);
+                cluster::store_async(from, to, mbarrier(), bits);
             }
         }
     }
@@ -105,7 +109,7 @@ impl Atom {
         let mask = mcast_mask.filter(|_| kind == Kind::Multicast || ctas > 1);
         // A plain store can be repeated, so programs also call it from a part of a warp.
         let is_plain_store = kind == Kind::Store(None);
-        let elected = if is_plain_store { hopper::elect_active() } else { hopper::elect_one() };
+        let elected = if is_plain_store { gpu::elect_active() } else { gpu::elect_one() };
         when(elected, || match (kind, tma_bar_ptr) {
             (Kind::Store(op), None) => tma.store_part(op, from, to),
             (Kind::Store(_), Some(_)) => refuse!(Type, "a TMA store takes no `tma_bar_ptr`"),
@@ -179,7 +183,7 @@ functions! { register, py;
     /// A bulk copy without a tensor is issued by each thread that calls it, and counts at `mbar_ptr`.
     fn copy(
         atom: Atom, src: Only, dst: Only;
-        pred: Option<Mask> = None, unroll_factor: u32 = 0, tma_bar_ptr: Option<Barrier> = None,
+        pred: Option<Mask> = None, unroll_factor: u32 = 0, tma_bar_ptr: Option<Mbarrier> = None,
         mcast_mask: Option<Int> = None, tma_desc_ptr: Option<Description> = None,
         mbar_ptr: Option<Pointer> = None, cache_policy: Option<CachePolicy> = None,
         cta_rank: Option<Int> = None

@@ -1,9 +1,9 @@
 //! Descriptions for TMA that a kernel changes, and the search for a grouped GEMM's tile.
 
 use ferrocute::control::when;
-use ferrocute::hopper::{
-    self, Barrier, CachePolicy, Description, GroupCursor, GroupSchedule, TensorMapOptions,
-};
+use ferrocute::gpu::CachePolicy;
+use ferrocute::hopper::{self, Description, GroupCursor, GroupSchedule, TensorMapOptions};
+use ferrocute::mbarrier::Mbarrier;
 
 use ferrocute::{DType, Int, Pointer, Pred, Scalar, Tensor, ensure, gpu};
 use pyo3::prelude::*;
@@ -19,7 +19,7 @@ impl<'py> FromPython<'py> for Description {
 }
 
 fn in_warp(warp: Int, work: impl FnOnce()) {
-    when(hopper::warp_uniform(gpu::warp_idx()).equal(warp), work);
+    when(gpu::warp_uniform(gpu::warp_idx()).equal(warp), work);
 }
 
 functions! { register, py;
@@ -100,17 +100,17 @@ functions! { register, py;
     }
 
     /// Holds for one thread of the warp.
-    fn elected() { hopper::elect_one() }
+    fn elected() { gpu::elect_one() }
 
     /// Calls a function in a branch that one thread of the warp takes.
     fn in_elected_thread(body: Object<'py>) {
-        when(hopper::elect_one(), || drop(body.call0().or_raise()))
+        when(gpu::elect_one(), || drop(body.call0().or_raise()))
     }
 
     /// Where the condition holds, loads the box at TMA's own coordinates.
     fn load_box(
         condition: Pred, description: Description, coordinates: Vec<Int>, shared: Pointer,
-        barrier: Barrier, blocks: Option<Int>;
+        barrier: Mbarrier, blocks: Option<Int>;
         im2col_offsets: Vec<Int> = vec![], cache_policy: Option<CachePolicy> = None
     ) {
         when(condition, || {

@@ -1,6 +1,8 @@
 //! The memory orders, cache operators and cache hints of loads, stores and copy atoms.
 
-use ferrocute::gpu::{Access, CacheHints, CacheRule, Eviction, Order, Reach, Synchrony};
+use ferrocute::gpu::{
+    Access, CacheHints, CacheOperator, Eviction, MemoryScope, MemorySemantics, Order,
+};
 use ferrocute::{refuse, warn};
 use pyo3::prelude::*;
 
@@ -50,9 +52,9 @@ impl<'py> FromPython<'py> for Qualifiers {
         };
         let operator = word("operator");
         let rule = operator.as_deref().and_then(|name| match name {
-            "ca" | "wb" => Some(CacheRule::Always),
-            "cg" => Some(CacheRule::Global),
-            "cv" | "wt" => Some(CacheRule::Through),
+            "ca" | "wb" => Some(CacheOperator::Always),
+            "cg" => Some(CacheOperator::Global),
+            "cv" | "wt" => Some(CacheOperator::Through),
             "cs" | "lu" => {
                 let own = if name == "cs" { Eviction::Streaming } else { Eviction::LastUse };
                 if hints.eviction.replace(own).is_some() {
@@ -69,8 +71,11 @@ impl<'py> FromPython<'py> for Qualifiers {
                 if rule.is_some() {
                     warn("a cache operator has no effect beside a memory order");
                 }
-                let reach = Option::<Reach>::from_python(&get("scope")).unwrap_or_default();
-                Some(Access::Ordered(Synchrony { order: Order::from_python(&get("order")), reach }))
+                let reach = Option::<MemoryScope>::from_python(&get("scope")).unwrap_or_default();
+                Some(Access::Ordered(MemorySemantics {
+                    order: Order::from_python(&get("order")),
+                    reach,
+                }))
             }
         };
         Qualifiers { access, hints }

@@ -32,7 +32,7 @@ fn with_carry(name: &str, first: Scalar, others: &[Number]) -> Scalar {
     let operands: Vec<_> = [first].into_iter().chain(others).collect();
     let places: String = (1..=operands.len()).map(|it| format!(", ${it}")).collect();
     let text = format!("{name}.{} $0{places}", ptx_type(first, Some('u')));
-    ptx(&text, Effect::Acts, &operands, first.dtype())
+    ptx(&text, Effect::SideEffect, &operands, first.dtype())
 }
 
 functions! { register, py;
@@ -131,7 +131,7 @@ functions! { register, py;
 
     /// Transposes the 8x8 matrix of 16-bit elements of which each lane holds two.
     fn movmatrix_trans(src: Word) {
-        ptx("movmatrix.sync.aligned.m8n8.trans.b16 $0, $1", Effect::Acts, &[src.0], DType::I32)
+        ptx("movmatrix.sync.aligned.m8n8.trans.b16 $0, $1", Effect::SideEffect, &[src.0], DType::I32)
     }
 
     /// Starts to bring the line at an address in global memory into the cache "L1" or "L2". With
@@ -145,8 +145,8 @@ functions! { register, py;
         ensure!(cache_level == "L1" || cache_level == "L2", Value, "there is no cache {cache_level}");
         ensure!(addr.memory() == Memory::Global, Type, "only global memory is prefetched, not {addr}");
         let text = match tensormap {
-            true => Instruction::new("prefetch.tensormap [$0]", Effect::Acts).since(Arch::Sm90, (8, 0)),
-            false => Instruction::new(format!("prefetch.global.{cache_level} [$0]"), Effect::Acts),
+            true => Instruction::new("prefetch.tensormap [$0]", Effect::SideEffect).since(Arch::Sm90, (8, 0)),
+            false => Instruction::new(format!("prefetch.global.{cache_level} [$0]"), Effect::SideEffect),
         };
         control::when(predicate, || drop(gpu::instruction(text, &[addr.address()], &[])))
     }

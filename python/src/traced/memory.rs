@@ -1,6 +1,6 @@
 //! Atomics, and loads and stores with a memory order or a cache operator.
 
-use ferrocute::gpu::{Order, PtxType, Reach, Synchrony};
+use ferrocute::gpu::{MemoryScope, MemorySemantics, Order, PtxType};
 use ferrocute::promotion::{assign, scalar};
 use ferrocute::{Arithmetic, DType, Elements, Number, Pointer, Scalar, Tensor, Vector};
 use ferrocute::{refuse, row_major};
@@ -21,13 +21,13 @@ impl<'py> FromPython<'py> for Order {
     }
 }
 
-impl<'py> FromPython<'py> for Reach {
+impl<'py> FromPython<'py> for MemoryScope {
     fn from_python(object: &Object<'py>) -> Self {
         match &*String::from_python(object).to_lowercase() {
-            "cta" => Reach::Block,
-            "cluster" => Reach::Cluster,
-            "gpu" => Reach::Device,
-            "sys" => Reach::System,
+            "cta" => MemoryScope::Block,
+            "cluster" => MemoryScope::Cluster,
+            "gpu" => MemoryScope::Device,
+            "sys" => MemoryScope::System,
             other => refuse!(Unsupported, "the memory scope `{other}` is not supported"),
         }
     }
@@ -49,10 +49,15 @@ fn typed(target: Pointer, value: Number) -> (Pointer, Scalar) {
 }
 
 /// An atomic on one element, or on as many in a row as a tensor value has.
-fn combine(synchrony: Synchrony, op: Arithmetic, target: Pointer, values: Elements) -> Elements {
+fn combine(
+    semantics: MemorySemantics,
+    op: Arithmetic,
+    target: Pointer,
+    values: Elements,
+) -> Elements {
     let one = |target: Pointer, value: Number| {
         let (target, value) = typed(target, value);
-        synchrony.combine(op, target, value)
+        semantics.atomic(op, target, value)
     };
     match values {
         Elements::All(value) => one(target, value).into(),
@@ -79,18 +84,18 @@ fn row(values: Elements) -> Vector {
     }
 }
 
-fn reduce(synchrony: Synchrony, name: &str, target: Pointer, values: Vector) {
+fn reduce(semantics: MemorySemantics, name: &str, target: Pointer, values: Vector) {
     let count = match &*name.to_lowercase() {
-        "inc" => Synchrony::increment,
-        "dec" => Synchrony::decrement,
+        "inc" => MemorySemantics::increment,
+        "dec" => MemorySemantics::decrement,
         _ => {
             let op = reduction(name, values.at(0)).0;
             let values = values.map(|value| reduction(name, value).1);
-            return synchrony.reduce(op, target.cast(values.dtype()), values);
+            return semantics.reduce(op, target.cast(values.dtype()), values);
         }
     };
     for (index, bound) in values.elements().iter().enumerate() {
-        count(synchrony, target.cast(DType::U32) + index as i64, bound.bit_cast(DType::U32));
+        count(semantics, target.cast(DType::U32) + index as i64, bound.bit_cast(DType::U32));
     }
 }
 
@@ -116,9 +121,9 @@ macro_rules! atomics {
             $(#[doc = $doc])+
             fn $name(
                 ptr: Pointer, val: Elements;
-                sem: Order = Order::Relaxed, scope: Reach = Reach::Device
+                sem: Order = Order::Relaxed, scope: MemoryScope = MemoryScope::Device
             ) {
-                combine(Synchrony { order: sem, reach: scope }, Arithmetic::$op, ptr, val)
+                combine(MemorySemantics { order: sem, reach: scope }, Arithmetic::$op, ptr, val)
             }
         )+}
     };
@@ -143,19 +148,19 @@ functions! { register_others, py;
     /// Replaces an element in one step, and gives it as it was.
     fn atomic_exch(
         ptr: Pointer, val: Number;
-        sem: Order = Order::Relaxed, scope: Reach = Reach::Device
+        sem: Order = Order::Relaxed, scope: MemoryScope = MemoryScope::Device
     ) {
         let (target, value) = typed(ptr, val);
-        Synchrony { order: sem, reach: scope }.exchange(target, value)
+        MemorySemantics { order: sem, reach: scope }.exchange(target, value)
     }
 
     /// Replaces an element in one step if it equals `cmp`, and gives it as it was.
     fn atomic_cas(
         ptr: Pointer, cmp: Number, val: Number;
-        sem: Order = Order::Relaxed, scope: Reach = Reach::Device
+        sem: Order = Order::Relaxed, scope: MemoryScope = MemoryScope::Device
     ) {
         let (target, value) = typed(ptr, val);
-        Synchrony { order: sem, reach: scope }.compare_and_swap(
+        MemorySemantics { order: sem, reach: scope }.compare_and_swap(
             target,
             assign(cmp, value.dtype()),
             value,
@@ -166,9 +171,9 @@ functions! { register_others, py;
     /// or "dec", each element in one step.
     fn _reduce(
         ptr: Pointer, val: Elements, op: String;
-        sem: Order = Order::Relaxed, scope: Reach = Reach::Device
+        sem: Order = Order::Relaxed, scope: MemoryScope = MemoryScope::Device
     ) {
-        reduce(Synchrony { order: sem, reach: scope }, &op, ptr, row(val))
+        reduce(MemorySemantics { order: sem, reach: scope }, &op, ptr, row(val))
     }
 
     /// Reads a number or a vector of a type.

@@ -1,8 +1,10 @@
 //! The steps of pipelines and of the persistent tile scheduler. Their state is kept in Python
 //! objects, so that control flow carries it.
 
+use ferrocute::cluster;
 use ferrocute::control::when;
-use ferrocute::hopper::{self, Barrier, Stage};
+use ferrocute::hopper::Stage;
+use ferrocute::mbarrier::Mbarrier;
 use ferrocute::{DType, FastDivmod, Int, Layout, OrFail, Pred, Scalar, ensure, gpu, require};
 use pyo3::prelude::*;
 
@@ -33,7 +35,7 @@ functions! { register, py;
     }
 
     /// The block's first thread sets up `count` barriers in a row.
-    fn init_barriers(first: Barrier, count: i64, arrivals: Int) {
+    fn init_barriers(first: Mbarrier, count: i64, arrivals: Int) {
         ensure!((1..=1024).contains(&count), Value, "a ring has 1 to 1024 stages, not {count}");
         let thread = gpu::thread_idx();
         when((thread.x + thread.y + thread.z).equal(0), || {
@@ -42,13 +44,13 @@ functions! { register, py;
     }
 
     /// Waits for a phase, unless `is_done` says that it has ended.
-    fn wait_unless(barrier: Barrier, phase: Int, is_done: Option<Pred>) {
+    fn wait_unless(barrier: Mbarrier, phase: Int, is_done: Option<Pred>) {
         when(!is_done.unwrap_or(false.into()), || barrier.wait(phase.to(DType::U32)))
     }
 
     /// One thread of the warp arrives, expecting bytes.
-    fn expect_once(barrier: Barrier, bytes: Int) {
-        when(hopper::elect_one(), || barrier.arrive_expecting(bytes))
+    fn expect_once(barrier: Mbarrier, bytes: Int) {
+        when(gpu::elect_one(), || barrier.arrive_expect_tx(bytes))
     }
 
     /// Each lane stands for the block of its rank. Gives whether that block shares loads with this
@@ -67,14 +69,14 @@ functions! { register, py;
             let same: Vec<_> = own.leaves().zip(other.leaves()).map(|(x, y)| x.equal(*y)).collect();
             same[0] & ((same[1] & modes[0]) | (same[2] & modes[1])) & same[3]
         };
-        let is_sharing = lane.less(size) & shares([hopper::cluster_rank(), lane % size]);
+        let is_sharing = lane.less(size) & shares([cluster::cluster_rank(), lane % size]);
         let sharers = (0..size).filter(|&it| shares([0.into(), it.into()]).as_static() == Some(true));
         (is_sharing, ((size > 1).then(|| lane.to(DType::I32)), sharers.count()))
     }
 
     /// Where the condition holds, arrives at a barrier or at its twin in the block of a rank.
-    fn arrive_if(condition: Pred, barrier: Barrier, rank: Option<Int>) {
-        when(condition, || rank.map_or_else(|| barrier.arrive(), |rank| barrier.arrive_in(rank)))
+    fn arrive_if(condition: Pred, barrier: Mbarrier, rank: Option<Int>) {
+        when(condition, || rank.map_or_else(|| barrier.arrive(), |rank| barrier.arrive_remote(rank)))
     }
 
     /// How many clusters' tiles a schedule has along M, N and L.

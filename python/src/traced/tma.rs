@@ -2,7 +2,8 @@
 
 use ferrocute::algebra::{Tile, Tree};
 use ferrocute::control::when;
-use ferrocute::hopper::{self, Description, InternalType, Tma, TmaOptions, Window};
+use ferrocute::gpu;
+use ferrocute::hopper::{Description, InternalType, Tma, TmaOptions, Window};
 use ferrocute::{Arithmetic, ComposedLayout, DType, Int, IntTuple, Layout, OrFail, Tensor};
 use ferrocute::{ensure, refuse};
 use pyo3::prelude::*;
@@ -199,7 +200,7 @@ functions! { register, py;
 
     /// One thread of the warp starts to bring a slice of a partition into the L2 cache.
     fn prefetch(atom: TmaAtom, src: Tensor) {
-        when(hopper::elect_one(), || atom.tma.prefetch_part(src))
+        when(gpu::elect_one(), || atom.tma.prefetch_part(src))
     }
 
     /// Starts to fetch an atom's description, ahead of its first copy.

@@ -291,7 +291,7 @@ impl CopyAtom {
             CopyOp::StoreMatrix { matrices, transpose } => {
                 let (name, list) =
                     (matrix("stmatrix", matrices, transpose), register_list(1, matrices as usize));
-                Instruction::new(format!("{name} [$0], {list}"), Effect::Acts)
+                Instruction::new(format!("{name} [$0], {list}"), Effect::SideEffect)
                     .since(Arch::Sm90, (7, 8))
             }
             op => {
@@ -302,7 +302,7 @@ impl CopyAtom {
                 let text = format!(
                     "cp.async.{cache}.shared.global{hint} [$0], [$1], {bytes}{read}{policy}"
                 );
-                hints.needed_by(Instruction::new(text, Effect::Acts))
+                hints.needed_by(Instruction::new(text, Effect::SideEffect))
             }
         }
     }

@@ -57,8 +57,8 @@ impl MmaAtom {
 
     /// A warpgroup's `wgmma` on sm_90a, with the types of [`MmaAtom::sync`]. M is 64, K spans 32
     /// bytes, and `n` is a multiple of 8 up to 256. B is read from shared memory, and A from there
-    /// or from registers. It runs between [`wgmma_fence`](crate::hopper::wgmma_fence) and
-    /// [`wgmma_wait`](crate::hopper::wgmma_wait).
+    /// or from registers. It runs between [`wgmma_fence`](crate::gpu::wgmma_fence) and
+    /// [`wgmma_wait`](crate::gpu::wgmma_wait).
     pub fn warpgroup(n: i64, types: [DType; 3], a: Memory) -> Self {
         ensure!(
             matches!(a, Memory::Shared | Memory::Register),

@@ -80,7 +80,7 @@ fn instruction(atom: MmaAtom, [is_a_transposed, is_b_transposed]: [bool; 2]) -> 
         flags.for_each(|flag| _ = write!(text, ", {}", u8::from(flag)));
     }
     let version = if factors.is_integer() && a != b { (8, 4) } else { (8, 0) };
-    let instruction = Instruction::new(text, Effect::Acts).since(Arch::Sm90a, version);
+    let instruction = Instruction::new(text, Effect::SideEffect).since(Arch::Sm90a, version);
     Instruction { name: "wgmma".to_owned(), updated: words, ..instruction }
 }
 

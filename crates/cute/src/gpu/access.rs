@@ -3,12 +3,12 @@
 use ferrocute_ir::{DType, Effect, Instruction};
 
 use super::atomic::{address, for_target, space};
-use super::{CacheHints, Order, Synchrony, instruction};
+use super::{CacheHints, MemorySemantics, Order, instruction};
 use crate::{Memory, Pointer, Scalar, Vector, ensure, warn};
 
 /// A cache operator of PTX.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum CacheRule {
+pub enum CacheOperator {
     /// `.ca` or `.wb`: every level.
     Always,
     /// `.cg`: the second level only, so a load sees what other blocks wrote.
@@ -24,11 +24,11 @@ pub enum CacheRule {
 #[non_exhaustive]
 pub enum Access {
     /// An ordinary one, under a rule of the caches.
-    Cached(CacheRule),
+    Cached(CacheOperator),
     /// C's `volatile`.
     Volatile,
     /// Each element is atomic and ordered.
-    Ordered(Synchrony),
+    Ordered(MemorySemantics),
 }
 
 impl Access {
@@ -66,7 +66,7 @@ impl Access {
         if at.memory() != Memory::Global {
             return CacheHints::default();
         }
-        let is_cached = matches!(self, Access::Cached(rule) if rule != CacheRule::Through);
+        let is_cached = matches!(self, Access::Cached(rule) if rule != CacheOperator::Through);
         let is_ordered = matches!(self, Access::Ordered(_));
         let allowed = CacheHints {
             eviction: hints.eviction.filter(|_| is_ordered && !hints.has_operator()),
@@ -102,16 +102,16 @@ impl Access {
                 format!("{space}.{}", names[rule as usize])
             }
             Access::Volatile => format!("volatile.{space}"),
-            Access::Ordered(synchrony) => {
+            Access::Ordered(semantics) => {
                 let (own, problem) = match is_load {
                     true => (Order::Acquire, "a load cannot release"),
                     false => (Order::Release, "a store cannot acquire"),
                 };
-                ensure!([Order::Relaxed, own].contains(&synchrony.order), Value, "{problem}");
-                format!("{}.{space}", synchrony.qualifiers())
+                ensure!([Order::Relaxed, own].contains(&semantics.order), Value, "{problem}");
+                format!("{}.{space}", semantics.qualifiers())
             }
         };
-        let effect = if is_load { Effect::Acts } else { effect };
+        let effect = if is_load { Effect::SideEffect } else { effect };
         hints.needed_by(for_target(hints.text(is_load, &kind, words), effect))
     }
 }

@@ -22,7 +22,7 @@ pub enum Order {
 /// The threads for which an access is atomic and ordered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Reach {
+pub enum MemoryScope {
     /// Those of the block.
     Block,
     /// Those of the cluster, from sm_90 on.
@@ -34,7 +34,7 @@ pub enum Reach {
     System,
 }
 
-impl Reach {
+impl MemoryScope {
     fn name(self) -> &'static str {
         ["cta", "cluster", "gpu", "sys"][self as usize]
     }
@@ -42,11 +42,11 @@ impl Reach {
 
 /// How an atomic access synchronises. By default it is relaxed, among the threads of the GPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Synchrony {
+pub struct MemorySemantics {
     /// What it orders.
     pub order: Order,
     /// For which threads.
-    pub reach: Reach,
+    pub reach: MemoryScope,
 }
 
 /// Combines a value into an element of global or shared memory in one step, and gives the element
@@ -54,17 +54,21 @@ pub struct Synchrony {
 /// of 16 bits and more have `Add`, and those of 32 and 64 bits `Min` and `Max`, for which a NaN lies
 /// beyond the infinity of its sign.
 pub fn atomic(op: Arithmetic, target: Pointer, value: impl Into<Number>) -> Scalar {
-    Synchrony::default().combine(op, target, value)
+    MemorySemantics::default().atomic(op, target, value)
 }
 
 /// Orders the thread's accesses before this point with those after it.
-pub fn fence(reach: Reach) {
-    instruction(for_target(format!("fence.acq_rel.{}", reach.name()), Effect::Acts), &[], &[]);
+pub fn fence(reach: MemoryScope) {
+    instruction(
+        for_target(format!("fence.acq_rel.{}", reach.name()), Effect::SideEffect),
+        &[],
+        &[],
+    );
 }
 
-impl Synchrony {
-    /// [`atomic`] with this synchrony.
-    pub fn combine(self, op: Arithmetic, target: Pointer, value: impl Into<Number>) -> Scalar {
+impl MemorySemantics {
+    /// [`atomic`] with this semantics.
+    pub fn atomic(self, op: Arithmetic, target: Pointer, value: impl Into<Number>) -> Scalar {
         let dtype = target.dtype();
         if is_float_extreme(op, dtype) {
             return self.extreme(op == Arithmetic::Max, target, value.into().expect(dtype));
@@ -87,7 +91,7 @@ impl Synchrony {
         let acquires = matches!(self.order, Order::Acquire | Order::AcquireRelease);
         if acquires || is_float_extreme(op, dtype) {
             for (index, &value) in elements.iter().enumerate() {
-                self.combine(op, target + index as i64, value);
+                self.atomic(op, target + index as i64, value);
             }
             return;
         }
@@ -180,7 +184,7 @@ impl Synchrony {
 
     fn named(self, opcode: &str, target: Pointer, rest: &str) -> Instruction {
         let (space, effect) = space(target);
-        match self == Synchrony::default() {
+        match self == MemorySemantics::default() {
             true => for_target(format!("{opcode}.{space}.{rest}"), effect),
             false => for_target(format!("{opcode}.{}.{space}.{rest}", self.qualifiers()), effect),
         }
@@ -229,8 +233,8 @@ fn reduction_lanes(op: Arithmetic, target: Pointer, count: usize) -> usize {
 pub(super) fn space(target: Pointer) -> (&'static str, Effect) {
     match target.memory() {
         Memory::Global => ("global", Effect::WritesGlobal),
-        Memory::Shared => ("shared", Effect::Acts),
-        Memory::Cluster => ("shared::cluster", Effect::Acts),
+        Memory::Shared => ("shared", Effect::SideEffect),
+        Memory::Cluster => ("shared::cluster", Effect::SideEffect),
         _ => refuse!(Type, "this access works on global or shared memory, not on {target}"),
     }
 }

@@ -1,11 +1,14 @@
 //! Waiting for other blocks, and for other grids.
 
-use ferrocute_ir::{Arch, DType, Effect, Instruction};
+use ferrocute_ir::{Arch, DType, Effect, Instruction, Op};
 
-use super::{Order, Reach, Synchrony, block_idx, flat_thread, grid_dim, instruction, sync_threads};
+use super::{
+    MemoryScope, MemorySemantics, Order, block_idx, flat_thread, grid_dim, instruction,
+    sync_threads,
+};
 use crate::control::{Join, Repeat, when};
-use crate::trace::with_launch;
-use crate::{Arithmetic, Memory, Pointer, Scalar, ensure};
+use crate::trace::{is_in_kernel, with, with_launch};
+use crate::{Arithmetic, Int, Memory, Pointer, Scalar, ensure};
 
 /// Waits for every thread of the grid. What they wrote before is visible afterwards. The launch must
 /// be [cooperative](crate::Kernel::cooperative).
@@ -14,7 +17,7 @@ pub fn sync_grid() {
         "a grid barrier needs a cooperative launch, or it could wait for blocks that cannot start";
         "launch with `cooperative=True`, or in Rust with `.cooperative()`");
     const ROUND: u32 = 1 << 31;
-    let among_blocks = |order| Synchrony { order, reach: Reach::Device };
+    let among_blocks = |order| MemorySemantics { order, reach: MemoryScope::Device };
     sync_threads();
     when(flat_thread().equal(0), || {
         // The shares add up to one round, so the last arrival flips the top bit and clears the rest.
@@ -22,7 +25,7 @@ pub fn sync_grid() {
         let others = (grid.x * grid.y * grid.z - 1).to(DType::U32);
         let is_first = (block.x + block.y + block.z).equal(0);
         let share = is_first.select(Scalar::new(DType::U32, ROUND) - others, 1);
-        let before = among_blocks(Order::Release).combine(Arithmetic::Add, counter, share);
+        let before = among_blocks(Order::Release).atomic(Arithmetic::Add, counter, share);
 
         let (waiting, mut exits) = (Join::block(), Vec::new());
         let (polling, _) = Repeat::forever(&[]);
@@ -52,11 +55,21 @@ pub fn wait_for_dependencies() {
 
 /// Lets the next grid start, if that is [dependent](crate::Kernel::dependent), once every block has
 /// called this or ended. It needs sm_90.
-pub fn release_dependents() {
+pub fn launch_dependents() {
     control("launch_dependents");
 }
 
 fn control(action: &str) {
-    let control = Instruction::new(format!("griddepcontrol.{action}"), Effect::Acts);
+    let control = Instruction::new(format!("griddepcontrol.{action}"), Effect::SideEffect);
     instruction(control.since(Arch::Sm90, (7, 8)), &[], &[]);
+}
+
+/// How many multiprocessors the call's device has. This is host code, for any target.
+pub fn multiprocessors() -> Int {
+    ensure!(!is_in_kernel(), Scope, "only host code can ask for the number of multiprocessors");
+    let count = with(|trace| {
+        let count = trace.builder().operation(Op::Multiprocessors, &[], &[DType::I32])[0];
+        trace.scalar(count)
+    });
+    count.to_int()
 }

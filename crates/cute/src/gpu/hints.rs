@@ -2,8 +2,8 @@
 
 use ferrocute_ir::{Arch, DType, Effect, Instruction};
 
+use super::CachePolicy;
 use crate::atom::register_list;
-use crate::hopper::CachePolicy;
 use crate::{Scalar, ensure};
 
 /// How soon the L1 cache gives up the lines that an access touches.

@@ -2,21 +2,30 @@
 
 mod access;
 mod atomic;
+mod cache_policy;
 mod grid;
 mod hints;
 mod inline;
 mod vote;
+mod warpgroup;
 
 use std::sync::Arc;
 
 use ferrocute_ir::{DType, Effect, Facts, Instruction, Op};
 
-pub use self::access::{Access, CacheRule};
-pub use self::atomic::{Order, Reach, Synchrony, atomic, fence};
-pub use self::grid::{release_dependents, sync_grid, wait_for_dependencies};
+pub use self::access::{Access, CacheOperator};
+pub use self::atomic::{MemoryScope, MemorySemantics, Order, atomic, fence};
+pub(crate) use self::cache_policy::cache_hint;
+pub use self::cache_policy::{CachePolicy, EvictionPriority};
+pub use self::grid::{launch_dependents, multiprocessors, sync_grid, wait_for_dependencies};
 pub use self::hints::{CacheHints, Eviction};
 pub use self::inline::{InlinePtx, PtxType};
-pub use self::vote::{Lanes, ballot};
+pub use self::vote::{Lanes, ballot, elect_active, elect_one, warp_uniform};
+pub use self::warpgroup::{
+    WARPGROUP_SIZE, fence_async_shared, setmaxnreg_dec, setmaxnreg_inc, wgmma_commit, wgmma_fence,
+    wgmma_wait,
+};
+pub use crate::deprecated::gpu::*;
 use crate::trace::{build, with, with_launch};
 use crate::{Arithmetic, Dim3, Int, Scalar, ensure};
 
@@ -41,12 +50,12 @@ pub fn instruction(
 }
 
 fn act(text: impl Into<String>, operands: &[Scalar]) {
-    instruction(Instruction::new(text, Effect::Acts), operands, &[]);
+    instruction(Instruction::new(text, Effect::SideEffect), operands, &[]);
 }
 
 fn special_register(name: &str, min: i128, max: i128) -> Int {
     let read = Instruction::new(format!("mov.u32 $0, %{name}"), Effect::Pure);
-    instruction(read.giving(Facts::new(min, max.max(min), 1)), &[], &[DType::I32])[0].to_int()
+    instruction(read.with_range(Facts::new(min, max.max(min), 1)), &[], &[DType::I32])[0].to_int()
 }
 
 fn indices(register: &str, sizes: [Int; 3], limits: [i128; 3]) -> Dim3 {
@@ -185,7 +194,7 @@ pub fn shuffle_masked(mode: Shuffle, value: Scalar, lane: Int, clamp: Int, membe
         let text = format!("shfl.sync.{name}.b32 $0, $1, $2, $3, $4");
         let [lane, clamp, members] = [lane, clamp, members].map(|it| it.to(DType::U32));
         let operands = [word, lane, clamp, members];
-        instruction(Instruction::new(text, Effect::Acts), &operands, &[word.dtype()])[0]
+        instruction(Instruction::new(text, Effect::SideEffect), &operands, &[word.dtype()])[0]
     };
     match dtype.bits() {
         _ if dtype == DType::Bool => word(value.to(DType::U32)).to(dtype),

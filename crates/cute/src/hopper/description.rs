@@ -4,9 +4,11 @@ use ferrocute_ir::{Arch, DType, Effect, Instruction};
 
 use super::rules::Rule;
 use super::tma::{Corner, expect_global, load_box};
-use super::{Barrier, CachePolicy, Tma, elect_one, tma_store_commit, tma_store_wait_read};
+use super::{Tma, tma_store_commit, tma_store_wait_read};
 use crate::control::when;
+use crate::gpu::{CachePolicy, elect_one};
 use crate::gpu::{instruction, sync_warp};
+use crate::mbarrier::Mbarrier;
 use crate::{Int, Memory, Pointer, Scalar, Tensor, ensure, row_major};
 
 /// The driver sets this bit of a description's third word for a large tensor, and no instruction
@@ -29,7 +31,7 @@ fn issue(effect: Effect, text: impl Into<String>, operands: &[Scalar]) {
 fn once(work: impl FnOnce()) {
     let text = "{ .reg .b32 active, below; activemask.b32 active; mov.u32 below, %lanemask_lt; \
                 and.b32 active, active, below; setp.eq.u32 $0, active, 0; }";
-    when(instruction(Instruction::new(text, Effect::Acts), &[], &[DType::Bool])[0], work);
+    when(instruction(Instruction::new(text, Effect::SideEffect), &[], &[DType::Bool])[0], work);
 }
 
 impl Description {
@@ -96,14 +98,14 @@ impl Description {
         };
         once(|| {
             rules.into_iter().for_each(Rule::enforce);
-            let effect = if is_stored { Effect::WritesGlobal } else { Effect::Acts };
+            let effect = if is_stored { Effect::WritesGlobal } else { Effect::SideEffect };
             replace(effect, "global_address", String::new(), operands[0]);
             let (extents, strides) = operands[1..].split_at(operands.len() / 2);
             for (i, extent) in extents.iter().enumerate() {
-                replace(Effect::Acts, "global_dim", format!("{i}, "), extent.to(DType::U32));
+                replace(Effect::SideEffect, "global_dim", format!("{i}, "), extent.to(DType::U32));
             }
             for (i, &stride) in strides.iter().enumerate() {
-                replace(Effect::Acts, "global_stride", format!("{i}, "), stride);
+                replace(Effect::SideEffect, "global_stride", format!("{i}, "), stride);
             }
             let word = self.0.cast(DType::U32) + 2;
             word.write(word.read() & !LARGE_TENSOR);
@@ -120,13 +122,13 @@ impl Description {
 
     /// Makes the descriptions that the thread has changed in global memory ready to be acquired.
     pub fn release() {
-        issue(Effect::Acts, "fence.proxy.tensormap::generic.release.gpu", &[]);
+        issue(Effect::SideEffect, "fence.proxy.tensormap::generic.release.gpu", &[]);
     }
 
     /// Lets the thread's later copies see what has been released here.
     pub fn acquire(self) {
         let text = "fence.proxy.tensormap::generic.acquire.gpu [$0], 128";
-        issue(Effect::Acts, text, &[self.global_address()]);
+        issue(Effect::SideEffect, text, &[self.global_address()]);
     }
 
     /// Starts to load one box, at TMA's own coordinates: the contiguous mode's comes first. Nothing
@@ -135,7 +137,7 @@ impl Description {
         self,
         coordinates: &[Int],
         shared: Pointer,
-        barrier: Barrier,
+        barrier: Mbarrier,
         blocks: Option<Int>,
     ) {
         self.load_box_with(coordinates, &[], shared, barrier, blocks, None);
@@ -148,7 +150,7 @@ impl Description {
         coordinates: &[Int],
         im2col_offsets: &[Int],
         shared: Pointer,
-        barrier: Barrier,
+        barrier: Mbarrier,
         blocks: Option<Int>,
         cache_policy: Option<CachePolicy>,
     ) {

@@ -2,9 +2,10 @@
 
 use ferrocute_ir::DType;
 
-use super::{Barrier, cluster_arrive, cluster_dim, cluster_wait};
+use crate::cluster::{cluster_arrive, cluster_dim, cluster_wait};
 use crate::control::{Carry, Parts, when};
 use crate::gpu::{lane_idx, sync_threads, thread_idx};
+use crate::mbarrier::Mbarrier;
 use crate::{Int, Scalar, ensure};
 
 /// A place in a ring of stages, and the parity of the laps so far. Each side has its own.
@@ -57,8 +58,8 @@ impl Carry for Stage {
 /// The barriers of a ring.
 #[derive(Clone, Copy, Debug)]
 pub struct Pipeline {
-    full: Barrier,
-    free: Barrier,
+    full: Mbarrier,
+    free: Mbarrier,
     stages: i64,
     blocks: i64,
 }
@@ -71,14 +72,14 @@ impl Pipeline {
     pub fn new(stages: i64, consumers: i64, is_multicast: bool) -> Self {
         let size = cluster_dim();
         let blocks = if is_multicast { (size.x * size.y * size.z).expect_static() } else { 1 };
-        let [full, free] = [(); 2].map(|_| Barrier::reserve(Stage::first(stages).count as u64));
+        let [full, free] = [(); 2].map(|_| Mbarrier::reserve(Stage::first(stages).count as u64));
         let thread = thread_idx();
         when((thread.x + thread.y + thread.z).equal(0), || {
             for stage in 0..stages {
                 full.offset(stage).init(1);
                 free.offset(stage).init(consumers * blocks);
             }
-            Barrier::fence_init();
+            Mbarrier::fence_init();
         });
         sync_threads();
         if blocks > 1 {
@@ -95,10 +96,10 @@ impl Pipeline {
 
     /// For the producer's one thread: waits until a stage is free, and gives the barrier on which
     /// this many bytes must arrive in this block.
-    pub fn acquire(self, stage: Stage, bytes: impl Into<Int>) -> Barrier {
+    pub fn acquire(self, stage: Stage, bytes: impl Into<Int>) -> Mbarrier {
         self.free.offset(stage.index()).wait(stage.parity ^ 1);
         let full = self.full.offset(stage.index());
-        full.arrive_expecting(bytes);
+        full.arrive_expect_tx(bytes);
         full
     }
 
@@ -120,7 +121,7 @@ impl Pipeline {
     pub fn release(self, stage: Stage) {
         let (free, lane) = (self.free.offset(stage.index()), lane_idx());
         when(lane.less(self.blocks), || {
-            if self.blocks == 1 { free.arrive() } else { free.arrive_in(lane) }
+            if self.blocks == 1 { free.arrive() } else { free.arrive_remote(lane) }
         });
     }
 }

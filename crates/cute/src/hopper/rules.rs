@@ -31,7 +31,7 @@ impl Rule {
             refuse!(Value, "{}", message.replace("{}", &value.to_string()));
         }
         let rule = message.split(", and ").next().unwrap_or_default();
-        let trap = Instruction::new(format!("trap /* {rule} */"), Effect::Acts);
+        let trap = Instruction::new(format!("trap /* {rule} */"), Effect::SideEffect);
         when(!holds, || drop(instruction(trap, &[], &[])));
     }
 }

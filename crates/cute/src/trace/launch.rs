@@ -209,7 +209,7 @@ impl<F: FnOnce()> Kernel<F> {
     }
 
     /// Records an event once every block has called
-    /// [`release_dependents`](crate::gpu::release_dependents) or ended, or with `at_block_start`
+    /// [`launch_dependents`](crate::gpu::launch_dependents) or ended, or with `at_block_start`
     /// once every block has started. It needs sm_90.
     pub fn programmatic_event(mut self, event: Event, flags: u32, at_block_start: bool) -> Self {
         needs_sm90("a programmatic event");

@@ -6,6 +6,10 @@
 //! steps in turns, so that one's products hide the others' softmax. The steps run on from one tile
 //! of queries into the next. Keys go from last to first, which puts the masked tiles first.
 
+use ferrocute::gpu::{
+    WARPGROUP_SIZE, elect_one, fence_async_shared, multiprocessors, setmaxnreg_dec, setmaxnreg_inc,
+    warp_uniform, wgmma_commit, wgmma_fence, wgmma_wait,
+};
 use ferrocute::hopper::*;
 use ferrocute::prelude::*;
 
@@ -91,14 +95,14 @@ fn hopper_attention(problem: Problem<'_>, matrices: [Matrix; 4], schedule: Sched
     let rings = [query, key, value].map(Ring::new);
     let (warp, pieces, share) = (warp_uniform(warp_idx()), out.reserve(), Share::new(schedule));
     if warp < 4 {
-        release_registers(40);
+        setmaxnreg_dec(40);
         for (number, ring) in rings.iter().enumerate() {
             if warp == number as i64 && elect_one() {
                 produce(ring, &share, number == 0);
             }
         }
     } else {
-        claim_registers(232);
+        setmaxnreg_inc(232);
         consume(&Consumer::new(problem, &rings, out, pieces, (warp - 4).max(0)), &share);
     }
 }

@@ -1,6 +1,7 @@
 //! Which queries each block takes, and which keys those need.
 
-use ferrocute::hopper::{TileSchedule, multiprocessors};
+use ferrocute::gpu::multiprocessors;
+use ferrocute::hopper::TileSchedule;
 use ferrocute::prelude::*;
 
 use super::Problem;

@@ -5,6 +5,13 @@
 //! cluster. One or two warpgroups multiply them, and write C back in small pieces while the ring
 //! refills.
 
+use ferrocute::cluster::{
+    cluster_arrive, cluster_count, cluster_idx, cluster_rank, cluster_wait, map_shared_rank,
+};
+use ferrocute::gpu::{
+    WARPGROUP_SIZE, elect_one, fence_async_shared, multiprocessors, setmaxnreg_dec, setmaxnreg_inc,
+    warp_uniform, wgmma_commit, wgmma_fence, wgmma_wait,
+};
 use ferrocute::hopper::*;
 use ferrocute::prelude::*;
 use ferrocute::target;
@@ -178,7 +185,7 @@ fn hopper_gemm(
     let first_k = cluster_rank() % splits * k_tiles;
 
     if warp < 4 {
-        release_registers(40);
+        setmaxnreg_dec(40);
         if warp == 0 && elect_one() {
             // The ranks of the blocks in this block's row and column of the cluster.
             let same_row =
@@ -205,7 +212,7 @@ fn hopper_gemm(
             pipeline.drain(stage);
         }
     } else {
-        claim_registers(232);
+        setmaxnreg_inc(232);
         let group = (warp / 4 - 1).max(0);
         let atom = MmaAtom::warpgroup(tile[1], [a.dtype, b.dtype, DType::F32], Memory::Shared);
         let mma = TiledMma::new(atom, column_major((consumers, 1, 1)), ..);
@@ -267,7 +274,8 @@ fn add_splits(sums: Tensor, ring: Pointer) -> Pred {
     if is_first {
         for rank in unrolled(1.into()..cluster_dim().x) {
             sums.store(
-                sums.load() + mine(in_block(memory, rank.into())).load().reshape(sums.shape()),
+                sums.load()
+                    + mine(map_shared_rank(memory, rank.into())).load().reshape(sums.shape()),
             );
         }
     }

@@ -2,8 +2,9 @@
 
 use std::f32::consts::LOG2_E;
 
-use ferrocute::hopper::{Barrier, cluster_arrive, cluster_rank, cluster_wait};
+use ferrocute::cluster::{cluster_arrive, cluster_rank, cluster_wait};
 use ferrocute::math::{self, Function};
+use ferrocute::mbarrier::Mbarrier;
 use ferrocute::prelude::*;
 
 use super::{Plan, float};
@@ -83,7 +84,7 @@ pub(super) struct Exchange {
     /// `(warp of the team, number, team, set)`, unless one warp holds the team.
     slots: Option<Tensor>,
     /// In a cluster, one for each set, which counts the bytes that have come.
-    barriers: Option<Barrier>,
+    barriers: Option<Mbarrier>,
 }
 
 impl Exchange {
@@ -97,10 +98,10 @@ impl Exchange {
             Tensor::new(Pointer::extra_shared(DType::F32, size, 4), shape)
         });
         let barriers = (plan.blocks > 1).then(|| {
-            let barriers = Barrier::at(Pointer::extra_shared(DType::U64, 2, 8));
+            let barriers = Mbarrier::at(Pointer::extra_shared(DType::U64, 2, 8));
             if thread_idx().x < 2 {
                 barriers.offset(thread_idx().x).init(1);
-                Barrier::fence_init();
+                Mbarrier::fence_init();
             }
             sync_threads();
             cluster_arrive(true);
@@ -135,14 +136,14 @@ impl Exchange {
             Some(barriers) => {
                 let barrier = barriers.offset(turn % 2);
                 if thread_idx().x == 0 {
-                    barrier.arrive_expecting(4 * warps * teams * own.len() as i64);
+                    barrier.arrive_expect_tx(4 * warps * teams * own.len() as i64);
                 }
                 // What the warp sends tells the others that it has read the slots of its last row.
                 sync_warp();
                 if lane < blocks {
                     let place = warp + cluster_rank() * (threads / WARP_SIZE);
                     for (index, &number) in own.iter().enumerate() {
-                        barrier.send(number, slots.pointer_to((place, index)), lane);
+                        barrier.store_async(number, slots.pointer_to((place, index)), lane);
                     }
                 }
                 barrier.wait((turn / 2 % 2).to(DType::U32));

@@ -78,7 +78,7 @@ fn launch_early(kernel: Kernel<impl FnOnce()>, grid: Int, threads: i64, stream: 
 fn await_earlier_kernels() {
     if target() >= Arch::Sm90 {
         gpu::wait_for_dependencies();
-        gpu::release_dependents();
+        gpu::launch_dependents();
     }
 }
 

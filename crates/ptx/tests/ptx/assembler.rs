@@ -11,7 +11,7 @@ fn crowded(name: &str, count: usize) -> Kernel {
     b.set_location(Location::new("/src/crowded.py", 1));
     let row = Row::new(&mut b, count);
     let values: Vec<_> = (0..count).map(|cell| row.load(&mut b, cell, DType::F32)).collect();
-    ptx(&mut b, "bar.sync 0", Effect::Acts, &[], &[]);
+    ptx(&mut b, "bar.sync 0", Effect::SideEffect, &[], &[]);
     values.iter().rev().enumerate().for_each(|(cell, &value)| row.store(&mut b, cell, value));
     Kernel { block: Some([1024, 1, 1]), min_blocks: Some(1), ..kernel(name, b) }
 }
@@ -66,7 +66,7 @@ fn a_refusal_has_the_users_line() {
     for (text, words) in [("add.f33 $0, $0, $0", "'.f33'"), ("add $0 $0", "Parsing error")] {
         let mut b = Builder::new();
         b.set_location(Location::new(&format!("/src/{name}"), 12));
-        ptx(&mut b, text, Effect::Acts, &[], &[DType::F32]);
+        ptx(&mut b, text, Effect::SideEffect, &[], &[DType::F32]);
         let text = emit(&[crowded("few", 4), kernel("wrong", b)], Arch::Sm80).unwrap();
         let error = assembler.assemble(&text, Arch::Sm80, &Options::default()).unwrap_err();
         assert_eq!((error.code, error.location), (Code::Tool, Some(Location::new(name, 12))));

@@ -46,7 +46,7 @@ pub fn ptx(
 
 pub fn special_register(builder: &mut Builder, name: &str, limit: i128) -> Value {
     let read = Instruction::new(format!("mov.u32 $0, %{name}"), Effect::Pure);
-    let read = read.giving(Facts::new(0, limit - 1, 1));
+    let read = read.with_range(Facts::new(0, limit - 1, 1));
     builder.operation(Op::Ptx(read.into()), &[], &[DType::I32])[0]
 }
 

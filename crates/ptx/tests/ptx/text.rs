@@ -83,9 +83,9 @@ fn templates() -> Kernel {
     let some = b.compare(CompareOp::Lt, none, count);
     b.begin_if(some);
     let copy = "cp.async.cg.shared.global [$0], [$1], $2";
-    ptx(&mut b, copy, Effect::Acts, &[target, source, sixteen], &[]);
+    ptx(&mut b, copy, Effect::SideEffect, &[target, source, sixteen], &[]);
     b.end();
-    ptx(&mut b, "cp.async.wait_group $0", Effect::Acts, &[zero], &[]);
+    ptx(&mut b, "cp.async.wait_group $0", Effect::SideEffect, &[zero], &[]);
     ptx(&mut b, "ld.shared.b32 $0, [$1]", Effect::Reads, &[shared], &[U32]);
     let word = ptx(&mut b, "ld.shared.b32 $0, [$1+$2]", Effect::Reads, &[shared, sixteen], &[U32]);
     let word = ptx(&mut b, "add.f16x2 $0, $1, $2", Effect::Pure, &[word[0], ones], &[U32])[0];
@@ -136,7 +136,7 @@ fn the_version_is_the_lowest_that_will_do() {
         let text = emit(&[with_instruction(instruction)], arch).unwrap();
         text.lines().next().unwrap().to_owned()
     };
-    let barrier = || Instruction::new("bar.sync 0", Effect::Acts);
+    let barrier = || Instruction::new("bar.sync 0", Effect::SideEffect);
     let versions: Vec<_> = Arch::ALL.iter().map(|&arch| version(barrier(), arch)).collect();
     assert_eq!(
         versions,
@@ -148,14 +148,14 @@ fn the_version_is_the_lowest_that_will_do() {
 #[test]
 fn refusals_name_the_cause() {
     let refusal = |instruction, arch| emit(&[with_instruction(instruction)], arch).unwrap_err();
-    let fence = Instruction::new("wgmma.fence.sync.aligned", Effect::Acts);
+    let fence = Instruction::new("wgmma.fence.sync.aligned", Effect::SideEffect);
     insta::assert_snapshot!(refusal(fence.clone().since(Arch::Sm90a, (8, 0)), Arch::Sm90), @r"
     /src/user.py:7: wgmma.fence.sync.aligned needs sm_90a, and the target is sm_90
       help: compile for sm_90a
     ");
     assert!(refusal(fence.since(Arch::Sm80, (9, 0)), Arch::Sm80).message.contains("PTX 9.0"));
     for text in ["bar.sync $0", "bra $label", "bar.sync $99999999999999999999999", "trap $"] {
-        let error = refusal(Instruction::new(text, Effect::Acts), Arch::Sm80);
+        let error = refusal(Instruction::new(text, Effect::SideEffect), Arch::Sm80);
         assert_eq!((error.code, error.location.unwrap().line), (Code::Value, 7));
     }
     let error = emit(&[pairs()], Arch::Sm86).unwrap_err();

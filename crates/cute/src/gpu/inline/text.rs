@@ -90,7 +90,7 @@ impl Text {
         if self.instructions().any(writes_global) {
             Effect::WritesGlobal
         } else if has_side_effects || !names().all(only_reads) {
-            Effect::Acts
+            Effect::SideEffect
         } else if names().all(computes) && !CHANGING.iter().any(|it| self.0.contains(it)) {
             Effect::Pure
         } else {
@@ -157,9 +157,9 @@ mod tests {
             ("add.f32 $0, $1, $2; // st.global.f32 [$1], $2;", Effect::Pure),
             ("mov.u32 $0, %clock;", Effect::Reads),
             ("ld.shared::cta.u32 $0, [$1];", Effect::Reads),
-            ("add.cc.u32 $0, $1, $2;", Effect::Acts),
-            ("shfl.sync.idx.b32 $0, $1, 0, 31, -1;", Effect::Acts),
-            ("cp.async.ca.shared.global [$0], [$1], 4;", Effect::Acts),
+            ("add.cc.u32 $0, $1, $2;", Effect::SideEffect),
+            ("shfl.sync.idx.b32 $0, $1, 0, 31, -1;", Effect::SideEffect),
+            ("cp.async.ca.shared.global [$0], [$1], 4;", Effect::SideEffect),
             ("cp.async.bulk.global.shared::cta.bulk_group [$0], [$1], 16;", Effect::WritesGlobal),
             ("again: @!p st.u32[$0], $1;", Effect::WritesGlobal),
             ("{again${:uid}:atom.add.u32 $0, [$1], 1;}", Effect::WritesGlobal),

@@ -5,8 +5,10 @@ use ferrocute_layout as algebra;
 
 use super::super::rules::{self, Rule};
 use super::super::shared::SharedTile;
-use super::super::{Barrier, CachePolicy, act, cache_hint, issue, optional_operand};
 use super::{Geometry, MAX_RANK, SHARED_ALIGNMENT, Tma};
+use crate::gpu::{CachePolicy, cache_hint};
+use crate::isa::{act, issue, optional_operand};
+use crate::mbarrier::Mbarrier;
 use crate::trace::require_early;
 use crate::{Arithmetic, Int, Layout, OrFail, Scalar, Tensor, ensure};
 
@@ -18,7 +20,7 @@ impl Tma {
 
     /// Starts to load a tile of [`Tma::coordinates`]. The bytes are counted on the barrier. One
     /// thread calls it.
-    pub fn load(self, tile: Tensor, shared: Tensor, barrier: Barrier) {
+    pub fn load(self, tile: Tensor, shared: Tensor, barrier: Mbarrier) {
         let blocks = self.0.get().blocks;
         ensure!(blocks == 1, Value,
             "this description shares each tile among {blocks} blocks"; "use `load_shared_by`");
@@ -33,7 +35,7 @@ impl Tma {
         share: Int,
         tile: Tensor,
         shared: Tensor,
-        barrier: Barrier,
+        barrier: Mbarrier,
     ) {
         let (tile, shared) = self.parts(tile, shared, share);
         self.load_part((self.0.get().blocks > 1).then_some(blocks), tile, shared, barrier);
@@ -41,7 +43,7 @@ impl Tma {
 
     /// Starts to load slices of what [`Tma::partition`] gave, into this block or into each whose
     /// rank has a bit in `blocks`.
-    pub fn load_part(self, blocks: Option<Int>, tile: Tensor, shared: Tensor, barrier: Barrier) {
+    pub fn load_part(self, blocks: Option<Int>, tile: Tensor, shared: Tensor, barrier: Mbarrier) {
         let data = self.0.get();
         let is_multicast = blocks.is_some();
         ensure!(is_multicast || data.blocks == 1, Value,
@@ -66,7 +68,7 @@ impl Tma {
     }
 
     /// Starts to store a tile. One thread calls it, after the writers have called
-    /// [`fence_async_shared`](crate::hopper::fence_async_shared) and synchronised.
+    /// [`fence_async_shared`](crate::gpu::fence_async_shared) and synchronised.
     pub fn store(self, shared: Tensor, tile: Tensor) {
         let (tile, shared) = self.parts(tile, shared, 0.into());
         self.store_part(None, shared, tile);
@@ -244,7 +246,7 @@ impl Corner {
 pub(in crate::hopper) fn load_box(
     start: Scalar,
     corner: &Corner,
-    barrier: Barrier,
+    barrier: Mbarrier,
     blocks: Option<Int>,
     cache_policy: Option<CachePolicy>,
 ) {

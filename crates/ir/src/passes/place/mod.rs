@@ -121,7 +121,7 @@ impl Function {
 
     /// Adds PTX that has no operands, at the line of another operation. The caller lists it.
     fn statement(&mut self, text: &str, near: OpId) -> OpId {
-        let op = Op::Ptx(Instruction::new(text, Effect::Acts).into());
+        let op = Op::Ptx(Instruction::new(text, Effect::SideEffect).into());
         let (operands, results, location) = (Values::new(), Values::new(), self[near].location);
         self.operations.push(Operation { op, operands, results, location });
         OpId(self.operations.len() as u32 - 1)

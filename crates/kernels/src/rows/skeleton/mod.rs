@@ -3,7 +3,7 @@
 mod row;
 
 use ferrocute::Origin;
-use ferrocute::hopper::multiprocessors;
+use ferrocute::gpu::multiprocessors;
 use ferrocute::prelude::*;
 
 pub(super) use self::row::Row;

@@ -8,7 +8,7 @@ use crate::trace::with;
 use crate::{Memory, Pointer, Tensor, ensure};
 
 /// Checks that a pointer is in the shared memory of this CTA or of a peer.
-pub(super) fn expect_in_cluster(pointer: Pointer, what: &str) {
+pub(crate) fn expect_in_cluster(pointer: Pointer, what: &str) {
     ensure!(
         matches!(pointer.memory(), Memory::Shared | Memory::Cluster),
         Type,
@@ -17,7 +17,7 @@ pub(super) fn expect_in_cluster(pointer: Pointer, what: &str) {
 }
 
 /// Stores registers in a CTA's shared memory, `bits` at a time: 32, 64 or 128. The bytes are
-/// counted on an mbarrier of that same CTA. [`in_block`](super::in_block) gives both addresses in a
+/// counted on an mbarrier of that same CTA. [`map_shared_rank`](super::map_shared_rank) gives both addresses in a
 /// peer.
 pub fn store_async(source: Tensor, destination: Tensor, mbarrier: Pointer, bits: u32) {
     ensure!(matches!(bits, 32 | 64 | 128), Value, "st.async moves 32, 64 or 128 bits, not {bits}");
@@ -61,7 +61,7 @@ pub fn store_async(source: Tensor, destination: Tensor, mbarrier: Pointer, bits:
                 bits / 8
             )
         };
-        let store = Instruction::new(&text, Effect::Acts).since(Arch::Sm90, (8, 1));
+        let store = Instruction::new(&text, Effect::SideEffect).since(Arch::Sm90, (8, 1));
         instruction(store, &[&[address, mbarrier.address()], words].concat(), &[]);
     }
 }

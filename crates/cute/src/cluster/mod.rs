@@ -1,9 +1,13 @@
 //! Clusters: blocks that run together and can reach each other's shared memory.
 
+mod dsmem;
+
 use ferrocute_ir::{Arch, DType, Effect};
 
-use super::{act, issue};
+pub(crate) use self::dsmem::expect_in_cluster;
+pub use self::dsmem::store_async;
 use crate::gpu::{block_idx, grid_dim};
+use crate::isa::{act, issue};
 use crate::trace::with_launch;
 use crate::{Dim3, Int, Memory, Pointer, ensure};
 
@@ -51,7 +55,7 @@ pub fn cluster_wait() {
 }
 
 /// The same place in the shared memory of the block of a rank, which must not have ended.
-pub fn in_block(pointer: Pointer, rank: Int) -> Pointer {
+pub fn map_shared_rank(pointer: Pointer, rank: Int) -> Pointer {
     ensure!(
         pointer.memory() == Memory::Shared,
         Type,

@@ -2,8 +2,10 @@
 
 use ferrocute_ir::{Arch, Effect};
 
-use super::dsmem::expect_in_cluster;
-use super::{Barrier, CachePolicy, act, cache_hint, in_block, issue, optional_operand};
+use crate::cluster::{expect_in_cluster, map_shared_rank};
+use crate::gpu::{CachePolicy, cache_hint};
+use crate::isa::{act, issue, optional_operand};
+use crate::mbarrier::Mbarrier;
 use crate::{DType, Int, Layout, Memory, OrFail, Origin, Pointer, Scalar, Tensor, ensure};
 
 const ALIGNMENT: u32 = 16;
@@ -75,7 +77,7 @@ pub struct BulkCopy {
 
 impl BulkCopy {
     /// [`bulk_load`] under this policy.
-    pub fn load(self, global: Tensor, shared: Tensor, barrier: Barrier, blocks: Option<Int>) {
+    pub fn load(self, global: Tensor, shared: Tensor, barrier: Mbarrier, blocks: Option<Int>) {
         let name = "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes";
         for mut operands in runs([(shared, Memory::Shared), (global, Memory::Global)]) {
             operands.push(barrier.pointer().address());
@@ -99,11 +101,11 @@ impl BulkCopy {
 
 /// Starts to copy from global memory to this block's shared memory, or with `blocks` to that of
 /// each block whose rank has a bit in it. The bytes are counted on the barrier. One thread calls it.
-pub fn bulk_load(global: Tensor, shared: Tensor, barrier: Barrier, blocks: Option<Int>) {
+pub fn bulk_load(global: Tensor, shared: Tensor, barrier: Mbarrier, blocks: Option<Int>) {
     BulkCopy::default().load(global, shared, barrier, blocks);
 }
 
-/// Starts to copy from shared to global memory, under the rules of [`Tma::store`](super::Tma::store).
+/// Starts to copy from shared to global memory, under the rules of [`Tma::store`](crate::hopper::Tma::store).
 pub fn bulk_store(shared: Tensor, global: Tensor) {
     BulkCopy::default().store(shared, global);
 }
@@ -114,7 +116,7 @@ pub fn bulk_copy_to_peer(source: Tensor, destination: Tensor, mbarrier: Pointer,
     let in_peer = |pointer: Pointer, what| {
         expect_in_cluster(pointer, what);
         let local = Pointer::new(pointer.address(), pointer.dtype(), Memory::Shared);
-        in_block(local.assume_aligned(pointer.alignment()), rank)
+        map_shared_rank(local.assume_aligned(pointer.alignment()), rank)
     };
     let mbarrier = in_peer(mbarrier, "the mbarrier of a bulk copy").address();
     let start = in_peer(destination.pointer(), "the destination of this bulk copy");

@@ -2,7 +2,7 @@
 
 use ferrocute_ir::{Arch, DType, Effect};
 
-use super::{issue, optional_operand};
+use crate::isa::{issue, optional_operand};
 use crate::{Int, Memory, Pointer, Scalar, ensure};
 
 /// How soon the L2 cache gives up the lines that an access touches.
@@ -83,7 +83,7 @@ impl CachePolicy {
 }
 
 /// [`optional_operand`] for a policy of the L2 cache.
-pub(super) fn cache_hint(
+pub(crate) fn cache_hint(
     operands: &mut Vec<Scalar>,
     policy: Option<CachePolicy>,
 ) -> (&'static str, String) {
