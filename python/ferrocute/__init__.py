@@ -13,15 +13,13 @@ from ferrocute import tensor_utils as tensor_utils
 from ferrocute import testing as testing
 from ferrocute import utils as utils
 from ferrocute import vector as vector
-from ferrocute._array import Array as Array
-from ferrocute._array import make_array_view as make_array_view
-from ferrocute._builtins import *
 from ferrocute._compat.errors import *
 from ferrocute._compat.mlir.ir import InsertionPoint as InsertionPoint
 from ferrocute._compat.mlir.ir import Location as Location
 from ferrocute._compat.names import refuse_others
 from ferrocute._compat.switch import disable as disable
 from ferrocute._compat.switch import enable as enable
+from ferrocute._compat.versions import *
 from ferrocute._core import CompileError as CompileError
 from ferrocute._core import CompileRuntimeError as CompileRuntimeError
 from ferrocute._core import CompileTypeError as CompileTypeError
@@ -32,7 +30,7 @@ from ferrocute._core import memory_report as memory_report
 from ferrocute._core import picture as picture
 from ferrocute._core import simulate as simulate
 from ferrocute._core import simulate_ptx as simulate_ptx
-from ferrocute._cute import Swizzle as Swizzle
+from ferrocute._core._cute import Swizzle as Swizzle
 from ferrocute._flow import Constexpr as Constexpr
 from ferrocute._flow import const_expr as const_expr
 from ferrocute._flow import extract_mlir_values as extract_mlir_values
@@ -43,13 +41,15 @@ from ferrocute._flow import range as range
 from ferrocute._flow import range_constexpr as range_constexpr
 from ferrocute._flow import while_generate as while_generate
 from ferrocute._flow import yield_out as yield_out
-from ferrocute._numeric import *
-from ferrocute._pointers import apply_swizzle as apply_swizzle
-from ferrocute._pointers import inttoptr as inttoptr
-from ferrocute._pointers import load_swizzled as load_swizzled
-from ferrocute._pointers import store_swizzled as store_swizzled
-from ferrocute._runtime.hints import register_jit_arg_adapter as register_jit_arg_adapter
-from ferrocute._versions import *
+from ferrocute._jit.hints import register_jit_arg_adapter as register_jit_arg_adapter
+from ferrocute._types.array import Array as Array
+from ferrocute._types.array import make_array_view as make_array_view
+from ferrocute._types.builtins import *
+from ferrocute._types.numeric import *
+from ferrocute._types.pointers import apply_swizzle as apply_swizzle
+from ferrocute._types.pointers import inttoptr as inttoptr
+from ferrocute._types.pointers import load_swizzled as load_swizzled
+from ferrocute._types.pointers import store_swizzled as store_swizzled
 from ferrocute.cute._tuples import is_int_tuple as is_int_tuple
 from ferrocute.cute._tuples import is_integer as is_integer
 from ferrocute.cute.runtime import sym_int as sym_int

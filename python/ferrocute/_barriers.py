@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from ferrocute import _arch, _cute, _hopper
-from ferrocute._core import UnsupportedError, located
-from ferrocute._numeric import Int32, Int64
+from ferrocute._core import UnsupportedError, _arch, _cute, _hopper, located
+from ferrocute._types.numeric import Int32, Int64
 
 __all__ = ["Agent", "CooperativeGroup", "MbarrierArray", "NamedBarrier", "PipelineOp"]
 __all__ += ["agent_sync", "alloc_reserved_mbarrier", "pipeline_init_arrive", "pipeline_init_wait"]

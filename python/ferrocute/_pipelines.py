@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from ferrocute import _arch, _cute, _hopper
 from ferrocute._barriers import (
     Agent,
     CooperativeGroup,
@@ -16,8 +15,8 @@ from ferrocute._barriers import (
     pipeline_init_arrive,
     pipeline_init_wait,
 )
-from ferrocute._core import UnsupportedError, located
-from ferrocute._numeric import Int32, Int64
+from ferrocute._core import UnsupportedError, _arch, _cute, _hopper, located
+from ferrocute._types.numeric import Int32, Int64
 
 __all__ = ["PipelineUserType", "PipelineState", "make_pipeline_state", "PipelineOrder"]
 __all__ += ["PipelineAsync", "PipelineCpAsync", "PipelineTmaAsync", "PipelineTmaStore"]

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ferrocute import _cute
-from ferrocute._core import workspace_rows
-from ferrocute._cute import Tensor
+from ferrocute._core import _cute, workspace_rows
+from ferrocute._core._cute import Tensor
 
 __all__ = [
     "RowPlan",

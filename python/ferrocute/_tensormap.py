@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import Any
 
-from ferrocute import _arch, _core, _cute, _hopper
+from ferrocute import _core
+from ferrocute._core import _arch, _cute, _hopper
 from ferrocute.cute.typing import AddressSpace
 
 TensorMapUpdateMode = Enum("TensorMapUpdateMode", "GMEM SMEM")

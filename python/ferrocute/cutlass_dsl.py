@@ -3,13 +3,13 @@
 from types import MappingProxyType
 from typing import Any
 
-from ferrocute._builtins import *
 from ferrocute._compat.errors import *
 from ferrocute._compat.hooks import watched
 from ferrocute._compat.hooks.dsl import BaseDSL
 from ferrocute._compat.mlir import ir as ir
 from ferrocute._compat.mlir import types
 from ferrocute._compat.names import refuse_others
+from ferrocute._compat.versions import *
 from ferrocute._core import CompiledFunction
 from ferrocute._core import CompileError as CompileError
 from ferrocute._flow import Constexpr as Constexpr
@@ -22,10 +22,10 @@ from ferrocute._flow import new_from_mlir_values as new_from_mlir_values
 from ferrocute._flow import range_constexpr as range_constexpr
 from ferrocute._flow import while_generate as while_generate
 from ferrocute._flow import yield_out as yield_out
-from ferrocute._numeric import *
-from ferrocute._runtime import hints
-from ferrocute._runtime.options import *
-from ferrocute._versions import *
+from ferrocute._jit import hints
+from ferrocute._jit.options import *
+from ferrocute._types.builtins import *
+from ferrocute._types.numeric import *
 from ferrocute.cuda import DSLCudaRuntimeError as DSLCudaRuntimeError
 from ferrocute.cute.typing import get_mlir_types as get_mlir_types
 

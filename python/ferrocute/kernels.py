@@ -4,10 +4,10 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from ferrocute import _cute
 from ferrocute._compat.names import refuse_others
+from ferrocute._core import _cute
+from ferrocute._jit.jit import jit
 from ferrocute._row_kernels import *  # noqa: F403
-from ferrocute._runtime.jit import jit
 
 
 class TensorOpGemm:

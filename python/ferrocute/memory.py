@@ -3,9 +3,9 @@
 from enum import Enum
 from typing import Any
 
-from ferrocute import _arch, _cute
 from ferrocute._compat.names import refuse_others
-from ferrocute._numeric import Int8, NumericMeta
+from ferrocute._core import _arch, _cute
+from ferrocute._types.numeric import Int8, NumericMeta
 from ferrocute.cute._struct import struct
 
 get_smem_capacity_in_bytes = _arch._shared_capacity

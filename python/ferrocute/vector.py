@@ -5,11 +5,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ferrocute import _arch, _core, _cute, _math
-from ferrocute._builtins import all_ as _all
+from ferrocute import _core
 from ferrocute._compat.names import refuse_others
-from ferrocute._cute import all_ as all_
-from ferrocute._cute import any_ as any_
+from ferrocute._core import _arch, _cute, _math
+from ferrocute._core._cute import all_ as all_
+from ferrocute._core._cute import any_ as any_
+from ferrocute._types.builtins import all_ as _all
 
 Vector = _core.TensorSSA
 

@@ -11,8 +11,8 @@ ALIASES = {
     "_compat.mlir.dialect_proxy": "_mlir_helpers.dialect_proxy",
     "_compat.mlir.ir": "_mlir._mlir_libs._cutlass_ir._mlir.ir",
     "_compat.mlir.types": "_mlir.extras.types",
-    "_array": "base_dsl.array",
-    "_versions": "base_dsl.arch base_dsl.enums base_dsl.version_info",
+    "_types.array": "base_dsl.array",
+    "_compat.versions": "base_dsl.arch base_dsl.enums base_dsl.version_info",
     "cuda": "base_dsl.runtime.cuda",
     "cute.arch": """
         cute.arch.clc cute.arch.constants cute.arch.elect cute.arch.mbar

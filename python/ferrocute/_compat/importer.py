@@ -93,7 +93,7 @@ class _Finder:
         from importlib.metadata import Distribution
         from pathlib import Path
 
-        from ferrocute._versions import DSL_VERSION
+        from ferrocute._compat.versions import DSL_VERSION
 
         class Followed(Distribution):
             def read_text(self, filename: str) -> str | None:
@@ -128,7 +128,7 @@ class _Version(str):
 
 def answer_cutlass() -> None:
     """Makes `cutlass` and its submodules mean Ferrocute's in this process."""
-    from ferrocute._versions import DSL_VERSION
+    from ferrocute._compat.versions import DSL_VERSION
 
     vars(sys.modules[PACKAGE])["__version__"] = _Version(DSL_VERSION)
     FINDER.answers_cutlass = True

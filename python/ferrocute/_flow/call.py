@@ -8,14 +8,14 @@ from types import CellType, CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeAlias, TypeVar
 
 from ferrocute import _core
-from ferrocute._array import Array, make_array_view
 from ferrocute._flow import operations
 from ferrocute._flow.annotations import parameter_type
 from ferrocute._flow.code import translation
 from ferrocute._flow.markers import OPERATIONS
 from ferrocute._flow.objects import is_in_package
 from ferrocute._flow.stack import room
-from ferrocute._numeric import NumericMeta
+from ferrocute._types.array import Array, make_array_view
+from ferrocute._types.numeric import NumericMeta
 
 T = TypeVar("T")
 

@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 from ferrocute import _core
 from ferrocute._core import check_identity, is_dynamic_number, located, truth_of
 from ferrocute._flow.markers import GuardedAttribute, Undefined
-from ferrocute._numeric import Boolean
+from ferrocute._types.numeric import Boolean
 
 
 def _refuse(message: str) -> NoReturn:

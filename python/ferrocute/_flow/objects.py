@@ -15,10 +15,12 @@ import types
 import weakref
 from typing import Any
 
-from ferrocute import _core, _cute, _numeric
+from ferrocute import _core
+from ferrocute._core import _cute
 from ferrocute._flow.markers import Undefined
 from ferrocute._flow.snapshots import WORD, referents
 from ferrocute._flow.snapshots import snapshot as snapshot
+from ferrocute._types import numeric as _numeric
 
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep

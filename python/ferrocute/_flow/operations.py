@@ -13,6 +13,7 @@ from ferrocute._core import Frame as Frame
 from ferrocute._core import holds as holds
 from ferrocute._core import is_dynamic_number, located
 from ferrocute._core import truth_of as truth_of
+from ferrocute._flow.fstring import interpolate as interpolate
 from ferrocute._flow.identity import MatchesFalse as MatchesFalse
 from ferrocute._flow.identity import MatchesTrue as MatchesTrue
 from ferrocute._flow.identity import address, decide, has_attribute, is_instance, names, variables
@@ -20,8 +21,7 @@ from ferrocute._flow.identity import attributes as attributes
 from ferrocute._flow.identity import contains as contains
 from ferrocute._flow.identity import identical as identical
 from ferrocute._flow.identity import same_object as same_object
-from ferrocute._fstring import interpolate as interpolate
-from ferrocute._numeric import Float, Float32, Int32, Int64
+from ferrocute._types.numeric import Float, Float32, Int32, Int64
 
 T = TypeVar("T")
 

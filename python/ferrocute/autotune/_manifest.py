@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ferrocute import _core, cute
-from ferrocute._numeric import Numeric
-from ferrocute._runtime.jit import JitFunction
+from ferrocute._jit.jit import JitFunction
+from ferrocute._types.numeric import Numeric
 from ferrocute.autotune._search import Tuned
 
 

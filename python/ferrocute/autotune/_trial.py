@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ferrocute import _core, testing
-from ferrocute._numeric import Numeric
+from ferrocute._types.numeric import Numeric
 
 
 class TuningError(RuntimeError):

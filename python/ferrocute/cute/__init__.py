@@ -1,11 +1,11 @@
 """Layouts, tensors, atoms and kernels."""
 
 from ferrocute._compat.names import refuse_others
+from ferrocute._core._hopper import prefetch as prefetch
 from ferrocute._flow import kernel as kernel
-from ferrocute._hopper import prefetch as prefetch
-from ferrocute._runtime.jit import compile as compile
-from ferrocute._runtime.jit import jit as jit
-from ferrocute._runtime.options import *
+from ferrocute._jit.jit import compile as compile
+from ferrocute._jit.jit import jit as jit
+from ferrocute._jit.options import *
 from ferrocute.cute import arch as arch
 from ferrocute.cute import core as core
 from ferrocute.cute import experimental as experimental

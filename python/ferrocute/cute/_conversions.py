@@ -3,8 +3,9 @@
 from functools import partial
 from typing import Any
 
-from ferrocute import _arch, _core
-from ferrocute._numeric import BFloat16, Float4E2M1FN, Float16, Float32, Int4, Int8
+from ferrocute import _core
+from ferrocute._core import _arch
+from ferrocute._types.numeric import BFloat16, Float4E2M1FN, Float16, Float32, Int4, Int8
 
 
 def _read(source: Any, src: Any, length: int | None) -> Any:

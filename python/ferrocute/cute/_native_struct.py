@@ -4,8 +4,8 @@ import dataclasses
 from functools import partial
 from typing import Any
 
-from ferrocute._numeric import NumericMeta
-from ferrocute._runtime.hints import field_hint
+from ferrocute._jit.hints import field_hint
+from ferrocute._types.numeric import NumericMeta
 
 
 def native_struct(cls: Any = None, *, zero_init: bool = True, packed: bool = False) -> Any:

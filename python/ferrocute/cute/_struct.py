@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from ferrocute import _cute
-from ferrocute._numeric import NumericMeta, Uint8
+from ferrocute._core import _cute
+from ferrocute._types.numeric import NumericMeta, Uint8
 
 
 class _Range:

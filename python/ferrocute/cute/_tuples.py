@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from ferrocute._cute import ScaledBasis, flatten, get
-from ferrocute._numeric import Integer
+from ferrocute._core._cute import ScaledBasis, flatten, get
+from ferrocute._types.numeric import Integer
 
 
 def wrap(x: Any) -> tuple[Any, ...]:

@@ -6,13 +6,16 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
-from ferrocute import _arch, _builtins, _core, _cute, _math, _numeric
-from ferrocute._arch import *
+from ferrocute import _core
 from ferrocute._compat.names import refuse_others
+from ferrocute._compat.versions import Arch as Arch
+from ferrocute._core import _arch, _cute, _math
+from ferrocute._core._arch import *
 from ferrocute._flow import if_generate
-from ferrocute._numeric import Boolean, Float32, Int32
-from ferrocute._vector_type import VectorType
-from ferrocute._versions import Arch as Arch
+from ferrocute._types import builtins as _builtins
+from ferrocute._types import numeric as _numeric
+from ferrocute._types.numeric import Boolean, Float32, Int32
+from ferrocute._types.vector_type import VectorType
 from ferrocute.cute._conversions import *
 from ferrocute.cute.typing import AddressSpace
 

@@ -3,12 +3,12 @@
 from enum import Enum
 from typing import Any
 
-from ferrocute import _cute
 from ferrocute._compat.mma_traits import Trait as Trait
 from ferrocute._compat.mma_traits import _pack_shape as _pack_shape
 from ferrocute._compat.mma_traits import make_atom as make_atom
 from ferrocute._compat.names import refuse_others
-from ferrocute._cute import *
+from ferrocute._core import _cute
+from ferrocute._core._cute import *
 from ferrocute.cute._struct import struct as struct
 from ferrocute.cute._tuples import *
 from ferrocute.cute.nvgpu.common import CacheEvictionPriority as CacheEvictionPriority

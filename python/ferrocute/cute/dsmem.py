@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from ferrocute import _arch, _cute, _hopper
 from ferrocute._compat.names import refuse_others
-from ferrocute._numeric import Boolean, Int8, Int16, Int32, Int64, NumericMeta
+from ferrocute._core import _arch, _cute, _hopper
+from ferrocute._types.numeric import Boolean, Int8, Int16, Int32, Int64, NumericMeta
 from ferrocute.cute._struct import struct
 from ferrocute.cute.nvgpu.common import make_copy_atom
 from ferrocute.cute.nvgpu.cpasync import CopyDsmemStoreOp

@@ -3,9 +3,9 @@
 from enum import Enum
 from typing import Any
 
-from ferrocute import _math
 from ferrocute._compat.names import refuse_others
-from ferrocute._math import *
+from ferrocute._core import _math
+from ferrocute._core._math import *
 
 absf = absi = _math.abs
 fpowi = ipowi = _math.pow

@@ -4,19 +4,19 @@ from typing import Annotated, Any, Protocol, TypeAlias, TypeVar, Union, runtime_
 from typing import Optional as Optional
 from typing import Type as Type  # noqa: UP035
 
-from ferrocute._address_space import AddressSpace as AddressSpace
 from ferrocute._compat.mlir import types as _types
 from ferrocute._compat.names import refuse_others
 from ferrocute._core import SymInt as SymInt
-from ferrocute._cute import ComposedLayout as ComposedLayout
-from ferrocute._cute import Layout as Layout
-from ferrocute._cute import Pointer as Pointer
-from ferrocute._cute import ScaledBasis as ScaledBasis
-from ferrocute._cute import Tensor as Tensor
-from ferrocute._cute import TensorSSA
-from ferrocute._cute import as_numeric as as_numeric
-from ferrocute._numeric import *
-from ferrocute._numeric import Integer
+from ferrocute._core._cute import ComposedLayout as ComposedLayout
+from ferrocute._core._cute import Layout as Layout
+from ferrocute._core._cute import Pointer as Pointer
+from ferrocute._core._cute import ScaledBasis as ScaledBasis
+from ferrocute._core._cute import Tensor as Tensor
+from ferrocute._core._cute import TensorSSA
+from ferrocute._core._cute import as_numeric as as_numeric
+from ferrocute._types.address_space import AddressSpace as AddressSpace
+from ferrocute._types.numeric import *
+from ferrocute._types.numeric import Integer
 
 # What stands for a run-time index in a list of MLIR's constant ones.
 MLIR_DYNAMIC_INDEX = -(2**31)

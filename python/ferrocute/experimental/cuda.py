@@ -4,10 +4,12 @@ import math
 from enum import IntEnum
 from typing import Any
 
-from ferrocute import _core, _cute, _hopper, _numeric
-from ferrocute._array import Array
+from ferrocute import _core
 from ferrocute._compat.names import refuse_others
-from ferrocute._numeric import Int64, Uint8
+from ferrocute._core import _cute, _hopper
+from ferrocute._types import numeric as _numeric
+from ferrocute._types.array import Array
+from ferrocute._types.numeric import Int64, Uint8
 from ferrocute.cute.typing import AddressSpace
 
 TensorMapSwizzle = IntEnum(

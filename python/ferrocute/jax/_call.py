@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 
 from ferrocute import _core, _flow
-from ferrocute._runtime import guards, options
+from ferrocute._jit import guards, options
 from ferrocute.jax import _types, _xla
 from ferrocute.jax._types import TensorSpec
 

@@ -7,7 +7,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ferrocute import _core, _cute
+from ferrocute import _core
+from ferrocute._core import _cute
 from ferrocute._operations import New, Operation, Values
 from ferrocute.jax import _sharding, _types
 from ferrocute.jax._call import cutlass_call

@@ -8,7 +8,8 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from ferrocute import _core, _numeric
+from ferrocute import _core
+from ferrocute._types import numeric as _numeric
 
 # Each type's name here, in JAX and in a signature.
 _NAMES = [

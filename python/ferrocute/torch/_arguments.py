@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ferrocute import _core
-from ferrocute._runtime import hints
+from ferrocute._jit import hints
 
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
 

@@ -17,7 +17,7 @@ from typing import Any
 import torch
 from torch._dynamo.comptime import comptime
 
-from ferrocute._runtime import guards
+from ferrocute._jit import guards
 
 _MAX_DEPTH = 16
 _EMPTY = object()

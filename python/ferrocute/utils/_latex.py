@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ferrocute._core import picture
-from ferrocute._cute import size
+from ferrocute._core._cute import size
 
 Color = Callable[[int, int], str]
 

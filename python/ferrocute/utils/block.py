@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ferrocute import _cute, _hopper
+from ferrocute._core import _cute, _hopper
 
 
 def block_copy(

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ferrocute import _cute
 from ferrocute._compat.names import refuse_others
+from ferrocute._core import _cute
 from ferrocute.cute.nvgpu import OperandMajorMode
 
 

@@ -7,9 +7,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ferrocute import _arch, _core, _cute, _numeric
+from ferrocute import _core
 from ferrocute._compat.names import refuse_others
-from ferrocute._numeric import Int32
+from ferrocute._core import _arch, _cute
+from ferrocute._types import numeric as _numeric
+from ferrocute._types.numeric import Int32
 
 # For each type: PTX's name for one word of it, and the type that sums accumulate in.
 _WORDS = {

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ferrocute import _hopper
 from ferrocute._compat.names import refuse_others
-from ferrocute._numeric import Boolean, Int32
+from ferrocute._core import _hopper
+from ferrocute._types.numeric import Boolean, Int32
 from ferrocute.utils.static_persistent_tile_scheduler import (
     StaticPersistentTileScheduler,
     WorkTileInfo,

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from ferrocute import _core, _hopper
-from ferrocute._runtime.jit import jit
+from ferrocute import _core
+from ferrocute._core import _hopper
+from ferrocute._jit.jit import jit
 from ferrocute.cuda import _driver, call
 
 _IDLE = b".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry idle() { ret; }\n\0"

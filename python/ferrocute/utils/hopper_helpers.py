@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ferrocute import _cute, _hopper
 from ferrocute._compat.names import refuse_others
+from ferrocute._core import _cute, _hopper
 from ferrocute.cute.nvgpu import CopyUniversalOp, make_copy_atom, warp, warpgroup
 from ferrocute.tensor_utils import LayoutEnum
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import copy
 from typing import Any
 
-from ferrocute import _cute, _hopper, _math
 from ferrocute._compat.names import refuse_others
+from ferrocute._core import _cute, _hopper, _math
 from ferrocute._flow import extract_mlir_values, new_from_mlir_values
-from ferrocute._numeric import Boolean, Int32
+from ferrocute._types.numeric import Boolean, Int32
 from ferrocute.cute.core import FastDivmodDivisor
 
 

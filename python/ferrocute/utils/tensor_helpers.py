@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ferrocute._numeric import Float8E4M3FN, Float8E5M2
+from ferrocute._types.numeric import Float8E4M3FN, Float8E5M2
 
 
 def is_fp8_dtype(dtype: Any) -> bool:

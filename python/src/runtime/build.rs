@@ -41,7 +41,7 @@ fn attempt(py: Python<'_>, job: &PythonJob) -> PyResult<Result<Compiled, String>
     let (fixed, init) = (constants(py, job.constants)?, constants(py, job.init)?);
     let options = format!("--gpu-arch {} --host-target {}", job.arch, job.machine);
     let arguments = (job.file.as_os_str(), job.attribute, declared, fixed, init, options);
-    let outcome = py.import("ferrocute._build")?.call_method1("compile_variant", arguments)?;
+    let outcome = py.import("ferrocute._cli.build")?.call_method1("compile_variant", arguments)?;
     Ok(match outcome.cast::<CompiledFunction>() {
         Ok(function) => Ok(function.get().compiled()?.clone()),
         Err(_) => Err(outcome.extract()?),

@@ -110,7 +110,7 @@ pub(super) fn role_of(object: &Object<'_>) -> PyResult<Arc<Role>> {
         return Ok(role.clone());
     }
     let class = object.get_type();
-    let found = object.py().import("ferrocute._runtime.hints")?.call_method1("role", (&class,))?;
+    let found = object.py().import("ferrocute._jit.hints")?.call_method1("role", (&class,))?;
     let part = |index: usize| found.get_item(index);
     let role = Arc::new(match &*part(0)?.extract::<String>()? {
         "number" => Role::Number,

@@ -138,7 +138,7 @@ impl Describer {
                 let (py, hint) = (object.py(), parts.hint(hint));
                 let structure = match parts.group.as_ref().map(|(role, _)| &**role) {
                     Some(Role::Group(group)) => {
-                        let module = py.import("ferrocute._runtime.structures")?;
+                        let module = py.import("ferrocute._jit.structures")?;
                         let parts = (object.get_type(), &group.join, group.holds_items);
                         Some(module.call_method1("Structure", parts)?.unbind())
                     }

@@ -34,7 +34,7 @@ fn reach(barrier: Mbarrier, peer: Option<Int>, scope: Option<String>) -> (String
 }
 
 /// A `with` block that one thread of the warp runs.
-#[pyclass(module = "ferrocute._arch", unsendable)]
+#[pyclass(module = "ferrocute._core._arch", unsendable)]
 struct Election(Option<Join>);
 
 #[pymethods]

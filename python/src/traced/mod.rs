@@ -60,17 +60,19 @@ pub(crate) use self::vector::PyVector;
 /// Any Python object.
 pub(crate) type Object<'py> = Bound<'py, PyAny>;
 
-/// Adds the classes to `ferrocute._core`, and the functions to four modules beside it.
+/// Adds the classes to `ferrocute._core`, and the functions to its four submodules.
 pub(crate) fn register(core: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = core.py();
-    let beside = |name: &str| {
+    let submodule = |child: &str| {
+        let name = &format!("ferrocute._core.{child}");
         let module = PyModule::new(py, name)?;
         let machinery = py.import("importlib.machinery")?;
         module.setattr("__spec__", machinery.call_method1("ModuleSpec", (name, py.None()))?)?;
         py.import("sys")?.getattr("modules")?.set_item(name, &module)?;
+        core.setattr(child, &module)?;
         PyResult::Ok(module)
     };
-    let cute = beside("ferrocute._cute")?;
+    let cute = submodule("_cute")?;
     let parts = [
         numeric::register,
         derived::register,
@@ -96,13 +98,13 @@ pub(crate) fn register(core: &Bound<'_, PyModule>) -> PyResult<()> {
     }
     error::register(core)?;
     picture::register(core)?;
-    math::register(&beside("ferrocute._math")?)?;
-    let hopper = beside("ferrocute._hopper")?;
+    math::register(&submodule("_math")?)?;
+    let hopper = submodule("_hopper")?;
     [tma::register, descriptions::register, pipeline::register, hopper::register_helpers]
         .iter()
         .try_for_each(|register| register(&hopper))?;
     copying::register_policies(&hopper)?;
-    let arch = beside("ferrocute._arch")?;
+    let arch = submodule("_arch")?;
     hopper::register_arch(&arch)?;
     inline::register(&arch)?;
     half::register(&arch)?;

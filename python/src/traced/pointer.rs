@@ -35,7 +35,7 @@ impl PointerBase {
     ) -> PyResult<Object<'py>> {
         let py = class.py();
         if class.is(py.get_type::<Self>()) {
-            return py.import("ferrocute._pointers")?.call_method("as_pointer", args, named);
+            return py.import("ferrocute._types.pointers")?.call_method("as_pointer", args, named);
         }
         // SAFETY: `class` derives from this one, which has no fields, so zeros are an instance.
         unsafe {

@@ -305,7 +305,7 @@ members_with_operators! { PyVector, this, py;
         /// Its `ir.VectorType`. That of a tensor value is one row.
         r#type => {
             let extents = if this.0.is_row_major() { this.0.extents() } else { vec![this.0.elements().len()] };
-            let class = VECTOR_TYPE.import(py, "ferrocute._vector_type", "VectorType").or_raise();
+            let class = VECTOR_TYPE.import(py, "ferrocute._types.vector_type", "VectorType").or_raise();
             class.call1((extents, this.0.dtype().into_python(py))).or_raise()
         };
     }

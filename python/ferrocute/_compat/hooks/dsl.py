@@ -6,9 +6,9 @@ import os
 import warnings
 from typing import Any
 
-import ferrocute
-from ferrocute import _arch
 from ferrocute._compat.hooks.sealed import Sealed
+from ferrocute._compat.versions import Arch
+from ferrocute._core import _arch
 
 
 class _Environment:
@@ -40,7 +40,7 @@ class BaseDSL(metaclass=Sealed):
 
     def get_arch_enum(self) -> Any:
         """The target of the function that is being compiled, or else the default one."""
-        return ferrocute._versions.Arch[_arch._target()]
+        return Arch[_arch._target()]
 
     def print_warning(self, message: str) -> None:
         """Warns at the caller's line."""

@@ -5,7 +5,7 @@ The special methods of a native class take no keywords.
 
 from typing import Any
 
-from ferrocute._cute import TensorSSA, TracedTensor
+from ferrocute._core._cute import TensorSSA, TracedTensor
 
 
 class _Wrappers:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ferrocute import _arch, _core, _math
+from ferrocute import _core
 from ferrocute._compat.mlir import ir
 from ferrocute._compat.names import mlir_refusal
-from ferrocute._numeric import NumericMeta
+from ferrocute._core import _arch, _math
+from ferrocute._types.numeric import NumericMeta
 
 
 def _leaves(kind: Any) -> list[Any]:

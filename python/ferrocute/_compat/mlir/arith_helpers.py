@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ferrocute import _arch, _cute
 from ferrocute._compat.mlir.dialects import arith
 from ferrocute._compat.mlir.ir import Value
 from ferrocute._compat.names import refuse_others
-from ferrocute._vector_type import VectorType
+from ferrocute._core import _arch, _cute
+from ferrocute._types.vector_type import VectorType
 
 ArithValue = Value
 

@@ -6,9 +6,11 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ferrocute import _core, _cute, _numeric
+from ferrocute import _core
 from ferrocute._compat.names import mlir_refusal, refuse_others
-from ferrocute._vector_type import VectorType as VectorType
+from ferrocute._core import _cute
+from ferrocute._types import numeric as _numeric
+from ferrocute._types.vector_type import VectorType as VectorType
 
 _NUMBERS = {known._name.lower(): known for known in _numeric._TYPES.values()}
 _NUMBERS["i1"] = _numeric.Boolean

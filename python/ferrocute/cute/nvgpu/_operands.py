@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ferrocute import _cute
+from ferrocute._core import _cute
 from ferrocute.cute.nvgpu import cpasync
 from ferrocute.cute.nvgpu.common import Op
 

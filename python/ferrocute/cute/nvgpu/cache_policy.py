@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ferrocute import _core, _hopper
+from ferrocute import _core
+from ferrocute._core import _hopper
 from ferrocute.cute.nvgpu.common import CacheEvictionPriority
 
 _LAST, _UNCHANGED = CacheEvictionPriority.EVICT_LAST, CacheEvictionPriority.EVICT_UNCHANGED

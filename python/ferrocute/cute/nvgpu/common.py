@@ -4,7 +4,8 @@ import warnings
 from enum import Enum
 from typing import Any
 
-from ferrocute import _core, _cute
+from ferrocute import _core
+from ferrocute._core import _cute
 
 CacheEvictionPriority = Enum(
     "CacheEvictionPriority", "EVICT_NORMAL EVICT_FIRST EVICT_LAST EVICT_UNCHANGED NO_ALLOCATE"

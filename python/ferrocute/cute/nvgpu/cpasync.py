@@ -4,15 +4,16 @@ import importlib
 from collections.abc import Iterator
 from typing import Any
 
-from ferrocute import _core, _cute, _hopper
+from ferrocute import _core
 from ferrocute._compat.names import refuse_others
-from ferrocute._hopper import copy_tensormap as copy_tensormap
-from ferrocute._hopper import cp_fence_tma_desc_release as cp_fence_tma_desc_release
-from ferrocute._hopper import fence_tma_desc_acquire as fence_tma_desc_acquire
-from ferrocute._hopper import fence_tma_desc_release as fence_tma_desc_release
-from ferrocute._hopper import prefetch_descriptor as prefetch_descriptor
-from ferrocute._hopper import tma_partition as tma_partition
-from ferrocute._hopper import update_tma_descriptor as update_tma_descriptor
+from ferrocute._core import _cute, _hopper
+from ferrocute._core._hopper import copy_tensormap as copy_tensormap
+from ferrocute._core._hopper import cp_fence_tma_desc_release as cp_fence_tma_desc_release
+from ferrocute._core._hopper import fence_tma_desc_acquire as fence_tma_desc_acquire
+from ferrocute._core._hopper import fence_tma_desc_release as fence_tma_desc_release
+from ferrocute._core._hopper import prefetch_descriptor as prefetch_descriptor
+from ferrocute._core._hopper import tma_partition as tma_partition
+from ferrocute._core._hopper import update_tma_descriptor as update_tma_descriptor
 from ferrocute.cute.nvgpu.common import LoadCacheMode, Op, ReductionKind
 
 ReductionOp = ReductionKind

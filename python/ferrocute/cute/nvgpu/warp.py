@@ -9,9 +9,9 @@ from ferrocute._compat.mma_traits import MmaAtomType, Trait
 from ferrocute._compat.mma_traits import _pack_shape as _pack_shape
 from ferrocute._compat.mma_traits import make_atom as make_atom
 from ferrocute._compat.names import refuse_others
+from ferrocute._compat.versions import Arch
 from ferrocute._core import UnsupportedError, located
-from ferrocute._numeric import Float32, TFloat32
-from ferrocute._versions import Arch
+from ferrocute._types.numeric import Float32, TFloat32
 from ferrocute.cute.nvgpu.common import Op
 
 _cute_nvgpu_ir = cute_nvgpu

@@ -5,8 +5,8 @@ An option is a member of an enumeration, or that member's text.
 
 import importlib
 
-from ferrocute._array import Array as Array
 from ferrocute._compat.names import refuse_others
+from ferrocute._types.array import Array as Array
 from ferrocute.experimental.primitives._arithmetic import *
 from ferrocute.experimental.primitives._copies import *
 from ferrocute.experimental.primitives._enums import *

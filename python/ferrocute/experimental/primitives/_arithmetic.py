@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from ferrocute import _arch, _core, _cute, _numeric
-from ferrocute._numeric import Float32, Int16, Int32, Uint16, Uint32
+from ferrocute import _core
+from ferrocute._core import _arch, _cute
+from ferrocute._types import numeric as _numeric
+from ferrocute._types.numeric import Float32, Int16, Int32, Uint16, Uint32
 from ferrocute.cute import arch
 from ferrocute.experimental.primitives import _emit
 from ferrocute.experimental.primitives import _enums as enums

@@ -6,8 +6,8 @@ TMA's coordinates have the contiguous dimension first.
 from collections.abc import Sequence
 from typing import Any
 
-from ferrocute import _arch, _cute
-from ferrocute._numeric import Int16, Int32, Int64, Uint16, Uint32
+from ferrocute._core import _arch, _cute
+from ferrocute._types.numeric import Int16, Int32, Int64, Uint16, Uint32
 from ferrocute.experimental.primitives import _emit
 from ferrocute.experimental.primitives import _enums as enums
 

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
-from ferrocute import _arch, _core
-from ferrocute._array import Array
-from ferrocute._numeric import Int64
+from ferrocute import _core
+from ferrocute._core import _arch
+from ferrocute._types.array import Array
+from ferrocute._types.numeric import Int64
 
 _STATE_SPACES = {"gmem": "global", "smem": "shared::cta", "dsmem": "shared::cluster"}
 

@@ -7,8 +7,10 @@ of several results is an `llvm.StructType`, and `llvm.extractvalue` picks one of
 from collections.abc import Sequence
 from typing import Any
 
-from ferrocute import _arch, _core, _hopper, _numeric
-from ferrocute._numeric import Int32, Int64
+from ferrocute import _core
+from ferrocute._core import _arch, _hopper
+from ferrocute._types import numeric as _numeric
+from ferrocute._types.numeric import Int32, Int64
 from ferrocute.experimental.primitives import _emit
 from ferrocute.experimental.primitives import _enums as enums
 

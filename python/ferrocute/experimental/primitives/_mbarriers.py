@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ferrocute import _arch, _cute
-from ferrocute._numeric import Boolean, Int32, Int64
+from ferrocute._core import _arch, _cute
+from ferrocute._types.numeric import Boolean, Int32, Int64
 from ferrocute.experimental.primitives import _emit
 from ferrocute.experimental.primitives import _enums as enums
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ferrocute import _arch, _cute, _hopper
-from ferrocute._numeric import Boolean, Int32, Uint32
+from ferrocute._core import _arch, _cute, _hopper
+from ferrocute._types.numeric import Boolean, Int32, Uint32
 from ferrocute.cute import arch
 from ferrocute.experimental.primitives import _emit
 from ferrocute.experimental.primitives import _enums as enums

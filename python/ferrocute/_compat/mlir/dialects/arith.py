@@ -10,9 +10,11 @@ from enum import IntEnum, IntFlag
 from functools import partial
 from typing import Any
 
-from ferrocute import _arch, _core, _cute, _math, _numeric
+from ferrocute import _core
 from ferrocute._compat.names import mlir_refusal, refuse_others
-from ferrocute._vector_type import VectorType
+from ferrocute._core import _arch, _cute, _math
+from ferrocute._types import numeric as _numeric
+from ferrocute._types.vector_type import VectorType
 from ferrocute.vector import full
 
 CmpIPredicate = IntEnum("CmpIPredicate", "eq ne slt sle sgt sge ult ule ugt uge", start=0)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ferrocute import _cute
 from ferrocute._compat.names import refuse_others
+from ferrocute._core import _cute
 from ferrocute.cute.typing import AddressSpace as AddressSpace
 
 

@@ -3,9 +3,11 @@
 from enum import Enum
 from typing import Any
 
-from ferrocute import _core, _cute, _hopper, _numeric
+from ferrocute import _core
 from ferrocute._compat.mma_traits import MmaAtomType
 from ferrocute._compat.names import refuse_others
+from ferrocute._core import _cute, _hopper
+from ferrocute._types import numeric as _numeric
 from ferrocute.cute.nvgpu import cpasync
 from ferrocute.cute.typing import AddressSpace
 

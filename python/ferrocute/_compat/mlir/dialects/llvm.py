@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any
 
-from ferrocute import _arch, _core, _cute
+from ferrocute import _core
 from ferrocute._compat.mlir.aggregates import TablePointer
 from ferrocute._compat.mlir.dialects import arith
 from ferrocute._compat.mlir.ir import ArrayType as ArrayType
 from ferrocute._compat.mlir.ir import PointerType as PointerType
 from ferrocute._compat.mlir.ir import StructType as StructType
 from ferrocute._compat.names import mlir_refusal, refuse_others
-from ferrocute._numeric import Int32, NumericMeta, Uint8
+from ferrocute._core import _arch, _cute
+from ferrocute._types.numeric import Int32, NumericMeta, Uint8
 from ferrocute.cute.typing import MLIR_DYNAMIC_INDEX, AddressSpace
 
 AsmDialect = IntEnum("AsmDialect", {"AD_ATT": 0, "AD_Intel": 1})

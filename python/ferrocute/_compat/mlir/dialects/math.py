@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from ferrocute import _arch, _core
+from ferrocute import _core
 from ferrocute._compat.names import mlir_refusal
+from ferrocute._core import _arch
 from ferrocute.cute import math
 
 

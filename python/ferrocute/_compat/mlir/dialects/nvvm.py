@@ -8,9 +8,10 @@ from enum import Enum
 from functools import partial, update_wrapper
 from typing import Any
 
-from ferrocute import _arch, _hopper, _math, _numeric
 from ferrocute._compat.names import refuse_others
-from ferrocute._vector_type import VectorType
+from ferrocute._core import _arch, _hopper, _math
+from ferrocute._types import numeric as _numeric
+from ferrocute._types.vector_type import VectorType
 from ferrocute.cute import arch
 from ferrocute.experimental import primitives
 

@@ -7,11 +7,12 @@ from enum import IntEnum
 from functools import reduce
 from typing import Any
 
-from ferrocute import _arch, _core, _math
+from ferrocute import _core
 from ferrocute import vector as _vectors
 from ferrocute._compat.mlir.dialects import arith
 from ferrocute._compat.names import refuse_others
-from ferrocute._vector_type import VectorType
+from ferrocute._core import _arch, _math
+from ferrocute._types.vector_type import VectorType
 
 CombiningKind = IntEnum(
     "CombiningKind",

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ferrocute import _core
-from ferrocute._runtime import bytecode, hints
+from ferrocute._jit import bytecode, hints
 
 _MISSING = object()
 _MAX_DEPTH = 16
@@ -70,7 +70,7 @@ class Structure:
             )
 
     def _can_read(self, path: _Path) -> bool:
-        from ferrocute._runtime import guards
+        from ferrocute._jit import guards
 
         found = self.program and guards.snapshot(*self.program, [], only_names=True)
         return not found or found.can_read(str(path[-1]))
@@ -140,7 +140,7 @@ def _show(value: Any) -> str:
 
 def _expect(value: Any) -> tuple[str, Callable[[Any], bool]]:
     """A value as text, and a test that another is the same in all that a trace could read."""
-    from ferrocute._runtime import guards
+    from ferrocute._jit import guards
 
     if (found := guards.snapshot(None, [value], [], reads_all=True)) is None:
         return f"another {type(value).__name__}", lambda other: other is value

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ferrocute._cute import is_static
+from ferrocute._core._cute import is_static
 
 
 class Interpolated(str):

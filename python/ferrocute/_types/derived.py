@@ -9,8 +9,9 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-from ferrocute import _core, _cute
-from ferrocute._numeric import Numeric, NumericMeta
+from ferrocute import _core
+from ferrocute._core import _cute
+from ferrocute._types.numeric import Numeric, NumericMeta
 
 
 class _Draft:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ferrocute import _core, _cute
-from ferrocute._address_space import AddressSpace
-from ferrocute._numeric import NumericMeta
-from ferrocute._pointers import as_pointer
+from ferrocute import _core
+from ferrocute._core import _cute
+from ferrocute._types.address_space import AddressSpace
+from ferrocute._types.numeric import NumericMeta
+from ferrocute._types.pointers import as_pointer
 
 
 class Array:

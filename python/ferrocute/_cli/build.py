@@ -15,7 +15,7 @@ from typing import Any
 from ferrocute import _core, cute
 from ferrocute._compat import importer
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LOCK = threading.Lock()
 
 

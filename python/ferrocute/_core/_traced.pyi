@@ -1,15 +1,15 @@
 import os
 from collections.abc import Callable
 
-from ferrocute._cute import ComposedLayout as ComposedLayout
-from ferrocute._cute import CopyAtom as CopyAtom
-from ferrocute._cute import Layout as Layout
-from ferrocute._cute import NumericBase as NumericBase
-from ferrocute._cute import Pointer as Pointer
-from ferrocute._cute import Tensor as Tensor
-from ferrocute._cute import TensorSSA as TensorSSA
-from ferrocute._cute import TracedPointer as TracedPointer
-from ferrocute._cute import TracedTensor as TracedTensor
+from ferrocute._core._cute import ComposedLayout as ComposedLayout
+from ferrocute._core._cute import CopyAtom as CopyAtom
+from ferrocute._core._cute import Layout as Layout
+from ferrocute._core._cute import NumericBase as NumericBase
+from ferrocute._core._cute import Pointer as Pointer
+from ferrocute._core._cute import Tensor as Tensor
+from ferrocute._core._cute import TensorSSA as TensorSSA
+from ferrocute._core._cute import TracedPointer as TracedPointer
+from ferrocute._core._cute import TracedTensor as TracedTensor
 
 class CompileError(Exception): ...
 class CompileTypeError(CompileError, TypeError): ...

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any, TypeVar
 
-from ferrocute import _core, _math
-from ferrocute._numeric import Boolean, Numeric
+from ferrocute import _core
+from ferrocute._core import _math
+from ferrocute._types.numeric import Boolean, Numeric
 
 F = TypeVar("F", bound=Callable[..., Any])
 

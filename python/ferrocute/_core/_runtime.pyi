@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 from typing_extensions import Self
 
-from ferrocute._core_traced import Layout, Pointer, Tensor
+from ferrocute._core._traced import Layout, Pointer, Tensor
 
 BUILD: str
 _Path: TypeAlias = str | os.PathLike[str]

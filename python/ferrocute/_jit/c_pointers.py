@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from ferrocute import _core, _numeric
+from ferrocute import _core
 from ferrocute._compat.mlir.dialects import llvm
 from ferrocute._compat.mlir.dialects.cute import PtrType
+from ferrocute._types import numeric as _numeric
 from ferrocute.cute.typing import AddressSpace
 
 _C_TYPES: dict[Any, Any] = {

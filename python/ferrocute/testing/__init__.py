@@ -13,7 +13,7 @@ from typing import Any
 import ferrocute
 from ferrocute import _core, _flow, cuda
 from ferrocute._compat.names import refuse_others
-from ferrocute._runtime.jit import jit
+from ferrocute._jit.jit import jit
 
 __all__ = ["CantImplementError", "JitArguments", "assert_", "autotune_jit", "benchmark", "convert"]
 __all__ += ["get_workspace_count", "tune"]

@@ -1,8 +1,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ferrocute._cute import Pointer
-from ferrocute._numeric import NumericMeta
+from ferrocute._core._cute import Pointer
+from ferrocute._types.numeric import NumericMeta
 from ferrocute.cute.typing import Int
 
 def atomic_add(

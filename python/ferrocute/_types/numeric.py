@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from ferrocute import _core, _cute
+from ferrocute import _core
+from ferrocute._core import _cute
 
 
 class NumericMeta(type):
@@ -27,7 +28,7 @@ class NumericMeta(type):
         """Makes a class. One below a concrete type, or with an `mlir_type`, is a derived type."""
         if is_abstract or (mlir_type is None and not any(hasattr(it, "_name") for it in bases)):
             return super().__new__(mcs, name, bases, attrs)
-        from ferrocute._derived import derive
+        from ferrocute._types.derived import derive
 
         return derive(mcs, name, bases, attrs, width, signed, mlir_type)
 

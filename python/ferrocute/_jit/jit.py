@@ -9,7 +9,7 @@ from typing import Any
 
 from ferrocute import _core, _flow
 from ferrocute._compat import hooks
-from ferrocute._runtime import hints, options
+from ferrocute._jit import hints, options
 
 _VARARGS, _VARKEYWORDS = 4, 8
 # What programs read of a function to learn its parameters, or to make a key for a cache.
@@ -78,7 +78,7 @@ class JitFunction(_core.Dispatcher):
     def _specialize(
         self, roots: list[Any], held: list[int], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[_core.Guards | None, _core.CompiledFunction]:
-        from ferrocute._runtime import guards
+        from ferrocute._jit import guards
 
         before = guards.snapshot(self.__wrapped__, roots, held)
         compiled = _compile(self, args, kwargs, {})

@@ -6,7 +6,9 @@ import ctypes
 from types import SimpleNamespace
 from typing import Any
 
-from ferrocute import _core, _cute, _numeric
+from ferrocute import _core
+from ferrocute._core import _cute
+from ferrocute._types import numeric as _numeric
 
 _MAX_BYTES = 32768
 

@@ -78,7 +78,7 @@ def role(cls: type) -> tuple[Any, ...]:
         return "event", attrgetter("cuda_event")
     ctypes = sys.modules.get("ctypes")
     if ctypes and issubclass(cls, (ctypes.Structure, ctypes.Union)):
-        from ferrocute._runtime import structs
+        from ferrocute._jit import structs
 
         return "struct", ctypes.addressof, partial(structs.fields, cls), ctypes.alignment(cls)
     if cls.__module__ == "numpy" and cls.__name__.startswith(("bool", "int", "uint", "float")):
@@ -89,7 +89,7 @@ def role(cls: type) -> tuple[Any, ...]:
     if cls.__module__.partition(".")[0] == "ferrocute" or issubclass(cls, type):
         return ("constant",)
     if issubclass(cls, _core.Pointer) and hasattr(cls, "__c_pointers__"):
-        from ferrocute._runtime import c_pointers
+        from ferrocute._jit import c_pointers
 
         return "pointer", c_pointers.as_pointer
     if hasattr(cls, "__c_pointers__") and not hasattr(cls, "_fields"):
@@ -221,7 +221,7 @@ def _split(instance: Any) -> tuple[tuple[Any, ...], Any]:
     extract = getattr(instance, "__c_pointers__", None) or instance.__extract_mlir_values__
     values = _leaves(extract())
     if any(type(value) is int for value in values) and hasattr(instance, "__get_mlir_types__"):
-        from ferrocute._runtime import c_pointers
+        from ferrocute._jit import c_pointers
 
         values = c_pointers.read(values, instance.__get_mlir_types__())
     for value in _leaves(values):

@@ -27,7 +27,7 @@ from importlib.util import resolve_name
 from typing import Any
 
 from ferrocute import _core, _flow
-from ferrocute._runtime import bytecode, hints, library
+from ferrocute._jit import bytecode, hints, library
 
 _MAX_CHECKS = 4096
 _MAX_ITEMS = 1 << 20

@@ -3,7 +3,7 @@ from typing import Any
 
 from typing_extensions import Self
 
-from ferrocute._numeric import NumericMeta
+from ferrocute._types.numeric import NumericMeta
 from ferrocute.cute.typing import Coord, Int, IntTuple, Stride, Tiler
 
 class _Operators:

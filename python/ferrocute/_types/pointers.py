@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from ferrocute import _core, _cute
-from ferrocute._address_space import AddressSpace
+from ferrocute import _core
+from ferrocute._core import _cute
+from ferrocute._types.address_space import AddressSpace
 
 
 def inttoptr(value: Any, mem_space: int, dtype: Any, *, loc: Any = None, ip: Any = None) -> Any:

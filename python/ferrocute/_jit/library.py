@@ -14,7 +14,7 @@ import types
 from typing import Any
 
 from ferrocute import _core
-from ferrocute._runtime import bytecode
+from ferrocute._jit import bytecode
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STANDARD = os.path.dirname(types.__file__) + os.sep
@@ -25,13 +25,13 @@ _PURE_MODULES = set(
     "typing_extensions warnings _warnings".split()
 )
 # The parts of Ferrocute that trace. The others ask a GPU or a framework, and count as a program's.
-_NATIVE_TRACER = {f"ferrocute.{name}" for name in ("_arch", "_cute", "_hopper", "_math")}
+_NATIVE_TRACER = {f"ferrocute._core.{name}" for name in ("_arch", "_cute", "_hopper", "_math")}
 _PURE_CORE = set(
     "from_dlpack make_fake_compact_tensor make_fake_tensor make_ptr picture located".split()
 )
 _RUNNING_PARTS = tuple(
     _PACKAGE + name
-    for name in ("autotune", "cuda.py", "jax", "testing.py", "torch", "utils/hardware_info.py")
+    for name in ("autotune", "cuda.py", "jax", "testing", "torch", "utils/hardware_info.py")
 )
 _PURE_BUILTINS = set(
     "__build_class__ abs aiter all anext any ascii bin callable chr delattr dir divmod format "

@@ -1,6 +1,6 @@
-from ferrocute._core_flow import *  # noqa: F403
-from ferrocute._core_runtime import *  # noqa: F403
-from ferrocute._core_traced import *  # noqa: F403
+from ferrocute._core._flow import *  # noqa: F403
+from ferrocute._core._runtime import *  # noqa: F403
+from ferrocute._core._traced import *  # noqa: F403
 
 def command(arguments: list[str], facts: list[tuple[str, str]]) -> int: ...
 def launch_matmul(stream: object, a: object, b: object, out: object) -> None: ...

@@ -6,8 +6,6 @@ import re
 from enum import Enum
 from typing import Any, NamedTuple
 
-from ferrocute._compat.hooks.dsl import BaseDSL as BaseDSL
-
 __all__ = ["CUDA_VERSION", "DSL_VERSION", "Arch", "target_version"]
 
 

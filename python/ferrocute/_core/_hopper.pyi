@@ -1,6 +1,6 @@
 from typing import Any
 
-from ferrocute._cute import ComposedLayout, CopyAtom, Layout, Pointer, Tensor
+from ferrocute._core._cute import ComposedLayout, CopyAtom, Layout, Pointer, Tensor
 
 def make_tiled_tma_atom(
     op: Any,
