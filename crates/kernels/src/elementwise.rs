@@ -1,4 +1,4 @@
-//! A function applied to each element of some tensors.
+//! The elementwise kernel, which applies a function to each element of some tensors.
 
 use ferrocute::prelude::*;
 
@@ -30,9 +30,9 @@ pub fn elementwise(
     let tensors = as_rows(&[inputs, &[out]].concat());
     let widest = tensors.iter().map(|tensor| tensor.dtype().bits()).fold(0, u32::max);
     let width = i64::from(ACCESS_BITS / widest);
-    let pieces = tensors[0].extent(0).ceil_div(width);
-    let blocks = (pieces * tensors[0].extent(1)).ceil_div(THREADS);
-    map_piece(&tensors, width, pieces.max(1), function).launch(blocks, THREADS, stream);
+    let vectors = tensors[0].extent(0).ceil_div(width);
+    let blocks = (vectors * tensors[0].extent(1)).ceil_div(THREADS);
+    map_piece(&tensors, width, vectors.max(1), function).launch(blocks, THREADS, stream);
 }
 
 /// The tensors as `(along a row, rows)`, with rows as long and as dense in the last as they can be.
@@ -54,26 +54,26 @@ fn as_rows(tensors: &[Tensor]) -> Vec<Tensor> {
     ordered.into_iter().map(|tensor| tensor.group_modes(1..order.len())).collect()
 }
 
-/// Each thread takes one piece of a row. The last tensor is the output.
+/// Each thread takes one vector of a row. The last tensor is the output.
 #[kernel]
 fn map_piece(
     tensors: &[Tensor],
     width: i64,
-    pieces: Int,
+    vectors: Int,
     function: impl FnOnce(&[Vector]) -> Vector,
 ) {
     let (out, inputs) = tensors.split_last().expect("there is an output");
     let item = block_idx().x * THREADS + thread_idx().x;
     let is_one_row = out.extent(1).as_static() == Some(1);
-    let (piece, row) = match is_one_row {
+    let (vector, row) = match is_one_row {
         true => (item, Int::from(0)),
-        false => (item % pieces, item / pieces),
+        false => (item % vectors, item / vectors),
     };
     if row >= out.extent(1) {
         return;
     }
-    let mine = |tensor: &Tensor| tensor.slice((.., row)).tile(width, piece);
-    let inside = Vector::from_fn(width, |index| (piece * width + index < out.extent(0)).into());
+    let mine = |tensor: &Tensor| tensor.slice((.., row)).tile(width, vector);
+    let inside = Vector::from_fn(width, |index| (vector * width + index < out.extent(0)).into());
     let values: Vec<_> = inputs.iter().map(|input| mine(input).load_if(inside)).collect();
     mine(out).store_if(inside, function(&values).to(out.dtype()).broadcast_to(width));
 }

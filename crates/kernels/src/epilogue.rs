@@ -1,4 +1,4 @@
-//! Steps for the epilogue of the library's GEMMs, on `f32` sums.
+//! Steps for the epilogue of the library's GEMMs, on `f32` accumulators.
 
 use ferrocute::prelude::*;
 
@@ -20,13 +20,13 @@ pub fn bias(bias: Tensor, columns: Int) -> impl Fn(Vector, Tensor) -> Vector {
     );
     // A thread holds pairs of neighbouring columns, which one access can read.
     let is_paired = bias.size().divisibility().is_multiple_of(2);
-    move |sums, places| {
-        let column = |index: usize| places.coordinate(index).sizes::<3>()[1];
-        let terms = Vector::from_fn(sums.shape(), |index| match is_paired {
+    move |acc, coordinates| {
+        let column = |index: usize| coordinates.coordinate(index).sizes::<3>()[1];
+        let terms = Vector::from_fn(acc.shape(), |index| match is_paired {
             true => bias.tile(2, column(index & !1).min(bias.size() - 2) / 2).load().at(index % 2),
             false => bias.at(column(index).min(bias.size() - 1)),
         });
-        sums + terms.to(sums.dtype())
+        acc + terms.to(acc.dtype())
     }
 }
 

@@ -1,4 +1,4 @@
-//! The hardware's approximation that several kernels share.
+//! Approximate math instructions that several kernels use.
 
 use ferrocute::Scalar;
 use ferrocute::math::{self, Function};

@@ -12,9 +12,9 @@ mod elementwise;
 pub mod epilogue;
 mod fast;
 mod gemm;
-mod matrix;
 pub mod rows;
 mod staging;
+mod tma_operand;
 
 pub use attention::{Attention, ScoreModifier};
 pub use elementwise::elementwise;

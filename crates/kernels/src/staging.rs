@@ -1,4 +1,5 @@
-//! Moves tiles of a matrix between global and shared memory, as widely as its promises allow.
+//! Moves tiles of a matrix between global and shared memory, with the widest accesses that its
+//! alignment and strides allow.
 
 use ferrocute::prelude::*;
 
@@ -8,9 +9,9 @@ const BANKS_BYTES: i64 = 128;
 
 /// The widest access that a matrix is proved to allow.
 pub(crate) struct Access {
-    /// The mode along which its elements are side by side.
+    /// The mode along which its elements are contiguous.
     pub(crate) major: usize,
-    /// Whether they are proved to be.
+    /// Whether that mode is known to have stride 1.
     pub(crate) is_dense: bool,
     pub(crate) bytes: i64,
 }
@@ -35,7 +36,8 @@ impl Access {
         }
     }
 
-    /// Whether TMA can describe such matrices, batched along further modes. It takes any extents.
+    /// Whether a TMA descriptor can address a matrix, batched along further modes.
+    /// It takes any extents.
     pub(crate) fn suits_tma(matrices: Tensor) -> bool {
         let (major, bytes) = (Access::of(matrices).major, matrices.dtype().bytes());
         let is_aligned = |mode| {
@@ -54,20 +56,20 @@ impl Access {
     }
 }
 
-/// A matrix, and a ring of its tiles in shared memory.
-pub(crate) struct Staging {
+/// A matrix, and the stages of shared memory that hold its tiles.
+pub(crate) struct StagedMatrix {
     matrix: Tensor,
     pub(crate) tile: [i64; 2],
-    /// The mode along which elements are side by side, there and here.
+    /// The mode along which elements are contiguous, in global and in shared memory.
     major: usize,
     /// How many elements one access moves.
     width: i64,
     /// `(tile[0], tile[1], stages)`.
-    ring: Tensor,
+    smem: Tensor,
     copy: TiledCopy,
 }
 
-impl Staging {
+impl StagedMatrix {
     pub(crate) fn new(matrix: Tensor, tile: [i64; 2], stages: i64, memory: Pointer) -> Self {
         let (dtype, bytes) = (matrix.dtype(), i64::from(matrix.dtype().bytes()));
         let threads = block_dim().x.expect_static();
@@ -83,7 +85,7 @@ impl Staging {
         let row = tile[major].min(BANKS_BYTES / bytes);
         let swizzle =
             [row * bytes / ACCESS_BYTES, ACCESS_BYTES / bytes, 8].map(|it| it.ilog2().into());
-        let ring = compact(row, 8).tile_to_shape((tile[0], tile[1], stages), (0, 1, 2)).or_fail();
+        let smem = compact(row, 8).tile_to_shape((tile[0], tile[1], stages), (0, 1, 2)).or_fail();
 
         let along = (tile[major] / width).min(row / width).min(threads);
         let bits = (width * bytes * 8) as u32;
@@ -98,12 +100,12 @@ impl Staging {
             compact(threads / across, across),
             compact(width, 1),
         );
-        Staging {
+        StagedMatrix {
             matrix,
             tile,
             major,
             width,
-            ring: Tensor::new(memory, swizzled(swizzle, ring)),
+            smem: Tensor::new(memory, swizzled(swizzle, smem)),
             copy,
         }
     }
@@ -112,9 +114,9 @@ impl Staging {
         self.major == 0
     }
 
-    /// One stage of the ring.
+    /// The shared memory of one stage.
     pub(crate) fn stage(&self, stage: Int) -> Tensor {
-        self.ring.slice((.., .., stage))
+        self.smem.slice((.., .., stage))
     }
 
     /// Starts to copy the tile at a position into a stage, with zeros past the edges.

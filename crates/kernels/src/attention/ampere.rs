@@ -1,14 +1,14 @@
 //! Attention on `mma.sync`, for every GPU from sm_80 on and for any strides.
 //!
 //! A block takes one tile of queries. It fetches values while it computes scores, and the next keys
-//! while it adds up the values.
+//! while it accumulates the output.
 
 use ferrocute::prelude::*;
 
 use super::Problem;
 use super::schedule::Schedule;
-use super::softmax::{Softmax, scaled};
-use crate::staging::Staging;
+use super::softmax::{OnlineSoftmax, scaled};
+use crate::staging::StagedMatrix;
 
 const WARPS: i64 = 4;
 /// A tile's queries and keys.
@@ -28,23 +28,23 @@ fn attention_tile(problem: Problem<'_>, schedule: Schedule<'_>) {
     let reserve = |rows: i64| Pointer::shared(dtype, (rows * size) as u64, 1024);
     let own = reserve(height);
     let stage = |tensor: Tensor, head: Int, rows: i64, memory: Pointer| {
-        Staging::new(tensor.slice((.., .., head, work.batch)), [rows, size], 1, memory)
+        StagedMatrix::new(tensor.slice((.., .., head, work.batch)), [rows, size], 1, memory)
     };
     let [queries, out] = [problem.query, problem.out].map(|it| stage(it, work.head, height, own));
     let [keys, values] =
         [problem.key, problem.value].map(|it| stage(it, work.key_head, width, reserve(width)));
-    let fetch = |staging: &Staging, row: Int| {
+    let fetch = |staging: &StagedMatrix, row: Int| {
         staging.fetch([row, 0.into()], 0.into());
         cp_async_commit();
     };
-    let land = || {
+    let wait_for_loads = || {
         cp_async_wait(0);
         sync_threads();
     };
 
     let atom = MmaAtom::sync([16, 8, 16], [dtype, dtype, DType::F32]);
     let mma = TiledMma::new(atom, column_major((WARPS, 1, 1)), (16 * WARPS, 16, 16));
-    // One instruction's depth of an operand.
+    // Loads the fragment of an operand for one instruction along K.
     let load = |operand, matrix: Tensor, is_transposed, step: i64| {
         let copy = TiledCopy::for_mma(CopyAtom::load_matrix(dtype, 4, is_transposed), mma, operand);
         let shape = (matrix.extent(0), 16);
@@ -55,20 +55,24 @@ fn attention_tile(problem: Problem<'_>, schedule: Schedule<'_>) {
         );
         fragment
     };
-    let [scores, sums] = [width, size].map(|columns| mma.fragment(Operand::C, (height, columns)));
-    let softmax =
-        Softmax::new(problem, TILE, mma.partition(Operand::C, Tensor::identity(TILE), thread));
+    let [scores, acc] = [width, size].map(|columns| mma.fragment(Operand::C, (height, columns)));
+    let softmax = OnlineSoftmax::new(
+        problem,
+        TILE,
+        mma.partition(Operand::C, Tensor::identity(TILE), thread),
+    );
     softmax.reset();
-    sums.fill(0.0);
+    acc.fill(0.0);
     fetch(&queries, work.row);
     fetch(&keys, work.last);
 
-    for (is_whole, start, end) in [(false, work.whole, work.last + 1), (true, 0.into(), work.whole)]
+    for (is_unmasked, start, end) in
+        [(false, work.unmasked, work.last + 1), (true, 0.into(), work.unmasked)]
     {
         #[unroll(never)]
         for step in 1..=end - start {
             let column = (end - step).max(0);
-            land();
+            wait_for_loads();
             fetch(&values, column);
             scores.fill(0.0);
             for step in unrolled(0..size / 16) {
@@ -77,23 +81,23 @@ fn attention_tile(problem: Problem<'_>, schedule: Schedule<'_>) {
                 });
                 mma.gemm(scores, x, y, scores);
             }
-            land();
+            wait_for_loads();
             if column > 0 {
                 fetch(&keys, column - 1);
             }
-            sums.store(scaled(sums, softmax.weigh(scores, work, column, is_whole)));
+            acc.store(scaled(acc, softmax.update(scores, work, column, is_unmasked)));
             let transposed = values.stage(0.into()).select(&[1, 0]);
             for step in unrolled(0..width / 16) {
-                // Two instructions' sums, side by side, are one's factor.
-                let weights = mma.fragment(Operand::A, (height, 16));
-                weights.store(scores.tile(weights.size(), step).load().to(dtype));
+                // Two instructions' accumulators, side by side, are one instruction's operand A.
+                let probabilities = mma.fragment(Operand::A, (height, 16));
+                probabilities.store(scores.tile(probabilities.size(), step).load().to(dtype));
                 let y = load(Operand::B, transposed, !values.is_column_major(), step);
-                mma.gemm(sums, weights, y, sums);
+                mma.gemm(acc, probabilities, y, acc);
             }
         }
     }
     let mine = mma.partition(Operand::C, out.stage(0.into()), thread);
-    mine.store(scaled(sums, softmax.normalizers()).to(dtype));
+    mine.store(scaled(acc, softmax.normalizers()).to(dtype));
     sync_threads();
     out.write_back([work.row, 0.into()]);
 }

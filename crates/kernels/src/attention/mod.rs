@@ -1,4 +1,4 @@
-//! Attention's forward pass, which never holds more scores than one tile's.
+//! The forward pass of attention. As in FlashAttention, a block holds one tile of scores at a time.
 
 mod ampere;
 mod hopper;
@@ -187,12 +187,12 @@ impl Problem<'_> {
         self.key.extent(0).min(MAX_LENGTH)
     }
 
-    fn changes_scores(&self) -> bool {
+    fn modifies_scores(&self) -> bool {
         self.mask.is_some() || self.modifier.is_some()
     }
 
     /// A score, scaled, after the modifier and the mask.
-    fn changed(&self, score: Scalar, place: [Int; 4]) -> Scalar {
+    fn modified_score(&self, score: Scalar, place: [Int; 4]) -> Scalar {
         let score = score * self.scale;
         let score = self.modifier.map_or(score, |modify| modify(score, place).to(DType::F32));
         match self.mask.map(|mask| mask.at(place)) {

@@ -1,4 +1,4 @@
-//! Which queries each block takes, and which keys those need.
+//! Attention's tile scheduler: which queries each block takes, and which keys those need.
 
 use ferrocute::gpu::multiprocessors;
 use ferrocute::hopper::TileSchedule;
@@ -31,7 +31,7 @@ pub(super) struct Schedule<'a> {
 
 /// One tile of queries.
 #[derive(Clone, Copy)]
-pub(super) struct Work {
+pub(super) struct WorkTile {
     pub(super) batch: Int,
     pub(super) head: Int,
     pub(super) key_head: Int,
@@ -39,12 +39,12 @@ pub(super) struct Work {
     pub(super) row: Int,
     /// The last tile of keys that any of its queries sees.
     pub(super) last: Int,
-    /// How many tiles of keys all of its queries see whole.
-    pub(super) whole: Int,
+    /// How many tiles of keys need no mask for any of its queries.
+    pub(super) unmasked: Int,
 }
 
 impl<'a> Schedule<'a> {
-    /// This is host code.
+    /// Makes the schedule, in host code.
     pub(super) fn new(problem: Problem<'a>, tile: [i64; 2]) -> Self {
         let [_, _, heads, batches] = problem.query.shape().sizes();
         let (rows, all) = (problem.queries().ceil_div(tile[0]), heads * batches);
@@ -66,7 +66,7 @@ impl<'a> Schedule<'a> {
         self.order.count()
     }
 
-    pub(super) fn work(&self, number: Int) -> Work {
+    pub(super) fn work(&self, number: Int) -> WorkTile {
         let (problem, [queries, keys]) = (self.problem, self.tile);
         let [head, mut row, _] = self.order.tile(number);
         if problem.is_causal {
@@ -75,13 +75,13 @@ impl<'a> Schedule<'a> {
         }
         let (row, heads) = (row.max(0), problem.query.extent(2).max(1).min(i32::MAX));
         let seen = |query: i64| problem.keys_seen_by(row * queries + query);
-        Work {
+        WorkTile {
             batch: head / heads,
             head: head % heads,
             key_head: head % heads / self.group,
             row,
             last: (seen(queries - 1) - 1).max(0) / keys,
-            whole: seen(0) / keys,
+            unmasked: seen(0) / keys,
         }
     }
 }

@@ -1,9 +1,9 @@
 //! A persistent, warp-specialised GEMM on TMA and `wgmma`, for sm_90a.
 //!
 //! Each block stays on its multiprocessor and takes one tile of C after another. One thread streams
-//! tiles of A and B through a ring of stages, sharing each load with the other blocks of its
-//! cluster. One or two warpgroups multiply them, and write C back in small pieces while the ring
-//! refills.
+//! tiles of A and B through a pipeline, sharing each load with the other blocks of its
+//! cluster. One or two warpgroups multiply them, and write C back in small subtiles while the
+//! pipeline refills.
 
 use ferrocute::cluster::{
     cluster_arrive, cluster_count, cluster_idx, cluster_rank, cluster_wait, map_shared_rank,
@@ -17,20 +17,20 @@ use ferrocute::prelude::*;
 use ferrocute::target;
 
 use super::problem;
-use crate::matrix::Matrix;
+use crate::tma_operand::TmaOperand;
 
 /// The rows of one `wgmma`.
 const ROWS: i64 = 64;
-/// The widest swizzle. A tile spans this much of K, and a piece of C at most this much of N.
+/// The widest swizzle. A tile spans this much of K, and a subtile of C at most this much of N.
 const SPAN_BYTES: i64 = 128;
-/// The pieces of C that each warpgroup has in flight.
-const PIECES: i64 = 2;
-/// The rows of C in a band of the schedule.
+/// The subtiles of C that each warpgroup has in flight.
+const EPILOGUE_STAGES: i64 = 2;
+/// The rows of C that the scheduler groups, so that neighbouring blocks share operands in L2.
 const BAND_ROWS: i64 = 2048;
 const MAX_STAGES: i64 = 12;
 const BARRIER_BYTES: i64 = 16 * MAX_STAGES;
 
-/// `c = a * bᵀ` for each batch, summed in `f32`. The same input always gives the same bits.
+/// `c = a * bᵀ` for each batch, accumulated in `f32`. The same input always gives the same bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct HopperGemm {
     /// The types of A, B and C.
@@ -42,7 +42,7 @@ pub struct HopperGemm {
 
 impl HopperGemm {
     /// A GEMM on the types of A, B and C, with a block's tile and a cluster's blocks along M and N.
-    /// The factors are both `f16`, both `bf16`, or 8-bit floats.
+    /// The operands are both `f16`, both `bf16`, or 8-bit floats.
     pub fn new(types: [DType; 3], tile: [i64; 2], cluster: [i64; 2]) -> Self {
         let ([a, b, c], [m, n]) = (types, tile);
         ensure!(
@@ -64,9 +64,9 @@ impl HopperGemm {
         HopperGemm { types, tile, cluster, splits: 1 }
     }
 
-    /// Cuts K into 2 or 4 parts for as many blocks, which add their sums in order through shared
-    /// memory. This suits a long K with too few tiles to fill the GPU. It takes the cluster's
-    /// place.
+    /// Cuts K into 2 or 4 parts for as many blocks, which add their accumulators in order through
+    /// shared memory. This suits a long K with too few tiles to fill the GPU. It takes the
+    /// cluster's place.
     pub fn with_splits(self, splits: i64) -> Self {
         ensure!(
             [1, 2, 4].contains(&splits) && (splits == 1 || self.cluster == [1, 1]),
@@ -86,20 +86,22 @@ impl HopperGemm {
         let usable = if blocks > 2 { multiprocessors() * 7 / 8 } else { multiprocessors() };
         // Starting and ending a tile costs as much as a few steps along K, and more with splits.
         let overhead = if self.splits == 1 { 4 } else { 10 * self.splits };
-        let steps = k.ceil_div(self.depth() * self.splits) + overhead;
+        let steps = k.ceil_div(self.tile_k() * self.splits) + overhead;
         let step = tile_m * tile_n + 48 * (tile_m + tile_n);
         tiles.ceil_div((usable / blocks).max(1)).to(DType::F32) * steps * step
     }
 
     /// Launches it on `a` of `(M,K,L)`, `b` of `(N,K,L)` and `c` of `(M,N,L)`. Each has a static
-    /// stride of 1 along one of its first two modes, which for 8-bit factors is K. Each call checks
-    /// that the pointers, the other strides and that extent of `c` are multiples of 16 bytes.
+    /// stride of 1 along one of its first two modes, which for 8-bit operands is K. Each call
+    /// checks that the pointers, the other strides and that extent of `c` are multiples of 16
+    /// bytes.
     pub fn launch(&self, a: Tensor, b: Tensor, c: Tensor, stream: Stream) {
-        self.launch_with(a, b, c, stream, |sums, _| sums);
+        self.launch_with(a, b, c, stream, |acc, _| acc);
     }
 
-    /// The same, where `epilogue` changes some of a thread's sums before they are converted and
-    /// stored. It also gets their `(m, n, l)` as an identity tensor; those may lie past the edges.
+    /// Launches it as [`HopperGemm::launch`] does, with an `epilogue` that changes some of a
+    /// thread's accumulators before they are converted and stored. The epilogue also gets their
+    /// `(m, n, l)` as an identity tensor; those coordinates may lie past the edges.
     #[host]
     pub fn launch_with(
         &self,
@@ -112,9 +114,9 @@ impl HopperGemm {
         let [m, n, _, batches] = problem([a, b, c], self.types);
         let ([tile_m, tile_n], [cluster_m, cluster_n]) = (self.tile, self.cluster);
         let matrices = [
-            Matrix::new(a, [tile_m, self.depth()], self.stages(), cluster_n),
-            Matrix::new(b, [tile_n, self.depth()], self.stages(), cluster_m),
-            Matrix::new(c, self.piece(), PIECES * self.consumers(), 1),
+            TmaOperand::new(a, [tile_m, self.tile_k()], self.stages(), cluster_n),
+            TmaOperand::new(b, [tile_n, self.tile_k()], self.stages(), cluster_m),
+            TmaOperand::new(c, self.subtile(), EPILOGUE_STAGES * self.consumers(), 1),
         ];
         let tiles = [m.ceil_div(tile_m * cluster_m), n.ceil_div(tile_n * cluster_n), batches];
         let (schedule, blocks) =
@@ -138,36 +140,39 @@ impl HopperGemm {
     }
 
     /// A tile's extent along K.
-    fn depth(&self) -> i64 {
+    fn tile_k(&self) -> i64 {
         SPAN_BYTES / i64::from(self.types[0].bytes())
     }
 
-    fn piece(&self) -> [i64; 2] {
+    fn subtile(&self) -> [i64; 2] {
         [
             ROWS,
             (SPAN_BYTES / i64::from(self.types[2].bytes())).min(1 << self.tile[1].trailing_zeros()),
         ]
     }
 
-    /// As many as fit.
+    /// The most pipeline stages that fit in shared memory.
     fn stages(&self) -> i64 {
-        let pieces =
-            PIECES * self.consumers() * ROWS * self.piece()[1] * i64::from(self.types[2].bytes());
-        let room = i64::from(target().max_shared_bytes()) - pieces - BARRIER_BYTES;
-        (room / ((self.tile[0] + self.tile[1]) * SPAN_BYTES)).min(MAX_STAGES)
+        let subtiles = EPILOGUE_STAGES
+            * self.consumers()
+            * ROWS
+            * self.subtile()[1]
+            * i64::from(self.types[2].bytes());
+        let free = i64::from(target().max_shared_bytes()) - subtiles - BARRIER_BYTES;
+        (free / ((self.tile[0] + self.tile[1]) * SPAN_BYTES)).min(MAX_STAGES)
     }
 }
 
 #[kernel]
 fn hopper_gemm(
     gemm: HopperGemm,
-    matrices: [Matrix; 3],
+    matrices: [TmaOperand; 3],
     schedule: TileSchedule,
     epilogue: impl Fn(Vector, Tensor) -> Vector,
 ) {
     let HopperGemm { tile, cluster: [cluster_m, cluster_n], splits, .. } = gemm;
     let [a, b, c] = &matrices;
-    let [ring_a, ring_b, pieces] = matrices.each_ref().map(Matrix::reserve);
+    let [smem_a, smem_b, subtiles] = matrices.each_ref().map(TmaOperand::reserve);
     let (warp, consumers) = (warp_uniform(warp_idx()), gemm.consumers());
     if warp == 0 && elect_one() {
         matrices.iter().for_each(|matrix| matrix.tma.prefetch());
@@ -181,7 +186,7 @@ fn hopper_gemm(
         [row * cluster_m + own_m, column * cluster_n + own_n, batch]
     };
     let (first, stride) = (cluster_idx().x, cluster_count().x);
-    let k_tiles = a.tma.coordinates().extent(1).ceil_div(gemm.depth() * splits);
+    let k_tiles = a.tma.coordinates().extent(1).ceil_div(gemm.tile_k() * splits);
     let first_k = cluster_rank() % splits * k_tiles;
 
     if warp < 4 {
@@ -197,7 +202,7 @@ fn hopper_gemm(
                 for k in first_k..first_k + k_tiles {
                     let full = pipeline.acquire(stage, a.tma.tile_bytes() + b.tma.tile_bytes());
                     let [to_a, to_b] =
-                        [ring_a, ring_b].map(|ring| ring.slice((.., .., stage.index())));
+                        [smem_a, smem_b].map(|smem| smem.slice((.., .., stage.index())));
                     a.tma.load_shared_by(same_row, own_n, a.tile_at([row, k, batch]), to_a, full);
                     b.tma.load_shared_by(
                         same_column,
@@ -216,19 +221,19 @@ fn hopper_gemm(
         let group = (warp / 4 - 1).max(0);
         let atom = MmaAtom::warpgroup(tile[1], [a.dtype, b.dtype, DType::F32], Memory::Shared);
         let mma = TiledMma::new(atom, column_major((consumers, 1, 1)), ..);
-        let mine = |operand, ring| mma.partition(operand, ring, group * WARPGROUP_SIZE);
-        let (ring_a, ring_b) = (mine(Operand::A, ring_a), mine(Operand::B, ring_b));
-        let mut writer = Writer { c, pieces, group, turn: Stage::first(PIECES) };
+        let mine = |operand, smem| mma.partition(operand, smem, group * WARPGROUP_SIZE);
+        let (smem_a, smem_b) = (mine(Operand::A, smem_a), mine(Operand::B, smem_b));
+        let mut output = Epilogue { c, subtiles, group, state: Stage::first(EPILOGUE_STAGES) };
         for number in (first..schedule.count()).step_by(stride) {
-            let sums = mma.fragment(Operand::C, tile);
-            sums.fill(0.0);
+            let acc = mma.fragment(Operand::C, tile);
+            acc.fill(0.0);
             let mut previous = stage;
             #[unroll(never)]
             for k in 0..k_tiles {
                 pipeline.wait(stage);
-                let [x, y] = [ring_a, ring_b].map(|ring| ring.slice((.., .., .., stage.index())));
+                let [x, y] = [smem_a, smem_b].map(|smem| smem.slice((.., .., .., stage.index())));
                 wgmma_fence();
-                mma.gemm(sums, x, y, sums);
+                mma.gemm(acc, x, y, acc);
                 wgmma_commit();
                 wgmma_wait(1);
                 if k > 0 {
@@ -241,73 +246,72 @@ fn hopper_gemm(
             if k_tiles > 0 {
                 pipeline.release(previous);
             }
-            if splits > 1 && !add_splits(sums, ring_a.pointer()) {
+            if splits > 1 && !reduce_splits(acc, smem_a.pointer()) {
                 break;
             }
             let [row, column, batch] = locate(number);
-            for part in unrolled(0.into()..sums.extent(1)) {
+            for part in unrolled(0.into()..acc.extent(1)) {
                 let top = row * (tile[0] / ROWS) + part * consumers + group;
-                writer.write(sums.slice((.., part, 0)), [top, column, batch], &epilogue);
+                output.write(acc.slice((.., part, 0)), [top, column, batch], &epilogue);
             }
         }
         tma_store_wait_read(0);
     }
 }
 
-/// Adds the sums of the cluster's other blocks to those of its first, and tells whether this is
-/// that one. A cluster has one tile, so its ring is free by now.
+/// Adds the accumulators of the cluster's other blocks to those of its first, and tells whether
+/// this block is the first. A cluster has one tile, so its pipeline's memory is free by now.
 #[device]
-fn add_splits(sums: Tensor, ring: Pointer) -> Pred {
+fn reduce_splits(acc: Tensor, smem: Pointer) -> Pred {
     let threads = block_dim().x.expect_static() - WARPGROUP_SIZE;
     let mine = |memory: Pointer| {
-        let all = Tensor::new(memory, column_major((4, threads, sums.size() / 4)));
+        let all = Tensor::new(memory, column_major((4, threads, acc.size() / 4)));
         all.slice((.., thread_idx().x - WARPGROUP_SIZE, ..))
     };
-    let (memory, is_first) = (ring.cast(DType::F32), cluster_rank() == 0);
-    let meet = || {
+    let (memory, is_first) = (smem.cast(DType::F32), cluster_rank() == 0);
+    let cluster_sync = || {
         cluster_arrive(false);
         cluster_wait();
     };
     barrier(3, threads);
-    mine(memory).store(sums.load());
-    meet();
+    mine(memory).store(acc.load());
+    cluster_sync();
     if is_first {
         for rank in unrolled(1.into()..cluster_dim().x) {
-            sums.store(
-                sums.load()
-                    + mine(map_shared_rank(memory, rank.into())).load().reshape(sums.shape()),
+            acc.store(
+                acc.load() + mine(map_shared_rank(memory, rank.into())).load().reshape(acc.shape()),
             );
         }
     }
-    meet();
+    cluster_sync();
     is_first
 }
 
-/// One warpgroup's way to C.
-struct Writer<'a> {
-    c: &'a Matrix,
-    pieces: Tensor,
+/// One warpgroup's epilogue, which stores its accumulators to C through shared memory.
+struct Epilogue<'a> {
+    c: &'a TmaOperand,
+    subtiles: Tensor,
     group: Int,
-    turn: Stage,
+    state: Stage,
 }
 
-impl Carry for Writer<'_> {
+impl Carry for Epilogue<'_> {
     fn visit(&mut self, parts: &mut ferrocute::control::Parts<'_>) {
-        self.turn.visit(parts);
+        self.state.visit(parts);
     }
 }
 
-impl Writer<'_> {
-    /// Writes the sums of one `wgmma`, given its position among such in C.
+impl Epilogue<'_> {
+    /// Writes the accumulators of one `wgmma`, given the position of its tile in C.
     #[device]
     fn write(
         &mut self,
-        sums: Tensor,
+        acc: Tensor,
         [row, column, batch]: [Int; 3],
         epilogue: &impl Fn(Vector, Tensor) -> Vector,
     ) {
         let (c, thread) = (self.c, thread_idx().x % WARPGROUP_SIZE);
-        // Only the layout of this MMA's sums is used.
+        // Only the layout of this MMA's accumulators is used.
         let atom =
             MmaAtom::warpgroup(c.tile[1], [DType::F16, DType::F16, DType::F32], Memory::Shared);
         let mma = TiledMma::new(atom, column_major((1, 1, 1)), ..);
@@ -317,26 +321,28 @@ impl Writer<'_> {
         };
         let copy = TiledCopy::for_mma(CopyAtom::new(op, c.dtype, 32), mma, Operand::C);
         let converted = mma.fragment(Operand::C, c.tile).registers_like(c.dtype);
-        let count = sums.size() / converted.size();
-        for piece in unrolled(0.into()..count) {
-            let left = column * count + piece;
-            let places =
+        let count = acc.size() / converted.size();
+        for subtile in unrolled(0.into()..count) {
+            let left = column * count + subtile;
+            let coordinates =
                 Tensor::identity(c.tma.coordinates().shape()).tile(c.tile, (row, left, batch));
-            let values = sums.tile(converted.size(), piece).load().reshape(converted.shape());
-            converted
-                .store(epilogue(values, mma.partition(Operand::C, places, thread)).to(c.dtype));
+            let values = acc.tile(converted.size(), subtile).load().reshape(converted.shape());
+            converted.store(
+                epilogue(values, mma.partition(Operand::C, coordinates, thread)).to(c.dtype),
+            );
 
-            let buffer = self.pieces.slice((.., .., self.group * PIECES + self.turn.index()));
+            let buffer =
+                self.subtiles.slice((.., .., self.group * EPILOGUE_STAGES + self.state.index()));
             copy.copy(copy.retile(converted), copy.partition_destination(buffer, thread));
             fence_async_shared();
-            // The next piece goes where the one before this was.
-            tma_store_wait_read(PIECES - 2);
+            // The next subtile goes where the one before this was.
+            tma_store_wait_read(EPILOGUE_STAGES - 2);
             barrier(1 + self.group, WARPGROUP_SIZE);
             if thread == 0 {
                 c.tma.store(buffer, c.tile_at([row, left, batch]));
                 tma_store_commit();
             }
-            self.turn.advance();
+            self.state.advance();
         }
     }
 }

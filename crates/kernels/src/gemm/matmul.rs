@@ -1,4 +1,4 @@
-//! A matrix product that chooses its kernel: by the target and the promises while tracing, and by
+//! A matrix product that chooses its kernel: by the target and the signature while tracing, and by
 //! the sizes at each call.
 
 use ferrocute::prelude::*;
@@ -11,18 +11,19 @@ use crate::staging::Access;
 const BUSY_BLOCKS: i64 = 128;
 
 /// `out = a @ b` in `f16` or `bf16`, as PyTorch's `matmul` on `(M,K)` and `(K,N)`, or on `(L,M,K)`
-/// and `(L,K,N)`. One of the factors may lack the batch mode.
+/// and `(L,K,N)`. One of the operands may lack the batch mode.
 ///
 /// On `sm_90a` it uses [`HopperGemm`] if the pointers, the strides and the contiguous extent of
-/// `out` are promised to be multiples of 16 bytes; then no stride may be negative, and the factors
+/// `out` are promised to be multiples of 16 bytes; then no stride may be negative, and the operands
 /// may be 8-bit floats with K contiguous. Otherwise it uses [`TensorOpGemm`].
 #[host]
 pub fn matmul(a: Tensor, b: Tensor, out: Tensor, stream: Stream) {
-    matmul_with(a, b, out, stream, |sums, _| sums);
+    matmul_with(a, b, out, stream, |acc, _| acc);
 }
 
-/// The same, where `epilogue` changes some of a thread's `f32` sums before they are converted and
-/// stored. It also gets their `(m, n, l)` as an identity tensor; those may lie past the edges.
+/// [`matmul`] with an `epilogue`, which changes some of a thread's `f32` accumulators before they
+/// are converted and stored. It also gets their `(m, n, l)` as an identity tensor; those
+/// coordinates may lie past the edges.
 #[host]
 pub fn matmul_with(
     a: Tensor,
@@ -67,11 +68,11 @@ fn with_wgmma(
     ];
     let costs = choices.map(|gemm| gemm.cost(sizes));
     let least = costs.into_iter().reduce(Scalar::min).expect("there are choices");
-    let mut is_open = Pred::from(true);
+    let mut is_unchosen = Pred::from(true);
     for (gemm, cost) in choices.into_iter().zip(costs) {
-        if is_open & (cost == least) {
+        if is_unchosen & (cost == least) {
             gemm.launch_with(a, b, c, stream, &epilogue);
-            is_open = false.into();
+            is_unchosen = false.into();
         }
     }
 }
@@ -85,7 +86,7 @@ fn with_mma_sync(
     let with_warps = |warps| TensorOpGemm::new(a.dtype(), c.dtype(), DType::F32, warps);
     let large = with_warps([2, 4, 1]).with_tile([128, 256, 64], 3);
     let [x, y, z] = [a, b, c].map(|matrix| Access::of(matrix.slice((.., .., c.extent(2) - 1))));
-    // Narrow accesses need many addresses, so each thread must have fewer sums.
+    // Narrow accesses need many addresses, so each thread must have fewer accumulators.
     let small = match (x.is_dense && y.is_dense && z.is_dense, x.bytes.min(y.bytes)) {
         (false, _) => with_warps([2, 4, 1]).with_tile([64, 128, 32], 4),
         (true, ..8) => with_warps([2, 4, 1]),

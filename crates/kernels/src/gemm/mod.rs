@@ -1,6 +1,6 @@
 //! A pipelined GEMM on `mma.sync`, for every GPU from sm_80 on.
 //!
-//! A block computes one tile of C. It streams tiles of A and B through a ring of shared-memory
+//! A block computes one tile of C. It streams tiles of A and B through several shared-memory
 //! stages with `cp.async`, and each warp loads its next fragments with `ldmatrix` while it
 //! multiplies the current ones. Elements past the edges are read as zeros and never written.
 
@@ -12,16 +12,16 @@ use ferrocute::prelude::*;
 
 pub use self::hopper::HopperGemm;
 pub use self::matmul::{matmul, matmul_with};
-use crate::staging::Staging;
+use crate::staging::StagedMatrix;
 
 const INSTRUCTION_MNK: [i64; 3] = [16, 8, 16];
-/// The rows of tiles in a band of the schedule.
+/// The rows of tiles that the scheduler groups, so that neighbouring blocks share operands in L2.
 const BAND_TILES: i64 = 8;
 
 /// `c = a * bᵀ` for each batch, on tensor cores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TensorOpGemm {
-    factors: DType,
+    operands: DType,
     result: DType,
     accumulator: DType,
     warps: [i64; 2],
@@ -30,13 +30,15 @@ pub struct TensorOpGemm {
 }
 
 impl TensorOpGemm {
-    /// A GEMM of `f16` or `bf16` factors. It adds along K in order, in `f32`, or for `f16` factors
-    /// in `f16` if asked. `warps` says how many warps share a tile along M, N and K; the last is 1.
-    pub fn new(factors: DType, result: DType, accumulator: DType, warps: [i64; 3]) -> Self {
+    /// A GEMM of `f16` or `bf16` operands. It accumulates along K in order, in `f32`, or for `f16`
+    /// operands in `f16` if asked.
+    ///
+    /// `warps` says how many warps share a tile along M, N and K; the last is 1.
+    pub fn new(operands: DType, result: DType, accumulator: DType, warps: [i64; 3]) -> Self {
         ensure!(
-            matches!(factors, DType::F16 | DType::BF16),
+            matches!(operands, DType::F16 | DType::BF16),
             Unsupported,
-            "this GEMM multiplies f16 or bf16, not {factors}"
+            "this GEMM multiplies f16 or bf16, not {operands}"
         );
         ensure!(
             matches!(result, DType::F16 | DType::BF16 | DType::F32),
@@ -47,9 +49,9 @@ impl TensorOpGemm {
         ensure!([m, n].iter().all(|count| [1, 2, 4, 8].contains(count)) && m * n <= 16 && k == 1,
             Unsupported, "a GEMM cannot have ({m},{n},{k}) warps";
             "use 1, 2, 4 or 8 along M and N, at most 16 in all, and 1 along K");
-        MmaAtom::sync(INSTRUCTION_MNK, [factors, factors, accumulator]);
+        MmaAtom::sync(INSTRUCTION_MNK, [operands, operands, accumulator]);
         let tile = [(64 * m).min(128), (64 * n).min(128), 32];
-        TensorOpGemm { factors, result, accumulator, warps: [m, n], tile, stages: 4 }
+        TensorOpGemm { operands, result, accumulator, warps: [m, n], tile, stages: 4 }
     }
 
     /// Sets a block's tile along M, N and K, and how many such tiles are in flight.
@@ -66,8 +68,8 @@ impl TensorOpGemm {
     /// The shared memory of one block. C is staged in that of A and B, once those are done with.
     pub fn shared_bytes(&self) -> i64 {
         let [m, n, k] = self.tile;
-        let ring = (m + n) * k * self.stages * i64::from(self.factors.bytes());
-        ring.max(m * n * i64::from(self.result.bytes()))
+        let operands = (m + n) * k * self.stages * i64::from(self.operands.bytes());
+        operands.max(m * n * i64::from(self.result.bytes()))
     }
 
     /// Launches it on `a` of `(M,K,L)`, `b` of `(N,K,L)` and `c` of `(M,N,L)`, with any strides.
@@ -75,11 +77,12 @@ impl TensorOpGemm {
     /// It is fastest where each has a static stride of 1 along one of its first two modes, and the
     /// pointer, that extent and the other strides are promised to be multiples of 16 bytes.
     pub fn launch(&self, a: Tensor, b: Tensor, c: Tensor, stream: Stream) {
-        self.launch_with(a, b, c, stream, |sums, _| sums);
+        self.launch_with(a, b, c, stream, |acc, _| acc);
     }
 
-    /// The same, where `epilogue` changes a thread's sums before they are converted and stored.
-    /// It also gets their `(m, n, l)` as an identity tensor; those may lie past the edges.
+    /// Launches it as [`TensorOpGemm::launch`] does, with an `epilogue` that changes a thread's
+    /// accumulators before they are converted and stored. The epilogue also gets their `(m, n, l)`
+    /// as an identity tensor; those coordinates may lie past the edges.
     #[host]
     pub fn launch_with(
         &self,
@@ -89,7 +92,7 @@ impl TensorOpGemm {
         stream: Stream,
         epilogue: impl FnOnce(Vector, Tensor) -> Vector,
     ) {
-        let [m, n, _, batches] = problem([a, b, c], [self.factors, self.factors, self.result]);
+        let [m, n, _, batches] = problem([a, b, c], [self.operands, self.operands, self.result]);
         let schedule = TileSchedule::new(
             [m.ceil_div(self.tile[0]), n.ceil_div(self.tile[1]), batches],
             BAND_TILES,
@@ -133,22 +136,22 @@ fn gemm_tile(
     epilogue: impl FnOnce(Vector, Tensor) -> Vector,
 ) {
     let TensorOpGemm {
-        factors, accumulator, warps, tile: [tile_m, tile_n, tile_k], stages, ..
+        operands, accumulator, warps, tile: [tile_m, tile_n, tile_k], stages, ..
     } = gemm;
     let ([row, column, batch], thread) = (schedule.tile(block_idx().x), thread_idx().x);
     let [a, b, c] = matrices.map(|matrix| matrix.slice((.., .., batch)));
-    let atom = MmaAtom::sync(INSTRUCTION_MNK, [factors, factors, accumulator]);
+    let atom = MmaAtom::sync(INSTRUCTION_MNK, [operands, operands, accumulator]);
     let mma = TiledMma::new(
         atom,
         column_major((warps[0], warps[1], 1)),
         (16 * warps[0], 16 * warps[1], 16),
     );
 
-    let memory = Pointer::shared(DType::U8, gemm.shared_bytes() as u64, 1024).cast(factors);
+    let memory = Pointer::shared(DType::U8, gemm.shared_bytes() as u64, 1024).cast(operands);
     let staged = [
-        (Staging::new(a, [tile_m, tile_k], stages, memory), row, Operand::A),
+        (StagedMatrix::new(a, [tile_m, tile_k], stages, memory), row, Operand::A),
         (
-            Staging::new(b, [tile_n, tile_k], stages, memory + tile_m * tile_k * stages),
+            StagedMatrix::new(b, [tile_n, tile_k], stages, memory + tile_m * tile_k * stages),
             column,
             Operand::B,
         ),
@@ -163,14 +166,14 @@ fn gemm_tile(
         staged.each_ref().map(|(staging, _, operand)| mma.fragment(*operand, staging.tile));
     let load_fragments = |stage: Int, step: i64| {
         for ((staging, _, operand), fragment) in staged.iter().zip(fragments) {
-            let atom = CopyAtom::load_matrix(factors, 4, staging.is_column_major());
+            let atom = CopyAtom::load_matrix(operands, 4, staging.is_column_major());
             let copy = TiledCopy::for_mma(atom, mma, *operand);
             let source = copy.partition_source(staging.stage(stage), thread);
             copy.copy(source.slice((.., .., step)), copy.retile(fragment).slice((.., .., step)));
         }
     };
-    let sums = mma.fragment(Operand::C, (tile_m, tile_n));
-    sums.fill(0.0);
+    let acc = mma.fragment(Operand::C, (tile_m, tile_n));
+    acc.fill(0.0);
 
     for stage in 0..stages - 1 {
         fetch(stage, stage);
@@ -196,17 +199,18 @@ fn gemm_tile(
                 fetch(k_tile + (stages - 1), writing.to_int());
             }
             let [x, y] = fragments.map(|fragment| fragment.slice((.., .., step)));
-            mma.gemm(sums, x, y, sums);
+            mma.gemm(acc, x, y, acc);
         }
     }
     cp_async_wait(0);
     sync_threads();
 
-    let result = Staging::new(c, [tile_m, tile_n], 1, memory.cast(c.dtype()));
+    let result = StagedMatrix::new(c, [tile_m, tile_n], 1, memory.cast(c.dtype()));
     let mine = mma.partition(Operand::C, result.stage(0.into()), thread);
-    let places = Tensor::identity(matrices[2].shape()).tile((tile_m, tile_n), (row, column, batch));
-    let places = mma.partition(Operand::C, places, thread);
-    mine.store(epilogue(sums.load(), places).to(c.dtype()));
+    let coordinates =
+        Tensor::identity(matrices[2].shape()).tile((tile_m, tile_n), (row, column, batch));
+    let coordinates = mma.partition(Operand::C, coordinates, thread);
+    mine.store(epilogue(acc.load(), coordinates).to(c.dtype()));
     sync_threads();
     result.write_back([row, column]);
 }

@@ -5,20 +5,20 @@ use ferrocute::prelude::*;
 use super::float;
 use super::plan::ACCESS_BYTES;
 
-/// `steps` pieces of `width` neighbouring elements. A piece is inside the row or outside, whole.
+/// `steps` vectors of `width` neighbouring elements. A vector is inside the row or outside, whole.
 #[derive(Clone)]
 pub(super) struct Chunk {
-    /// Its row, which exists even if all pieces are outside.
+    /// Its row, which exists even if all vectors are outside.
     pub row: Int,
     /// Which of the thread's chunks of the row it is.
     pub round: Int,
     /// The column of its first element.
     first: Int,
     width: i64,
-    /// The columns from one piece to the next.
+    /// The columns from one vector to the next.
     pitch: i64,
     is_inside: Vec<Pred>,
-    /// Whether its pieces of a matrix are aligned, which cannot be proved.
+    /// Whether its vectors of a matrix are aligned, which cannot be proved.
     is_aligned: bool,
 }
 
@@ -47,8 +47,8 @@ impl Chunk {
         Vector::from_fn(self.shape(), |index| self.is_inside[index / self.width as usize].into())
     }
 
-    /// Whether each piece is inside.
-    pub fn piece_mask(&self) -> Vector {
+    /// Whether each vector is inside.
+    pub fn vector_mask(&self) -> Vector {
         Vector::from_fn(self.is_inside.len(), |step| self.is_inside[step].into())
     }
 
@@ -74,7 +74,7 @@ impl Chunk {
         }
     }
 
-    /// The elements of that part as `f32`, with zeros outside.
+    /// Its elements of a tensor as `f32`, with zeros outside.
     pub fn read(&self, tensor: Tensor) -> Vector {
         self.of(tensor).load_if(self.mask()).to(DType::F32)
     }
@@ -93,14 +93,14 @@ impl Chunk {
         self.reduce(Arithmetic::Max, values, f32::MIN).max(f32::MIN)
     }
 
-    /// A piece is combined in order, so that a sum of products becomes multiply-adds.
+    /// A vector is combined in order, so that a sum of products becomes multiply-adds.
     fn reduce(&self, op: Arithmetic, values: Vector, outside: f32) -> Scalar {
         let elements = values.elements();
-        let piece = |step: usize| {
+        let vector = |step: usize| {
             let own = elements.chunks(self.width as usize).nth(step).expect("the shapes agree");
             let all = own[1..].iter().fold(own[0], |all, &next| op.apply(all, next));
             self.is_inside[step].select(all, float(outside))
         };
-        Vector::from_fn(self.is_inside.len(), piece).reduce(op)
+        Vector::from_fn(self.is_inside.len(), vector).reduce(op)
     }
 }

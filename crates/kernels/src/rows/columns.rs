@@ -3,7 +3,7 @@
 use ferrocute::prelude::*;
 
 use super::chunk::Chunk;
-use super::{await_earlier_kernels, float, launch_early};
+use super::{float, launch_dependent, wait_for_previous_kernel};
 
 /// The threads side by side in a row, and the rows that a block reads at once.
 const ACROSS: i64 = 8;
@@ -22,7 +22,7 @@ pub(super) fn sum_columns(
 ) {
     let blocks = outs[0].size().ceil_div(ACROSS * width);
     // Left to itself, the assembler saves registers by waiting for each load.
-    launch_early(
+    launch_dependent(
         column_sums(outs, rows, width, terms).min_blocks(1),
         blocks,
         ACROSS * DOWN,
@@ -35,7 +35,7 @@ fn column_sums(outs: &[Tensor], rows: Int, width: i64, terms: impl Fn(&Chunk) ->
     let (thread, columns) = (thread_idx().x, outs[0].size());
     let (across, down, start) =
         (thread % ACROSS, thread / ACROSS, block_idx().x * (ACROSS * width));
-    await_earlier_kernels();
+    wait_for_previous_kernel();
     let mut sums = vec![Vector::full([width, 1], float(0)); outs.len()];
     for top in (down..rows).step_by(DOWN * AT_ONCE) {
         for step in unrolled(0..AT_ONCE) {

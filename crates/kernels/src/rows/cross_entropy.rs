@@ -2,8 +2,8 @@
 
 use ferrocute::prelude::*;
 
-use super::merge::Summary;
-use super::plan::{Home, Job, Plan, Work, max_blocks};
+use super::merge::Reduction;
+use super::plan::{Home, Job, Passes, Plan, max_blocks};
 use super::softmax::Exponential;
 use super::{Launch, check_length, float, float_at, matrices, vectors};
 
@@ -12,11 +12,11 @@ use super::{Launch, check_length, float, float_at, matrices, vectors};
 pub struct Labels {
     /// An integer for each row. One that is neither a class nor ignored gives NaN.
     pub labels: Tensor,
-    /// A factor for each class.
+    /// A weight for each class.
     pub weight: Option<Tensor>,
     /// The label of rows that count for nothing.
     pub ignore_index: Int,
-    /// The share of each label that is spread over all classes. It does not go with `weight`.
+    /// The fraction of each label that is spread over all classes. It does not go with `weight`.
     pub smoothing: Option<Scalar>,
 }
 
@@ -60,9 +60,9 @@ impl Labels {
         Label { class, is_class, is_ignored: class.equal(self.ignore_index) }
     }
 
-    /// The factor of a row that is not ignored.
+    /// The weight of a row that is not ignored, or NaN if its label is no class.
     #[device]
-    fn factor(self, label: &Label) -> Scalar {
+    fn class_weight(self, label: &Label) -> Scalar {
         let of_class = |weight| float_at(weight, label.class);
         if label.is_class { self.weight.map_or(float(1), of_class) } else { float(f32::NAN) }
     }
@@ -79,16 +79,16 @@ pub fn cross_entropy(x: Tensor, labels: Labels, out: Losses, launch: impl Into<L
     vectors(&[("total", total), ("divisor", divisor)], 1.into());
     ensure!(total.is_some() || divisor.is_none(), Value, "a `divisor` needs a `total`");
 
-    let summary = labels.smoothing.map_or(Summary::Exponentials, |_| Summary::Distances);
+    let reduction = labels.smoothing.map_or(Reduction::MaxAndSumExp, |_| Reduction::WithSmoothing);
     let exp = Exponential { input: x.dtype(), result: x.dtype() };
-    let job = Job::new("cross_entropy", Work::Summarize, &[x]);
+    let job = Job::new("cross_entropy", Passes::Reduce, &[x]);
     job.run_realigned(&[], launch, |row| {
         let label = labels.labels.at(row.index);
-        let all = row.summarize(summary, |chunk, it| {
-            let mut numbers = exp.summarize(chunk, it[0]);
+        let all = row.reduce_row(reduction, |chunk, it| {
+            let mut numbers = exp.partial(chunk, it[0]);
             let distances = labels.smoothing.map(|_| {
-                let share = Vector::full(chunk.shape(), float(classes).recip());
-                [chunk.sum(share), chunk.sum((numbers[0] - it[0]) * share)]
+                let fraction = Vector::full(chunk.shape(), float(classes).recip());
+                [chunk.sum(fraction), chunk.sum((numbers[0] - it[0]) * fraction)]
             });
             numbers.extend(distances.into_iter().flatten());
             numbers
@@ -98,12 +98,12 @@ pub fn cross_entropy(x: Tensor, labels: Labels, out: Losses, launch: impl Into<L
             let logit =
                 if label.is_class { float(x.at((row.index, label.class))) } else { float(0) };
             let plain = (numbers[0] - logit) + numbers[1];
-            let loss = labels.smoothing.map(float).map_or(plain, |share| {
+            let loss = labels.smoothing.map(float).map_or(plain, |fraction| {
                 // Without smoothing, a logit of minus infinity elsewhere adds nothing.
-                let smoothed = (1.0 - share) * plain + share * (all[3] + numbers[1]);
-                share.equal(0.0).select(plain, smoothed)
+                let smoothed = (1.0 - fraction) * plain + fraction * (all[3] + numbers[1]);
+                fraction.equal(0.0).select(plain, smoothed)
             });
-            let loss = label.is_ignored.select(0.0, loss * labels.factor(&label));
+            let loss = label.is_ignored.select(0.0, loss * labels.class_weight(&label));
             losses.set(row.index, loss.to(losses.dtype()));
             for (vector, number) in kept.into_iter().flatten().zip(numbers) {
                 vector.set(row.index, number.to(vector.dtype()));
@@ -125,16 +125,15 @@ fn add_losses(
     stream: Stream,
 ) {
     let line = layout((1, losses.size()), (0, losses.stride(0)));
-    let job =
-        Job::new("total_loss", Work::Summarize, &[Tensor::from_origin(losses.origin(), line)]);
+    let job = Job::new("total_loss", Passes::Reduce, &[Tensor::from_origin(losses.origin(), line)]);
     let plan = Plan::new(512, (8 / job.width()).max(1), Home::Global);
     let plan = Plan { blocks: max_blocks(), min_blocks: 1, ..plan };
     job.run(Launch { plan: Some(plan), ..stream.into() }, |row| {
-        let sums = row.summarize(Summary::Sums(1 + divisor.iter().len()), |chunk, losses| {
+        let sums = row.reduce_row(Reduction::Sums(1 + divisor.iter().len()), |chunk, losses| {
             let weights = divisor.map(|_| {
                 chunk.of(labels.labels).load_if(chunk.mask()).map(|label| {
                     let label = labels.label(label, classes);
-                    label.is_ignored.select(0.0, labels.factor(&label))
+                    label.is_ignored.select(0.0, labels.class_weight(&label))
                 })
             });
             [losses[0]].into_iter().chain(weights).map(|it| chunk.sum(it)).collect()
@@ -146,8 +145,9 @@ fn add_losses(
     });
 }
 
-/// The gradient `dx` of [`cross_entropy`], from what that kept, and its `divisor` for a mean. `dy`
-/// is the gradient of each row's loss, or one for all. `dx` may be `x`.
+/// The gradient `dx` of [`cross_entropy`], from the `max` and `log_sum` that it saved, and its
+/// `divisor` for a mean. `dy` is the gradient of each row's loss, or one for all. `dx` may be
+/// `x`.
 pub fn cross_entropy_backward(
     dy: Tensor,
     x: Tensor,
@@ -164,19 +164,20 @@ pub fn cross_entropy_backward(
     vectors(&[("dy", Some(dy))], dy.size().equal(1).select(1, rows.to_scalar()).to_int());
 
     let exp = Exponential { input: x.dtype(), result: dx.dtype() };
-    let job = Job::new("cross_entropy_backward", Work::Map, &[x]);
+    let job = Job::new("cross_entropy_backward", Passes::Map, &[x]);
     job.run_realigned(&[dx], launch.into(), |row| {
         let label = labels.labels.at(row.index);
         let [max, log_sum] = [max, log_sum].map(|it| float_at(it, row.index));
-        let pull = float_at(dy, row.index.min(dy.size() - 1));
-        let pull = divisor.map_or(pull, |divisor| pull / float_at(divisor, 0.into()));
+        let gradient = float_at(dy, row.index.min(dy.size() - 1));
+        let gradient = divisor.map_or(gradient, |divisor| gradient / float_at(divisor, 0.into()));
         let label = labels.label(label, classes);
-        let scale = label.is_ignored.select(0.0, pull * labels.factor(&label));
-        let share = labels.smoothing.map_or(float(0), float);
-        let others = labels.smoothing.map_or(float(0), |_| share / float(classes));
-        let (chance, hit) = (scale * (-log_sum).exp(), (share - 1.0 - others) * scale);
+        let scale = label.is_ignored.select(0.0, gradient * labels.class_weight(&label));
+        let fraction = labels.smoothing.map_or(float(0), float);
+        let others = labels.smoothing.map_or(float(0), |_| fraction / float(classes));
+        let (probability, at_label) = (scale * (-log_sum).exp(), (fraction - 1.0 - others) * scale);
         row.write(dx, |chunk, x| {
-            exp.below(max, x[0]) * chance + chunk.is_at(label.class).select(hit, -others * scale)
+            exp.below(max, x[0]) * probability
+                + chunk.is_at(label.class).select(at_label, -others * scale)
         });
     });
 }

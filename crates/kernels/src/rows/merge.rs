@@ -1,4 +1,4 @@
-//! Merging the summaries of parts of a row: in a thread, a warp, a block and a cluster.
+//! Merging the partial results for parts of a row: in a thread, a warp, a block and a cluster.
 
 use std::f32::consts::LOG2_E;
 
@@ -10,76 +10,76 @@ use ferrocute::prelude::*;
 use super::{Plan, float};
 use crate::fast::exp2;
 
-/// The most numbers in a summary.
+/// The most numbers in a partial result.
 const MAX_NUMBERS: i64 = 4;
 
-/// What a summary's numbers mean.
+/// The kind of a reduction, which says what the numbers of a partial result mean.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Summary {
+pub(super) enum Reduction {
     /// So many sums.
     Sums(usize),
     /// A finite or infinite maximum `m`, and the sum of `exp(x - m)`.
-    Exponentials,
-    /// The two numbers of `Exponentials`, then the share `s` of the row that it covers, and `s` times
-    /// the mean of `m - x`.
-    Distances,
+    MaxAndSumExp,
+    /// For label smoothing: the maximum `m` and the sum of `exp(x - m)`, then the fraction `s` of
+    /// the row that is covered, and `s` times the mean of `m - x`.
+    WithSmoothing,
     /// The count, the mean, and the sum of squared distances from that.
-    Moments,
+    Welford,
 }
 
 /// `1 / count`, or 1 for none.
-pub(super) fn share(count: Scalar) -> Scalar {
+pub(super) fn inverse_count(count: Scalar) -> Scalar {
     math::apply(Function::Reciprocal, &[count.max(1.0)], true)
 }
 
-impl Summary {
-    /// That of no elements.
+impl Reduction {
+    /// The partial result of no elements.
     pub fn empty(self) -> Vec<Scalar> {
         match self {
-            Summary::Sums(sums) => vec![float(0); sums],
-            Summary::Exponentials => [f32::MIN, 0.0].map(float).to_vec(),
-            Summary::Distances => [f32::MIN, 0.0, 0.0, 0.0].map(float).to_vec(),
-            Summary::Moments => vec![float(0); 3],
+            Reduction::Sums(sums) => vec![float(0); sums],
+            Reduction::MaxAndSumExp => [f32::MIN, 0.0].map(float).to_vec(),
+            Reduction::WithSmoothing => [f32::MIN, 0.0, 0.0, 0.0].map(float).to_vec(),
+            Reduction::Welford => vec![float(0); 3],
         }
     }
 
-    /// Merges the summaries that each of so many neighbouring lanes has.
-    pub fn merge(self, summaries: &[Vec<Scalar>], lanes: i64) -> Vec<Scalar> {
-        if let ([only], 1) = (summaries, lanes) {
+    /// Merges the partial results that each of so many neighbouring lanes has.
+    pub fn merge(self, partials: &[Vec<Scalar>], lanes: i64) -> Vec<Scalar> {
+        if let ([only], 1) = (partials, lanes) {
             return only.clone();
         }
-        let number = |index: usize| Vector::from_fn(summaries.len(), |it| summaries[it][index]);
+        let number = |index: usize| Vector::from_fn(partials.len(), |it| partials[it][index]);
         let all = |op, values: Vector| warp_reduce(op, values.reduce(op), lanes);
         let sum = |values| all(Arithmetic::Add, values);
         match self {
-            Summary::Sums(sums) => (0..sums).map(number).map(sum).collect(),
-            Summary::Exponentials => {
+            Reduction::Sums(sums) => (0..sums).map(number).map(sum).collect(),
+            Reduction::MaxAndSumExp => {
                 let max = all(Arithmetic::Max, number(0));
                 let scaled = sum(number(1) * number(0).map(|own| exp2((own - max) * LOG2_E)));
                 vec![max, scaled]
             }
-            Summary::Distances => {
-                let (mut merged, shares) =
-                    (Summary::Exponentials.merge(summaries, lanes), number(2));
+            Reduction::WithSmoothing => {
+                let (mut merged, fractions) =
+                    (Reduction::MaxAndSumExp.merge(partials, lanes), number(2));
                 // An empty part's maximum may be infinitely far from the others'.
-                let rise = shares.greater(0.0).select(shares * (merged[0] - number(0)), 0.0);
-                merged.extend([sum(shares), sum(number(3) + rise)]);
+                let rise = fractions.greater(0.0).select(fractions * (merged[0] - number(0)), 0.0);
+                merged.extend([sum(fractions), sum(number(3) + rise)]);
                 merged
             }
-            Summary::Moments => {
+            Reduction::Welford => {
                 let [counts, means, squares] = [0, 1, 2].map(number);
                 let count = sum(counts);
-                let mean = sum(counts * means) * share(count);
+                let mean = sum(counts * means) * inverse_count(count);
                 vec![count, mean, sum(counts * (means - mean) * (means - mean) + squares)]
             }
         }
     }
 }
 
-/// How a team's warps tell each other their summaries. A team that takes several rows alternates
-/// between two sets of slots, so one wait for each row is enough.
+/// Merges the partial results of a team's warps through shared memory. A team that takes several
+/// rows alternates between two sets of slots, so one wait for each row is enough.
 #[derive(Clone, Copy)]
-pub(super) struct Exchange {
+pub(super) struct TeamReduction {
     plan: Plan,
     /// `(warp of the team, number, team, set)`, unless one warp holds the team.
     slots: Option<Tensor>,
@@ -87,8 +87,8 @@ pub(super) struct Exchange {
     barriers: Option<Mbarrier>,
 }
 
-impl Exchange {
-    /// Reserves its memory. Every thread calls it, and later [`Exchange::open`].
+impl TeamReduction {
+    /// Reserves its memory. Every thread calls it, and later [`TeamReduction::open`].
     #[device]
     pub fn new(plan: Plan) -> Self {
         let warps = plan.threads / WARP_SIZE * plan.blocks;
@@ -107,7 +107,7 @@ impl Exchange {
             cluster_arrive(true);
             barriers
         });
-        Exchange { plan, slots, barriers }
+        TeamReduction { plan, slots, barriers }
     }
 
     /// Waits until the cluster's other blocks can be sent to.
@@ -117,14 +117,14 @@ impl Exchange {
         }
     }
 
-    /// The summary of the team's row number `turn`, from that of each thread's part.
+    /// The reduction of the team's row at an iteration, from each thread's partial result.
     #[device]
-    pub fn merge(self, summary: Summary, own: Vec<Scalar>, turn: Int) -> Vec<Scalar> {
+    pub fn merge(self, reduction: Reduction, own: Vec<Scalar>, iteration: Int) -> Vec<Scalar> {
         let Plan { threads, blocks, teams, .. } = self.plan;
-        let own = summary.merge(&[own], threads.min(WARP_SIZE));
+        let own = reduction.merge(&[own], threads.min(WARP_SIZE));
         let Some(slots) = self.slots else { return own };
         let (warps, lane) = (slots.extent(0).expect_static(), lane_idx());
-        let slots = slots.slice((.., .., thread_idx().x / threads, turn % 2));
+        let slots = slots.slice((.., .., thread_idx().x / threads, iteration % 2));
         let warp = thread_idx().x % threads / WARP_SIZE;
         match self.barriers {
             None => {
@@ -134,7 +134,7 @@ impl Exchange {
                 sync_threads();
             }
             Some(barriers) => {
-                let barrier = barriers.offset(turn % 2);
+                let barrier = barriers.offset(iteration % 2);
                 if thread_idx().x == 0 {
                     barrier.arrive_expect_tx(4 * warps * teams * own.len() as i64);
                 }
@@ -146,13 +146,13 @@ impl Exchange {
                         barrier.store_async(number, slots.pointer_to((place, index)), lane);
                     }
                 }
-                barrier.wait((turn / 2 % 2).to(DType::U32));
+                barrier.wait((iteration / 2 % 2).to(DType::U32));
             }
         }
         let lanes = warps.min(WARP_SIZE);
         let read = |part: i64| {
             (0..own.len()).map(|index| slots.at((lane % lanes + part * lanes, index))).collect()
         };
-        summary.merge(&(0..warps / lanes).map(read).collect::<Vec<_>>(), lanes)
+        reduction.merge(&(0..warps / lanes).map(read).collect::<Vec<_>>(), lanes)
     }
 }

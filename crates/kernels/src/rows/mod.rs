@@ -4,9 +4,10 @@
 //! `f32`, and the order of every sum is fixed. Accesses are 16 bytes wide where the pointer, the
 //! row's length and the stride between rows are promised to be multiples of that.
 //!
-//! All of them are one skeleton. A team of threads takes a row, as a [`Plan`] says, and each thread
-//! summarises its chunks of it. The summaries are merged across the warp, the block and the
-//! cluster, and a second pass writes the result.
+//! Each is an instance of one generic row-reduction kernel. The threads that share a row are called
+//! its team, and a [`Plan`] says how many they are. Each thread reduces its chunks of the row. The
+//! partial results are merged across the warp, the block and the cluster, and a second pass writes
+//! the result.
 
 mod chunk;
 mod columns;
@@ -15,7 +16,7 @@ mod merge;
 mod named;
 mod norm;
 mod plan;
-mod skeleton;
+mod reduction;
 mod softmax;
 
 use ferrocute::prelude::*;
@@ -69,13 +70,13 @@ fn check_floats(name: &str, tensor: Tensor) {
 }
 
 /// Launches a kernel so that, from sm_90 on, its start overlaps the end of the one before.
-fn launch_early(kernel: Kernel<impl FnOnce()>, grid: Int, threads: i64, stream: Stream) {
+fn launch_dependent(kernel: Kernel<impl FnOnce()>, grid: Int, threads: i64, stream: Stream) {
     let kernel = if target() >= Arch::Sm90 { kernel.dependent() } else { kernel };
     kernel.launch(grid, threads, stream);
 }
 
-/// What such a kernel does before it touches global memory.
-fn await_earlier_kernels() {
+/// What a kernel from [`launch_dependent`] must call before it touches global memory.
+fn wait_for_previous_kernel() {
     if target() >= Arch::Sm90 {
         gpu::wait_for_dependencies();
         gpu::launch_dependents();

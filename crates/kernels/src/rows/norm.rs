@@ -1,23 +1,23 @@
-//! RMS norm and layer norm. The first is the second without a mean or a bias.
+//! RMS norm and layer norm. RMS norm is layer norm without a mean or a bias.
 
 use ferrocute::prelude::*;
 
 use super::chunk::Chunk;
 use super::columns::sum_columns;
-use super::merge::{Summary, share};
-use super::plan::{Job, Work, access_width};
-use super::skeleton::{Row, Skeleton};
+use super::merge::{Reduction, inverse_count};
+use super::plan::{Job, Passes, access_width};
+use super::reduction::{Row, RowReduction};
 use super::{Launch, float, float_at, matrices, vectors};
 
 /// Where the gradients of a norm's parameters go. Those that are left out are not computed.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Gradients {
-    /// That of the weight.
+    /// The gradient of the weight.
     pub dweight: Option<Tensor>,
-    /// That of the bias.
+    /// The gradient of the bias.
     pub dbias: Option<Tensor>,
-    /// For either, an `f32` matrix with the columns of `x` and at least two rows, whose contents
-    /// do not matter. [`workspace_rows`] says how many are of use.
+    /// Either gradient needs this: an `f32` matrix with the columns of `x` and at least two rows,
+    /// whose contents do not matter. [`workspace_rows`] says how many are of use.
     pub workspace: Option<Tensor>,
 }
 
@@ -29,7 +29,7 @@ pub fn workspace_rows(rows: i64, columns: i64) -> i64 {
 }
 
 /// `out = x / sqrt(mean(x²) + eps) * weight` along each row. `rstd` gets each row's reciprocal
-/// root, for the gradient. `out` may be `x`.
+/// standard deviation, for the gradient. `out` may be `x`.
 pub fn rms_norm(
     x: Tensor,
     weight: Option<Tensor>,
@@ -38,18 +38,23 @@ pub fn rms_norm(
     rstd: Option<Tensor>,
     launch: impl Into<Launch>,
 ) {
-    let each = check(x, [weight, None], ("out", out), [None, rstd]);
+    let inverse_columns = check(x, [weight, None], ("out", out), [None, rstd]);
     let by_column = Vec::from_iter(weight);
-    Job { by_column, ..Job::new("rms_norm", Work::Rewrite, &[x]) }.run(launch.into(), |row| {
-        let squares = row.summarize(Summary::Sums(1), |chunk, x| vec![chunk.sum(x[0] * x[0])])[0];
-        let scale = (squares * each + float(eps)).rsqrt();
-        row.write(out, |chunk, x| weighted(row, chunk, x[0] * scale, weight));
-        keep(row, &[(rstd, scale)]);
-    });
+    Job { by_column, ..Job::new("rms_norm", Passes::ReduceAndMap, &[x]) }.run(
+        launch.into(),
+        |row| {
+            let squares =
+                row.reduce_row(Reduction::Sums(1), |chunk, x| vec![chunk.sum(x[0] * x[0])])[0];
+            let scale = (squares * inverse_columns + float(eps)).rsqrt();
+            row.write(out, |chunk, x| weighted(row, chunk, x[0] * scale, weight));
+            save(row, &[(rstd, scale)]);
+        },
+    );
 }
 
 /// `out = (x - mean(x)) / sqrt(variance(x) + eps) * weight + bias` along each row. `mean` and
-/// `rstd` get each row's mean and reciprocal root, for the gradient. `out` may be `x`.
+/// `rstd` get each row's mean and reciprocal standard deviation, for the gradient. `out` may be
+/// `x`.
 #[device]
 pub fn layer_norm(
     x: Tensor,
@@ -59,40 +64,45 @@ pub fn layer_norm(
     [mean, rstd]: [Option<Tensor>; 2],
     launch: impl Into<Launch>,
 ) {
-    let each = check(x, [weight, bias], ("out", out), [mean, rstd]);
+    let inverse_columns = check(x, [weight, bias], ("out", out), [mean, rstd]);
     let is_narrow = x.dtype() != DType::F32;
     let by_column = weight.into_iter().chain(bias).collect();
-    Job { by_column, ..Job::new("layer_norm", Work::Rewrite, &[x]) }.run(launch.into(), |row| {
-        // Means are taken from the first element, so that of equal elements is exact.
-        let origin = if x.extent(1) > 0 { x.at((row.index, 0)).to(DType::F32) } else { float(0) };
-        let moments = row.summarize(Summary::Moments, |chunk, x| {
-            let count = chunk.sum(Vector::full(chunk.shape(), float(1)));
-            // A sum of equal 16-bit elements is exact as it is.
-            let mean = share(count)
-                * match is_narrow {
-                    true => count.mul_add(-origin, chunk.sum(x[0])),
-                    false => chunk.sum(x[0] - origin),
-                };
-            let distances = x[0] - (origin + mean);
-            vec![count, mean, chunk.sum(distances * distances)]
-        });
-        let (centre, scale) = (origin + moments[1], (moments[2] * each + float(eps)).rsqrt());
-        row.write(out, |chunk, x| {
-            let normal = (x[0] - centre) * scale;
-            match (weight, bias) {
-                (_, None) => weighted(row, chunk, normal, weight),
-                (None, Some(_)) => normal + row.vector(chunk, 0),
-                // The assembler does not fuse a product with the sum after a masked load.
-                (Some(_), Some(_)) => {
-                    let [weight, bias] = [0, 1].map(|index| row.vector(chunk, index));
-                    Vector::from_fn(chunk.shape(), |it| {
-                        normal.at(it).mul_add(weight.at(it), bias.at(it))
-                    })
+    Job { by_column, ..Job::new("layer_norm", Passes::ReduceAndMap, &[x]) }.run(
+        launch.into(),
+        |row| {
+            // Means are taken from the first element, so that of equal elements is exact.
+            let origin =
+                if x.extent(1) > 0 { x.at((row.index, 0)).to(DType::F32) } else { float(0) };
+            let moments = row.reduce_row(Reduction::Welford, |chunk, x| {
+                let count = chunk.sum(Vector::full(chunk.shape(), float(1)));
+                // A sum of equal 16-bit elements is exact as it is.
+                let mean = inverse_count(count)
+                    * match is_narrow {
+                        true => count.mul_add(-origin, chunk.sum(x[0])),
+                        false => chunk.sum(x[0] - origin),
+                    };
+                let distances = x[0] - (origin + mean);
+                vec![count, mean, chunk.sum(distances * distances)]
+            });
+            let (centre, scale) =
+                (origin + moments[1], (moments[2] * inverse_columns + float(eps)).rsqrt());
+            row.write(out, |chunk, x| {
+                let normal = (x[0] - centre) * scale;
+                match (weight, bias) {
+                    (_, None) => weighted(row, chunk, normal, weight),
+                    (None, Some(_)) => normal + row.vector(chunk, 0),
+                    // The assembler does not fuse a product with the sum after a masked load.
+                    (Some(_), Some(_)) => {
+                        let [weight, bias] = [0, 1].map(|index| row.vector(chunk, index));
+                        Vector::from_fn(chunk.shape(), |it| {
+                            normal.at(it).mul_add(weight.at(it), bias.at(it))
+                        })
+                    }
                 }
-            }
-        });
-        keep(row, &[(mean, centre), (rstd, scale)]);
-    });
+            });
+            save(row, &[(mean, centre), (rstd, scale)]);
+        },
+    );
 }
 
 /// The gradients of [`rms_norm`], from the gradient `dy` of its result.
@@ -121,7 +131,7 @@ pub fn layer_norm_backward(
     Backward { dy, x, weight, mean: Some(mean), rstd, dx }.launch(gradients, launch.into());
 }
 
-/// Checks the shapes, and gives one element's share of a row.
+/// Checks the shapes, and gives one over the number of columns.
 fn check(
     x: Tensor,
     [weight, bias]: [Option<Tensor>; 2],
@@ -138,7 +148,7 @@ fn weighted(row: &Row<'_>, chunk: &Chunk, values: Vector, weight: Option<Tensor>
     weight.map_or(values, |_| values * row.vector(chunk, 0))
 }
 
-fn keep(row: &Row<'_>, numbers: &[(Option<Tensor>, Scalar)]) {
+fn save(row: &Row<'_>, numbers: &[(Option<Tensor>, Scalar)]) {
     row.once(|| {
         for &(vector, number) in numbers {
             vector.inspect(|vector| vector.set(row.index, number.to(vector.dtype())));
@@ -159,7 +169,7 @@ struct Backward {
 impl Backward {
     fn launch(self, Gradients { dweight, dbias, workspace }: Gradients, launch: Launch) {
         let Backward { dy, x, weight, mean, rstd, dx } = self;
-        let each = check(x, [weight, None], ("dx", dx), [mean, Some(rstd)]);
+        let inverse_columns = check(x, [weight, None], ("dx", dx), [mean, Some(rstd)]);
         let [rows, columns] = matrices(&[("x", x), ("dy", dy)]);
         vectors(&[("dweight", dweight), ("dbias", dbias)], columns);
         let outs: Vec<_> = [dweight, dbias].into_iter().flatten().collect();
@@ -168,35 +178,36 @@ impl Backward {
         };
         let body = |row: &Row<'_>| {
             let (normalize, scale) = (|x| normalized(x, &row.numbers), row.numbers[0]);
-            let summary = Summary::Sums(1 + usize::from(mean.is_some()));
-            let sums = row.summarize(summary, |chunk, it| {
-                let (normal, pulled) = (normalize(it[0]), weighted(row, chunk, it[1], weight));
+            let reduction = Reduction::Sums(1 + usize::from(mean.is_some()));
+            let sums = row.reduce_row(reduction, |chunk, it| {
+                let (normal, weighted_dy) = (normalize(it[0]), weighted(row, chunk, it[1], weight));
                 row.accumulate(&terms(it[1], normal));
-                let sums = [Some(pulled * normal), mean.map(|_| pulled)];
+                let sums = [Some(weighted_dy * normal), mean.map(|_| weighted_dy)];
                 sums.into_iter().flatten().map(|it| chunk.sum(it)).collect()
             });
             row.write(dx, |chunk, it| {
-                let pulled = weighted(row, chunk, it[1], weight);
-                let centred = sums.get(1).map_or(pulled, |&sum| pulled - sum * each);
-                (centred - normalize(it[0]) * (sums[0] * each)) * scale
+                let weighted_dy = weighted(row, chunk, it[1], weight);
+                let centred =
+                    sums.get(1).map_or(weighted_dy, |&sum| weighted_dy - sum * inverse_columns);
+                (centred - normalize(it[0]) * (sums[0] * inverse_columns)) * scale
             });
         };
 
         let name = if mean.is_some() { "layer_norm_backward" } else { "rms_norm_backward" };
-        let work = if outs.is_empty() { Work::Rewrite } else { Work::Accumulate };
+        let passes = if outs.is_empty() { Passes::ReduceAndMap } else { Passes::SumColumns };
         let (by_column, by_row) =
             (Vec::from_iter(weight), [rstd].into_iter().chain(mean).collect());
-        let job = Job { by_column, by_row, ..Job::new(name, work, &[x, dy]) };
+        let job = Job { by_column, by_row, ..Job::new(name, passes, &[x, dy]) };
         if outs.is_empty() {
             return job.run(launch, body);
         }
         let parts = parts(workspace, columns, outs.len());
         job.choose(launch, |plan| {
             if plan.resident > 0 {
-                let skeleton = Skeleton::new(&job, plan, &parts);
-                skeleton.launch(launch.stream, body);
+                let kernel = RowReduction::new(&job, plan, &parts);
+                kernel.launch(launch.stream, body);
                 let width = parts.iter().map(|&it| access_width(it)).fold(4, i64::min);
-                sum_columns(&outs, skeleton.teams, width, launch.stream, |chunk| {
+                sum_columns(&outs, kernel.teams, width, launch.stream, |chunk| {
                     parts.iter().map(|&part| chunk.read(part)).collect()
                 });
             } else {
@@ -206,13 +217,13 @@ impl Backward {
                         job.by_row.iter().map(|&it| float_at(it, chunk.row)).collect();
                     terms(chunk.read(dy), normalized(chunk.read(x), &numbers))
                 });
-                Skeleton::new(&job, plan, &[]).launch(launch.stream, body);
+                RowReduction::new(&job, plan, &[]).launch(launch.stream, body);
             }
         });
     }
 }
 
-/// Elements of a row under its reciprocal root, and then perhaps its mean.
+/// Normalises elements of a row. `numbers` holds its `rstd`, and then perhaps its mean.
 fn normalized(x: Vector, numbers: &[Scalar]) -> Vector {
     numbers.get(1).map_or(x, |&mean| x - mean) * numbers[0]
 }

@@ -1,12 +1,12 @@
-//! Softmax.
+//! The softmax of each row, and its gradient.
 
 use std::f32::consts::LOG2_E;
 
 use ferrocute::prelude::*;
 
 use super::chunk::Chunk;
-use super::merge::Summary;
-use super::plan::{Job, Work};
+use super::merge::Reduction;
+use super::plan::{Job, Passes};
 use super::{Launch, float, matrices};
 use crate::fast::exp2;
 
@@ -33,8 +33,8 @@ impl Exponential {
         }
     }
 
-    /// A chunk's [`Summary::Exponentials`].
-    pub fn summarize(self, chunk: &Chunk, x: Vector) -> Vec<Scalar> {
+    /// A chunk's partial result of [`Reduction::MaxAndSumExp`].
+    pub fn partial(self, chunk: &Chunk, x: Vector) -> Vec<Scalar> {
         let max = chunk.max(x);
         vec![max, chunk.sum(self.below(max, x))]
     }
@@ -44,9 +44,9 @@ impl Exponential {
 pub fn softmax(x: Tensor, out: Tensor, launch: impl Into<Launch>) {
     matrices(&[("x", x), ("out", out)]);
     let exp = Exponential { input: x.dtype(), result: out.dtype() };
-    let job = Job::new("softmax", Work::Rewrite, &[x]);
+    let job = Job::new("softmax", Passes::ReduceAndMap, &[x]);
     job.run_realigned(&[out], launch.into(), |row| {
-        let all = row.summarize(Summary::Exponentials, |chunk, x| exp.summarize(chunk, x[0]));
+        let all = row.reduce_row(Reduction::MaxAndSumExp, |chunk, x| exp.partial(chunk, x[0]));
         let (max, scale) = (all[0], all[1].recip());
         row.write(out, |chunk, x| match row.is_in_registers() {
             // These are the exponentials of the first pass.
@@ -62,9 +62,9 @@ pub fn softmax(x: Tensor, out: Tensor, launch: impl Into<Launch>) {
 /// The gradient `dx` of [`softmax`], from its result `y` and the gradient `dy` of that.
 pub fn softmax_backward(dy: Tensor, y: Tensor, dx: Tensor, launch: impl Into<Launch>) {
     matrices(&[("y", y), ("dy", dy), ("dx", dx)]);
-    let job = Job::new("softmax_backward", Work::Rewrite, &[y, dy]);
+    let job = Job::new("softmax_backward", Passes::ReduceAndMap, &[y, dy]);
     job.run_realigned(&[dx], launch.into(), |row| {
-        let dot = row.summarize(Summary::Sums(1), |chunk, it| vec![chunk.sum(it[0] * it[1])])[0];
+        let dot = row.reduce_row(Reduction::Sums(1), |chunk, it| vec![chunk.sum(it[0] * it[1])])[0];
         row.write(dx, |_, it| it[0] * (it[1] - dot));
     });
 }

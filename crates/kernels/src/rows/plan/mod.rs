@@ -29,7 +29,7 @@ pub enum Home {
 /// How threads share the rows. A row's team is `threads` threads in each of `blocks` blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Plan {
-    /// A power of two.
+    /// A team's threads in one block: a power of two.
     pub threads: i64,
     /// The blocks of a cluster: 1, 2, 4 or 8.
     pub blocks: i64,
@@ -78,38 +78,39 @@ pub fn length_class(columns: i64) -> i64 {
     if whole > 128 && columns <= whole / 4 * 3 { whole / 4 * 3 } else { whole }
 }
 
-/// What a kernel does with a row.
+/// The passes that a kernel makes over a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Work {
+pub(super) enum Passes {
     /// It writes each element from that element alone.
     Map,
-    /// It summarises the row.
-    Summarize,
-    /// It summarises the row, and then writes each element.
-    Rewrite,
-    /// It does that, and sums some terms down each column too.
-    Accumulate,
+    /// It reduces the row.
+    Reduce,
+    /// It reduces the row, and then writes each element.
+    ReduceAndMap,
+    /// It reduces the row, writes each element, and sums some terms down each column too.
+    SumColumns,
 }
 
 /// The matrices that a kernel reads, and what for.
 #[derive(Clone, Debug)]
 pub(super) struct Job {
     pub name: &'static str,
-    pub work: Work,
+    pub passes: Passes,
     pub inputs: Vec<Tensor>,
     /// Vectors with an element for each column, and for each row.
     pub by_column: Vec<Tensor>,
     pub by_row: Vec<Tensor>,
-    /// Whether each row is cut into an aligned middle, and a fringe of the elements around that.
-    pub has_fringe: bool,
+    /// Whether each row is cut into an aligned middle, and the elements that are peeled off its
+    /// ends.
+    pub is_peeled: bool,
 }
 
-/// The bytes of one element of each.
+/// The bytes of one element of each tensor, added up.
 pub(super) fn bytes_of(tensors: &[Tensor]) -> i64 {
     tensors.iter().map(|it| i64::from(it.dtype().bytes())).sum()
 }
 
-/// The most elements of a row that one access is proved to reach.
+/// The most elements of a row that one access is proved to cover.
 pub(super) fn access_width(matrix: Tensor) -> i64 {
     if matrix.stride(1).as_static() != Some(1) {
         return 1;
@@ -122,20 +123,20 @@ pub(super) fn access_width(matrix: Tensor) -> i64 {
 }
 
 impl Job {
-    pub fn new(name: &'static str, work: Work, inputs: &[Tensor]) -> Self {
+    pub fn new(name: &'static str, passes: Passes, inputs: &[Tensor]) -> Self {
         Job {
             name,
-            work,
+            passes,
             inputs: inputs.to_vec(),
             by_column: Vec::new(),
             by_row: Vec::new(),
-            has_fringe: false,
+            is_peeled: false,
         }
     }
 
     /// The elements of one access.
     pub fn width(&self) -> i64 {
-        if self.has_fringe {
+        if self.is_peeled {
             return ACCESS_BYTES / bytes_of(&self.inputs[..1]);
         }
         self.inputs.iter().map(|&it| access_width(it)).min().expect("a job has an input")

@@ -1,4 +1,5 @@
-//! The kernel that all the others are: it gives each team its rows, and passes over them.
+//! The generic row-reduction kernel. It gives each team its rows, loads them as the plan says, and
+//! runs the body of a norm, a softmax or a loss on each.
 
 mod row;
 
@@ -8,15 +9,15 @@ use ferrocute::prelude::*;
 
 pub(super) use self::row::Row;
 use super::chunk::Chunk;
-use super::merge::Exchange;
-use super::plan::{ACCESS_BYTES, Home, Job, Plan, Work, bytes_of};
-use super::{Launch, await_earlier_kernels, float_at, launch_early};
+use super::merge::TeamReduction;
+use super::plan::{ACCESS_BYTES, Home, Job, Passes, Plan, bytes_of};
+use super::{Launch, float_at, launch_dependent, wait_for_previous_kernel};
 
-/// A row of up to so many elements gains nothing from a fringe.
+/// A row of up to so many elements gains nothing from peeling its unaligned ends.
 const SHORT_ROW: i64 = 128;
 
-/// A job under one plan.
-pub(super) struct Skeleton<'a> {
+/// The kernel for a job under one plan.
+pub(super) struct RowReduction<'a> {
     job: &'a Job,
     plan: Plan,
     rows: Int,
@@ -24,15 +25,15 @@ pub(super) struct Skeleton<'a> {
     blocks: Int,
     /// The chunks that each thread has of a row.
     rounds: Int,
-    /// The teams that have work. Each takes every so manyth row.
+    /// The teams that have work. It is also the step from a team's row to its next.
     pub teams: Int,
     /// For each term that is summed down the columns, a matrix with a row for each team.
     partial_sums: &'a [Tensor],
 }
 
 /// What a thread keeps from row to row.
-struct Places {
-    exchange: Exchange,
+struct ThreadState {
+    exchange: TeamReduction,
     /// For [`Home::Shared`], the thread's `(width, steps, stage, round)` of each input.
     shared: Vec<Tensor>,
     /// The thread's `(width, steps, round)` of each vector by column, if those are held.
@@ -44,15 +45,16 @@ struct Places {
 impl Job {
     /// Launches a kernel that runs `body` on each row.
     pub fn run(&self, launch: Launch, body: impl Fn(&Row<'_>)) {
-        self.choose(launch, |plan| Skeleton::new(self, plan, &[]).launch(launch.stream, &body));
+        self.choose(launch, |plan| RowReduction::new(self, plan, &[]).launch(launch.stream, &body));
     }
 
-    /// The same, with full accesses even for rows that are not aligned, as long as each is off by
-    /// as much in all inputs and in `outs`, the matrices that `body` writes.
+    /// Launches a kernel that runs `body` on each row, with full-width accesses even for rows that
+    /// are not aligned. That needs each row to be off by as much in all inputs and in `outs`, the
+    /// matrices that `body` writes.
     #[device]
     pub fn run_realigned(&self, outs: &[Tensor], launch: Launch, body: impl Fn(&Row<'_>)) {
         let (model, all) = (self.inputs[0], [&self.inputs, outs].concat());
-        let realigned = Job { has_fringe: true, ..self.clone() };
+        let realigned = Job { is_peeled: true, ..self.clone() };
         let is_plain = |it: &Tensor| {
             let is_dense = it.stride(1).as_static() == Some(1);
             is_dense
@@ -75,23 +77,23 @@ impl Job {
     }
 }
 
-impl<'a> Skeleton<'a> {
+impl<'a> RowReduction<'a> {
     pub fn new(job: &'a Job, plan: Plan, partial_sums: &'a [Tensor]) -> Self {
         let (rows, columns) = (job.inputs[0].extent(0), job.inputs[0].extent(1));
-        let reach = plan.threads * plan.steps * job.width();
-        let blocks = match job.work {
-            Work::Map => columns.ceil_div(reach).max(1),
+        let covered = plan.threads * plan.steps * job.width();
+        let blocks = match job.passes {
+            Passes::Map => columns.ceil_div(covered).max(1),
             _ => plan.blocks.into(),
         };
         let rounds = if plan.home == Home::Registers || !partial_sums.is_empty() {
             let message = "the rows have {} elements, and the plan holds {}";
-            require(columns.less_or_equal(blocks * reach), message, &[columns, blocks * reach]);
+            require(columns.less_or_equal(blocks * covered), message, &[columns, blocks * covered]);
             Int::from(1)
         } else {
-            columns.ceil_div(reach * plan.blocks)
+            columns.ceil_div(covered * plan.blocks)
         };
         ensure!(
-            job.work != Work::Map || (plan.home, plan.blocks) == (Home::Registers, 1),
+            job.passes != Passes::Map || (plan.home, plan.blocks) == (Home::Registers, 1),
             Value,
             "`{}` reads each row once, so its plan has registers and no cluster",
             job.name
@@ -101,7 +103,7 @@ impl<'a> Skeleton<'a> {
             teams = teams.min((multiprocessors() * plan.resident / blocks).max(1) * plan.teams);
         }
         let teams = partial_sums.iter().fold(teams, |teams, sums| teams.min(sums.extent(0)));
-        Skeleton { job, plan, rows, blocks, rounds, teams, partial_sums }
+        RowReduction { job, plan, rows, blocks, rounds, teams, partial_sums }
     }
 
     pub fn launch(&self, stream: Stream, body: impl Fn(&Row<'_>)) {
@@ -112,7 +114,7 @@ impl<'a> Skeleton<'a> {
             .shared_bytes(self.rounds * held)
             .min_blocks(plan.min_blocks);
         let kernel = crate::in_clusters(kernel, plan.blocks);
-        launch_early(kernel, grid, plan.threads * plan.teams, stream);
+        launch_dependent(kernel, grid, plan.threads * plan.teams, stream);
     }
 
     /// The shared memory for one chunk of each of a block's threads, in all stages.
@@ -138,21 +140,21 @@ impl<'a> Skeleton<'a> {
         block_idx().x % self.blocks * self.plan.threads + thread_idx().x % self.plan.threads
     }
 
-    /// The team's row at a turn, and whether there is one.
-    fn row(&self, turn: Int) -> (Int, Pred) {
+    /// The team's row at an iteration, and whether there is one.
+    fn row(&self, iteration: Int) -> (Int, Pred) {
         let [_, team] = self.team();
         if self.plan.resident == 0 && self.plan.teams == 1 {
             return (team, true.into());
         }
-        let row = team + turn * self.teams;
+        let row = team + iteration * self.teams;
         (row.min(self.rows - 1), team.less(self.teams) & row.less(self.rows))
     }
 
-    /// The columns at which a row's whole pieces start and end, and at which the row does.
-    fn span(&self, (row, is_real): (Int, Pred)) -> [Int; 3] {
+    /// The columns at which a row's whole vectors start and end, and at which the row does.
+    fn span(&self, (row, is_valid): (Int, Pred)) -> [Int; 3] {
         let (input, width) = (self.job.inputs[0], self.job.width());
-        let length = is_real.select(input.extent(1).to_scalar(), 0).to_int();
-        if !self.job.has_fringe {
+        let length = is_valid.select(input.extent(1).to_scalar(), 0).to_int();
+        if !self.job.is_peeled {
             return [0.into(), length, length];
         }
         let address = input.slice((row, ..)).pointer().address().to(DType::U32);
@@ -160,8 +162,9 @@ impl<'a> Skeleton<'a> {
         [start, start + (length - start).max(0) / width * width, length]
     }
 
-    /// The team's first threads take an element before the whole pieces, and the next one after.
-    fn fringe(&self, row: (Int, Pred)) -> Chunk {
+    /// The thread's peeled element. A team's first threads take one before the whole vectors, and
+    /// the next threads one after them.
+    fn peeled(&self, row: (Int, Pred)) -> Chunk {
         let ([start, end, length], member, width) =
             (self.span(row), self.member(), self.job.width());
         let either = |before: Int, after: Int| {
@@ -179,21 +182,22 @@ impl<'a> Skeleton<'a> {
         let (Plan { threads, blocks, steps, .. }, width) = (self.plan, self.job.width());
         let [start, end, _] = self.span(row);
         let pitch = threads * blocks * width;
-        let first = match self.job.work {
-            Work::Map => {
+        let first = match self.job.passes {
+            Passes::Map => {
                 (block_idx().x % self.blocks * steps * threads + thread_idx().x % threads) * width
             }
             _ => self.member() * width + round * (steps * pitch),
         };
         let chunk = Chunk::new(row.0, end, start + first, [width, steps, pitch]);
-        chunk.in_round(round).aligned_if(self.job.has_fringe)
+        chunk.in_round(round).aligned_if(self.job.is_peeled)
     }
 
-    fn places(&self) -> Places {
+    fn state(&self) -> ThreadState {
         let (Plan { threads, teams, steps, stages, home, .. }, width) =
             (self.plan, self.job.width());
         let alone = Plan { threads: 1, ..self.plan };
-        let exchange = Exchange::new(if self.job.work == Work::Map { alone } else { self.plan });
+        let exchange =
+            TeamReduction::new(if self.job.passes == Passes::Map { alone } else { self.plan });
         let (step, mut taken) = (threads * teams * width, 0);
         let mut reserve = |dtype: DType, stages: i64| {
             if home != Home::Shared {
@@ -215,26 +219,32 @@ impl<'a> Skeleton<'a> {
             sums.fill(0.0);
             sums
         };
-        Places { exchange, shared, vectors, sums: self.partial_sums.iter().map(zeros).collect() }
+        ThreadState {
+            exchange,
+            shared,
+            vectors,
+            sums: self.partial_sums.iter().map(zeros).collect(),
+        }
     }
 
-    /// Starts to copy the row of a turn to shared memory. A thread copies just what it will read.
+    /// Starts to copy the row of an iteration to shared memory. A thread copies just what it will
+    /// read.
     #[device]
-    fn fetch(&self, places: &Places, turn: Int) {
+    fn fetch(&self, state: &ThreadState, iteration: Int) {
         if self.plan.home != Home::Shared {
             return;
         }
         for round in 0..self.rounds {
-            let chunk = self.chunk(self.row(turn), round);
-            for (&input, shared) in self.job.inputs.iter().zip(&places.shared) {
+            let chunk = self.chunk(self.row(iteration), round);
+            for (&input, shared) in self.job.inputs.iter().zip(&state.shared) {
                 let bits = self.job.width() as u32 * input.dtype().bits();
                 let cache = match bits {
                     128 => Cache::Global,
                     _ => Cache::Always,
                 };
-                let slot = shared.slice((.., .., turn % self.plan.stages, round));
+                let slot = shared.slice((.., .., iteration % self.plan.stages, round));
                 let atom = CopyAtom::new(CopyOp::Async(cache), input.dtype(), bits);
-                atom.copy_if(chunk.piece_mask(), chunk.of(input), slot);
+                atom.copy_if(chunk.vector_mask(), chunk.of(input), slot);
             }
         }
         cp_async_commit();
@@ -242,10 +252,10 @@ impl<'a> Skeleton<'a> {
 
     /// Copies the vectors by column to where they are held.
     #[device]
-    fn hold_vectors(&self, places: &Places) {
+    fn hold_vectors(&self, state: &ThreadState) {
         for round in 0..self.rounds {
             let chunk = self.chunk((0.into(), true.into()), round);
-            for (&vector, place) in self.held_vectors().iter().zip(&places.vectors) {
+            for (&vector, place) in self.held_vectors().iter().zip(&state.vectors) {
                 place.slice((.., .., round)).store(chunk.of(vector).load_if(chunk.mask()));
             }
         }
@@ -253,46 +263,46 @@ impl<'a> Skeleton<'a> {
 
     #[device]
     fn each_row(&self, body: impl Fn(&Row<'_>)) {
-        let (places, ahead) = (self.places(), self.plan.stages - 1);
+        let (state, ahead) = (self.state(), self.plan.stages - 1);
         let [first_team, team] = self.team();
-        let numbers = |turn: Int| -> Vec<_> {
-            self.job.by_row.iter().map(|&it| float_at(it, self.row(turn).0)).collect()
+        let numbers = |iteration: Int| -> Vec<_> {
+            self.job.by_row.iter().map(|&it| float_at(it, self.row(iteration).0)).collect()
         };
-        let begin = |turn: Int, numbers: Vec<Scalar>| {
-            self.fetch(&places, turn + ahead);
-            let (index, is_real) = self.row(turn);
-            let chunk = self.chunk((index, is_real), 0.into());
+        let begin = |iteration: Int, numbers: Vec<Scalar>| {
+            self.fetch(&state, iteration + ahead);
+            let (index, is_valid) = self.row(iteration);
+            let chunk = self.chunk((index, is_valid), 0.into());
             let inputs = self.job.inputs.iter().filter(|_| self.plan.home == Home::Registers);
             let held = inputs.map(|&input| chunk.read(input)).collect();
-            let fringe = self.job.has_fringe.then(|| {
-                let chunk = self.fringe((index, is_real));
+            let peeled = self.job.is_peeled.then(|| {
+                let chunk = self.peeled((index, is_valid));
                 let values = self.job.inputs.iter().map(|&input| chunk.read(input)).collect();
                 (chunk, values)
             });
-            Row { skeleton: self, index, is_real, turn, held, fringe, numbers, places: &places }
+            Row { kernel: self, index, is_valid, iteration, held, peeled, numbers, state: &state }
         };
-        await_earlier_kernels();
+        wait_for_previous_kernel();
         let mut next = numbers(0.into());
         if self.plan.resident == 0 {
             let row = begin(0.into(), next);
-            self.hold_vectors(&places);
-            places.exchange.open();
+            self.hold_vectors(&state);
+            state.exchange.open();
             return body(&row);
         }
-        for turn in unrolled(0..ahead) {
-            self.fetch(&places, turn.into());
+        for iteration in unrolled(0..ahead) {
+            self.fetch(&state, iteration.into());
         }
-        self.hold_vectors(&places);
-        places.exchange.open();
-        for turn in 0..(self.rows - first_team).max(0).ceil_div(self.teams.max(1)) {
-            let own = std::mem::replace(&mut next, numbers(turn + 1));
-            body(&begin(turn, own));
+        self.hold_vectors(&state);
+        state.exchange.open();
+        for iteration in 0..(self.rows - first_team).max(0).ceil_div(self.teams.max(1)) {
+            let own = std::mem::replace(&mut next, numbers(iteration + 1));
+            body(&begin(iteration, own));
         }
         if self.plan.home == Home::Shared {
             cp_async_wait(0);
         }
         let chunk = self.chunk((team, team < self.teams), 0.into());
-        for (&matrix, sums) in self.partial_sums.iter().zip(&places.sums) {
+        for (&matrix, sums) in self.partial_sums.iter().zip(&state.sums) {
             chunk.write(matrix, sums.load());
         }
     }
