@@ -197,7 +197,7 @@ fn structs_pointers_and_tensors_are_carried() {
         #[unroll(never)]
         for _ in 0..8 {
             this.tile(4, 0).fill(ring.laps * 10 + ring.stage);
-            (this, other) = (other, this.shifted(4));
+            (this, other) = (other, this.domain_offset(4));
             ring.advance();
         }
     }

@@ -1,5 +1,6 @@
 //! TMA, clusters and `wgmma`, and the GEMM that is made of them.
 
+use ferrocute::atom::sm90::smem_layout;
 use ferrocute::cluster::{
     cluster_arrive, cluster_idx, cluster_rank, cluster_wait, map_shared_rank,
 };
@@ -7,10 +8,11 @@ use ferrocute::gpu::{
     CachePolicy, EvictionPriority, elect_one, fence_async_shared, wgmma_commit, wgmma_fence,
     wgmma_wait,
 };
-use ferrocute::hopper::*;
 use ferrocute::kernels::{HopperGemm, elementwise, epilogue, matmul_with};
 use ferrocute::mbarrier::Mbarrier;
 use ferrocute::prelude::*;
+use ferrocute::scheduler::*;
+use ferrocute::tma::*;
 
 use crate::gemm::{Storage, check, check_sizes, host};
 use crate::support::*;
@@ -29,7 +31,7 @@ const ROW_MAJOR: Storage = Storage { is_row_major: true, unit: 8 };
 /// Copies a matrix tile by tile through shared memory, adding 1 to each element on the way.
 #[host]
 fn through_shared(from: Tensor, to: Tensor, tile: [i64; 2], major: usize, op: Option<Arithmetic>) {
-    let ring = operand_layout(from.dtype(), tile, major, 1).slice((.., .., 0)).or_fail();
+    let ring = smem_layout(from.dtype(), tile, major, 1).slice((.., .., 0)).or_fail();
     let [load, store] = [from, to].map(|tensor| Tma::new(tensor, &ring, tile, 1));
     let body = || {
         let (shared, arrived) =
@@ -126,10 +128,10 @@ fn one_description_serves_a_group_of_matrices() {
         let body = || {
             let (shared, arrived) =
                 (Tensor::shared_aligned(&layout, DType::I32, 128), Mbarrier::reserve(1));
-            let description = Description::at(maps.pointer().align_up(Description::BYTES));
-            let tma = first.described_by(description);
-            let schedule = GroupSchedule::new(sizes, sizes.extent(0), [TILE[0], TILE[1], 1]);
-            let mut cursor = GroupCursor::start();
+            let description = TmaDescriptor::at(maps.pointer().align_up(TmaDescriptor::BYTES));
+            let tma = first.with_descriptor(description);
+            let schedule = GroupTileScheduler::new(sizes, sizes.extent(0), [TILE[0], TILE[1], 1]);
+            let mut cursor = GroupSearchState::start();
             if elect_one() {
                 arrived.init(1);
                 Mbarrier::fence_init();
@@ -222,7 +224,7 @@ fn wgmma_reads_every_type_from_every_layout() {
             one_block(128, || {
                 let [x, y] =
                     [(a, 128, majors[0]), (b, n, majors[1])].map(|(matrix, rows, major)| {
-                        let ring = operand_layout(matrix.dtype(), [rows, k], major, 1);
+                        let ring = smem_layout(matrix.dtype(), [rows, k], major, 1);
                         let shared =
                             Tensor::shared_aligned(ring, matrix.dtype(), 1024).slice((.., .., 0));
                         let mine =
@@ -240,7 +242,13 @@ fn wgmma_reads_every_type_from_every_layout() {
                 }
                 sums.copy_from(mine(Operand::C, c));
                 wgmma_fence();
-                mma.atom().gemm_adding((n % 16 == 0).into(), sums, x, mine(Operand::B, y), sums);
+                mma.atom().gemm_accumulate(
+                    (n % 16 == 0).into(),
+                    sums,
+                    x,
+                    mine(Operand::B, y),
+                    sums,
+                );
                 wgmma_commit();
                 wgmma_wait(0);
                 mine(Operand::C, c).copy_from(sums);

@@ -6,7 +6,7 @@ use crate::cluster::{expect_in_cluster, map_shared_rank};
 use crate::gpu::{CachePolicy, cache_hint};
 use crate::isa::{act, issue, optional_operand};
 use crate::mbarrier::Mbarrier;
-use crate::{DType, Int, Layout, Memory, OrFail, Origin, Pointer, Scalar, Tensor, ensure};
+use crate::{DType, Int, Layout, Memory, OrFail, Pointer, Scalar, Tensor, TensorIterator, ensure};
 
 const ALIGNMENT: u32 = 16;
 /// The most instructions of one copy.
@@ -15,7 +15,7 @@ const MAX_RUNS: i64 = 1024;
 fn expect_plain(tensor: Tensor, memory: Memory) {
     let pointer = tensor.pointer();
     ensure!(
-        matches!(tensor.origin(), Origin::Pointer(_))
+        matches!(tensor.iterator(), TensorIterator::Pointer(_))
             && pointer.swizzle().is_none()
             && pointer.memory() == memory,
         Type,
@@ -105,7 +105,7 @@ pub fn bulk_load(global: Tensor, shared: Tensor, barrier: Mbarrier, blocks: Opti
     BulkCopy::default().load(global, shared, barrier, blocks);
 }
 
-/// Starts to copy from shared to global memory, under the rules of [`Tma::store`](crate::hopper::Tma::store).
+/// Starts to copy from shared to global memory, under the rules of [`Tma::store`](crate::tma::Tma::store).
 pub fn bulk_store(shared: Tensor, global: Tensor) {
     BulkCopy::default().store(shared, global);
 }

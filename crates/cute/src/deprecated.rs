@@ -6,7 +6,13 @@
 
 use crate::gpu::{Lanes, MemorySemantics};
 use crate::mbarrier::Mbarrier;
-use crate::{Arithmetic, Int, Number, Pointer, Pred, Scalar};
+use crate::pipeline::{Pipeline, PipelineState};
+use crate::tma::{Tma, TmaDescriptor};
+use crate::{Arithmetic, Int, IntTuple, Layout, MmaAtom, Number, Pointer, Pred, Scalar, Tensor};
+
+// Unlike a type alias, this also lets a program import the variants.
+#[deprecated = "use `TensorIterator`"]
+pub use crate::TensorIterator as Origin;
 
 /// Declares deprecated functions, or with `impl` methods, that call their replacements.
 macro_rules! renamed {
@@ -46,6 +52,72 @@ renamed!(impl MemorySemantics {
     combine(op: Arithmetic, target: Pointer, value: impl Into<Number>) -> Scalar = atomic;
 });
 
+renamed!(impl Tensor {
+    origin() -> Origin = iterator;
+    settled() -> Tensor = fold_swizzle_offset;
+    shifted(coordinate: impl ferrocute_layout::IntoIntTuple<Int>) -> Tensor = domain_offset;
+});
+
+#[doc(hidden)]
+impl Tensor {
+    #[deprecated = "use `from_iterator`"]
+    pub fn from_origin(origin: Origin, layout: Layout) -> Tensor {
+        Tensor::from_iterator(origin, layout)
+    }
+}
+
+#[doc(hidden)]
+impl Origin {
+    #[deprecated = "use `offset`"]
+    pub fn moved(&self, offset: &IntTuple) -> Origin {
+        self.offset(offset)
+    }
+}
+
+renamed!(impl MmaAtom {
+    gemm_adding(is_added: Pred, d: Tensor, a: Tensor, b: Tensor, c: Tensor) = gemm_accumulate;
+});
+
+renamed!(impl Tma {
+    described_by(descriptor: TmaDescriptor) -> Tma = with_descriptor;
+    load_shared_by(mask: Int, share: Int, tile: Tensor, shared: Tensor, barrier: Mbarrier) = load_multicast;
+    load_part(mask: Option<Int>, tile: Tensor, shared: Tensor, barrier: Mbarrier) = load_partition;
+    prefetch_part(tile: Tensor) = prefetch_partition;
+    store_part(op: Option<Arithmetic>, shared: Tensor, tile: Tensor) = store_partition;
+});
+
+renamed!(impl TmaDescriptor {
+    point_at(tma: Tma, tensor: Tensor, is_stored: bool) = replace_tensor;
+    publish(shared: TmaDescriptor) = copy_and_release;
+});
+
+renamed!(impl PipelineState {
+    parity() -> Scalar = phase;
+});
+
+renamed!(impl Pipeline {
+    first_stage() -> PipelineState = first_state;
+    release(state: PipelineState) = consumer_release;
+});
+
+#[doc(hidden)]
+impl Pipeline {
+    #[deprecated = "use `producer_acquire_tx` with `state.as_producer()`"]
+    pub fn acquire(self, state: PipelineState, bytes: impl Into<Int>) -> Mbarrier {
+        self.producer_acquire_tx(state.as_producer(), bytes)
+    }
+
+    #[deprecated = "use `producer_tail` with `state.as_producer()`"]
+    pub fn drain(self, state: PipelineState) {
+        self.producer_tail(state.as_producer());
+    }
+
+    #[deprecated = "use `consumer_wait`"]
+    pub fn wait(self, state: PipelineState) {
+        self.consumer_wait(state, None);
+    }
+}
+
 pub mod gpu {
     #[doc(hidden)]
     #[deprecated = "use `CacheOperator`"]
@@ -69,6 +141,7 @@ pub mod prelude {
     pub use super::gpu::release_dependents;
 }
 
+#[doc(hidden)]
 pub mod hopper {
     pub use crate::bulk::{bulk_load, bulk_store};
     pub use crate::cluster::{
@@ -79,7 +152,35 @@ pub mod hopper {
         WARPGROUP_SIZE, elect_one, fence_async_shared, multiprocessors, warp_uniform, wgmma_commit,
         wgmma_fence, wgmma_wait,
     };
-    use crate::{Int, Pointer};
+    pub use crate::pipeline::Pipeline;
+    pub use crate::scheduler::GroupTile;
+    pub use crate::tma::{Tma, tma_store_commit, tma_store_wait, tma_store_wait_read};
+    use crate::{ComposedLayout, DType, Int, Pointer, Scalar, Tensor};
+
+    #[deprecated = "use `tma::TmaDescriptor`"]
+    pub type Description = crate::tma::TmaDescriptor;
+
+    #[deprecated = "use `pipeline::PipelineState`"]
+    pub type Stage = crate::pipeline::PipelineState;
+
+    #[deprecated = "use `scheduler::TileScheduler`"]
+    pub type TileSchedule = crate::scheduler::TileScheduler;
+
+    #[deprecated = "use `scheduler::GroupTileScheduler`"]
+    pub type GroupSchedule = crate::scheduler::GroupTileScheduler;
+
+    #[deprecated = "use `scheduler::GroupSearchState`"]
+    pub type GroupCursor = crate::scheduler::GroupSearchState;
+
+    #[deprecated = "use `tma::encode_tiled`"]
+    pub fn describe_boxes(tensor: Tensor, tile: Vec<u32>, swizzle_bytes: u32) -> Scalar {
+        crate::tma::encode_tiled(tensor, tile, swizzle_bytes, Default::default())
+    }
+
+    #[deprecated = "use `atom::sm90::smem_layout`"]
+    pub fn operand_layout(dtype: DType, tile: [i64; 2], major: usize, n: i64) -> ComposedLayout {
+        crate::atom::sm90::smem_layout(dtype, tile, major, n)
+    }
 
     #[doc(hidden)]
     #[deprecated = "use `mbarrier::Mbarrier`"]

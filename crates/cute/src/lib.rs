@@ -5,7 +5,7 @@
 
 #![forbid(unsafe_code)]
 
-mod atom;
+pub mod atom;
 pub mod bulk;
 pub mod cluster;
 mod composition;
@@ -16,20 +16,24 @@ pub mod expand;
 pub mod extent;
 mod fail;
 pub mod gpu;
-pub mod hopper;
 mod isa;
 pub mod math;
 pub mod mbarrier;
+pub mod pipeline;
 mod pointer;
 mod print;
 pub mod promotion;
+pub mod scheduler;
 mod shape;
 mod tensor;
+pub mod tma;
 mod trace;
 mod value;
 
 pub use atom::{Cache, CopyAtom, CopyOp, MmaAtom, TiledCopy, TiledMma};
 pub use composition::{Composition, Inner, InnerFunction};
+#[doc(hidden)]
+pub use deprecated::{Origin, hopper};
 pub use fail::{OrFail, catch, fail, line, set_line};
 pub use ferrocute_ir::{Arch, Code, DType, Diagnostic, Location};
 pub use ferrocute_layout as algebra;
@@ -40,7 +44,7 @@ pub use print::{Print, Printer};
 pub use shape::{
     ComposedLayout, IntTuple, Layout, Shape, column_major, layout, row_major, swizzled, unrolled,
 };
-pub use tensor::{Origin, Tensor, TensorLayout};
+pub use tensor::{Tensor, TensorIterator, TensorLayout};
 pub use trace::{
     Argument, Dim3, Event, Kernel, Program, Stream, expect_host_function, is_in_kernel, is_tracing,
     place_arguments_by_use, require, target, trace, warn,

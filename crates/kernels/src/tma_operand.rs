@@ -1,7 +1,8 @@
 //! An operand that TMA copies: a batch of matrices, and the shared-memory layout of its tiles.
 
-use ferrocute::hopper::{Tma, operand_layout};
+use ferrocute::atom::sm90::smem_layout;
 use ferrocute::prelude::*;
+use ferrocute::tma::Tma;
 
 use crate::staging::Access;
 
@@ -19,7 +20,7 @@ impl TmaOperand {
     /// a part of a tile for all of them.
     pub(crate) fn new(tensor: Tensor, tile: [i64; 2], stages: i64, multicast: i64) -> Self {
         let (dtype, major) = (tensor.dtype(), Access::of(tensor).major);
-        let smem = operand_layout(dtype, tile, major, stages);
+        let smem = smem_layout(dtype, tile, major, stages);
         let tma = Tma::new(tensor, &smem.slice((.., .., 0)).or_fail(), tile, multicast);
         TmaOperand { tma, dtype, tile, major, smem }
     }

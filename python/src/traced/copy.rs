@@ -6,8 +6,8 @@ use ferrocute::algebra::tiling::{CopyShape, CopyTiling};
 use ferrocute::algebra::{self, MapIntegers, Picture, Tile, Tiler};
 use ferrocute::gpu::CacheHints;
 use ferrocute::gpu::CachePolicy;
-use ferrocute::hopper::Description;
 use ferrocute::mbarrier::Mbarrier;
+use ferrocute::tma::TmaDescriptor;
 use ferrocute::{
     Cache, CopyAtom, CopyOp, DType, Int, Layout, Operand, OrFail, Pointer, Tensor, refuse,
 };
@@ -194,7 +194,7 @@ members! { PyCopyAtom, this, py;
     /// A copy of it that has these keywords of `cute.copy` bound.
     fn with_(
         ; tma_bar_ptr: Option<Mbarrier> = None, mcast_mask: Option<Int> = None,
-        tma_desc_ptr: Option<Description> = None, mbar_ptr: Option<Pointer> = None,
+        tma_desc_ptr: Option<TmaDescriptor> = None, mbar_ptr: Option<Pointer> = None,
         cache_policy: Option<CachePolicy> = None, cta_rank: Option<Int> = None
     ) {
         let operands =
@@ -232,7 +232,7 @@ members! { PyTiledCopy, this, py;
     /// A copy of it that has these keywords of `cute.copy` bound.
     fn with_(
         ; tma_bar_ptr: Option<Mbarrier> = None, mcast_mask: Option<Int> = None,
-        tma_desc_ptr: Option<Description> = None, mbar_ptr: Option<Pointer> = None,
+        tma_desc_ptr: Option<TmaDescriptor> = None, mbar_ptr: Option<Pointer> = None,
         cache_policy: Option<CachePolicy> = None, cta_rank: Option<Int> = None
     ) {
         let operands =

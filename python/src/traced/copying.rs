@@ -5,8 +5,8 @@ use ferrocute::cluster;
 use ferrocute::control::when;
 use ferrocute::gpu::CacheHints;
 use ferrocute::gpu::{self, CachePolicy, EvictionPriority};
-use ferrocute::hopper::Description;
 use ferrocute::mbarrier::Mbarrier;
+use ferrocute::tma::TmaDescriptor;
 use ferrocute::{DType, Int, Number, Pointer, Pred, Scalar, Tensor, Vector, ensure, refuse};
 use pyo3::prelude::*;
 
@@ -20,7 +20,7 @@ use super::{FromPython, Object, OrRaise};
 pub(super) struct Operands {
     pub(super) tma_bar_ptr: Option<Mbarrier>,
     pub(super) mcast_mask: Option<Int>,
-    pub(super) tma_desc_ptr: Option<Description>,
+    pub(super) tma_desc_ptr: Option<TmaDescriptor>,
     pub(super) mbar_ptr: Option<Pointer>,
     pub(super) cta_rank: Option<Int>,
     pub(super) cache_policy: Option<CachePolicy>,
@@ -103,7 +103,7 @@ impl Atom {
     /// One thread of the warp copies slices of partitions.
     fn copy_tiles(&self, TmaAtom { tma, kind, ctas }: TmaAtom, from: Tensor, to: Tensor) {
         let Operands { tma_bar_ptr, mcast_mask, tma_desc_ptr, cache_policy, .. } = self.operands;
-        let tma = tma_desc_ptr.map_or(tma, |it| tma.described_by(it));
+        let tma = tma_desc_ptr.map_or(tma, |it| tma.with_descriptor(it));
         let tma = cache_policy.map_or(tma, |it| tma.with_cache_policy(it));
         // Programs give every load a mask, which means nothing to one that is no multicast.
         let mask = mcast_mask.filter(|_| kind == Kind::Multicast || ctas > 1);
@@ -111,10 +111,10 @@ impl Atom {
         let is_plain_store = kind == Kind::Store(None);
         let elected = if is_plain_store { gpu::elect_active() } else { gpu::elect_one() };
         when(elected, || match (kind, tma_bar_ptr) {
-            (Kind::Store(op), None) => tma.store_part(op, from, to),
+            (Kind::Store(op), None) => tma.store_partition(op, from, to),
             (Kind::Store(_), Some(_)) => refuse!(Type, "a TMA store takes no `tma_bar_ptr`"),
             (_, None) => refuse!(Type, "a TMA load needs `tma_bar_ptr`"),
-            (_, Some(barrier)) => tma.load_part(mask, from, to, barrier),
+            (_, Some(barrier)) => tma.load_partition(mask, from, to, barrier),
         });
     }
 
@@ -184,7 +184,7 @@ functions! { register, py;
     fn copy(
         atom: Atom, src: Only, dst: Only;
         pred: Option<Mask> = None, unroll_factor: u32 = 0, tma_bar_ptr: Option<Mbarrier> = None,
-        mcast_mask: Option<Int> = None, tma_desc_ptr: Option<Description> = None,
+        mcast_mask: Option<Int> = None, tma_desc_ptr: Option<TmaDescriptor> = None,
         mbar_ptr: Option<Pointer> = None, cache_policy: Option<CachePolicy> = None,
         cta_rank: Option<Int> = None
     ) {

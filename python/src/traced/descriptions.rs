@@ -2,8 +2,9 @@
 
 use ferrocute::control::when;
 use ferrocute::gpu::CachePolicy;
-use ferrocute::hopper::{self, Description, GroupCursor, GroupSchedule, TensorMapOptions};
 use ferrocute::mbarrier::Mbarrier;
+use ferrocute::scheduler::{GroupSearchState, GroupTileScheduler};
+use ferrocute::tma::{self, TensorMapOptions, TmaDescriptor};
 
 use ferrocute::{DType, Int, Pointer, Pred, Scalar, Tensor, ensure, gpu};
 use pyo3::prelude::*;
@@ -12,9 +13,9 @@ use super::mma::three;
 use super::tma::TmaAtom;
 use super::{FromPython, Object, OrRaise};
 
-impl<'py> FromPython<'py> for Description {
+impl<'py> FromPython<'py> for TmaDescriptor {
     fn from_python(object: &Object<'py>) -> Self {
-        Description::at(Pointer::from_python(object))
+        TmaDescriptor::at(Pointer::from_python(object))
     }
 }
 
@@ -36,35 +37,35 @@ functions! { register, py;
         };
         match (&corners[..], &box_dims[..]) {
             ([lower, upper], &[channels, pixels]) => {
-                hopper::encode_im2col(tensor, [lower, upper], [channels, pixels], swizzle_bytes, options)
+                tma::encode_im2col(tensor, [lower, upper], [channels, pixels], swizzle_bytes, options)
             }
-            _ => hopper::encode_tiled(tensor, box_dims, swizzle_bytes, options),
+            _ => tma::encode_tiled(tensor, box_dims, swizzle_bytes, options),
         }
     }
 
     /// Copies an atom's description to global or shared memory.
-    fn copy_tensormap(tma_atom: TmaAtom, tensormap_ptr: Description) {
+    fn copy_tensormap(tma_atom: TmaAtom, tensormap_ptr: TmaDescriptor) {
         tensormap_ptr.copy_from(tma_atom.tma)
     }
 
     /// Points a copy of an atom's description at another tensor.
-    fn update_tma_descriptor(tma_atom: TmaAtom, gmem_tensor: Tensor, tma_desc_ptr: Description) {
+    fn update_tma_descriptor(tma_atom: TmaAtom, gmem_tensor: Tensor, tma_desc_ptr: TmaDescriptor) {
         tma_atom.point(tma_desc_ptr, gmem_tensor)
     }
 
     /// Lets the thread's later copies see a description that has been released.
-    fn fence_tma_desc_acquire(tma_desc_ptr: Description) { tma_desc_ptr.acquire() }
+    fn fence_tma_desc_acquire(tma_desc_ptr: TmaDescriptor) { tma_desc_ptr.acquire() }
 
     /// Releases the descriptions that the thread has changed in global memory.
-    fn fence_tma_desc_release() { Description::release() }
+    fn fence_tma_desc_release() { TmaDescriptor::release() }
 
     /// A whole warp copies a description from shared to global memory, and releases it.
-    fn cp_fence_tma_desc_release(tma_desc_global_ptr: Description, tma_desc_shared_ptr: Description) {
-        tma_desc_global_ptr.publish(tma_desc_shared_ptr)
+    fn cp_fence_tma_desc_release(tma_desc_global_ptr: TmaDescriptor, tma_desc_shared_ptr: TmaDescriptor) {
+        tma_desc_global_ptr.copy_and_release(tma_desc_shared_ptr)
     }
 
     /// `copy_tensormap` in one warp of the block.
-    fn init_description(atom: TmaAtom, place: Description, warp: Int) {
+    fn init_description(atom: TmaAtom, place: TmaDescriptor, warp: Int) {
         in_warp(warp, || place.copy_from(atom.tma));
         gpu::sync_warp()
     }
@@ -72,8 +73,8 @@ functions! { register, py;
     /// One warp of the block points descriptions at tensors and releases them. It changes them in
     /// place, or else changes the `staged` ones in shared memory and copies those.
     fn update_descriptions(
-        atoms: Vec<TmaAtom>, tensors: Vec<Tensor>, places: Vec<Description>, warp: Int,
-        staged: Option<Vec<Description>>
+        atoms: Vec<TmaAtom>, tensors: Vec<Tensor>, places: Vec<TmaDescriptor>, warp: Int,
+        staged: Option<Vec<TmaDescriptor>>
     ) {
         let changed = staged.as_ref().unwrap_or(&places);
         let counts = [atoms.len(), tensors.len(), places.len(), changed.len()];
@@ -87,14 +88,14 @@ functions! { register, py;
         in_warp(warp, || match &staged {
             Some(staged) => {
                 change();
-                Description::wait_for_stores();
-                places.iter().zip(staged).for_each(|(place, &staged)| place.publish(staged));
+                TmaDescriptor::wait_for_stores();
+                places.iter().zip(staged).for_each(|(place, &staged)| place.copy_and_release(staged));
             }
             None => {
-                Description::wait_for_stores();
+                TmaDescriptor::wait_for_stores();
                 change();
                 gpu::sync_warp();
-                Description::release();
+                TmaDescriptor::release();
             }
         })
     }
@@ -109,7 +110,7 @@ functions! { register, py;
 
     /// Where the condition holds, loads the box at TMA's own coordinates.
     fn load_box(
-        condition: Pred, description: Description, coordinates: Vec<Int>, shared: Pointer,
+        condition: Pred, description: TmaDescriptor, coordinates: Vec<Int>, shared: Pointer,
         barrier: Mbarrier, blocks: Option<Int>;
         im2col_offsets: Vec<Int> = vec![], cache_policy: Option<CachePolicy> = None
     ) {
@@ -124,8 +125,8 @@ functions! { register, py;
     fn find_group(
         sizes: Tensor, count: Int, tile: Object<'py>, group: Scalar, first: Scalar, number: Int
     ) {
-        let cursor = GroupCursor { group: group.to(DType::I32), first: first.to(DType::I32) };
-        let found = GroupSchedule::new(sizes, count, three(&tile)).find(cursor, number);
+        let cursor = GroupSearchState { group: group.to(DType::I32), first: first.to(DType::I32) };
+        let found = GroupTileScheduler::new(sizes, count, three(&tile)).find(cursor, number);
         let counts = found.sizes.into_iter().chain(found.tiles).chain(found.place);
         let cursor = [found.cursor.group, found.cursor.first];
         (found.exists, cursor.into_iter().chain(counts.map(|it| it.to(DType::I32))).collect::<Vec<_>>())

@@ -3,8 +3,8 @@
 use ferrocute::algebra::Swizzle;
 use ferrocute::cluster;
 use ferrocute::control::Join;
-use ferrocute::hopper;
 use ferrocute::mbarrier::Mbarrier;
+use ferrocute::tma;
 use ferrocute::{Arch, ComposedLayout, DType, Effect, Instruction, Int, OrFail, Pointer, Scalar};
 use ferrocute::{ensure, gpu, refuse};
 use pyo3::prelude::*;
@@ -206,12 +206,12 @@ functions! { register_arch, py;
     }
 
     /// Closes a group of the thread's TMA stores.
-    fn cp_async_bulk_commit_group() { hopper::tma_store_commit() }
+    fn cp_async_bulk_commit_group() { tma::tma_store_commit() }
 
     /// Waits until all but `group` of the thread's latest groups of stores are complete, or with
     /// `read` have read their source.
     fn cp_async_bulk_wait_group(group: i64; read: bool = false) {
-        if read { hopper::tma_store_wait_read(group) } else { hopper::tma_store_wait(group) }
+        if read { tma::tma_store_wait_read(group) } else { tma::tma_store_wait(group) }
     }
 
     /// Waits until the warpgroup can have so many registers for each thread, and takes them.

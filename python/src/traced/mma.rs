@@ -366,7 +366,7 @@ functions! { register_functions, py;
     fn gemm(atom: Object<'py>, d: Tensor, a: Tensor, b: Tensor, c: Tensor) {
         let field = atom.getattr_opt(ACCUMULATE).or_raise();
         let is_added = field.map_or(true.into(), |it| Pred::from_python(&it));
-        Atom::from_python(&atom).0.gemm_adding(is_added, d, a, b, c)
+        Atom::from_python(&atom).0.gemm_accumulate(is_added, d, a, b, c)
     }
 }
 

@@ -3,8 +3,8 @@
 
 use ferrocute::cluster;
 use ferrocute::control::when;
-use ferrocute::hopper::Stage;
 use ferrocute::mbarrier::Mbarrier;
+use ferrocute::pipeline::PipelineState;
 use ferrocute::{DType, FastDivmod, Int, Layout, OrFail, Pred, Scalar, ensure, gpu, require};
 use pyo3::prelude::*;
 
@@ -29,9 +29,9 @@ fn padded(tiles: &Object<'_>, cluster: &Object<'_>, band: i64, is_along_m: bool)
 functions! { register, py;
     /// The index and the phase that follow these in a ring.
     fn next_stage(stages: i64, index: Int, phase: Int) {
-        let mut stage = Stage::new(stages, index.to(DType::I32), phase.to(DType::I32));
+        let mut stage = PipelineState::new(stages, index.to(DType::I32), phase.to(DType::I32));
         stage.advance();
-        (stage.index().to(DType::I32), stage.parity())
+        (stage.index().to(DType::I32), stage.phase())
     }
 
     /// The block's first thread sets up `count` barriers in a row.

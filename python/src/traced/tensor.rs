@@ -2,7 +2,7 @@
 
 use ferrocute::algebra::Swizzle;
 use ferrocute::promotion::assign;
-use ferrocute::{DType, Elements, IntTuple, Layout, Number, OrFail, Origin};
+use ferrocute::{DType, Elements, IntTuple, Layout, Number, OrFail, TensorIterator};
 use ferrocute::{Pointer, Tensor, TensorLayout, Vector, refuse};
 use pyo3::prelude::*;
 
@@ -23,20 +23,26 @@ pub(crate) struct PyTensor(pub(crate) Tensor);
 wraps!(PyTensor(Tensor): TensorBase, "a tensor of the function that is being compiled");
 
 fn start(tensor: Tensor) -> Option<IntTuple> {
-    if let Origin::Coordinate(start) = tensor.origin().base() { Some(start.clone()) } else { None }
+    if let TensorIterator::Coordinate(start) = tensor.iterator().base() {
+        Some(start.clone())
+    } else {
+        None
+    }
 }
 
 /// The type of the elements, which for coordinates is that of their integers.
 fn element_type(tensor: Tensor) -> ElementType {
-    match *tensor.origin().base() {
-        Origin::Pointer(pointer) | Origin::Swizzled { pointer, .. } => pointer.into(),
+    match *tensor.iterator().base() {
+        TensorIterator::Pointer(pointer) | TensorIterator::Swizzled { pointer, .. } => {
+            pointer.into()
+        }
         _ => DType::I32.into(),
     }
 }
 
 fn with_pointer(tensor: Tensor, pointer: Pointer) -> Tensor {
     if let Some(composition) = tensor.composition() {
-        return Tensor::composed(Origin::Pointer(pointer), composition);
+        return Tensor::composed(TensorIterator::Pointer(pointer), composition);
     }
     Tensor::new(
         pointer,
@@ -118,7 +124,7 @@ members! { PyTensor, this, py;
         stride => this.0.layout().stride();
         /// The layout, composed if it ends in a swizzle or another function.
         layout => {
-            let tensor = this.0.settled();
+            let tensor = this.0.fold_swizzle_offset();
             (tensor.composed_layout().map(Target::Composed))
                 .or_else(|| tensor.composition().map(Target::General))
                 .unwrap_or_else(|| Target::Plain(tensor.layout()))
@@ -126,7 +132,7 @@ members! { PyTensor, this, py;
         /// The pointer, or the coordinate, that its offsets are added to.
         iterator => match start(this.0) {
             Some(start) => start.into_python(py),
-            None => this.0.settled().pointer().into_python(py),
+            None => this.0.fold_swizzle_offset().pointer().into_python(py),
         };
         /// The type of the elements.
         element_type => element_type(this.0);
@@ -204,8 +210,8 @@ functions! { register_functions, py;
     fn make_tensor(iterator: Object<'py>, layout: Object<'py>) {
         if let Some(Target::General(composition)) = Target::of(&layout) {
             let base = match native::<PyPointer>(&iterator) {
-                Some(pointer) => Origin::Pointer(pointer.0),
-                None => Origin::Coordinate(IntTuple::from_python(&iterator)),
+                Some(pointer) => TensorIterator::Pointer(pointer.0),
+                None => TensorIterator::Coordinate(IntTuple::from_python(&iterator)),
             };
             Tensor::composed(base, composition)
         } else if let Some(pointer) = native::<PyPointer>(&iterator) {
@@ -218,7 +224,7 @@ functions! { register_functions, py;
                 Some(_) => Layout::from_python(&layout),
                 None => ferrocute::column_major(IntTuple::from_python(&layout)),
             };
-            Tensor::from_origin(Origin::Coordinate(IntTuple::from_python(&iterator)), layout)
+            Tensor::from_iterator(TensorIterator::Coordinate(IntTuple::from_python(&iterator)), layout)
         }
     }
 

@@ -3,7 +3,7 @@
 use ferrocute::algebra::{Tile, Tree};
 use ferrocute::control::when;
 use ferrocute::gpu;
-use ferrocute::hopper::{Description, InternalType, Tma, TmaOptions, Window};
+use ferrocute::tma::{InternalType, Tma, TmaDescriptor, TmaOptions, Window};
 use ferrocute::{Arithmetic, ComposedLayout, DType, Int, IntTuple, Layout, OrFail, Tensor};
 use ferrocute::{ensure, refuse};
 use pyo3::prelude::*;
@@ -60,8 +60,8 @@ impl<'py> FromPython<'py> for TmaAtom {
 
 impl TmaAtom {
     /// Points a copy of its description at another tensor.
-    pub(super) fn point(&self, description: Description, tensor: Tensor) {
-        description.point_at(self.tma, tensor, matches!(self.kind, Kind::Store(_)));
+    pub(super) fn point(&self, description: TmaDescriptor, tensor: Tensor) {
+        description.replace_tensor(self.tma, tensor, matches!(self.kind, Kind::Store(_)));
     }
 }
 
@@ -200,7 +200,7 @@ functions! { register, py;
 
     /// One thread of the warp starts to bring a slice of a partition into the L2 cache.
     fn prefetch(atom: TmaAtom, src: Tensor) {
-        when(gpu::elect_one(), || atom.tma.prefetch_part(src))
+        when(gpu::elect_one(), || atom.tma.prefetch_partition(src))
     }
 
     /// Starts to fetch an atom's description, ahead of its first copy.

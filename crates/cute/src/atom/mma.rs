@@ -145,11 +145,11 @@ impl MmaAtom {
     ///
     /// An operand that the instruction reads from shared memory is given as its partition.
     pub fn gemm(self, d: Tensor, a: Tensor, b: Tensor, c: Tensor) {
-        self.gemm_adding(true.into(), d, a, b, c);
+        self.gemm_accumulate(true.into(), d, a, b, c);
     }
 
     /// The same, where `c` counts as zero unless `is_added` holds. That costs `wgmma` nothing.
-    pub fn gemm_adding(self, is_added: Pred, d: Tensor, a: Tensor, b: Tensor, c: Tensor) {
+    pub fn gemm_accumulate(self, is_added: Pred, d: Tensor, a: Tensor, b: Tensor, c: Tensor) {
         let operands = [Operand::A, Operand::B, Operand::C];
         for (tensor, operand) in
             [a, b, c, d].into_iter().zip(operands.into_iter().chain([Operand::C]))
@@ -166,7 +166,7 @@ impl MmaAtom {
         let [rows, columns, depth] = tiles([a, b, c], values);
         let mut sums = c.load().elements().to_vec();
         if let MmaOp::Warpgroup(..) = self.op {
-            super::wgmma::gemm(self, is_added, [a, b], [rows, columns, depth], &mut sums);
+            super::sm90::wgmma::gemm(self, is_added, [a, b], [rows, columns, depth], &mut sums);
             return d.store(Vector::from_fn(c.shape(), |index| sums[index]));
         }
         if is_added.as_static() != Some(true) {

@@ -3,7 +3,7 @@
 mod copy;
 mod mma;
 mod qualified;
-mod wgmma;
+pub mod sm90;
 
 use ferrocute_ir::{Builder, DType, Value};
 

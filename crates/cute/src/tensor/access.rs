@@ -3,7 +3,7 @@
 use ferrocute_ir::DType;
 use ferrocute_layout::{IntoIntTuple, Tree};
 
-use super::{Origin, Places, Transfer};
+use super::{Places, TensorIterator, Transfer};
 use crate::control::for_each;
 use crate::gpu::CacheHints;
 use crate::trace::with;
@@ -39,11 +39,11 @@ impl Tensor {
     pub fn pointer_to(self, coordinate: impl IntoIntTuple<Int>) -> Pointer {
         self.pointer();
         let coordinate = exact_where_wide(coordinate.into_int_tuple(), &self.layout());
-        match self.origin() {
-            origin @ Origin::Composed { .. } => {
-                origin.at(&self.layout().crd2idx(coordinate).or_fail()).element(0.into())
+        match self.iterator() {
+            iterator @ TensorIterator::Composed { .. } => {
+                iterator.at(&self.layout().crd2idx(coordinate).or_fail()).element(0.into())
             }
-            origin => origin.element(self.layout().at(coordinate).or_fail()),
+            iterator => iterator.element(self.layout().at(coordinate).or_fail()),
         }
     }
 
@@ -54,7 +54,7 @@ impl Tensor {
     /// The element of an [identity](Tensor::identity) tensor at an index or coordinate.
     pub fn coordinate(self, coordinate: impl IntoIntTuple<Int>) -> IntTuple {
         let offset = self.layout().crd2idx(coordinate).or_fail();
-        let Origin::Coordinate(found) = self.origin().at(&offset) else {
+        let TensorIterator::Coordinate(found) = self.iterator().at(&offset) else {
             refuse!(Type, "{self} holds numbers, not coordinates"; "read one with `at`")
         };
         found

@@ -7,7 +7,7 @@ mod narrowed;
 mod packed;
 mod places;
 mod print;
-mod settle;
+mod swizzle_offset;
 mod transfer;
 mod views;
 
@@ -32,14 +32,14 @@ use crate::{
 pub struct Tensor(Handle<Data>);
 
 struct Data {
-    origin: Origin,
+    iterator: TensorIterator,
     layout: Layout,
 }
 
 /// What a tensor's offsets are added to. CuTe calls it the iterator.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub enum Origin {
+pub enum TensorIterator {
     /// Memory.
     Pointer(Pointer),
     /// Memory, where the element at offset `o` is `swizzle(start + o)` elements from the pointer.
@@ -53,10 +53,10 @@ pub enum Origin {
     },
     /// A coordinate.
     Coordinate(IntTuple),
-    /// The element at offset `o` is at `inner(start + o)` from another origin.
+    /// The element at offset `o` is at `inner(start + o)` from another iterator.
     Composed {
         /// What the inner function's results are added to.
-        base: Box<Origin>,
+        base: Box<TensorIterator>,
         /// What is applied to offsets, which may be coordinates.
         inner: Inner,
         /// What is added to each offset first.
@@ -116,37 +116,45 @@ impl Tensor {
     /// The elements at a layout's offsets from a pointer.
     pub fn new(pointer: Pointer, layout: impl Into<TensorLayout>) -> Tensor {
         let TensorLayout { swizzle, layout } = layout.into();
-        let origin = match swizzle {
-            None => Origin::Pointer(pointer),
-            Some((swizzle, start)) if swizzle.bits() == 0 => Origin::Pointer(pointer + start),
-            Some((swizzle, start)) => Origin::Swizzled { pointer, swizzle, start },
+        let iterator = match swizzle {
+            None => TensorIterator::Pointer(pointer),
+            Some((swizzle, start)) if swizzle.bits() == 0 => {
+                TensorIterator::Pointer(pointer + start)
+            }
+            Some((swizzle, start)) => TensorIterator::Swizzled { pointer, swizzle, start },
         };
-        Tensor::from_origin(origin, layout)
+        Tensor::from_iterator(iterator, layout)
     }
 
-    /// The elements at a composition's offsets from an origin, such as the rows that a gather
+    /// The elements at a composition's offsets from an iterator, such as the rows that a gather
     /// picks.
-    pub fn composed(base: Origin, Composition { inner, offset, outer }: Composition) -> Tensor {
-        Tensor::from_origin(Origin::Composed { base: base.into(), inner, start: offset }, outer)
+    pub fn composed(
+        base: TensorIterator,
+        Composition { inner, offset, outer }: Composition,
+    ) -> Tensor {
+        Tensor::from_iterator(
+            TensorIterator::Composed { base: base.into(), inner, start: offset },
+            outer,
+        )
     }
 
-    /// The tensor with this origin and layout.
-    pub fn from_origin(origin: Origin, layout: Layout) -> Tensor {
+    /// The tensor with this iterator and layout.
+    pub fn from_iterator(iterator: TensorIterator, layout: Layout) -> Tensor {
         ensure!(
-            matches!(origin, Origin::Coordinate(_) | Origin::Composed { .. })
+            matches!(iterator, TensorIterator::Coordinate(_) | TensorIterator::Composed { .. })
                 || !layout.has_basis(),
             Layout,
             "{layout} gives coordinates, and a tensor in memory needs offsets"
         );
-        Tensor(Handle::new(Data { origin, layout }))
+        Tensor(Handle::new(Data { iterator, layout }))
     }
 
     /// The tensor whose element at each coordinate is that coordinate. Cut like a tensor in memory,
     /// it tells where each element of the part lies in the whole, even past the edge.
     pub fn identity(shape: impl IntoIntTuple<Int>) -> Tensor {
         let shape = shape.into_int_tuple();
-        let origin = Origin::Coordinate(shape.repeat_like(0.into()));
-        Tensor::from_origin(origin, Layout::identity(shape).or_fail())
+        let iterator = TensorIterator::Coordinate(shape.repeat_like(0.into()));
+        Tensor::from_iterator(iterator, Layout::identity(shape).or_fail())
     }
 
     /// New registers in a static shape, the first mode fastest. Their contents are undefined.
@@ -184,8 +192,8 @@ impl Tensor {
     }
 
     /// What its offsets are added to.
-    pub fn origin(self) -> Origin {
-        self.data().origin.clone()
+    pub fn iterator(self) -> TensorIterator {
+        self.data().iterator.clone()
     }
 
     /// Its layout, without any swizzle.
@@ -195,13 +203,13 @@ impl Tensor {
 
     /// Its layout with its swizzle of element offsets, if it has one.
     pub fn composed_layout(self) -> Option<ComposedLayout> {
-        let Origin::Swizzled { swizzle, start, .. } = self.origin() else { return None };
+        let TensorIterator::Swizzled { swizzle, start, .. } = self.iterator() else { return None };
         Some(ComposedLayout { swizzle, offset: start, layout: self.layout() })
     }
 
     /// Its layout with its inner function, if [`Tensor::composed`] made it.
     pub fn composition(self) -> Option<Composition> {
-        let Origin::Composed { inner, start, .. } = self.origin() else { return None };
+        let TensorIterator::Composed { inner, start, .. } = self.iterator() else { return None };
         Some(Composition { inner, offset: start, outer: self.layout() })
     }
 
@@ -234,8 +242,8 @@ impl Tensor {
 
     /// The pointer that its offsets start from.
     pub fn pointer(self) -> Pointer {
-        match *self.data().origin.base() {
-            Origin::Pointer(pointer) | Origin::Swizzled { pointer, .. } => pointer,
+        match *self.data().iterator.base() {
+            TensorIterator::Pointer(pointer) | TensorIterator::Swizzled { pointer, .. } => pointer,
             _ => {
                 refuse!(Type, "{self} holds coordinates, not memory"; "read one with `coordinate`")
             }
@@ -252,17 +260,17 @@ impl Tensor {
     }
 }
 
-impl Carry for Origin {
+impl Carry for TensorIterator {
     fn visit(&mut self, parts: &mut Parts<'_>) {
         match self {
-            Origin::Pointer(pointer) => pointer.visit(parts),
-            Origin::Swizzled { pointer, swizzle, start } => {
+            TensorIterator::Pointer(pointer) => pointer.visit(parts),
+            TensorIterator::Swizzled { pointer, swizzle, start } => {
                 pointer.visit(parts);
                 parts.fixed(format_args!("{swizzle}"));
                 *start = parts.leaf(Leaf::Extent(*start)).to_int();
             }
-            Origin::Coordinate(coordinate) => coordinate.visit(parts),
-            Origin::Composed { base, inner, start } => {
+            TensorIterator::Coordinate(coordinate) => coordinate.visit(parts),
+            TensorIterator::Composed { base, inner, start } => {
                 base.visit(parts);
                 inner.visit(parts);
                 visit_offset(start, parts);
@@ -273,22 +281,24 @@ impl Carry for Origin {
 
 impl Carry for Tensor {
     fn visit(&mut self, parts: &mut Parts<'_>) {
-        let (mut origin, mut layout) = (self.origin(), self.layout());
-        origin.visit(parts);
+        let (mut iterator, mut layout) = (self.iterator(), self.layout());
+        iterator.visit(parts);
         layout.visit(parts);
-        *self = Tensor::from_origin(origin, layout);
+        *self = Tensor::from_iterator(iterator, layout);
     }
 }
 
-impl fmt::Display for Origin {
+impl fmt::Display for TensorIterator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Origin::Pointer(pointer) => write!(f, "{pointer}"),
-            Origin::Swizzled { pointer, swizzle, start } => {
+            TensorIterator::Pointer(pointer) => write!(f, "{pointer}"),
+            TensorIterator::Swizzled { pointer, swizzle, start } => {
                 write!(f, "{pointer} o {swizzle} o {start}")
             }
-            Origin::Coordinate(coordinate) => write!(f, "{coordinate}"),
-            Origin::Composed { base, inner, start } => write!(f, "{base} o {inner} o {start}"),
+            TensorIterator::Coordinate(coordinate) => write!(f, "{coordinate}"),
+            TensorIterator::Composed { base, inner, start } => {
+                write!(f, "{base} o {inner} o {start}")
+            }
         }
     }
 }
@@ -296,7 +306,7 @@ impl fmt::Display for Origin {
 impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(data) = self.0.try_get() else { return f.write_str("tensor<expired>") };
-        write!(f, "tensor<{} o {}>", data.origin, data.layout)
+        write!(f, "tensor<{} o {}>", data.iterator, data.layout)
     }
 }
 

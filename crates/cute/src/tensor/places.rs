@@ -9,7 +9,7 @@ use ferrocute_layout::{Swizzle, Tree};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::Origin;
+use super::TensorIterator;
 use super::packed::Half;
 use crate::gpu::CacheHints;
 use crate::pointer::VECTOR_BYTES;
@@ -43,23 +43,24 @@ pub(crate) struct Places {
 
 impl Places {
     pub(crate) fn of(tensor: Tensor) -> Places {
-        let (pointer, origin) = (tensor.pointer(), tensor.origin());
+        let (pointer, iterator) = (tensor.pointer(), tensor.iterator());
         pointer.check_access();
         let layout = tensor.layout();
-        // Each element is some static distance from one of these origins.
-        let (origins, offsets): (Vec<_>, Vec<_>) = if let Origin::Composed { .. } = origin {
-            let element = |index: i64| origin.at(&layout.crd2idx(index).or_fail());
-            (0..static_size(&layout)).map(|it| (element(it), (it as usize, 0))).unzip()
-        } else {
-            let (starts, offsets) = offsets(&layout);
-            (starts.iter().map(|&start| origin.moved(&Tree::Leaf(start))).collect(), offsets)
-        };
-        let granules: Vec<_> = origins.iter().map(granule).collect();
+        // Each element is some static distance from one of these iterators.
+        let (iterators, offsets): (Vec<_>, Vec<_>) =
+            if let TensorIterator::Composed { .. } = iterator {
+                let element = |index: i64| iterator.at(&layout.crd2idx(index).or_fail());
+                (0..static_size(&layout)).map(|it| (element(it), (it as usize, 0))).unzip()
+            } else {
+                let (starts, offsets) = offsets(&layout);
+                (starts.iter().map(|&start| iterator.offset(&Tree::Leaf(start))).collect(), offsets)
+            };
+        let granules: Vec<_> = iterators.iter().map(granule).collect();
         let (mut known, mut halves) = (FxHashMap::default(), Vec::new());
         let all = offsets.into_iter().map(|(start, offset)| {
             let within = granules[start].map_or(offset, |granule| offset.rem_euclid(granule));
             let &mut (from, first) = known.entry((start, offset - within)).or_insert_with(|| {
-                let from = origins[start].element((offset - within).into());
+                let from = iterators[start].element((offset - within).into());
                 (from, place(from))
             });
             if pointer.dtype().is_packed() {
@@ -304,9 +305,9 @@ fn offsets(layout: &Layout) -> (Vec<Int>, Vec<(usize, i64)>) {
     (starts, offsets)
 }
 
-/// How many elements from an origin on stay side by side, over and over, under its swizzles.
+/// How many elements from an iterator on stay side by side, over and over, under its swizzles.
 /// `None` if it has no swizzle.
-fn granule(origin: &Origin) -> Option<i64> {
+fn granule(iterator: &TensorIterator) -> Option<i64> {
     let of_pointer = |pointer: Pointer| {
         let bytes = pointer.alignment().min(1 << pointer.swizzle()?.base());
         let elements = i64::from(bytes) * 8 / i64::from(pointer.dtype().element_bits());
@@ -315,23 +316,25 @@ fn granule(origin: &Origin) -> Option<i64> {
     let of_offsets = |swizzle: Swizzle, start: Int| {
         1 << swizzle.base().min(start.divisibility().trailing_zeros())
     };
-    match *origin {
-        Origin::Pointer(pointer) => of_pointer(pointer),
-        Origin::Swizzled { pointer, swizzle, start } => {
+    match *iterator {
+        TensorIterator::Pointer(pointer) => of_pointer(pointer),
+        TensorIterator::Swizzled { pointer, swizzle, start } => {
             Some(of_offsets(swizzle, start).min(of_pointer(pointer).unwrap_or(i64::MAX)))
         }
-        Origin::Coordinate(_) | Origin::Composed { .. } => None,
+        TensorIterator::Coordinate(_) | TensorIterator::Composed { .. } => None,
     }
 }
 
-impl Origin {
+impl TensorIterator {
     /// The plain pointer to the element at an offset.
     pub(crate) fn element(&self, offset: Int) -> Pointer {
         match *self {
-            Origin::Pointer(pointer) => pointer + offset,
-            Origin::Swizzled { pointer, swizzle, start } => pointer + swizzle.apply(start + offset),
-            Origin::Composed { .. } => self.at(&Tree::Leaf(offset)).element(0.into()),
-            Origin::Coordinate(_) => unreachable!("the tensor was checked to be in memory"),
+            TensorIterator::Pointer(pointer) => pointer + offset,
+            TensorIterator::Swizzled { pointer, swizzle, start } => {
+                pointer + swizzle.apply(start + offset)
+            }
+            TensorIterator::Composed { .. } => self.at(&Tree::Leaf(offset)).element(0.into()),
+            TensorIterator::Coordinate(_) => unreachable!("the tensor was checked to be in memory"),
         }
         .unswizzled()
     }

@@ -1,6 +1,6 @@
 //! Printing a tensor's elements at run time.
 
-use super::Origin;
+use super::TensorIterator;
 use crate::control::{for_each, when};
 use crate::{Int, OrFail, Print, Printer, Tensor, printf};
 
@@ -75,8 +75,8 @@ impl Tensor {
     }
 
     fn print_heading(self, printer: &mut Printer) -> &mut Printer {
-        match self.origin().base() {
-            Origin::Coordinate(start) => printer.value(start),
+        match self.iterator().base() {
+            TensorIterator::Coordinate(start) => printer.value(start),
             _ => printer.value(&self.pointer()),
         };
         match (self.composed_layout(), self.composition()) {
@@ -92,7 +92,7 @@ impl Tensor {
         index: Int,
         flag: &str,
     ) -> &'p mut Printer {
-        if let Origin::Coordinate(_) = self.origin().base() {
+        if let TensorIterator::Coordinate(_) = self.iterator().base() {
             return printer.value(&self.coordinate(index));
         }
         match self.at(index) {

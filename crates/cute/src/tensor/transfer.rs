@@ -61,7 +61,7 @@ impl Transfer {
             "load it, convert it with `to`, and store that");
         // An inner function may read memory that is only there for the elements that are wanted.
         if let Some(mask) =
-            mask.filter(|_| [source, destination].iter().any(|it| it.origin().calls_function()))
+            mask.filter(|_| [source, destination].iter().any(|it| it.iterator().calls_function()))
         {
             let sizes = [source, destination].map(|it| it.size().as_static());
             ensure!(

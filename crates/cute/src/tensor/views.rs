@@ -5,69 +5,75 @@ use std::ops::Range;
 use ferrocute_ir::DType;
 use ferrocute_layout::{IntoCoord, IntoIntTuple, IntoTiler, Offset, Result};
 
-use super::Origin;
+use super::TensorIterator;
 use crate::shape::integer_offset;
 use crate::{Int, Layout, OrFail, Tensor};
 
-impl Origin {
-    /// The origin so much further on.
-    pub fn moved(&self, offset: &Offset<Int>) -> Origin {
+impl TensorIterator {
+    /// The iterator so much further on.
+    pub fn offset(&self, offset: &Offset<Int>) -> TensorIterator {
         match *self {
-            Origin::Pointer(pointer) => Origin::Pointer(pointer + integer_offset(offset)),
-            Origin::Swizzled { pointer, swizzle, start } => {
-                Origin::Swizzled { pointer, swizzle, start: start + integer_offset(offset) }
+            TensorIterator::Pointer(pointer) => {
+                TensorIterator::Pointer(pointer + integer_offset(offset))
             }
-            Origin::Coordinate(ref start) => Origin::Coordinate(start.plus(offset).or_fail()),
-            Origin::Composed { ref base, ref inner, ref start } => {
+            TensorIterator::Swizzled { pointer, swizzle, start } => {
+                TensorIterator::Swizzled { pointer, swizzle, start: start + integer_offset(offset) }
+            }
+            TensorIterator::Coordinate(ref start) => {
+                TensorIterator::Coordinate(start.plus(offset).or_fail())
+            }
+            TensorIterator::Composed { ref base, ref inner, ref start } => {
                 let (base, inner) = (base.clone(), inner.clone());
-                Origin::Composed { base, inner, start: start.plus(offset).or_fail() }
+                TensorIterator::Composed { base, inner, start: start.plus(offset).or_fail() }
             }
         }
     }
 
     /// The memory or the coordinate that lies under any inner functions.
-    pub fn base(&self) -> &Origin {
-        if let Origin::Composed { base, .. } = self { base.base() } else { self }
+    pub fn base(&self) -> &TensorIterator {
+        if let TensorIterator::Composed { base, .. } = self { base.base() } else { self }
     }
 
-    /// The origin that starts at the element at an offset, with any inner functions applied.
-    pub(crate) fn at(&self, offset: &Offset<Int>) -> Origin {
-        match self.moved(offset) {
-            Origin::Composed { base, inner, start } => base.at(&inner.apply(start)),
+    /// The iterator that starts at the element at an offset, with any inner functions applied.
+    pub(crate) fn at(&self, offset: &Offset<Int>) -> TensorIterator {
+        match self.offset(offset) {
+            TensorIterator::Composed { base, inner, start } => base.at(&inner.apply(start)),
             moved => moved,
         }
     }
 
-    fn with_label(mut self, label: u32) -> Origin {
+    fn with_label(mut self, label: u32) -> TensorIterator {
         match &mut self {
-            Origin::Pointer(pointer) | Origin::Swizzled { pointer, .. } => {
+            TensorIterator::Pointer(pointer) | TensorIterator::Swizzled { pointer, .. } => {
                 *pointer = pointer.with_label(label);
             }
-            Origin::Composed { base, .. } => *base = Origin::clone(base).with_label(label).into(),
-            Origin::Coordinate(_) => {}
+            TensorIterator::Composed { base, .. } => {
+                *base = TensorIterator::clone(base).with_label(label).into()
+            }
+            TensorIterator::Coordinate(_) => {}
         }
         self
     }
 
     /// Whether finding an element runs a function of the user's, which may read memory.
     pub(crate) fn calls_function(&self) -> bool {
-        matches!(self, Origin::Composed { base, inner, .. }
+        matches!(self, TensorIterator::Composed { base, inner, .. }
             if inner.calls_function() || base.calls_function())
     }
 }
 
 impl Tensor {
-    /// The same origin under the layout that an operation of the algebra gives, such as a divide.
+    /// The same iterator under the layout that an operation of the algebra gives, such as a divide.
     pub fn transform(self, operation: impl FnOnce(&Layout) -> Result<Layout>) -> Tensor {
         let data = self.data();
-        Tensor::from_origin(data.origin.clone(), operation(&data.layout).or_fail())
+        Tensor::from_iterator(data.iterator.clone(), operation(&data.layout).or_fail())
     }
 
     /// The part whose offset and layout an operation of the algebra gives.
     pub fn part(self, operation: impl FnOnce(&Layout) -> Result<(Offset<Int>, Layout)>) -> Tensor {
         let data = self.data();
         let (offset, layout) = operation(&data.layout).or_fail();
-        Tensor::from_origin(data.origin.moved(&offset), layout)
+        Tensor::from_iterator(data.iterator.offset(&offset), layout)
     }
 
     /// The modes where the coordinate has `..`, at the position that it gives to the others.
@@ -87,7 +93,7 @@ impl Tensor {
     }
 
     /// The same layout, from the element at a coordinate on: CuTe's `domain_offset`.
-    pub fn shifted(self, coordinate: impl IntoIntTuple<Int>) -> Tensor {
+    pub fn domain_offset(self, coordinate: impl IntoIntTuple<Int>) -> Tensor {
         self.part(|layout| Ok((layout.crd2idx(coordinate)?, layout.clone())))
     }
 
@@ -116,7 +122,7 @@ impl Tensor {
     /// Returns this tensor with a pointer of another [`label`](crate::Pointer::label).
     #[doc(hidden)]
     pub fn with_label(self, label: u32) -> Tensor {
-        Tensor::from_origin(self.origin().with_label(label), self.layout())
+        Tensor::from_iterator(self.iterator().with_label(label), self.layout())
     }
 
     /// Views its memory as elements of another type. For a narrower one the mode of stride 1 grows,
@@ -124,15 +130,15 @@ impl Tensor {
     pub fn recast(self, dtype: DType) -> Tensor {
         let (new, old) = (dtype.element_bits(), self.dtype().element_bits());
         let pointer = self.pointer().cast(dtype);
-        if let (Some(composition), Origin::Composed { base, .. }) =
-            (self.composition(), self.origin())
+        if let (Some(composition), TensorIterator::Composed { base, .. }) =
+            (self.composition(), self.iterator())
         {
             crate::ensure!(
-                new == old && matches!(*base, Origin::Pointer(_)),
+                new == old && matches!(*base, TensorIterator::Pointer(_)),
                 Layout,
                 "the inner function of {self} counts in elements of {old} bits, not of {new}"
             );
-            return Tensor::composed(Origin::Pointer(pointer), composition);
+            return Tensor::composed(TensorIterator::Pointer(pointer), composition);
         }
         let source = if new < old { self.transform(with_unit_stride) } else { self };
         match source.composed_layout() {

@@ -11,8 +11,9 @@ use ferrocute::gpu::{
     WARPGROUP_SIZE, elect_one, fence_async_shared, multiprocessors, setmaxnreg_dec, setmaxnreg_inc,
     warp_uniform, wgmma_commit, wgmma_fence, wgmma_wait,
 };
-use ferrocute::hopper::*;
+use ferrocute::pipeline::{Pipeline, PipelineState};
 use ferrocute::prelude::*;
+use ferrocute::tma::{tma_store_commit, tma_store_wait_read};
 
 use super::Problem;
 use super::schedule::{Schedule, WorkTile};
@@ -56,13 +57,17 @@ impl<'a> OperandPipeline<'a> {
         OperandPipeline { matrix, stages, pipeline }
     }
 
-    fn at(&self, stage: Stage) -> Tensor {
+    fn at(&self, stage: PipelineState) -> Tensor {
         self.stages.slice((.., .., stage.index()))
     }
 
-    fn load(&self, stage: Stage, row: Int, head: Int, batch: Int) {
+    fn load(&self, stage: PipelineState, row: Int, head: Int, batch: Int) {
         let (tma, tile) = (self.matrix.tma, self.matrix.tile_at([row, 0.into(), head, batch]));
-        tma.load(tile, self.at(stage), self.pipeline.acquire(stage, tma.tile_bytes()));
+        tma.load(
+            tile,
+            self.at(stage),
+            self.pipeline.producer_acquire_tx(stage.as_producer(), tma.tile_bytes()),
+        );
     }
 }
 
@@ -111,7 +116,7 @@ fn hopper_attention(problem: Problem<'_>, matrices: [TmaOperand; 4], schedule: S
 
 #[device]
 fn produce(operand: &OperandPipeline<'_>, tiles: &BlockTiles<'_>, is_query: bool) {
-    let mut stage = operand.pipeline.first_stage();
+    let mut stage = operand.pipeline.first_state();
     for round in 0..tiles.rounds {
         let work = tiles.work(round);
         if is_query {
@@ -132,15 +137,15 @@ fn consume(consumer: &Consumer<'_>, tiles: &BlockTiles<'_>) {
     let (Consumer { operands: [_, keys, values], softmax, scores, acc, .. }, first) =
         (consumer, tiles.work(0.into()));
     // The stages of the next keys, and of the values that go with the keys before those.
-    let mut stages = [keys.pipeline.first_stage(); 2];
+    let mut stages = [keys.pipeline.first_state(); 2];
     if consumer.group() == GROUPS - 1 {
         consumer.pass_turn();
     }
     consumer.load_queries(0.into());
-    keys.pipeline.wait(stages[0]);
+    keys.pipeline.consumer_wait(stages[0], None);
     consumer.start_scores(stages[0]);
     wgmma_wait(0);
-    keys.pipeline.release(stages[0]);
+    keys.pipeline.consumer_release(stages[0]);
     stages[0].advance();
     softmax.reset();
     softmax.update(*scores, first, first.last, false);
@@ -187,7 +192,7 @@ fn consume(consumer: &Consumer<'_>, tiles: &BlockTiles<'_>) {
     }
     let normalizers = softmax.normalizers();
     wgmma_wait(0);
-    values.pipeline.release(stages[1]);
+    values.pipeline.consumer_release(stages[1]);
     consumer.write(tiles.work(tiles.rounds - 1), normalizers);
     tma_store_wait_read(0);
 }
@@ -198,7 +203,7 @@ fn store_packed(fragment: Tensor, values: Vector) {
     fragment.recast(DType::U32).store(values.bit_cast(DType::U32));
 }
 
-fn next(mut stage: Stage) -> Stage {
+fn next(mut stage: PipelineState) -> PipelineState {
     stage.advance();
     stage
 }
@@ -267,30 +272,32 @@ impl<'a> Consumer<'a> {
     }
 
     fn load_queries(&self, round: Int) {
-        let (operand, stage) =
-            (&self.operands[0], Stage::new(1, Scalar::new(DType::I32, 0), (round & 1).to_scalar()));
+        let (operand, stage) = (
+            &self.operands[0],
+            PipelineState::new(1, Scalar::new(DType::I32, 0), (round & 1).to_scalar()),
+        );
         let atom = CopyAtom::load_matrix(self.out.dtype, 4, false);
         let copy = TiledCopy::for_mma(atom, self.mmas[0], Operand::A);
-        operand.pipeline.wait(stage);
+        operand.pipeline.consumer_wait(stage, None);
         let source = copy.partition_source(operand.at(stage), Consumer::thread());
         copy.copy(source, copy.retile(self.queries));
         store_packed(self.queries, self.queries.load());
         sync_warp();
-        operand.pipeline.release(stage);
+        operand.pipeline.consumer_release(stage);
     }
 
-    fn start_scores(&self, stage: Stage) {
+    fn start_scores(&self, stage: PipelineState) {
         let (mma, keys) = (self.mmas[0], self.operands[1].at(stage));
         let keys = mma.partition(Operand::B, keys, 0.into());
         wgmma_fence();
-        mma.atom().gemm_adding(false.into(), self.scores, self.queries, keys, self.scores);
+        mma.atom().gemm_accumulate(false.into(), self.scores, self.queries, keys, self.scores);
         wgmma_commit();
     }
 
-    fn start_output(&self, stage: Stage) {
+    fn start_output(&self, stage: PipelineState) {
         let (mma, operand) = (self.mmas[1], &self.operands[2]);
         let values = operand.at(stage).select(&[1, 0]);
-        operand.pipeline.wait(stage);
+        operand.pipeline.consumer_wait(stage, None);
         wgmma_fence();
         mma.gemm(
             self.acc,
@@ -303,17 +310,17 @@ impl<'a> Consumer<'a> {
 
     /// Computes the scores of some keys and accumulates the output of some values.
     /// `meanwhile` has the scores.
-    fn step<T>(&self, [keys, values]: [Stage; 2], meanwhile: impl FnOnce() -> T) -> T {
-        self.operands[1].pipeline.wait(keys);
+    fn step<T>(&self, [keys, values]: [PipelineState; 2], meanwhile: impl FnOnce() -> T) -> T {
+        self.operands[1].pipeline.consumer_wait(keys, None);
         self.take_turn();
         self.start_scores(keys);
         self.start_output(values);
         self.pass_turn();
         wgmma_wait(1);
-        self.operands[1].pipeline.release(keys);
+        self.operands[1].pipeline.consumer_release(keys);
         let result = meanwhile();
         wgmma_wait(0);
-        self.operands[2].pipeline.release(values);
+        self.operands[2].pipeline.consumer_release(values);
         result
     }
 

@@ -1,8 +1,8 @@
 //! Attention's tile scheduler: which queries each block takes, and which keys those need.
 
 use ferrocute::gpu::multiprocessors;
-use ferrocute::hopper::TileSchedule;
 use ferrocute::prelude::*;
+use ferrocute::scheduler::TileScheduler;
 
 use super::Problem;
 
@@ -19,7 +19,7 @@ pub(super) struct Schedule<'a> {
     problem: Problem<'a>,
     /// A tile's queries and keys.
     tile: [i64; 2],
-    order: TileSchedule,
+    order: TileScheduler,
     /// The tiles of one head.
     rows: Int,
     /// The heads of a band, and the bands.
@@ -57,7 +57,7 @@ impl<'a> Schedule<'a> {
         } else {
             (1.into(), 1.into())
         };
-        let order = TileSchedule::new([all, rows, 1.into()], band);
+        let order = TileScheduler::new([all, rows, 1.into()], band);
         let group = (heads / problem.key.extent(2).max(1)).max(1).min(i32::MAX);
         Schedule { problem, tile, order, rows, band, bands, group }
     }

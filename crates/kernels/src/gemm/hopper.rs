@@ -5,16 +5,20 @@
 //! cluster. One or two warpgroups multiply them, and write C back in small subtiles while the
 //! pipeline refills.
 
+use ferrocute::atom::sm90::smem_store_op;
 use ferrocute::cluster::{
-    cluster_arrive, cluster_count, cluster_idx, cluster_rank, cluster_wait, map_shared_rank,
+    cluster_arrive, cluster_count, cluster_dim, cluster_idx, cluster_rank, cluster_wait,
+    map_shared_rank,
 };
 use ferrocute::gpu::{
     WARPGROUP_SIZE, elect_one, fence_async_shared, multiprocessors, setmaxnreg_dec, setmaxnreg_inc,
     warp_uniform, wgmma_commit, wgmma_fence, wgmma_wait,
 };
-use ferrocute::hopper::*;
+use ferrocute::pipeline::{Pipeline, PipelineState};
 use ferrocute::prelude::*;
+use ferrocute::scheduler::TileScheduler;
 use ferrocute::target;
+use ferrocute::tma::{tma_store_commit, tma_store_wait_read};
 
 use super::problem;
 use crate::tma_operand::TmaOperand;
@@ -120,7 +124,7 @@ impl HopperGemm {
         ];
         let tiles = [m.ceil_div(tile_m * cluster_m), n.ceil_div(tile_n * cluster_n), batches];
         let (schedule, blocks) =
-            (TileSchedule::new(tiles, BAND_ROWS / (tile_m * cluster_m)), self.blocks());
+            (TileScheduler::new(tiles, BAND_ROWS / (tile_m * cluster_m)), self.blocks());
         let clusters = match self.splits {
             1 => schedule.count().min((multiprocessors() / blocks).max(1)),
             _ => schedule.count(),
@@ -167,7 +171,7 @@ impl HopperGemm {
 fn hopper_gemm(
     gemm: HopperGemm,
     matrices: [TmaOperand; 3],
-    schedule: TileSchedule,
+    schedule: TileScheduler,
     epilogue: impl Fn(Vector, Tensor) -> Vector,
 ) {
     let HopperGemm { tile, cluster: [cluster_m, cluster_n], splits, .. } = gemm;
@@ -178,7 +182,7 @@ fn hopper_gemm(
         matrices.iter().for_each(|matrix| matrix.tma.prefetch());
     }
     let pipeline = Pipeline::new(gemm.stages(), 4 * consumers, splits == 1);
-    let mut stage = pipeline.first_stage();
+    let mut stage = pipeline.first_state();
 
     let (own_m, own_n) = (cluster_rank() % cluster_m, cluster_rank() / cluster_m % cluster_n);
     let locate = |number| {
@@ -200,11 +204,14 @@ fn hopper_gemm(
                 let [row, column, batch] = locate(number);
                 #[unroll(never)]
                 for k in first_k..first_k + k_tiles {
-                    let full = pipeline.acquire(stage, a.tma.tile_bytes() + b.tma.tile_bytes());
+                    let full = pipeline.producer_acquire_tx(
+                        stage.as_producer(),
+                        a.tma.tile_bytes() + b.tma.tile_bytes(),
+                    );
                     let [to_a, to_b] =
                         [smem_a, smem_b].map(|smem| smem.slice((.., .., stage.index())));
-                    a.tma.load_shared_by(same_row, own_n, a.tile_at([row, k, batch]), to_a, full);
-                    b.tma.load_shared_by(
+                    a.tma.load_multicast(same_row, own_n, a.tile_at([row, k, batch]), to_a, full);
+                    b.tma.load_multicast(
                         same_column,
                         own_m,
                         b.tile_at([column, k, batch]),
@@ -214,7 +221,7 @@ fn hopper_gemm(
                     stage.advance();
                 }
             }
-            pipeline.drain(stage);
+            pipeline.producer_tail(stage.as_producer());
         }
     } else {
         setmaxnreg_inc(232);
@@ -223,28 +230,29 @@ fn hopper_gemm(
         let mma = TiledMma::new(atom, column_major((consumers, 1, 1)), ..);
         let mine = |operand, smem| mma.partition(operand, smem, group * WARPGROUP_SIZE);
         let (smem_a, smem_b) = (mine(Operand::A, smem_a), mine(Operand::B, smem_b));
-        let mut output = Epilogue { c, subtiles, group, state: Stage::first(EPILOGUE_STAGES) };
+        let mut output =
+            Epilogue { c, subtiles, group, state: PipelineState::first(EPILOGUE_STAGES) };
         for number in (first..schedule.count()).step_by(stride) {
             let acc = mma.fragment(Operand::C, tile);
             acc.fill(0.0);
             let mut previous = stage;
             #[unroll(never)]
             for k in 0..k_tiles {
-                pipeline.wait(stage);
+                pipeline.consumer_wait(stage, None);
                 let [x, y] = [smem_a, smem_b].map(|smem| smem.slice((.., .., .., stage.index())));
                 wgmma_fence();
                 mma.gemm(acc, x, y, acc);
                 wgmma_commit();
                 wgmma_wait(1);
                 if k > 0 {
-                    pipeline.release(previous);
+                    pipeline.consumer_release(previous);
                 }
                 previous = stage;
                 stage.advance();
             }
             wgmma_wait(0);
             if k_tiles > 0 {
-                pipeline.release(previous);
+                pipeline.consumer_release(previous);
             }
             if splits > 1 && !reduce_splits(acc, smem_a.pointer()) {
                 break;
@@ -292,7 +300,7 @@ struct Epilogue<'a> {
     c: &'a TmaOperand,
     subtiles: Tensor,
     group: Int,
-    state: Stage,
+    state: PipelineState,
 }
 
 impl Carry for Epilogue<'_> {
@@ -315,10 +323,7 @@ impl Epilogue<'_> {
         let atom =
             MmaAtom::warpgroup(c.tile[1], [DType::F16, DType::F16, DType::F32], Memory::Shared);
         let mma = TiledMma::new(atom, column_major((1, 1, 1)), ..);
-        let op = match c.dtype.bits() {
-            16 => CopyOp::StoreMatrix { matrices: 4, transpose: c.major == 0 },
-            _ => CopyOp::Universal,
-        };
+        let op = smem_store_op(c.dtype, c.major == 0);
         let copy = TiledCopy::for_mma(CopyAtom::new(op, c.dtype, 32), mma, Operand::C);
         let converted = mma.fragment(Operand::C, c.tile).registers_like(c.dtype);
         let count = acc.size() / converted.size();

@@ -7,8 +7,8 @@
 mod hopper;
 mod matmul;
 
-use ferrocute::hopper::TileSchedule;
 use ferrocute::prelude::*;
+use ferrocute::scheduler::TileScheduler;
 
 pub use self::hopper::HopperGemm;
 pub use self::matmul::{matmul, matmul_with};
@@ -93,7 +93,7 @@ impl TensorOpGemm {
         epilogue: impl FnOnce(Vector, Tensor) -> Vector,
     ) {
         let [m, n, _, batches] = problem([a, b, c], [self.operands, self.operands, self.result]);
-        let schedule = TileSchedule::new(
+        let schedule = TileScheduler::new(
             [m.ceil_div(self.tile[0]), n.ceil_div(self.tile[1]), batches],
             BAND_TILES,
         );
@@ -132,7 +132,7 @@ fn problem(matrices @ [a, b, c]: [Tensor; 3], types: [DType; 3]) -> [Int; 4] {
 fn gemm_tile(
     gemm: TensorOpGemm,
     matrices: [Tensor; 3],
-    schedule: TileSchedule,
+    schedule: TileScheduler,
     epilogue: impl FnOnce(Vector, Tensor) -> Vector,
 ) {
     let TensorOpGemm {

@@ -66,8 +66,9 @@ impl Chunk {
     pub fn of(&self, tensor: Tensor) -> Tensor {
         let line = if tensor.rank() == 2 { tensor.slice((self.row, ..)) } else { tensor };
         let stride = line.stride(0);
-        let origin = line.origin().moved(&IntTuple::Leaf(self.first * stride));
-        let part = Tensor::from_origin(origin, layout(self.shape(), (stride, stride * self.pitch)));
+        let iterator = line.iterator().offset(&IntTuple::Leaf(self.first * stride));
+        let part =
+            Tensor::from_iterator(iterator, layout(self.shape(), (stride, stride * self.pitch)));
         match self.is_aligned && tensor.rank() == 2 {
             true => Tensor::new(part.pointer().assume_aligned(ACCESS_BYTES as u32), part.layout()),
             false => part,

@@ -125,7 +125,8 @@ fn add_losses(
     stream: Stream,
 ) {
     let line = layout((1, losses.size()), (0, losses.stride(0)));
-    let job = Job::new("total_loss", Passes::Reduce, &[Tensor::from_origin(losses.origin(), line)]);
+    let job =
+        Job::new("total_loss", Passes::Reduce, &[Tensor::from_iterator(losses.iterator(), line)]);
     let plan = Plan::new(512, (8 / job.width()).max(1), Home::Global);
     let plan = Plan { blocks: max_blocks(), min_blocks: 1, ..plan };
     job.run(Launch { plan: Some(plan), ..stream.into() }, |row| {

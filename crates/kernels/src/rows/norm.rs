@@ -238,6 +238,6 @@ fn parts(workspace: Option<Tensor>, columns: Int, count: usize) -> Vec<Tensor> {
     let message = "`workspace` is {} by {}, and must be at least 2 by exactly {}";
     require(rows.greater(1) & own.equal(columns), message, &[rows, own, columns]);
     let shape = layout((rows / count, columns), (workspace.stride(0), workspace.stride(1)));
-    let part = |index: usize| workspace.shifted((rows / count * index, 0)).origin();
-    (0..count).map(|index| Tensor::from_origin(part(index), shape.clone())).collect()
+    let part = |index: usize| workspace.domain_offset((rows / count * index, 0)).iterator();
+    (0..count).map(|index| Tensor::from_iterator(part(index), shape.clone())).collect()
 }

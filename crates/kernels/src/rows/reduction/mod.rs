@@ -3,7 +3,7 @@
 
 mod row;
 
-use ferrocute::Origin;
+use ferrocute::TensorIterator;
 use ferrocute::gpu::multiprocessors;
 use ferrocute::prelude::*;
 
@@ -59,7 +59,7 @@ impl Job {
             let is_dense = it.stride(1).as_static() == Some(1);
             is_dense
                 && it.dtype().bytes() == model.dtype().bytes()
-                && matches!(it.origin(), Origin::Pointer(_))
+                && matches!(it.iterator(), TensorIterator::Pointer(_))
         };
         let longest = model.extent(1).as_static().or(launch.longest);
         let is_worthwhile =

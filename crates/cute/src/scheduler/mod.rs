@@ -1,25 +1,28 @@
-//! The order in which blocks take the tiles of a batch of matrices.
+//! Tile schedulers: the orders in which persistent CTAs take the tiles of matrices.
 
+mod grouped;
+
+pub use self::grouped::{GroupSearchState, GroupTile, GroupTileScheduler};
 use crate::Int;
 
 /// Numbers tiles down a band of rows before moving right, so that tiles that are computed together
 /// share their operands in the second-level cache. It works on any target.
 #[derive(Clone, Copy, Debug)]
-pub struct TileSchedule {
+pub struct TileScheduler {
     /// The tiles along M and N, at least 1.
     tiles: [Int; 2],
     count: Int,
     band: Int,
 }
 
-impl TileSchedule {
+impl TileScheduler {
     /// The schedule of so many tiles along M, along N and in batches, with bands of `band` rows.
     pub fn new([rows, columns, batches]: [Int; 3], band: impl Into<Int>) -> Self {
         let band = band.into();
         crate::require(band.greater(0), "a band has at least one row of tiles, not {}", &[band]);
         let count = rows * columns * batches;
         crate::require(count.less_or_equal(i32::MAX), "{} tiles are too many to number", &[count]);
-        TileSchedule {
+        TileScheduler {
             tiles: [rows.max(1), columns.max(1)],
             count: count.min(i32::MAX).max(0),
             band: band.min(i32::MAX).max(1),

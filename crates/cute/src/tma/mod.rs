@@ -1,30 +1,34 @@
 //! The tensor memory accelerator: one thread moves a whole tile between global and shared memory.
 
 mod copies;
+mod descriptor;
 mod dimensions;
 mod encode;
 mod im2col;
 mod order;
+mod rules;
 
 use std::fmt;
 
-use ferrocute_ir::{DType, TensorMap, TensorMapOptions};
+use ferrocute_ir::DType;
+pub use ferrocute_ir::{TensorMap, TensorMapOptions};
 use ferrocute_layout::{self as algebra, Basis, IntoTiler, Step, Swizzle, Tile, Tiler, Tree};
 
-pub(super) use self::copies::{Corner, load_box};
 pub use self::copies::{tma_store_commit, tma_store_wait, tma_store_wait_read};
+pub use self::descriptor::TmaDescriptor;
 use self::dimensions::{Dimensions, Widths, mode_of};
-pub use self::encode::{describe_boxes, encode_tensor_map, encode_tiled};
+pub use self::encode::{encode_tensor_map, encode_tiled};
 use self::im2col::Im2col;
 pub use self::im2col::{Window, encode_im2col};
 use self::order::Order;
-use super::Description;
-use super::rules::{self, Rule};
-use super::shared::hardware_swizzle;
+use self::rules::Rule;
+use crate::atom::sm90::hardware_swizzle;
 use crate::gpu::CachePolicy;
 use crate::shape::expect_static;
 use crate::trace::{Handle, with};
-use crate::{ComposedLayout, Int, Layout, Memory, OrFail, Origin, Scalar, Tensor, ensure, refuse};
+use crate::{
+    ComposedLayout, Int, Layout, Memory, OrFail, Scalar, Tensor, TensorIterator, ensure, refuse,
+};
 
 const MAX_RANK: usize = 5;
 const MAX_BOX: i64 = 256;
@@ -125,9 +129,10 @@ fn first_tile(whole: &Layout, tiler: Tiler<Int>) -> algebra::Layout {
 }
 
 /// Checks that TMA can reach a tensor.
-pub(super) fn expect_global(tensor: Tensor) {
+fn expect_global(tensor: Tensor) {
     let pointer = tensor.pointer();
-    let is_plain = matches!(tensor.origin(), Origin::Pointer(_)) && pointer.swizzle().is_none();
+    let is_plain =
+        matches!(tensor.iterator(), TensorIterator::Pointer(_)) && pointer.swizzle().is_none();
     let is_global = pointer.memory() == Memory::Global
         || pointer.memory() == Memory::Host && with(|trace| trace.places_by_use);
     ensure!(is_global && is_plain, Type, "TMA cannot describe {tensor}";
@@ -205,7 +210,8 @@ impl Tma {
         let (view, steps, rules) = dimensions.view(tensor, &subject);
         rules.into_iter().for_each(Rule::require);
         let map = TensorMap { dtype: internal, tile, swizzle_bytes, options };
-        let origin = Origin::Coordinate(Tree::tuple(vec![Tree::Leaf(0.into()); dimensions.rank()]));
+        let iterator =
+            TensorIterator::Coordinate(Tree::tuple(vec![Tree::Leaf(0.into()); dimensions.rank()]));
         let mut steps = steps.into_iter();
         let strides = tensor.shape().map(|_| steps.next().expect("there is one for each leaf"));
         Tma(Handle::new(Data {
@@ -214,7 +220,7 @@ impl Tma {
             dtype,
             internal,
             swizzle,
-            coordinates: Tensor::from_origin(origin, crate::layout(tensor.shape(), strides)),
+            coordinates: Tensor::from_iterator(iterator, crate::layout(tensor.shape(), strides)),
             size: order.all.size(),
             elements: dimensions.box_layout().size(),
             geometry: Geometry::Tiled(dimensions),
@@ -272,7 +278,7 @@ impl Tma {
 
     /// These copies through a description in global memory, which a kernel has made of this
     /// one. [`Tma::coordinates`] keep counting past the first tensor's edges.
-    pub fn described_by(self, description: Description) -> Self {
+    pub fn with_descriptor(self, description: TmaDescriptor) -> Self {
         let (data, map) = (self.0.get(), description.global_address());
         let original = data.original.or(Some(data.map));
         Tma(Handle::new(Data { map, original, row_bytes: 0.into(), ..Data::clone(&data) }))
@@ -290,13 +296,13 @@ impl Tma {
     }
 
     /// The generic address of the host's description.
-    pub(super) fn map(self) -> Scalar {
+    fn map(self) -> Scalar {
         let data = self.0.get();
         data.original.unwrap_or(data.map)
     }
 
     /// The address, extents and strides that describe another tensor, and the rules for it.
-    pub(super) fn operands_for(self, tensor: Tensor, is_stored: bool) -> (Vec<Scalar>, Vec<Rule>) {
+    fn operands_for(self, tensor: Tensor, is_stored: bool) -> (Vec<Scalar>, Vec<Rule>) {
         let (data, subject) = (self.0.get(), "the new tensor");
         let Geometry::Tiled(dimensions) = &data.geometry else {
             refuse!(Unsupported, "a kernel can change only a tiled tensor map, not one for im2col")

@@ -6,7 +6,7 @@ use crate::{DType, Int, Pred, Scalar, Tensor, ensure};
 /// Numbers the tiles of one problem after another, each down its columns. The sizes are in memory,
 /// so only the kernel needs to know them. It works on any target, and in any thread by itself.
 #[derive(Clone, Copy, Debug)]
-pub struct GroupSchedule {
+pub struct GroupTileScheduler {
     sizes: Tensor,
     count: Int,
     tile: [i64; 3],
@@ -14,7 +14,7 @@ pub struct GroupSchedule {
 
 /// Where a search stopped. The next one goes on from there, so a walk reads each size about once.
 #[derive(Clone, Copy, Debug)]
-pub struct GroupCursor {
+pub struct GroupSearchState {
     /// A problem, as an `i32`.
     pub group: Scalar,
     /// The number of its first tile, as an `i32`.
@@ -25,7 +25,7 @@ pub struct GroupCursor {
 #[derive(Clone, Copy, Debug)]
 pub struct GroupTile {
     /// Its problem.
-    pub cursor: GroupCursor,
+    pub cursor: GroupSearchState,
     /// Whether there is such a tile. If not, the rest is about the last problem.
     pub exists: Pred,
     /// The problem's M, N and K.
@@ -36,10 +36,10 @@ pub struct GroupTile {
     pub place: [Int; 2],
 }
 
-impl GroupCursor {
+impl GroupSearchState {
     /// The start of the first problem.
     pub fn start() -> Self {
-        GroupCursor { group: Scalar::new(DType::I32, 0), first: Scalar::new(DType::I32, 0) }
+        GroupSearchState { group: Scalar::new(DType::I32, 0), first: Scalar::new(DType::I32, 0) }
     }
 
     fn leaves(self) -> Vec<Leaf> {
@@ -47,18 +47,18 @@ impl GroupCursor {
     }
 
     fn of(leaves: &[Leaf]) -> Self {
-        GroupCursor { group: leaves[0].scalar(), first: leaves[1].scalar() }
+        GroupSearchState { group: leaves[0].scalar(), first: leaves[1].scalar() }
     }
 }
 
-impl Carry for GroupCursor {
+impl Carry for GroupSearchState {
     fn visit(&mut self, parts: &mut Parts<'_>) {
         self.group.visit(parts);
         self.first.visit(parts);
     }
 }
 
-impl GroupSchedule {
+impl GroupTileScheduler {
     /// The first `count` rows of `sizes` each start with M, N and K. There is at least one, and
     /// all together have fewer than 2^31 tiles of the shape `tile`.
     pub fn new(sizes: Tensor, count: Int, tile: [i64; 3]) -> Self {
@@ -76,10 +76,10 @@ impl GroupSchedule {
             Value,
             "{count} is not a number of problems from 1 to the rows of {sizes}"
         );
-        GroupSchedule { sizes, count, tile }
+        GroupTileScheduler { sizes, count, tile }
     }
 
-    fn at(self, cursor: GroupCursor, number: Scalar) -> GroupTile {
+    fn at(self, cursor: GroupSearchState, number: Scalar) -> GroupTile {
         let group = cursor.group.to_int();
         let sizes = [0, 1, 2].map(|mode| self.sizes.at((group, mode)).to(DType::I32).to_int());
         let tiles = [0, 1, 2].map(|mode| sizes[mode].max(0).ceil_div(self.tile[mode]));
@@ -89,22 +89,23 @@ impl GroupSchedule {
     }
 
     /// The tile with a number, searched from `cursor`, or from the start if that is past it.
-    pub fn find(self, cursor: GroupCursor, number: Int) -> GroupTile {
+    pub fn find(self, cursor: GroupSearchState, number: Int) -> GroupTile {
         let number = number.to(DType::I32);
         let is_ahead = number.to_int().greater_or_equal(cursor.first.to_int());
         let [group, first] = [cursor.group, cursor.first].map(|it| is_ahead.select(it, 0));
 
         let (search, mut exit) = (Join::block(), None);
-        let (repeat, leaves) = Repeat::forever(&GroupCursor { group, first }.leaves());
-        let GroupTile { cursor, exists, tiles, .. } = self.at(GroupCursor::of(&leaves), number);
+        let (repeat, leaves) = Repeat::forever(&GroupSearchState { group, first }.leaves());
+        let GroupTile { cursor, exists, tiles, .. } =
+            self.at(GroupSearchState::of(&leaves), number);
         let is_last = cursor.group.to_int().greater_or_equal(self.count - 1);
         when(exists | is_last, || exit = search.leave());
         let first = cursor.first + (tiles[0] * tiles[1]).to(DType::I32);
-        repeat.next(&GroupCursor { group: cursor.group + 1, first }.leaves());
+        repeat.next(&GroupSearchState { group: cursor.group + 1, first }.leaves());
         repeat.finish();
         let found = search.finish(exit.map(|exit| (exit, leaves)).into_iter().collect());
         self.at(
-            if found.is_empty() { GroupCursor::start() } else { GroupCursor::of(&found) },
+            if found.is_empty() { GroupSearchState::start() } else { GroupSearchState::of(&found) },
             number,
         )
     }

@@ -7,8 +7,8 @@ use ferrocute_ir::{Arch, BinaryOp, DType, Effect, Instruction, Op};
 use ferrocute_layout::tiling::Operand;
 use ferrocute_layout::{self as algebra, Swizzle};
 
-use super::{MmaAtom, from_words, register_list, to_words};
-use crate::hopper::SharedTile;
+use super::SharedTile;
+use crate::atom::{MmaAtom, from_words, register_list, to_words};
 use crate::shape::expect_static;
 use crate::trace::{build, with, with_launch};
 use crate::{Memory, OrFail, Pred, Scalar, Tensor, ensure, refuse};
@@ -17,7 +17,7 @@ use crate::{Memory, OrFail, Pred, Scalar, Tensor, ensure, refuse};
 const CORE_BYTES: i64 = 16;
 
 /// Adds `a * b` to the sums. `tiles` counts the instructions along M, N and K.
-pub(super) fn gemm(
+pub(in crate::atom) fn gemm(
     atom: MmaAtom,
     is_added: Pred,
     [a, b]: [Tensor; 2],
@@ -91,7 +91,7 @@ fn descriptors(operand: Tensor, rows: i64) -> (Vec<Scalar>, bool) {
     let matrix = expect_static(&layout.mode(0).or_fail(), "one wgmma's part of an operand");
     let Some((steps, is_transposed)) = steps(&matrix, rows, bytes, tile.swizzle) else {
         refuse!(Layout, "wgmma cannot read {operand}";
-            "lay it out with `hopper::operand_layout`; only 16-bit operands can be M- or N-major")
+            "lay it out with `sm90::smem_layout`; only 16-bit operands can be M- or N-major")
     };
     let [leading, strided] = steps.map(|step| i128::from(step / CORE_BYTES));
     let mode = tile.swizzle.map_or(0, |swizzle| 4 - i128::from(swizzle.bits()));

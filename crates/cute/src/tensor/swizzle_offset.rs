@@ -3,7 +3,7 @@
 use ferrocute_ir::{DType, Effect, Instruction};
 use ferrocute_layout::Swizzle;
 
-use super::Origin;
+use super::TensorIterator;
 use crate::{Arithmetic, Int, Layout, OrFail, Tensor, gpu};
 
 /// The bits that a swizzle reads or flips.
@@ -65,8 +65,10 @@ impl Tensor {
     /// The same elements, with as much of a swizzled layout's offset in the pointer as is proved to
     /// pass through the swizzle. Where the layout never has both a bit that the swizzle reads and
     /// the one that this flips, that is all of it, and the swizzle becomes run-time strides.
-    pub fn settled(self) -> Tensor {
-        let Origin::Swizzled { pointer, swizzle, start } = self.origin() else { return self };
+    pub fn fold_swizzle_offset(self) -> Tensor {
+        let TensorIterator::Swizzled { pointer, swizzle, start } = self.iterator() else {
+            return self;
+        };
         if start.as_static() == Some(0) {
             return self;
         }
@@ -82,7 +84,8 @@ impl Tensor {
             Some(bits) if bits & ones == 0 => start.apply(Arithmetic::And, touched(swizzle)),
             _ => start.apply(Arithmetic::And, period - 1),
         };
-        let origin = Origin::Swizzled { pointer: pointer + (start - kept), swizzle, start: kept };
-        Tensor::from_origin(origin, layout)
+        let iterator =
+            TensorIterator::Swizzled { pointer: pointer + (start - kept), swizzle, start: kept };
+        Tensor::from_iterator(iterator, layout)
     }
 }

@@ -3,9 +3,9 @@
 use ferrocute_ir::{Arch, DType, Effect};
 use ferrocute_layout as algebra;
 
-use super::super::rules::{self, Rule};
-use super::super::shared::SharedTile;
+use super::rules::{self, Rule};
 use super::{Geometry, MAX_RANK, SHARED_ALIGNMENT, Tma};
+use crate::atom::sm90::SharedTile;
 use crate::gpu::{CachePolicy, cache_hint};
 use crate::isa::{act, issue, optional_operand};
 use crate::mbarrier::Mbarrier;
@@ -23,13 +23,13 @@ impl Tma {
     pub fn load(self, tile: Tensor, shared: Tensor, barrier: Mbarrier) {
         let blocks = self.0.get().blocks;
         ensure!(blocks == 1, Value,
-            "this description shares each tile among {blocks} blocks"; "use `load_shared_by`");
-        self.load_shared_by(1.into(), 0.into(), tile, shared, barrier);
+            "this description shares each tile among {blocks} blocks"; "use `load_multicast`");
+        self.load_multicast(1.into(), 0.into(), tile, shared, barrier);
     }
 
     /// Starts to load this block's share of a tile, number `share`, into each block whose rank has
     /// a bit in `blocks`. Each of them counts the bytes on its own barrier.
-    pub fn load_shared_by(
+    pub fn load_multicast(
         self,
         blocks: Int,
         share: Int,
@@ -38,12 +38,18 @@ impl Tma {
         barrier: Mbarrier,
     ) {
         let (tile, shared) = self.parts(tile, shared, share);
-        self.load_part((self.0.get().blocks > 1).then_some(blocks), tile, shared, barrier);
+        self.load_partition((self.0.get().blocks > 1).then_some(blocks), tile, shared, barrier);
     }
 
     /// Starts to load slices of what [`Tma::partition`] gave, into this block or into each whose
     /// rank has a bit in `blocks`.
-    pub fn load_part(self, blocks: Option<Int>, tile: Tensor, shared: Tensor, barrier: Mbarrier) {
+    pub fn load_partition(
+        self,
+        blocks: Option<Int>,
+        tile: Tensor,
+        shared: Tensor,
+        barrier: Mbarrier,
+    ) {
         let data = self.0.get();
         let is_multicast = blocks.is_some();
         ensure!(is_multicast || data.blocks == 1, Value,
@@ -55,7 +61,7 @@ impl Tma {
     }
 
     /// Starts to bring a slice of the coordinates that [`Tma::partition`] gave into the L2 cache.
-    pub fn prefetch_part(self, tile: Tensor) {
+    pub fn prefetch_partition(self, tile: Tensor) {
         let data = self.0.get();
         for first in (0..tile.size().expect_static()).step_by(data.elements as usize) {
             let (corner, mut operands) = (self.corner(tile, first), Vec::new());
@@ -71,19 +77,19 @@ impl Tma {
     /// [`fence_async_shared`](crate::gpu::fence_async_shared) and synchronised.
     pub fn store(self, shared: Tensor, tile: Tensor) {
         let (tile, shared) = self.parts(tile, shared, 0.into());
-        self.store_part(None, shared, tile);
+        self.store_partition(None, shared, tile);
     }
 
     /// Starts to store a tile, combining each element with the one that is there: `Add`, `Min`,
     /// `Max`, or for integers `And`, `Or` or `Xor`.
     pub fn reduce(self, op: Arithmetic, shared: Tensor, tile: Tensor) {
         let (tile, shared) = self.parts(tile, shared, 0.into());
-        self.store_part(Some(op), shared, tile);
+        self.store_partition(Some(op), shared, tile);
     }
 
     /// [`Tma::store`], or with an operation [`Tma::reduce`], on slices of what [`Tma::partition`]
     /// gave.
-    pub fn store_part(self, op: Option<Arithmetic>, shared: Tensor, tile: Tensor) {
+    pub fn store_partition(self, op: Option<Arithmetic>, shared: Tensor, tile: Tensor) {
         use {Arithmetic::*, DType::*};
         let Some(op) = op else { return self.write("cp.async", "", shared, tile) };
         let dtype = self.0.get().internal;
@@ -205,7 +211,7 @@ impl Tma {
 }
 
 /// Where a box starts in a tensor.
-pub(in crate::hopper) struct Corner {
+pub(super) struct Corner {
     /// The generic address of the tensor map.
     pub map: Scalar,
     pub coordinates: Vec<Int>,
@@ -243,7 +249,7 @@ impl Corner {
 }
 
 /// Loads one box to an address of shared memory.
-pub(in crate::hopper) fn load_box(
+pub(super) fn load_box(
     start: Scalar,
     corner: &Corner,
     barrier: Mbarrier,

@@ -2,7 +2,7 @@
 
 use ferrocute_ir::{Arch, DType, Op, TensorMap, TensorMapOptions};
 
-use super::super::rules::{self, Rule, View};
+use super::rules::{self, Rule, View};
 use super::{MAX_BOX, MAX_RANK};
 use crate::trace::{describe, is_in_kernel, with};
 use crate::{Int, Scalar, Tensor, ensure};
@@ -16,12 +16,6 @@ pub(super) fn expect_host_code() {
 /// What messages call the tensor at an address.
 pub(super) fn subject(address: Scalar) -> String {
     describe(address).unwrap_or_else(|| "a tensor".to_owned())
-}
-
-/// Describes boxes of a tensor whose contiguous mode comes first, for instructions that the caller
-/// writes. Gives the description's generic address. A swizzle spans 32, 64 or 128 bytes, or 0.
-pub fn describe_boxes(tensor: Tensor, tile: Vec<u32>, swizzle_bytes: u32) -> Scalar {
-    encode_tiled(tensor, tile, swizzle_bytes, TensorMapOptions::default())
 }
 
 /// Encodes the tensor map of boxes of a tensor whose contiguous mode comes first, with the options

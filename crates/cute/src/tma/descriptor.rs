@@ -2,12 +2,11 @@
 
 use ferrocute_ir::{Arch, DType, Effect, Instruction};
 
+use super::copies::{Corner, load_box};
 use super::rules::Rule;
-use super::tma::{Corner, expect_global, load_box};
-use super::{Tma, tma_store_commit, tma_store_wait_read};
+use super::{Tma, expect_global, tma_store_commit, tma_store_wait_read};
 use crate::control::when;
-use crate::gpu::{CachePolicy, elect_one};
-use crate::gpu::{instruction, sync_warp};
+use crate::gpu::{CachePolicy, elect_one, instruction, sync_warp};
 use crate::mbarrier::Mbarrier;
 use crate::{Int, Memory, Pointer, Scalar, Tensor, ensure, row_major};
 
@@ -18,10 +17,10 @@ const LARGE_TENSOR: u32 = 1 << 21;
 /// Memory for one description: 128 bytes, aligned to 128. A kernel changes it in global or shared
 /// memory, and TMA reads it from global memory.
 ///
-/// A warp points it at another tensor with [`Description::update`], and then copies through
-/// [`Tma::described_by`]. The other methods are the steps of that.
+/// A warp points it at another tensor with [`TmaDescriptor::update`], and then copies through
+/// [`Tma::with_descriptor`]. The other methods are the steps of that.
 #[derive(Clone, Copy, Debug)]
-pub struct Description(Pointer);
+pub struct TmaDescriptor(Pointer);
 
 fn issue(effect: Effect, text: impl Into<String>, operands: &[Scalar]) {
     instruction(Instruction::new(text, effect).since(Arch::Sm90a, (8, 3)), operands, &[]);
@@ -34,7 +33,7 @@ fn once(work: impl FnOnce()) {
     when(instruction(Instruction::new(text, Effect::SideEffect), &[], &[DType::Bool])[0], work);
 }
 
-impl Description {
+impl TmaDescriptor {
     /// Its size, and its alignment.
     pub const BYTES: u32 = 128;
 
@@ -47,12 +46,12 @@ impl Description {
             "a description for TMA is in global or shared memory without a swizzle, not at \
              {pointer}"
         );
-        Description(pointer.cast(DType::U64).assume_aligned(16))
+        TmaDescriptor(pointer.cast(DType::U64).assume_aligned(16))
     }
 
     /// Reserves one in the block's shared memory.
     pub fn reserve() -> Self {
-        Description::at(Pointer::shared(DType::U8, Self::BYTES.into(), Self::BYTES))
+        TmaDescriptor::at(Pointer::shared(DType::U8, Self::BYTES.into(), Self::BYTES))
     }
 
     fn address_in(self, memory: Memory) -> Scalar {
@@ -86,7 +85,7 @@ impl Description {
     /// Points a copy of `tma`'s description at a tensor with the same type and the same nesting of
     /// modes. If it breaks one of TMA's rules, which are stricter where it `is_stored` to, the
     /// kernel traps. One thread calls it, or a whole warp.
-    pub fn point_at(self, tma: Tma, tensor: Tensor, is_stored: bool) {
+    pub fn replace_tensor(self, tma: Tma, tensor: Tensor, is_stored: bool) {
         expect_global(tensor);
         let (operands, rules) = tma.operands_for(tensor, is_stored);
         let space = if self.0.memory() == Memory::Global { "global" } else { "shared::cta" };
@@ -113,7 +112,7 @@ impl Description {
     }
 
     /// Copies one in shared memory here, and releases it. A whole warp calls it.
-    pub fn publish(self, shared: Description) {
+    pub fn copy_and_release(self, shared: TmaDescriptor) {
         let text = "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync\
                     .aligned [$0], [$1], 128";
         let operands = [self.global_address(), shared.address_in(Memory::Shared)];
@@ -143,7 +142,7 @@ impl Description {
         self.load_box_with(coordinates, &[], shared, barrier, blocks, None);
     }
 
-    /// [`Description::load_box`] with a policy for the L2 cache, and for an im2col map with the
+    /// [`TmaDescriptor::load_box`] with a policy for the L2 cache, and for an im2col map with the
     /// offsets within its filter.
     pub fn load_box_with(
         self,
@@ -177,11 +176,11 @@ impl Description {
     /// All the steps that make this one, in global memory, describe `tensor` as `tma` would. The
     /// whole warp that copies with it calls it, after it has issued the copies of the tensor before.
     pub fn update(self, tma: Tma, tensor: Tensor, is_stored: bool) {
-        Description::wait_for_stores();
+        TmaDescriptor::wait_for_stores();
         self.copy_from(tma);
-        self.point_at(tma, tensor, is_stored);
+        self.replace_tensor(tma, tensor, is_stored);
         sync_warp();
-        Description::release();
+        TmaDescriptor::release();
         self.acquire();
     }
 }

@@ -7,15 +7,15 @@
 use ferrocute_ir::{DType, TensorMap, TensorMapOptions};
 use ferrocute_layout::{self as algebra, Basis, IntoTiler, Mode, Step, Tree};
 
-use super::super::rules::{self, Rule, View};
 use super::dimensions::share;
 use super::order::Order;
+use super::rules::{self, Rule, View};
 use super::{Data, Geometry, InternalType, MAX_BOX, Tma, encode, expect_global, first_tile};
 use crate::shape::expect_static;
 use crate::trace::Handle;
 use crate::{
-    ComposedLayout, Composition, Inner, Int, IntTuple, Layout, OrFail, Origin, Scalar, Tensor,
-    ensure, refuse,
+    ComposedLayout, Composition, Inner, Int, IntTuple, Layout, OrFail, Scalar, Tensor,
+    TensorIterator, ensure, refuse,
 };
 
 const MAX_PIXELS: i64 = 1024;
@@ -183,7 +183,7 @@ fn unfolded(
     let zero = || Tree::Leaf(Int::from(0));
     let start =
         Tree::tuple([zero(), each(|it| it.lower_corner), zero(), each(|it| it.first_offset)]);
-    Tensor::composed(Origin::Coordinate(start), Composition::new(inner, 0, outer))
+    Tensor::composed(TensorIterator::Coordinate(start), Composition::new(inner, 0, outer))
 }
 
 /// The channels and the pixels of the largest box that starts a run of shared memory, and its

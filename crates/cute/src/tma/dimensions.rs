@@ -8,7 +8,7 @@
 
 use ferrocute_layout::{self as algebra, Basis, Integer, Mode, Step};
 
-use super::super::rules::{ALIGNMENT, Rule, View};
+use super::rules::{ALIGNMENT, Rule, View};
 use super::{MAX_BOX, MAX_RANK, SHARED_ALIGNMENT};
 use crate::{Int, OrFail, Pred, Tensor, ensure, refuse};
 
@@ -246,7 +246,7 @@ impl Dimensions {
             let holds = extent.less_or_equal(1) | stride.scale.equal(0);
             rules.push(Rule { holds, message, value: extent });
         }
-        rules.push(super::super::rules::of_contiguous(modes[self.contiguous_mode()]));
+        rules.push(super::rules::of_contiguous(modes[self.contiguous_mode()]));
         let row = extents[0] * self.scale(0);
         let message = format!(
             "TMA needs whole {internal}-bit elements in each row of {subject}, and one has {{}} of \
