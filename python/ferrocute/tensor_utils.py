@@ -6,8 +6,8 @@ from enum import Enum
 from typing import Any
 
 from ferrocute._compat.names import refuse_others
-from ferrocute._tensormap import TensorMapManager as TensorMapManager
-from ferrocute._tensormap import TensorMapUpdateMode as TensorMapUpdateMode
+from ferrocute.cute.nvgpu._tensormap import TensorMapManager as TensorMapManager
+from ferrocute.cute.nvgpu._tensormap import TensorMapUpdateMode as TensorMapUpdateMode
 from ferrocute.cute.nvgpu.common import OperandMajorMode
 
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from ferrocute._barriers import (
+from ferrocute._core import UnsupportedError, _arch, _cute, _hopper, located
+from ferrocute._types.numeric import Int32, Int64
+from ferrocute.pipeline._barriers import (
     Agent,
     CooperativeGroup,
     MbarrierArray,
@@ -15,8 +17,6 @@ from ferrocute._barriers import (
     pipeline_init_arrive,
     pipeline_init_wait,
 )
-from ferrocute._core import UnsupportedError, _arch, _cute, _hopper, located
-from ferrocute._types.numeric import Int32, Int64
 
 __all__ = ["PipelineUserType", "PipelineState", "make_pipeline_state", "PipelineOrder"]
 __all__ += ["PipelineAsync", "PipelineCpAsync", "PipelineTmaAsync", "PipelineTmaStore"]
