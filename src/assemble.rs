@@ -2,14 +2,18 @@
 //!
 //! Only `ptxas` knows how many registers a kernel needs. Where its report shows spills, or that a
 //! few registers fewer would fit one more block on a multiprocessor, the kernel is placed again
-//! and the better result is kept.
+//! and the better result is kept. Where the estimate of the register pressure predicts that second
+//! run, it starts beside the first, which saves time and changes no result.
 
 use ferrocute_ir::{Arch, Diagnostic, Kernel, Module, Rematerialization};
 use ferrocute_ptx::{Assembler, Assembly, Cubin, Options, Resources};
 
-/// One more block is asked for only if the kernel has fewer blocks than this on a multiprocessor.
-/// With more, one block gains a few percent at most, and a second run doubles the time to compile.
+/// The most blocks on a multiprocessor that are asked for, for a kernel with a loop. With more, one
+/// block gains a few percent at most, and a second run doubles the time to compile.
 const MAX_BLOCKS: u32 = 3;
+/// The most blocks that are asked for, for a kernel with no loop. It is quick to assemble, and
+/// only other blocks can hide the latency of its loads.
+const MAX_BLOCKS_WITHOUT_LOOPS: u32 = 8;
 /// One more block is asked for only if that takes at most one register in this many.
 const NEAR: u32 = 8;
 
@@ -20,6 +24,8 @@ pub(crate) struct Started<'a> {
     kernels: Vec<Kernel>,
     ptx: String,
     run: Option<(&'a Assembler, &'a Options, Assembly)>,
+    /// The PTX that the second run is expected to get, and that run.
+    predicted: Option<(String, Assembly)>,
 }
 
 impl<'a> Started<'a> {
@@ -27,7 +33,8 @@ impl<'a> Started<'a> {
     pub(crate) fn emit(module: &'a Module, arch: Arch) -> Result<Self, Diagnostic> {
         let place = |kernel: &Kernel| kernel.placed(Rematerialization::UnderPressure);
         let kernels: Vec<_> = module.kernels.iter().map(place).collect();
-        Ok(Started { module, arch, ptx: ferrocute_ptx::emit(&kernels, arch)?, kernels, run: None })
+        let ptx = ferrocute_ptx::emit(&kernels, arch)?;
+        Ok(Started { module, arch, ptx, kernels, run: None, predicted: None })
     }
 
     /// Starts `ptxas` in another process.
@@ -36,41 +43,50 @@ impl<'a> Started<'a> {
         assembler: &'a Assembler,
         options: &'a Options,
     ) -> Result<(), Diagnostic> {
-        self.run = Some((assembler, options, assembler.start(&self.ptx, self.arch, options)?));
+        let Started { module, arch, .. } = *self;
+        self.run = Some((assembler, options, assembler.start(&self.ptx, arch, options)?));
+        let others = self.kernels.iter().enumerate().map(|(index, placed)| {
+            let fitting = fitting_blocks(module, index, arch, options).filter(|&it| it > 1)?;
+            with_one_more_block(&module.kernels[index], placed.register_pressure(), fitting)
+        });
+        let others: Vec<_> = others.collect();
+        if others.iter().any(Option::is_some) {
+            let ptx = ferrocute_ptx::emit(&chosen(&others, &self.kernels), arch)?;
+            let assembly = assembler.start(&ptx, arch, options)?;
+            self.predicted = Some((ptx, assembly));
+        }
         Ok(())
     }
 
     /// Waits for the assembler, and gives the PTX and the machine code of the best placement.
     pub(crate) fn finish(self) -> Result<(String, Option<Cubin>), Diagnostic> {
-        let Started { module, arch, kernels: first, ptx, run } = self;
+        let Started { module, arch, kernels: first, ptx, run, mut predicted } = self;
         let Some((assembler, options, assembly)) = run else { return Ok((ptx, None)) };
         let cubin = assembly.wait()?;
-        let build = |kernels: &[Kernel]| {
-            let ptx = ferrocute_ptx::emit(kernels, arch)?;
-            assembler.assemble(&ptx, arch, options).map(|cubin| (ptx, cubin))
+        let mut build = |others: &[Option<Kernel>]| {
+            let ptx = ferrocute_ptx::emit(&chosen(others, &first), arch)?;
+            let cubin = match predicted.take().filter(|it| it.0 == ptx) {
+                Some((_, assembly)) => assembly.wait(),
+                None => assembler.assemble(&ptx, arch, options),
+            };
+            cubin.map(|cubin| (ptx, cubin))
         };
-        // The user's own arguments, such as `--maxrregcount`, may set the registers.
-        let may_limit = options.arguments.is_empty();
         let others = first.iter().enumerate().map(|(index, placed)| {
             let used = cubin.kernel(&placed.name)?;
             let kernel = &module.kernels[index];
-            let fitting = fitting_blocks(module, index, arch).filter(|_| may_limit);
+            let fitting = fitting_blocks(module, index, arch, options);
             match used.spill_store_bytes {
-                0 => with_one_more_block(kernel, used, fitting?),
+                0 => with_one_more_block(kernel, used.registers, fitting?),
                 _ => with_less_pressure(kernel, placed, used, fitting),
             }
         });
         let mut others: Vec<_> = others.collect();
-        let chosen = |others: &[Option<Kernel>]| -> Vec<_> {
-            let pairs = others.iter().zip(&first);
-            pairs.map(|(other, first)| other.as_ref().unwrap_or(first).clone()).collect()
-        };
         if others.iter().all(Option::is_none) {
             return Ok((ptx, Some(cubin)));
         }
         // A tighter bound can leave too few registers for a `wgmma`, or serialize it.
         let is_sound = |it: &(String, Cubin)| it.1.warnings.len() <= cubin.warnings.len();
-        let Some(mut second) = build(&chosen(&others)).ok().filter(is_sound) else {
+        let Some(mut second) = build(&others).ok().filter(is_sound) else {
             return Ok((ptx, Some(cubin)));
         };
         let mut has_dropped = false;
@@ -84,19 +100,26 @@ impl<'a> Started<'a> {
         if others.iter().all(Option::is_none) {
             second = (ptx, cubin);
         } else if has_dropped {
-            second = build(&chosen(&others))?;
+            second = build(&others)?;
         }
         Ok((second.0, Some(second.1)))
     }
 }
 
+/// The other placement of each kernel that has one, and else its first.
+fn chosen(others: &[Option<Kernel>], first: &[Kernel]) -> Vec<Kernel> {
+    others.iter().zip(first).map(|(other, first)| other.as_ref().unwrap_or(first).clone()).collect()
+}
+
 /// How many blocks of a kernel its threads and shared memory allow on a multiprocessor. `None` if
 /// that is not known, or if its author set a bound or a count of registers, which then stands.
-fn fitting_blocks(module: &Module, index: usize, arch: Arch) -> Option<u32> {
+fn fitting_blocks(module: &Module, index: usize, arch: Arch, options: &Options) -> Option<u32> {
     let kernel = &module.kernels[index];
     let threads = kernel.block?.iter().product::<u32>().next_multiple_of(32);
     let blocks = arch.resident_blocks(threads, module.shared_bytes(index)?);
-    (kernel.min_blocks.is_none() && !kernel.sets_registers()).then_some(blocks)
+    // The user's own arguments, such as `--maxrregcount`, may set the registers.
+    let is_free = kernel.min_blocks.is_none() && options.arguments.is_empty();
+    (is_free && !kernel.sets_registers()).then_some(blocks)
 }
 
 /// A placement of a kernel that spills, if it has fewer live registers than the first. `ptxas` may
@@ -116,10 +139,10 @@ fn with_less_pressure(
 
 /// The kernel with launch bounds for one more block on each multiprocessor, if only a few registers
 /// stand in the way.
-fn with_one_more_block(kernel: &Kernel, used: &Resources, fitting: u32) -> Option<Kernel> {
-    let is_short = |&blocks: &u32| kernel.registers_for(blocks) < used.registers;
-    let blocks = (2..=fitting.min(MAX_BLOCKS)).find(is_short)?;
-    let is_near = used.registers - kernel.registers_for(blocks) <= used.registers / NEAR;
+fn with_one_more_block(kernel: &Kernel, registers: u32, fitting: u32) -> Option<Kernel> {
+    let most = if kernel.has_loop() { MAX_BLOCKS } else { MAX_BLOCKS_WITHOUT_LOOPS };
+    let blocks = (2..=fitting.min(most)).find(|&it| kernel.registers_for(it) < registers)?;
+    let is_near = registers - kernel.registers_for(blocks) <= registers / NEAR;
     is_near.then(|| {
         let bounded = Kernel { min_blocks: Some(blocks), ..kernel.clone() };
         bounded.placed(Rematerialization::UnderPressure)

@@ -179,6 +179,47 @@ echo cubin > module.cubin
 """
 
 
+# A run with no launch bound ends only once one with a bound has started.
+WAITING_ASSEMBLER = r"""#!/bin/sh
+[ "$1" = --version ] && { echo "Cuda compilation tools, release 13.0, V13.0.1"; exit; }
+started=$(dirname "$0")/started
+registers=128
+if grep -q minnctapersm module.ptx; then touch "$started"; else
+    registers=$(cat "$(dirname "$0")/registers")
+    timeout 60 sh -c 'until [ -e "$0" ]; do sleep 0.01; done' "$started" || exit 1
+fi
+echo "ptxas info : Compiling entry function 'kernel_cutlass_kernel' for 'sm_90a'"
+echo "ptxas info : Used $registers registers"
+echo cubin > module.cubin
+"""
+
+
+@pytest.mark.parametrize(("registers", "is_bounded"), [(136, True), (120, False)])
+def test_a_predicted_second_run_starts_early_and_decides_nothing(
+    registers, is_bounded, tmp_path, monkeypatch
+):
+    (tmp_path / "ptxas").write_text(WAITING_ASSEMBLER)
+    (tmp_path / "ptxas").chmod(0o700)
+    (tmp_path / "registers").write_text(str(registers))
+    monkeypatch.setenv("FERROCUTE_PTXAS", str(tmp_path / "ptxas"))
+    monkeypatch.setenv("FERROCUTE_CACHE", "0")
+
+    @cute.kernel
+    def kernel(out, n):
+        sums = [out[k] for k in fc.range_constexpr(132)]
+        for _ in fc.range(n, unroll=1):
+            sums = [it * 3 + 1 for it in sums]
+        out[thread()] = sum(sums)
+
+    @cute.jit
+    def host(out, n: Int32):
+        kernel(out, n).launch(grid=1, block=256)
+
+    out = from_dlpack(np.zeros(256, np.int32))
+    ptx = cute.compile(host, out, 1, options="--gpu-arch sm_90a").ptx
+    assert (".minnctapersm 2" in ptx) == is_bounded
+
+
 @pytest.mark.filterwarnings("ignore:.*spills")
 @pytest.mark.parametrize(
     ("reports", "launch", "trades", "outcome"),

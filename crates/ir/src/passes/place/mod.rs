@@ -37,6 +37,9 @@ impl Kernel {
         kernel.function.merge_branches();
         kernel.function.issue_loads_early();
         kernel.function.place_waits();
+        if !kernel.has_loop() {
+            return kernel;
+        }
         kernel.function.copy_offsets();
         for depth in 1..=MAX_LOOP_DEPTH {
             let limit = kernel.register_limit();
@@ -49,8 +52,20 @@ impl Kernel {
 
     /// An estimate of the most 32-bit registers that are live at once in one of its loops.
     pub fn register_pressure(&self) -> u32 {
+        if !self.has_loop() {
+            return 0;
+        }
         let pressure = Pressure::new(&self.function, self.register_limit());
         pressure.loops.iter().map(|it| it.peak).max().unwrap_or(0)
+    }
+
+    /// Whether it has a loop that is not unrolled.
+    pub fn has_loop(&self) -> bool {
+        let mut found = false;
+        self.function.walk(self.function.body(), &mut |_, operation| {
+            found |= matches!(operation.op, Op::For(..) | Op::Loop(_));
+        });
+        found
     }
 
     /// Whether its warps trade registers with `setmaxnreg`, and so rely on how many they start with.
