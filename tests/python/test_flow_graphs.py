@@ -20,14 +20,17 @@ SEEDS = range(FIRST, FIRST + int(os.environ.get("FERROCUTE_TEST_GRAPHS", 60)))
 
 
 class Writer:
-    """Writes `program(a, b)`. Unless it is `plain`, that may also do what cannot be compiled."""
+    """Writes `program(a, b)`. Unless it is `plain`, that may also do what cannot be compiled.
 
-    def __init__(self, seed):
-        self.random = random.Random(seed)
-        self.is_plain = seed % 3 == 0
+    One that `relinks` is short, so that it often compiles, and mostly moves nodes between places.
+    """
+
+    def __init__(self, seed, relinks):
+        self.random, self.relinks = random.Random(seed), relinks
+        self.is_plain = seed % 3 == 0 and not relinks
         kinds = [it for it in KINDS if it.is_merged or seed % 3 == 1]
         # With few kinds, many nodes can stand for each other.
-        kinds = self.random.sample(kinds, self.random.choice([1, 2, 3, 8]))
+        kinds = self.random.sample(kinds, 1 if relinks else self.random.choice([1, 2, 3, 8]))
         self.graph = Graph(self.random, kinds)
         self.lines, self.helpers, self.counters, self.aliases = [], [], [], []
         self.in_helper = False
@@ -70,7 +73,8 @@ class Writer:
         return f"{left} {self.pick('<', '>', '!=')} {self.pick('1', '2', self.integer)}"
 
     def change(self):
-        if self.is_plain or not self.graph.links or self.random.random() < 0.75:
+        share = 0.45 if self.relinks else 0.75
+        if self.is_plain or not self.graph.links or self.random.random() < share:
             place, spell = self.place(self.graph.numbers)
             is_static = not place.kinds[-1].holds_objects
             return spell(place.write("@")).replace("@", "5" if is_static else self.integer())
@@ -130,11 +134,12 @@ class Writer:
 
     def program(self):
         self.lines += ["def program(a, b):", "    root = build()"]
-        for link in self.random.sample(self.graph.links, min(2, len(self.graph.links))):
+        count = self.random.randrange(2) if self.relinks else 2
+        for link in self.random.sample(self.graph.links, min(count, len(self.graph.links))):
             self.aliases.append((f"alias{len(self.aliases)}", link))
             self.lines.append(f"    {self.aliases[-1][0]} = {link.read}")
-        self.block("    ", 3, False)
-        self.block("    ", 2, False)
+        for depth in (2, 0) if self.relinks else (3, 2):
+            self.block("    ", depth, False)
         reads = [it.read for it in self.graph.numbers] + [self.read() for _ in range(4)]
         self.lines.append(
             "    return " + " + ".join(f"{k**3} * {it}" for k, it in enumerate(reads, 1))
@@ -142,9 +147,9 @@ class Writer:
         return "\n".join([self.graph.source, *self.helpers, *self.lines, ""])
 
 
-def try_program(seed):
+def try_program(seed, relinks=False):
     """Asserts what the module promises of one program, and tells whether that compiled."""
-    writer = Writer(seed)
+    writer = Writer(seed, relinks)
     source, name = writer.program(), MODULE_NAMES[seed % len(MODULE_NAMES)]
     print(source[source.index("def build") :])
     plain = load(f"jit = lambda it: it\n{source}", f"<plain graph {seed}>", name)["program"]
@@ -159,15 +164,20 @@ def try_program(seed):
     return True
 
 
+@pytest.mark.parametrize("relinks", [False, True])
 @pytest.mark.parametrize("start", SEEDS[::20])
-def test_random_programs(start):
-    compiled = [try_program(seed) for seed in range(start, min(start + 20, SEEDS.stop))]
+def test_random_programs(start, relinks):
+    compiled = [try_program(seed, relinks) for seed in range(start, min(start + 20, SEEDS.stop))]
     assert sum(compiled) >= len(compiled) // 3
 
 
-@pytest.mark.xfail(reason="a loop loses a write through one of two references", strict=True)
 @pytest.mark.parametrize(
     "program", [5000465, 5002307, 5005477, 5010083, 5010193, 5016667, 5016826, 5017801]
 )
 def test_a_loop_that_makes_two_references_share_an_object(program):
-    try_program(program)
+    assert not try_program(program)
+
+
+@pytest.mark.parametrize("program", [5001936, 5003324])
+def test_a_wrong_guess_of_what_a_loop_carries_is_taken_back(program):
+    assert try_program(program)

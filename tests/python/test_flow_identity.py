@@ -138,6 +138,18 @@ def test_an_error_cannot_be_suppressed():
         trace(function)
 
 
+def test_only_the_handler_that_catches_an_error_counts_as_asking():
+    def function(n):
+        try:
+            return {1: 2}.get(n)
+        except Exception:
+            return 0
+        raise TypeError(bool(hash))
+
+    with pytest.raises(cutlass.CompileError, match="catches this error"):
+        trace(function)
+
+
 def test_a_program_can_ask_whether_a_value_is_static():
     double = functools.cache(lambda x: 2 * x)
 

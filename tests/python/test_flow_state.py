@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -312,6 +313,84 @@ def test_an_attribute_that_cannot_be_merged_is_an_error_only_if_it_is_read(is_re
     else:
         host(x, 4)
         assert x == 7 and Scratch.view is Scratch().view is None
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="type parameters came with Python 3.12")
+def test_a_native_object_whose_dictionary_is_made_late_has_not_changed():
+    scope = {}
+    exec("class Generic[T]: pass", scope)
+    held = scope["Generic"].__type_params__
+    check(lambda a: len(held) if a > 1 else 0)
+
+
+def shares_in_a_later_iteration(a, b):
+    pair = [[1], [2]]
+    for _ in range(a):
+        pair[0][0] = 3
+        pair[0] = pair[1] if b > 1 else [4]
+    return pair[1][0]
+
+
+def shares_after_a_rotation(a, b):
+    ring = [[1], [2], [3]]
+    first = ring[0]
+    for _ in range(a):
+        ring[1][0] += b
+        ring[0], ring[1], ring[2] = ring[1], ring[2], ring[0]
+    return first[0]
+
+
+def shares_through_two_branches(a, b):
+    first = [1]
+    chosen = first if a > 1 else [2]
+    if b > 1:
+        chosen = [3]
+    chosen[0] = 4
+    return first[0]
+
+
+def shares_between_two_copies(a, b):
+    x, y = [1], [2]
+    if a > 1:
+        x = y = [3]
+    x[0] = b
+    return y[0]
+
+
+def undoes_its_change(a, b):
+    first = [1]
+    chosen = first if a > 1 else [2]
+    first[0] = b
+    seen = chosen[0]
+    first[0] = 1
+    return seen
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        shares_in_a_later_iteration,
+        shares_after_a_rotation,
+        shares_through_two_branches,
+        shares_between_two_copies,
+        undoes_its_change,
+    ],
+)
+def test_a_write_that_an_alias_would_miss_is_refused(function):
+    with pytest.raises(cutlass.UnsupportedError, match="another name"):
+        trace(function)
+
+
+def test_an_object_can_change_once_its_aliases_are_gone():
+    def program(a, b):
+        state = [1]
+        for _ in range(a):
+            state[0] += 1
+            state = state if b > 1 else [0]
+        state[0] += b
+        return state[0]
+
+    check(program)
 
 
 @pytest.mark.parametrize("is_changed", [False, True])

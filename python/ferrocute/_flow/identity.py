@@ -8,7 +8,6 @@ from __future__ import annotations
 import _thread
 import collections
 import numbers
-import opcode
 from collections.abc import Iterable
 from types import FunctionType, MappingProxyType
 from typing import Any, NoReturn
@@ -199,23 +198,3 @@ def unguard(cls: type) -> None:
             for name, method in GUARDS.items():
                 if vars(cls).get(name) is method:
                     type.__delattr__(cls, name)
-
-
-def check_uncaught(errors: list[BaseException]) -> None:
-    """Raises an error about a run-time value again, if the program went on after catching it.
-
-    Its handler would run whatever the value is. A call under `except TypeError`, or one of `hash`
-    or `bool`, asks whether the value is static, and is answered.
-    """
-    for error in errors:
-        first = last = error.__traceback__
-        if first is None or last is None or first.tb_frame.f_lasti == first.tb_lasti:
-            continue
-        while last.tb_next:
-            last = last.tb_next
-        code, handler = last.tb_frame.f_code, first.tb_frame.f_code
-        is_call = "CALL" in opcode.opname[code.co_code[last.tb_lasti]]
-        is_expected = any(it.endswith(("TypeError", "CompileError")) for it in handler.co_names)
-        if not (is_call and (is_expected or {"hash", "bool"} & set(code.co_names))):
-            note = f"`{handler.co_name}` catches this error, and would do so for any value"
-            raise _core.CompileTypeError(f"{error}\n{note}") from error

@@ -234,9 +234,12 @@ def results(it: Any) -> list[Any]:
     held = referents(it)
     if it.cache_info().maxsize is None:
         return [x for each in held if type(each) is dict for x in each.values()]
-    return [x for x in held if type(x) is not dict or not _is_cache_table(x)]
+    del held[_table_position()]
+    return held
 
 
-def _is_cache_table(table: dict[Any, Any]) -> bool:
-    """Whether a dictionary is the one in which `lru_cache` keeps the links of its list."""
-    return type(next(iter(table.values()), None)).__name__ in ("_lru_list_elem", "NoneType")
+@functools.cache
+def _table_position() -> int:
+    """Where a bounded `lru_cache` has its own table among its referents, counted from their end."""
+    held = referents(functools.lru_cache(1)(int))
+    return next(index for index, it in enumerate(held) if type(it) is dict and not it) - len(held)

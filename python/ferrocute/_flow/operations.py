@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from ferrocute import _core
 from ferrocute._core import Frame as Frame
+from ferrocute._core import check_frozen as check_frozen
 from ferrocute._core import holds as holds
 from ferrocute._core import is_dynamic_number, located
 from ferrocute._core import truth_of as truth_of

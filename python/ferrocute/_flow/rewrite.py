@@ -117,6 +117,15 @@ def _is_static(test: ast.expr) -> bool:
     return _calls(test, "const_expr")
 
 
+def _may_write(statement: Any) -> bool:
+    """Whether a statement is there to change an object: a call, or a store to a part of one."""
+    if type(statement) is ast.Expr:
+        return type(statement.value) is ast.Call
+    targets = getattr(statement, "targets", None) or [getattr(statement, "target", None)]
+    is_store = isinstance(statement, (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Delete))
+    return is_store and any(type(it) is not ast.Name for it in targets)
+
+
 def _yields(node: ast.AST) -> bool:
     """Whether code makes its function a generator. That is left to Python, since its caller would
     run inside its branches and loops."""
@@ -261,8 +270,11 @@ class _Rewriter:
                 at, exits = _At(statement), len(self.exits)
                 result.append(guard := at.when(at.get("live")))
                 rest = guard.body
-            made = self.visit(statement)
+            may_write, made = _may_write(statement), self.visit(statement)
             rest += made if type(made) is list else [made]
+            if may_write:
+                at, self.has_changed = _At(statement), True
+                rest.append(at.node(ast.Expr, at.operation("check_frozen")))
         return result
 
     def nested(self, statements: list[ast.stmt]) -> list[ast.stmt]:

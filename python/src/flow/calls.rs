@@ -8,23 +8,28 @@ use pyo3::prelude::*;
 use pyo3::types::PyType;
 use rustc_hash::FxHashMap;
 
-use super::container::Container;
-use super::recording::Hint;
-use super::{nature, passes, summary, uses};
+use super::loop_trace::Hint;
+use super::{aliases, object_kind, passes, summary, uses};
 use crate::traced::{Object, OrRaise, guarded, user_line};
+
+/// An open call of a traced function.
+#[derive(Default)]
+struct Call {
+    /// Its code, if it is a kernel.
+    kernel: Option<Py<PyAny>>,
+    /// [`Calls::retraced`] and [`aliases::frozen_count`] at its start.
+    retraced: u32,
+    frozen: usize,
+}
 
 #[derive(Default)]
 struct Calls {
-    /// For each open call: its code if it is a kernel's, and the count `retraced` at its start.
-    open: Vec<(Option<Py<PyAny>>, u32)>,
+    open: Vec<Call>,
     /// How many of the open loops are being traced a second time.
     retraced: u32,
     hints: FxHashMap<usize, Hint>,
     /// Why each of these variables was left without a value.
     lost: FxHashMap<String, String>,
-    /// Objects that a run-time choice has merged into a copy, though other names still lead to
-    /// them. That is sound for as long as neither they nor the copy change.
-    watched: Vec<(Location, Container)>,
     /// Python's frame of the open host function, and then of the open kernel.
     frames: Vec<Py<PyAny>>,
     /// By its address, each object that stands for others, and the construct that chooses.
@@ -76,22 +81,6 @@ pub(super) fn note_lost_class(number: &Object<'_>) {
     });
 }
 
-pub(super) fn watch(containers: Vec<Container>) {
-    CALLS.with_borrow_mut(|calls| {
-        calls.watched.extend(containers.into_iter().map(|it| (line(), it)))
-    });
-}
-
-/// Notes that a container which held `before` has only had its values passed out of a region, which
-/// is no change of the program's.
-pub(super) fn keep_watching(py: Python<'_>, before: &Container) {
-    let now = || before.now(py);
-    let is_it = |it: &Container| it.id == before.id && it.holds_same(before);
-    let mut watched = CALLS.with_borrow_mut(|calls| std::mem::take(&mut calls.watched));
-    watched.iter_mut().filter(|it| is_it(&it.1)).for_each(|it| it.1 = now());
-    CALLS.with_borrow_mut(|calls| calls.watched = watched);
-}
-
 /// Notes that an object stands for those between which the current construct chooses.
 pub(super) fn note_chosen(object: Object<'_>) -> Object<'_> {
     let (address, entry) = (object.as_ptr() as usize, (object.clone().unbind(), line()));
@@ -137,7 +126,9 @@ pub(super) fn outermost_frame(py: Python<'_>) -> Option<Object<'_>> {
 
 /// Whether the innermost open call is that of a kernel with this code.
 pub(super) fn is_kernel(code: &Bound<'_, PyAny>) -> bool {
-    CALLS.with_borrow(|calls| matches!(calls.open.last(), Some((Some(it), _)) if it.is(code)))
+    CALLS.with_borrow(|calls| {
+        calls.open.last().and_then(|it| it.kernel.as_ref()).is_some_and(|it| it.is(code))
+    })
 }
 
 /// Starts a traced call. A kernel gives its code.
@@ -147,7 +138,10 @@ fn enter_call(py: Python<'_>, kernel: Option<Py<PyAny>>) -> PyResult<()> {
         let frame = py.import("sys")?.call_method0("_getframe")?.unbind();
         CALLS.with_borrow_mut(|calls| calls.frames.push(frame));
     }
-    CALLS.with_borrow_mut(|calls| calls.open.push((kernel, calls.retraced)));
+    let frozen = aliases::frozen_count();
+    CALLS.with_borrow_mut(|calls| {
+        calls.open.push(Call { kernel, retraced: calls.retraced, frozen })
+    });
     Ok(())
 }
 
@@ -155,23 +149,16 @@ fn enter_call(py: Python<'_>, kernel: Option<Py<PyAny>>) -> PyResult<()> {
 #[pyfunction]
 fn leave_call(py: Python<'_>, has_succeeded: bool) -> PyResult<()> {
     let mut calls = CALLS.take();
-    let (kernel, retraced) = calls.open.pop().unwrap_or_default();
+    let Call { kernel, retraced, frozen } = calls.open.pop().unwrap_or_default();
     let is_last = calls.open.is_empty();
-    let changed = (has_succeeded && (is_last || kernel.is_some()))
-        .then(|| guarded(|| calls.watched.iter().position(|it| it.1.changed(py).is_some())));
-    let refusal = changed.transpose().map(|index| {
-        let (line, container) = &calls.watched[index.flatten()?];
-        let message = format!(
-            "this run-time branch or loop chooses the object in `{}`, and that object is changed \
-             while another name leads to it too",
-            container.name
-        );
-        let help = "choose between the objects' values, or change them inside the branch";
-        Some(Diagnostic::new(Code::Unsupported, message).at(*line).with_help(help))
-    });
+    let refusal = match has_succeeded && (is_last || kernel.is_some()) {
+        true => aliases::check_frozen(py).map(|()| aliases::refusal()),
+        false => Ok(None),
+    };
     let unknown = if is_last { std::mem::take(&mut calls.unknown) } else { Vec::new() };
     if is_last {
-        nature::forget();
+        aliases::forget();
+        object_kind::forget();
         passes::forget();
         summary::forget();
         uses::forget();
@@ -180,13 +167,13 @@ fn leave_call(py: Python<'_>, has_succeeded: bool) -> PyResult<()> {
         }
     } else {
         if kernel.is_some() {
-            calls.watched.clear();
+            aliases::unfreeze(frozen);
             calls.frames.pop();
         }
         CALLS.set(Calls { retraced, ..calls });
     }
     if has_succeeded && !unknown.is_empty() {
-        py.import(IDENTITY)?.call_method1("check_uncaught", (unknown,))?;
+        py.import("ferrocute._flow.caught")?.call_method1("check_uncaught", (unknown,))?;
     }
     refusal?.map_or(Ok(()), |refusal| guarded(|| fail(refusal)))
 }

@@ -8,7 +8,7 @@ use pyo3::types::{PyDict, PyList, PySet, PyString, PyType};
 use pyo3::{ffi, intern};
 use rustc_hash::FxHashSet;
 
-use super::nature::{Attributes, Content, ask, can_change, nature};
+use super::object_kind::{Attributes, Content, ask, can_change, object_kind};
 use crate::traced::{Object, OrRaise};
 
 /// Tells containers apart: the address of an object, and which part of it is meant.
@@ -21,7 +21,7 @@ const ATTRIBUTES: isize = 1;
 
 /// The container that is an object's items, or its attributes if it has nothing else that changes.
 pub(super) fn id_of(object: &Object<'_>) -> Id {
-    let has_content = Kind::of(nature(object).content).is_some();
+    let has_content = Kind::of(object_kind(object).content).is_some();
     (object.as_ptr() as usize, if has_content { CONTENT } else { ATTRIBUTES })
 }
 
@@ -371,6 +371,10 @@ fn each_entry<'py>(
             }
         }
         Kind::Native => {
+            // Python makes a dictionary of attributes when first asked, which would count as a change.
+            if object_kind(object).attributes.is_some_and(|it| it.has_dict) {
+                dict_of(object)?;
+            }
             let (hash, held): (isize, Vec<Object<'_>>) = ask("snapshot", object)?.extract()?;
             held.iter().for_each(|value| visit(None, value));
             return Ok(hash);

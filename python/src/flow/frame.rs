@@ -12,7 +12,7 @@ use pyo3::{PyTraverseError, PyVisit, intern};
 
 use super::calls;
 use super::loops::Loop;
-use super::meeting::Meeting;
+use super::merge::Merge;
 use super::search::{Root, Scope, closure};
 use super::truth::truth;
 use super::uses::Use;
@@ -109,7 +109,7 @@ pub(super) enum Construct {
     /// A static branch: whether it takes its first arm, and its value unless its last arm gives it.
     Static(bool, Option<Py<PyAny>>),
     /// A run-time branch, and the value of its second arm until that is opened.
-    Branch(Box<Meeting>, Option<Py<PyAny>>),
+    Branch(Box<Merge>, Option<Py<PyAny>>),
     Loop(Box<Loop>),
 }
 
@@ -120,7 +120,7 @@ pub(super) struct Frame {
     /// The open constructs, outermost first, with their sites.
     pub(super) open: Vec<(usize, Construct)>,
     /// The block that a run-time `return` leaves.
-    pub(super) returning: Option<Meeting>,
+    pub(super) returning: Option<Merge>,
     /// How many iterations have been unrolled.
     pub(super) unrolled: usize,
     /// Whether control gets to the statement that comes next.
@@ -162,7 +162,7 @@ impl Frame {
             }
         }
         if exits & RETURN != 0 && self.returning.is_none() {
-            self.returning = Some(Meeting::block(self.variables.outside(py)));
+            self.returning = Some(Merge::block(self.variables.outside(py)));
         }
         for (around, exits) in needs.into_iter().rev() {
             around.prepare(py, &self.variables, exits);
@@ -187,8 +187,8 @@ impl Frame {
                 let mut roots = self.variables.roots(&uses, Some(assigned));
                 let cells = scope.iter().flat_map(|it| closure(it).or_raise());
                 roots.extend(cells.map(|(name, cell)| Root::Cell(name, cell)));
-                let meeting = Meeting::branch(if wanted { holds } else { !holds }, roots);
-                Construct::Branch(meeting.into(), Some(otherwise))
+                let merge = Merge::branch(if wanted { holds } else { !holds }, roots);
+                Construct::Branch(merge.into(), Some(otherwise))
             })?,
         };
         let runs = !matches!(construct, Construct::Static(false, _));
@@ -271,9 +271,9 @@ impl Frame {
                 *kept = is_first.then_some(value);
                 !*is_first
             }
-            Construct::Branch(meeting, pending) => traced(py, || {
-                meeting.end_arm(value.bind(py));
-                meeting.otherwise();
+            Construct::Branch(merge, pending) => traced(py, || {
+                merge.end_arm(value.bind(py));
+                merge.otherwise();
                 (*pending, self.live) = (None, true);
                 true
             })?,
@@ -292,20 +292,20 @@ impl Frame {
         value: Option<Py<PyAny>>,
     ) -> PyResult<Py<PyAny>> {
         let value = value.unwrap_or_else(|| py.None());
-        let (mut meeting, pending) = match self.take(py, site)? {
+        let (mut merge, pending) = match self.take(py, site)? {
             Construct::Static(_, kept) => return Ok(kept.unwrap_or(value)),
-            Construct::Branch(meeting, pending) => (*meeting, pending),
+            Construct::Branch(merge, pending) => (*merge, pending),
             Construct::Loop(finished) => match finished.into_block() {
-                Some(meeting) => (meeting, None),
+                Some(merge) => (merge, None),
                 None => return Ok(value),
             },
         };
         traced(py, || {
-            meeting.end_arm(value.bind(py));
+            merge.end_arm(value.bind(py));
             if let Some(other) = pending {
-                meeting.add_empty_arm(other.bind(py));
+                merge.add_empty_arm(other.bind(py));
             }
-            let result = meeting.finish(py, &|| self.variables.everything(py));
+            let result = merge.finish(py, &|| self.variables.everything(py));
             self.live = is_reachable();
             result.map_or(value, Bound::unbind)
         })

@@ -20,7 +20,7 @@ pub(super) struct Heap {
 
 impl Heap {
     /// All that can be reached from the roots, also by calling their functions and methods.
-    pub(super) fn reach(roots: Vec<Root<'_>>) -> Heap {
+    pub(super) fn reachable(roots: Vec<Root<'_>>) -> Heap {
         Search::new(&Heap::default(), Follow::Code).run(roots)
     }
 

@@ -1,4 +1,4 @@
-//! Takes values apart into the leaves of their [`Form`], and puts them together again.
+//! Flattens values into the leaves of their [`TreeDef`], and unflattens them again.
 
 use ferrocute::control::{Leaf, Parts};
 use ferrocute::promotion::dtype_of;
@@ -6,14 +6,14 @@ use ferrocute::{Number, Scalar};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
-use super::aliases::StandIn;
+use super::aliases::{MergedCopy, keep_frozen};
 use super::calls;
 use super::container::{Container, Entry, Kind, id_of};
-use super::form::{Form, Item, View, as_number, is_static, parts, stored, undefined_class};
+use super::tree_def::{Item, TreeDef, View, as_number, is_static, parts, stored, undefined_class};
 use crate::traced::{IrValue, Object, OrRaise, ToPython, as_carry};
 
-/// Takes the values of one path apart. Each step gives `None` for a value of another form.
-pub(super) struct Splitter<'a, 'py> {
+/// Takes the values of one path apart. Each step gives `None` for a value of another [`TreeDef`].
+pub(super) struct Flattener<'a, 'py> {
     pub(super) py: Python<'py>,
     pub(super) view: View<'a>,
     /// Whether the path is the one being traced, so that its values can be converted.
@@ -21,17 +21,17 @@ pub(super) struct Splitter<'a, 'py> {
     pub(super) leaves: Vec<Leaf>,
 }
 
-impl<'py> Splitter<'_, 'py> {
+impl<'py> Flattener<'_, 'py> {
     pub(super) fn items(&mut self, items: &[Item], container: &Container) -> Option<()> {
-        items.iter().enumerate().try_for_each(|(index, Item { key, form })| match form {
-            Form::Same(_) | Form::Absent(_) | Form::Undefined(_) => Some(()),
-            _ => self.value(form, &container.get(self.py, key.as_ref(), index)?),
+        items.iter().enumerate().try_for_each(|(index, Item { key, tree_def })| match tree_def {
+            TreeDef::Same(_) | TreeDef::Absent(_) | TreeDef::Undefined(_) => Some(()),
+            _ => self.value(tree_def, &container.get(self.py, key.as_ref(), index)?),
         })
     }
 
-    pub(super) fn value(&mut self, form: &Form, value: &Object<'py>) -> Option<()> {
-        match form {
-            Form::Number(dtype, _) => {
+    pub(super) fn value(&mut self, tree_def: &TreeDef, value: &Object<'py>) -> Option<()> {
+        match tree_def {
+            TreeDef::Number(dtype, _) => {
                 let number = as_number(value)?;
                 self.leaves.push(match *dtype {
                     None if dtype_of(number).is_float() => return None,
@@ -40,7 +40,7 @@ impl<'py> Splitter<'_, 'py> {
                     Some(_) => Leaf::Scalar(stored(number)),
                 });
             }
-            Form::Native(model, modes) => {
+            TreeDef::Native(model, modes) => {
                 let (text, leaves) = parts(value)?;
                 (text == parts(model.bind(self.py))?.0).then_some(())?;
                 for (leaf, mode) in leaves.into_iter().zip(modes) {
@@ -53,45 +53,49 @@ impl<'py> Splitter<'_, 'py> {
                     });
                 }
             }
-            Form::Tuple(_, forms) => {
-                let tuple = value.cast::<PyTuple>().ok().filter(|it| it.len() == forms.len())?;
-                forms.iter().zip(tuple).try_for_each(|(form, item)| self.value(form, &item))?;
+            TreeDef::Tuple(_, tree_defs) => {
+                let tuple =
+                    value.cast::<PyTuple>().ok().filter(|it| it.len() == tree_defs.len())?;
+                tree_defs
+                    .iter()
+                    .zip(tuple)
+                    .try_for_each(|(tree_def, item)| self.value(tree_def, &item))?;
             }
-            Form::Group(.., items) => self.items(items, self.view.get(id_of(value))?)?,
-            Form::Same(_) | Form::Again(_) | Form::Absent(_) | Form::Undefined(_) => {}
+            TreeDef::Group(.., items) => self.items(items, self.view.get(id_of(value))?)?,
+            TreeDef::Same(_) | TreeDef::Again(_) | TreeDef::Absent(_) | TreeDef::Undefined(_) => {}
         }
         Some(())
     }
 }
 
 /// Puts values together from leaves.
-pub(super) struct Assembler<'py> {
+pub(super) struct Unflattener<'py> {
     pub(super) py: Python<'py>,
     pub(super) leaves: std::vec::IntoIter<Leaf>,
     /// The object that was made or filled for each group.
     pub(super) groups: Vec<Object<'py>>,
-    pub(super) stand_ins: Vec<StandIn<'py>>,
+    pub(super) copies: Vec<MergedCopy<'py>>,
 }
 
-impl<'py> Assembler<'py> {
+impl<'py> Unflattener<'py> {
     pub(super) fn fill(&mut self, object: &Object<'py>, like: &Container, items: &[Item]) {
         let py = self.py;
-        let entries = items.iter().filter_map(|Item { key, form }| {
-            Some((key.as_ref().map(|key| key.clone_ref(py)), self.value(form)?.unbind()))
+        let entries = items.iter().filter_map(|Item { key, tree_def }| {
+            Some((key.as_ref().map(|key| key.clone_ref(py)), self.value(tree_def)?.unbind()))
         });
         like.write(object, &entries.collect::<Vec<Entry>>()).or_raise();
     }
 
-    pub(super) fn value(&mut self, form: &Form) -> Option<Object<'py>> {
+    pub(super) fn value(&mut self, tree_def: &TreeDef) -> Option<Object<'py>> {
         let py = self.py;
-        Some(match form {
-            Form::Same(value) => value.bind(py).clone(),
-            Form::Number(None, _) => Number::from(self.leaf().to_int()).into_python(py),
-            Form::Number(Some(dtype), true) => {
+        Some(match tree_def {
+            TreeDef::Same(value) => value.bind(py).clone(),
+            TreeDef::Number(None, _) => Number::from(self.leaf().to_int()).into_python(py),
+            TreeDef::Number(Some(dtype), true) => {
                 IrValue(self.leaf().to(*dtype).into()).into_python(py)
             }
-            Form::Number(Some(dtype), false) => self.leaf().to(*dtype).into_python(py),
-            Form::Native(model, modes) => {
+            TreeDef::Number(Some(dtype), false) => self.leaf().to(*dtype).into_python(py),
+            TreeDef::Native(model, modes) => {
                 let (mut value, mut modes) = (as_carry(model.bind(py))?, modes.iter());
                 let mut is_new = false;
                 Parts::map(&mut *value, |old| {
@@ -105,21 +109,22 @@ impl<'py> Assembler<'py> {
                     false => model.bind(py).clone(),
                 }
             }
-            Form::Tuple(model, forms) => {
-                let items: Vec<_> = forms.iter().filter_map(|form| self.value(form)).collect();
+            TreeDef::Tuple(model, tree_defs) => {
+                let items: Vec<_> =
+                    tree_defs.iter().filter_map(|tree_def| self.value(tree_def)).collect();
                 let arguments = (model.bind(py).get_type(), items);
                 calls::note_chosen(
                     py.get_type::<PyTuple>().call_method1("__new__", arguments).or_raise(),
                 )
             }
-            Form::Group(like, originals, is_alike, items) => {
+            TreeDef::Group(like, originals, is_alike, items) => {
                 let first = like.object.bind(py);
                 let is_one = originals.iter().all(|it| it.is(first));
                 let object =
                     if is_one { first.clone() } else { blank(first, &like.kind).or_raise() };
                 self.groups.push(object.clone());
                 if !is_one {
-                    self.stand_ins.push(StandIn {
+                    self.copies.push(MergedCopy {
                         copy: calls::note_chosen(object.clone()),
                         originals: originals.iter().map(|it| it.bind(py).clone()).collect(),
                         kind: like.kind.clone(),
@@ -128,18 +133,18 @@ impl<'py> Assembler<'py> {
                 }
                 self.fill(&object, like, items);
                 if is_one && *is_alike {
-                    super::calls::keep_watching(py, like);
+                    keep_frozen(py, like);
                 }
                 object
             }
-            Form::Again(number) => self.groups[*number].clone(),
-            Form::Absent(_) => return None,
-            Form::Undefined(message) => undefined_class(py).call1((message,)).or_raise(),
+            TreeDef::Again(number) => self.groups[*number].clone(),
+            TreeDef::Absent(_) => return None,
+            TreeDef::Undefined(message) => undefined_class(py).call1((message,)).or_raise(),
         })
     }
 
     fn leaf(&mut self) -> Scalar {
-        self.leaves.next().expect("the leaves were taken by the same form").scalar()
+        self.leaves.next().expect("the leaves were taken by the same tree definition").scalar()
     }
 }
 

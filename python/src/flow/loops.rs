@@ -8,8 +8,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 
 use super::frame::{BREAK, CONTINUE, Construct, Frame, Site, Variables, check_unguarded};
-use super::meeting::Meeting;
-use super::recording::{Counting, Recording};
+use super::loop_trace::{Counting, LoopTrace};
+use super::merge::Merge;
 use super::search::Root;
 use super::truth::truth;
 use crate::traced::{FromPython, Object, OrRaise, PyNumeric, ToPython, traced};
@@ -37,12 +37,12 @@ enum Phase {
 
 // The fields drop in order, inner region first.
 pub(super) struct Loop {
-    recording: Option<Recording>,
+    recording: Option<LoopTrace>,
     /// The blocks that are left by `continue` while unrolling, by a false condition, and by
     /// `break`.
-    continuing: Option<Meeting>,
-    ending: Option<Meeting>,
-    breaking: Option<Meeting>,
+    continuing: Option<Merge>,
+    ending: Option<Merge>,
+    breaking: Option<Merge>,
     /// How many paths `ending`, `breaking` and the function's own block had at the loop's start.
     paths: [usize; 3],
     items: Option<Py<PyIterator>>,
@@ -82,7 +82,7 @@ impl Loop {
         self.phase != Phase::Broken
     }
 
-    pub(super) fn into_block(self) -> Option<Meeting> {
+    pub(super) fn into_block(self) -> Option<Merge> {
         self.breaking
     }
 
@@ -94,11 +94,11 @@ impl Loop {
     /// Opens the blocks that these kinds of exit need.
     pub(super) fn prepare(&mut self, py: Python<'_>, variables: &Variables, exits: u32) {
         if self.flags & BREAK != 0 && self.breaking.is_none() {
-            self.breaking = Some(Meeting::block(self.roots(py, variables)));
+            self.breaking = Some(Merge::block(self.roots(py, variables)));
         }
         if exits & CONTINUE != 0 && self.continuing.is_none() && self.recording.is_none() {
             let Site(_, _, uses, _, _, assigned) = variables.site(py, self.site);
-            self.continuing = Some(Meeting::block(variables.roots(&uses, Some(assigned))));
+            self.continuing = Some(Merge::block(variables.roots(&uses, Some(assigned))));
         }
     }
 
@@ -123,7 +123,7 @@ impl Loop {
 
     fn path_counts(&self, frame: &Frame) -> [usize; 3] {
         [&self.ending, &self.breaking, &frame.returning]
-            .map(|it| it.as_ref().map_or(0, Meeting::path_count))
+            .map(|it| it.as_ref().map_or(0, Merge::path_count))
     }
 
     /// Forgets the exits of a discarded body.
@@ -140,7 +140,7 @@ impl Loop {
         frame.prepare(py, frame.variables.site(py, self.site).0);
         self.prepare(py, &frame.variables, 0);
         if is_conditional && self.ending.is_none() {
-            self.ending = Some(Meeting::block(self.roots(py, &frame.variables)));
+            self.ending = Some(Merge::block(self.roots(py, &frame.variables)));
         }
     }
 
@@ -150,7 +150,7 @@ impl Loop {
         let (variables, is_fixed) = (&frame.variables, self.flags & FIXED != 0);
         let (assigned, key) = (variables.site(py, self.site).3, variables.site_key(py, self.site));
         self.recording =
-            Some(Recording::new(self.roots(py, variables), &assigned, key, counting, is_fixed));
+            Some(LoopTrace::new(self.roots(py, variables), &assigned, key, counting, is_fixed));
         (self.paths, self.phase) = (self.path_counts(frame), Phase::Running);
     }
 
@@ -160,7 +160,7 @@ impl Loop {
             self.recording.take().into_iter().for_each(|recording| recording.give_up(py));
             self.forget_paths(frame);
             let blocks = [self.ending.take(), self.breaking.take()];
-            blocks.into_iter().flatten().for_each(Meeting::abandon);
+            blocks.into_iter().flatten().for_each(Merge::abandon);
             (self.paths, self.phase) = (self.path_counts(frame), Phase::Running);
         }
         if let Some(block) = self.continuing.take() {
@@ -238,7 +238,7 @@ impl Frame {
     }
 
     /// Ends a block at the end of its code.
-    fn close(&mut self, py: Python<'_>, mut block: Meeting) {
+    fn close(&mut self, py: Python<'_>, mut block: Merge) {
         block.end_arm(py.None().bind(py));
         block.finish(py, &|| self.variables.everything(py));
         self.live = is_reachable();

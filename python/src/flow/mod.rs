@@ -2,26 +2,27 @@
 //!
 //! A rewritten Python function reports each branch, loop and exit to its [`frame::Frame`]. Where
 //! one is decided at run time, [`heap`] records all that [`search`] finds its code can reach,
-//! [`form`] finds what differs between the paths, and [`meeting`] or [`recording`] passes that through the tracer.
+//! [`tree_def`] finds what differs between the paths, and [`merge`] or [`loop_trace`] passes that
+//! through the tracer.
 
 mod aliases;
 mod calls;
 mod container;
-mod form;
 mod frame;
 mod heap;
 mod indexing;
 mod launch;
 mod leaves;
+mod loop_trace;
 mod loops;
-mod meeting;
+mod merge;
 mod modules;
-mod nature;
+mod object_kind;
 mod passes;
 mod plan;
-mod recording;
 mod search;
 mod summary;
+mod tree_def;
 mod truth;
 mod uses;
 

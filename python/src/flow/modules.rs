@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyFloat, PyInt};
 
-use super::nature::{Content, Owner, nature, owner_of_class};
+use super::object_kind::{Content, Owner, object_kind, owner_of_class};
 use super::uses::Use;
 use crate::traced::{Object, PyNumeric};
 
@@ -36,7 +36,7 @@ pub(super) fn is_public_data(variable: &Object<'_>, value: &Object<'_>) -> PyRes
     let is_number = value.is_instance_of::<PyInt>()
         || value.is_instance_of::<PyFloat>()
         || value.is_instance_of::<PyNumeric>();
-    let is_data = match nature(value).content {
+    let is_data = match object_kind(value).content {
         Content::List | Content::Deque | Content::Set | Content::OrderedDict => true,
         Content::Dict => !gives_modules(value)?,
         Content::Nothing => owner_of_class(&value.get_type()) == Owner::Program,
@@ -64,7 +64,7 @@ pub(super) fn stays_in_module(globals: &Object<'_>, used: &Use) -> PyResult<bool
     let Some(value) = globals.cast::<PyDict>()?.get_item(&used.name)? else {
         return Ok(used.is_store);
     };
-    Ok(match nature(&value).content {
+    Ok(match object_kind(&value).content {
         Content::Module => false,
         Content::Function => value.getattr(intern!(value.py(), "__globals__"))?.is(globals),
         _ => true,

@@ -17,8 +17,8 @@ use super::heap::Heap;
 use super::indexing::{Indexing, follow_indices};
 use super::modules::{built_ins, gives_modules, imported, is_namespace, is_public_data};
 use super::modules::{loaded_modules, stays_in_module};
-use super::nature::{Content, Nature, Owner, ask, is_searched, nature};
-use super::nature::{owner_of_class, owner_of_namespace};
+use super::object_kind::{Content, ObjectKind, Owner, ask, is_searched, object_kind};
+use super::object_kind::{owner_of_class, owner_of_namespace};
 use super::summary::{Reads, Summary, recall_summary};
 use super::uses::{self, Use};
 use crate::traced::{Object, OrRaise, held_by};
@@ -225,8 +225,8 @@ impl<'a, 'py> Search<'a, 'py> {
             if value.get_type_ptr() == opaque_class {
                 continue;
             }
-            let nature = nature(value);
-            match nature.is_opaque() && !nature.is_holder {
+            let object_kind = object_kind(value);
+            match object_kind.is_opaque() && !object_kind.is_holder {
                 true => opaque_class = value.get_type_ptr(),
                 false => self.work.push((name.clone(), value.clone())),
             }
@@ -312,8 +312,8 @@ impl<'a, 'py> Search<'a, 'py> {
         attribute: &Object<'py>,
         is_store: bool,
     ) -> PyResult<Option<Object<'py>>> {
-        let (py, nature) = (name.py(), nature(holder));
-        match (nature.content, nature.attributes) {
+        let (py, object_kind) = (name.py(), object_kind(holder));
+        match (object_kind.content, object_kind.attributes) {
             (Content::Module, _) if !is_reserved(attribute, "__") => {
                 let namespace = dict_of(holder)?;
                 let value = namespace.get_item(attribute)?;
@@ -359,26 +359,26 @@ impl<'a, 'py> Search<'a, 'py> {
             return Ok(());
         }
         self.seen.insert(value.as_ptr() as usize, value.clone().unbind());
-        let (py, mut nature) = (value.py(), nature(value));
+        let (py, mut object_kind) = (value.py(), object_kind(value));
         match &mut self.stage {
-            Stage::Deferring(starts) if is_definition(value, &nature)? => {
+            Stage::Deferring(starts) if is_definition(value, &object_kind)? => {
                 starts.push((name.clone(), value.clone()));
                 return Ok(());
             }
-            Stage::Summarizing(reads) if is_volatile(value, &nature)? => {
+            Stage::Summarizing(reads) if is_volatile(value, &object_kind)? => {
                 reads.objects.push((name.clone().unbind(), value.clone().unbind()));
             }
             _ => {}
         }
-        if nature.is_holder && self.follows == Follow::Code {
+        if object_kind.is_holder && self.follows == Follow::Code {
             self.work.extend(held_by(value).map(|held| (name.clone(), held)));
         }
-        if nature.is_opaque() {
+        if object_kind.is_opaque() {
             return Ok(());
         }
         let (follows_code, is_data) = (self.follows == Follow::Code, self.follows == Follow::Data);
         let mut next = Vec::new();
-        match nature.content {
+        match object_kind.content {
             Content::Tuple => next.extend(value.cast::<PyTuple>()?),
             Content::Dict | Content::Function | Content::Link if gives_modules(value)? => {
                 if follows_code {
@@ -398,7 +398,7 @@ impl<'a, 'py> Search<'a, 'py> {
             Content::Function => {
                 let is_known = self.known.get(super::container::id_of_attributes(value)).is_some();
                 if is_known || !self.enter_function(name, value)? {
-                    self.enter_wrapper(name, value, nature.attributes.map(Kind::Instance));
+                    self.enter_wrapper(name, value, object_kind.attributes.map(Kind::Instance));
                     return Ok(());
                 }
             }
@@ -407,7 +407,7 @@ impl<'a, 'py> Search<'a, 'py> {
                 next.extend(Some(receiver).filter(|it| !it.is_instance_of::<PyModule>()));
             }
             Content::Link => {
-                let attributes = nature.attributes.as_ref().and_then(|_| dict_of(value).ok());
+                let attributes = object_kind.attributes.as_ref().and_then(|_| dict_of(value).ok());
                 // A compiled function holds its module's variables, whatever it uses of them.
                 let is_held = |it: &Object<'_>| {
                     !attributes.as_ref().is_some_and(|attributes| attributes.is(it))
@@ -417,13 +417,15 @@ impl<'a, 'py> Search<'a, 'py> {
                 next.extend(referents(value)?.iter().filter(is_held));
             }
             Content::Indirect | Content::Cache => {
-                let kinds =
-                    [Kind::of(nature.content), nature.attributes.take().map(Kind::Instance)];
+                let kinds = [
+                    Kind::of(object_kind.content),
+                    object_kind.attributes.take().map(Kind::Instance),
+                ];
                 kinds.into_iter().flatten().for_each(|kind| _ = self.record(value, kind, name));
                 next = ask("targets", value)?.extract()?;
             }
             Content::Constant if value.is_callable() => {
-                self.enter_wrapper(name, value, nature.attributes.map(Kind::Instance));
+                self.enter_wrapper(name, value, object_kind.attributes.map(Kind::Instance));
                 next.push(value.get_type().into_any());
                 self.work.extend(next.into_iter().map(|next| (name.clone(), next)));
                 return Ok(());
@@ -435,7 +437,7 @@ impl<'a, 'py> Search<'a, 'py> {
                 }
             }
         }
-        if let Some(attributes) = nature.attributes {
+        if let Some(attributes) = object_kind.attributes {
             self.enter(value, Kind::Instance(attributes), name);
         }
         if follows_code {
@@ -510,8 +512,8 @@ impl<'a, 'py> Search<'a, 'py> {
 }
 
 /// Whether a value is a class or a function that later branches are likely to find as it is.
-fn is_definition(value: &Object<'_>, nature: &Nature) -> PyResult<bool> {
-    Ok(match nature.content {
+fn is_definition(value: &Object<'_>, object_kind: &ObjectKind) -> PyResult<bool> {
+    Ok(match object_kind.content {
         Content::Class => is_searched(value),
         Content::Function => {
             value.getattr(intern!(value.py(), "__closure__"))?.is_none() && !gives_modules(value)?
@@ -521,12 +523,12 @@ fn is_definition(value: &Object<'_>, nature: &Nature) -> PyResult<bool> {
 }
 
 /// Whether a value can come to lead to other objects though none of its containers changes.
-fn is_volatile(value: &Object<'_>, nature: &Nature) -> PyResult<bool> {
-    Ok(match nature.content {
+fn is_volatile(value: &Object<'_>, object_kind: &ObjectKind) -> PyResult<bool> {
+    Ok(match object_kind.content {
         Content::Link | Content::Indirect | Content::Cache => true,
         Content::Dict => gives_modules(value)? || is_namespace(value.cast()?)?,
         Content::Function => gives_modules(value)?,
-        _ => nature.is_holder,
+        _ => object_kind.is_holder,
     })
 }
 

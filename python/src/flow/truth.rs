@@ -4,7 +4,7 @@ use ferrocute::promotion::{compare, dtype_of, select};
 use ferrocute::{Arithmetic, Comparison, DType, Number, Pred, promotion, require};
 use pyo3::prelude::*;
 
-use super::form::is_static;
+use super::tree_def::is_static;
 use crate::traced::{FromPython, Object, PyNumeric, ToPython, traced};
 
 /// The number that an object is, if it is known only at run time.

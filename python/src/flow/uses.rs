@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
 use rustc_hash::FxHashSet;
 
-use super::nature::{Remembered, recall};
+use super::object_kind::{Memo, recall};
 use crate::traced::Object;
 
 /// `name`, `name.a.b` or `name.a.b[i][j]`. The module `ferrocute._flow.uses` has the format.
@@ -66,7 +66,7 @@ enum Effect {
 }
 
 thread_local! {
-    static USES: Remembered<Arc<[Arc<Use>]>> = RefCell::default();
+    static USES: Memo<Arc<[Arc<Use>]>> = RefCell::default();
     /// The attributes that the code in `USES` assigns, of any object.
     static ASSIGNED: RefCell<FxHashSet<String>> = RefCell::default();
 }

@@ -4,39 +4,39 @@ use ferrocute::control::{Exit, Join};
 use ferrocute::{Location, Pred, line, set_line};
 use pyo3::prelude::*;
 
-use super::aliases::{Survivors, watch_aliased};
-use super::form::View;
+use super::aliases::{LiveRoots, check_frozen, find_aliased, freeze};
 use super::heap::Heap;
 use super::plan::{Installed, Plan};
 use super::search::Root;
-use crate::traced::{Object, promote};
+use super::tree_def::View;
+use crate::traced::{Object, OrRaise, promote};
 
-/// One way to the end of a [`Meeting`].
+/// One way to the end of a [`Merge`].
 struct Path {
     exit: Exit,
     changes: Heap,
     result: Py<PyAny>,
 }
 
-/// An open construct at whose end several paths meet.
-pub(super) struct Meeting {
+/// An open branch or block, at whose end several paths are merged.
+pub(super) struct Merge {
     join: Join,
     line: Location,
     before: Heap,
     paths: Vec<Path>,
 }
 
-impl Meeting {
+impl Merge {
     /// Opens the arm that runs where the condition holds.
     pub(super) fn branch(condition: Pred, roots: Vec<Root<'_>>) -> Self {
-        let before = Heap::reach(roots);
-        Meeting { join: Join::branch(condition), line: line(), before, paths: Vec::new() }
+        let before = Heap::reachable(roots);
+        Merge { join: Join::branch(condition), line: line(), before, paths: Vec::new() }
     }
 
     /// Opens a block that runs once.
     pub(super) fn block(roots: Vec<Root<'_>>) -> Self {
-        let before = Heap::reach(roots);
-        Meeting { join: Join::block(), line: line(), before, paths: Vec::new() }
+        let before = Heap::reachable(roots);
+        Merge { join: Join::block(), line: line(), before, paths: Vec::new() }
     }
 
     /// Jumps from here to the end, if control can get here.
@@ -57,12 +57,12 @@ impl Meeting {
         }
     }
 
-    /// Opens a branch's second arm, after [`Meeting::end_arm`].
+    /// Opens a branch's second arm, after [`Merge::end_arm`].
     pub(super) fn otherwise(&mut self) {
         self.join.otherwise();
     }
 
-    /// Adds a second arm that has no code, after [`Meeting::end_arm`].
+    /// Adds a second arm that has no code, after [`Merge::end_arm`].
     pub(super) fn add_empty_arm(&mut self, result: &Object<'_>) {
         self.join.otherwise();
         if let Some(exit) = self.join.leave() {
@@ -84,13 +84,13 @@ impl Meeting {
         self.join.abandon();
     }
 
-    /// Ends the construct after [`Meeting::end_arm`], and gives its result unless no path gets past it.
+    /// Ends the construct after [`Merge::end_arm`], and gives its result unless no path gets past it.
     pub(super) fn finish<'py>(
         self,
         py: Python<'py>,
-        survivors: Survivors<'_, 'py>,
+        live_roots: LiveRoots<'_, 'py>,
     ) -> Option<Object<'py>> {
-        let Meeting { join, line, before, paths } = self;
+        let Merge { join, line, before, paths } = self;
         set_line(line);
         if paths.is_empty() {
             join.finish(Vec::new());
@@ -105,12 +105,13 @@ impl Meeting {
             (path.exit, leaves.expect("the plan was made from this path"))
         });
         let leaves = join.finish_converting(exits.collect(), promote);
-        let Installed { result, mut stand_ins } = plan.install(py, leaves);
+        let Installed { result, mut copies } = plan.install(py, leaves);
         // What only these records held has no other name, and needs no search for one.
         drop((plan, results));
         drop((paths, before));
-        stand_ins.retain(|it| !it.is_sole_owner());
-        watch_aliased(stand_ins, survivors);
+        copies.retain(|it| !it.is_sole_owner());
+        freeze(&copies, &find_aliased(&copies, live_roots));
+        check_frozen(py).or_raise();
         result
     }
 }

@@ -50,14 +50,14 @@ pub(super) struct Attributes {
 
 /// How the instances of a class are searched.
 #[derive(Clone)]
-pub(super) struct Nature {
+pub(super) struct ObjectKind {
     pub(super) content: Content,
     pub(super) attributes: Option<Arc<Attributes>>,
     /// Whether they are native values that may hold a Python object, which `held_by` gives.
     pub(super) is_holder: bool,
 }
 
-impl Nature {
+impl ObjectKind {
     /// Whether they hold nothing that can change or lead elsewhere.
     pub(super) fn is_opaque(&self) -> bool {
         matches!(self.content, Content::Nothing | Content::Constant) && self.attributes.is_none()
@@ -75,22 +75,22 @@ pub(super) enum Owner {
 }
 
 /// Answers by the address of an object, which is kept alive.
-pub(super) type Remembered<T> = RefCell<FxHashMap<usize, (Py<PyAny>, T)>>;
+pub(super) type Memo<T> = RefCell<FxHashMap<usize, (Py<PyAny>, T)>>;
 
 thread_local! {
-    static NATURES: Remembered<Nature> = RefCell::default();
-    static OWNERS: Remembered<Owner> = RefCell::default();
-    static CAN_CHANGE: Remembered<bool> = RefCell::default();
+    static KINDS: Memo<ObjectKind> = RefCell::default();
+    static OWNERS: Memo<Owner> = RefCell::default();
+    static CAN_CHANGE: Memo<bool> = RefCell::default();
 }
 
 /// Lets go of the classes and modules that were seen.
 pub(super) fn forget() {
-    drop((NATURES.take(), OWNERS.take(), CAN_CHANGE.take()));
+    drop((KINDS.take(), OWNERS.take(), CAN_CHANGE.take()));
 }
 
 /// The answer for `key` in a table, which `find` gives the first time.
 pub(super) fn recall<T: Clone>(
-    table: &'static std::thread::LocalKey<Remembered<T>>,
+    table: &'static std::thread::LocalKey<Memo<T>>,
     key: &Object<'_>,
     find: impl FnOnce() -> PyResult<T>,
 ) -> T {
@@ -111,20 +111,20 @@ pub(super) fn ask<'py>(function: &str, object: &Object<'py>) -> PyResult<Object<
     module.bind(py).call_method1(function, (object,))
 }
 
-pub(super) fn nature(object: &Object<'_>) -> Nature {
+pub(super) fn object_kind(object: &Object<'_>) -> ObjectKind {
     if object.is_none()
         || object.is_exact_instance_of::<PyInt>()
         || object.is_exact_instance_of::<PyString>()
         || object.is_exact_instance_of::<PyBool>()
         || object.is_exact_instance_of::<PyFloat>()
     {
-        return Nature { content: Content::Constant, attributes: None, is_holder: false };
+        return ObjectKind { content: Content::Constant, attributes: None, is_holder: false };
     }
-    nature_of_class(&object.get_type())
+    kind_of_class(&object.get_type())
 }
 
-fn nature_of_class(class: &Object<'_>) -> Nature {
-    recall(&NATURES, class, || {
+fn kind_of_class(class: &Object<'_>) -> ObjectKind {
+    recall(&KINDS, class, || {
         let (content, slots, has_dict, is_enum): (String, Vec<Py<PyAny>>, bool, bool) =
             ask("classify", class)?.extract()?;
         let content = match content.as_str() {
@@ -147,7 +147,7 @@ fn nature_of_class(class: &Object<'_>) -> Nature {
         };
         let has_attributes = has_dict || !slots.is_empty();
         let attributes = has_attributes.then(|| Arc::new(Attributes { slots, has_dict, is_enum }));
-        Ok(Nature { content, attributes, is_holder: ask("is_holder", class)?.extract()? })
+        Ok(ObjectKind { content, attributes, is_holder: ask("is_holder", class)?.extract()? })
     })
 }
 
@@ -156,8 +156,8 @@ pub(super) fn can_change(value: &Object<'_>) -> bool {
     recall(&CAN_CHANGE, value, || {
         let (mut work, mut seen) = (vec![value.clone()], FxHashSet::default());
         while let Some(value) = work.pop() {
-            let (nature, class) = (nature(&value), value.get_type());
-            match (nature.content, nature.attributes) {
+            let (object_kind, class) = (object_kind(&value), value.get_type());
+            match (object_kind.content, object_kind.attributes) {
                 (Content::Tuple, _) => work.extend(value.cast::<PyTuple>()?),
                 (Content::Nothing, Some(attributes))
                     if owner_of_class(&class) == Owner::Program =>
@@ -204,9 +204,7 @@ pub(super) fn owner_of_class(class: &Object<'_>) -> Owner {
 pub(super) fn is_searched(class: &Object<'_>) -> bool {
     match owner_of_class(class) {
         Owner::Program => true,
-        Owner::Library => {
-            !matches!(nature_of_class(class).content, Content::Native | Content::Link)
-        }
+        Owner::Library => !matches!(kind_of_class(class).content, Content::Native | Content::Link),
         Owner::Runtime => false,
     }
 }

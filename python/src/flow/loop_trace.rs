@@ -11,27 +11,27 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use rustc_hash::FxHashSet;
 
-use super::aliases::{Survivors, watch, watch_aliased};
+use super::aliases::{LiveRoots, check_frozen, find_aliased, freeze, frozen_count, unfreeze};
 use super::calls;
-use super::container::{Container, Kind};
-use super::form::{Form, Item, View, is_equal, is_static};
+use super::container::{Container, Id, Kind, id_of};
 use super::heap::Heap;
-use super::passes::{self, Lesson, Lessons};
+use super::passes::{self, LoopMemo, LoopMemos};
 use super::plan::{Place, Plan};
 use super::search::Root;
-use crate::traced::{Object, as_number};
+use super::tree_def::{Item, TreeDef, View, is_equal, is_static};
+use crate::traced::{Object, OrRaise, as_number};
 
 /// How often the body of one loop is traced at most.
 const MAX_ATTEMPTS: u32 = 100;
 
-/// Stands for an entry of a container in every call of a function: the address of the variable's
-/// name, and the entry's position. It only guides guesses.
-type Mark = (usize, usize);
+/// Stands for an entry of a container in every call of a function: the addresses of the variable's
+/// name and of the container's class, and the entry's position. It only guides guesses.
+type EntryKey = (usize, usize, usize);
 
 /// What was learnt about one loop of the source. A loop around it may have it traced again.
 #[derive(Clone, Default)]
 pub(super) struct Hint {
-    guesses: FxHashSet<Mark>,
+    guesses: FxHashSet<EntryKey>,
     has_failed: bool,
 }
 
@@ -58,12 +58,14 @@ struct Attempt {
     initial: Vec<Leaf>,
     /// The state as the body found it, and then at each jump to the next iteration.
     states: Vec<Heap>,
-    copies: Vec<Container>,
+    /// The objects that were frozen for the body, and how many were frozen before them.
+    frozen: FxHashSet<Id>,
+    frozen_before: usize,
     /// Its depth among the open [`passes`].
     depth: usize,
 }
 
-pub(super) struct Recording {
+pub(super) struct LoopTrace {
     attempt: Option<Attempt>,
     attempts: u32,
     /// Identifies the loop in the source.
@@ -74,12 +76,12 @@ pub(super) struct Recording {
     hint: Hint,
     plan: Plan,
     /// What the loops inside found out in the last attempt.
-    inner: Lessons,
+    inner: LoopMemos,
     /// Whether the guess must stand, right or wrong.
     is_fixed: bool,
 }
 
-impl Recording {
+impl LoopTrace {
     /// Prepares a loop that assigns to these variables.
     pub(super) fn new(
         roots: Vec<Root<'_>>,
@@ -89,12 +91,12 @@ impl Recording {
         is_fixed: bool,
     ) -> Self {
         let hint = calls::hint(site).filter(|_| !is_fixed).unwrap_or_else(|| Hint {
-            guesses: assigned.iter().map(|name| (name.as_ptr() as usize, usize::MAX)).collect(),
+            guesses: assigned.iter().map(|name| (name.as_ptr() as usize, 0, 0)).collect(),
             has_failed: false,
         });
-        let (before, plan, line) = (Heap::reach(roots), Plan::default(), line());
-        let Lesson { outline, inner } = passes::recall(site);
-        let mut recording = Recording {
+        let (before, plan, line) = (Heap::reachable(roots), Plan::default(), line());
+        let LoopMemo { saved, inner } = passes::recall(site);
+        let mut recording = LoopTrace {
             attempt: None,
             attempts: 0,
             site,
@@ -106,8 +108,8 @@ impl Recording {
             inner,
             is_fixed,
         };
-        let (py, outline) = (assigned.py(), outline.filter(|_| !is_fixed));
-        match outline.and_then(|it| Plan::from_outline(py, &it, &recording.before)) {
+        let (py, saved) = (assigned.py(), saved.filter(|_| !is_fixed));
+        match saved.and_then(|it| Plan::from_saved(py, &it, &recording.before)) {
             Some(plan) => recording.plan = plan,
             None => recording.guess(py),
         }
@@ -119,13 +121,13 @@ impl Recording {
         let places = self.before.containers.iter().filter_map(|container| {
             let guess = |index: usize| {
                 let value = container.entries[index].1.bind(py);
-                (self.is_fixed || self.hint.guesses.contains(&mark(container, index)))
-                    .then(|| Form::guess(value, 0))?
+                (self.is_fixed || self.hint.guesses.contains(&entry_key(py, container, index)))
+                    .then(|| TreeDef::guess(value, 0))?
             };
             (0..container.entries.len()).find_map(guess)?;
             let items = container.entries.iter().enumerate().map(|(index, (key, value))| Item {
                 key: key.as_ref().map(|key| key.clone_ref(py)),
-                form: guess(index).unwrap_or_else(|| Form::Same(value.clone_ref(py))),
+                tree_def: guess(index).unwrap_or_else(|| TreeDef::Same(value.clone_ref(py))),
             });
             Some(Place { container: container.clone(), items: items.collect() })
         });
@@ -138,7 +140,8 @@ impl Recording {
         py: Python<'py>,
     ) -> impl Iterator<Item = (&'a Container, usize, &'a Item, Object<'py>)> {
         self.plan.places.iter().flat_map(move |Place { container, items }| {
-            let items = items.iter().enumerate().filter(|it| !matches!(it.1.form, Form::Same(_)));
+            let items =
+                items.iter().enumerate().filter(|it| !matches!(it.1.tree_def, TreeDef::Same(_)));
             items.filter_map(move |(index, item)| {
                 Some((&**container, index, item, container.get(py, item.key.as_ref(), index)?))
             })
@@ -153,7 +156,7 @@ impl Recording {
     pub(super) fn open<'py>(
         &mut self,
         py: Python<'py>,
-        survivors: Survivors<'_, 'py>,
+        live_roots: LiveRoots<'_, 'py>,
     ) -> Option<Number> {
         set_line(self.line);
         self.attempts += 1;
@@ -174,10 +177,11 @@ impl Recording {
             }
         };
         calls::open_loop(self.attempts > 1);
-        let copies = watch_aliased(self.plan.install(py, leaves).stand_ins, survivors).others;
+        let (copies, frozen_before) = (self.plan.install(py, leaves).copies, frozen_count());
+        let frozen = freeze(&copies, &find_aliased(&copies, live_roots));
         let depth = passes::open(std::mem::take(&mut self.inner));
         let states = vec![self.before.changes(py, None)];
-        self.attempt = Some(Attempt { repeat, initial, states, copies, depth });
+        self.attempt = Some(Attempt { repeat, initial, states, frozen, frozen_before, depth });
         counter
     }
 
@@ -193,7 +197,7 @@ impl Recording {
     }
 
     /// Ends the body. Gives false if it was discarded and must be traced again.
-    pub(super) fn close<'py>(&mut self, py: Python<'py>, survivors: Survivors<'_, 'py>) -> bool {
+    pub(super) fn close<'py>(&mut self, py: Python<'py>, live_roots: LiveRoots<'_, 'py>) -> bool {
         set_line(self.line);
         self.next(py);
         if !self.is_fixed && self.drop_wrong_guesses(py) {
@@ -214,32 +218,53 @@ impl Recording {
         let plan = Plan::new(py, &views, &[], false);
         let is_settled = plan.is_like(&self.plan);
         self.plan = plan;
-        if !is_settled {
+        let Some(is_aliased) = is_settled.then(|| self.find_aliased(py, live_roots)).flatten()
+        else {
             self.abandon(py);
             return false;
-        }
+        };
         let carried = self.carried(py).filter(|(_, _, item, old)| {
-            matches!(item.form, Form::Number(..))
-                || Form::guess(old, 0).is_some_and(|guess| guess.is_like(&item.form))
+            matches!(item.tree_def, TreeDef::Number(..))
+                || TreeDef::guess(old, 0).is_some_and(|guess| guess.is_like(&item.tree_def))
         });
-        let guesses = carried.map(|(container, index, ..)| mark(container, index)).collect();
-        self.hint.guesses = guesses;
+        let guesses =
+            carried.map(|(container, index, ..)| entry_key(py, container, index)).collect();
+        self.hint = Hint { guesses, has_failed: false };
         calls::set_hint(self.site, self.hint.clone());
         calls::close_loop(self.attempts > 1);
 
-        let Attempt { repeat, copies, .. } = self.attempt.take().expect("the body is open");
+        let Attempt { repeat, .. } = self.attempt.take().expect("the body is open");
         if let Some(Counting { prefetch_stages: stages @ 1.., .. }) = self.counting {
             set_line(self.line);
             repeat.prefetch(stages);
         }
         let leaves = repeat.finish();
         self.before.restore(py);
-        if watch_aliased(self.plan.install(py, leaves).stand_ins, survivors).has_any {
-            watch(py, copies);
-        }
-        let outline = Some(std::mem::take(&mut self.plan).into_outline(&self.before));
-        passes::keep(self.site, Lesson { outline, inner: std::mem::take(&mut self.inner) });
+        freeze(&self.plan.install(py, leaves).copies, &is_aliased);
+        check_frozen(py).or_raise();
+        let saved = Some(std::mem::take(&mut self.plan).save(&self.before));
+        passes::keep(self.site, LoopMemo { saved, inner: std::mem::take(&mut self.inner) });
         true
+    }
+
+    /// Tells which of the plan's copies have an alias after the loop. Gives `None` if the body must
+    /// be traced again, since it was free to change an object that has one in a later iteration.
+    fn find_aliased<'py>(
+        &self,
+        py: Python<'py>,
+        live_roots: LiveRoots<'_, 'py>,
+    ) -> Option<Vec<bool>> {
+        let Attempt { initial, states, frozen, .. } = self.attempt.as_ref()?;
+        if !self.plan.has_copies() {
+            return Some(Vec::new());
+        }
+        self.before.restore(py);
+        let copies = self.plan.install(py, initial.clone()).copies;
+        let is_aliased = find_aliased(&copies, live_roots);
+        let start = View { before: &self.before, changes: &states[0] };
+        let aliased = copies.iter().zip(&is_aliased).filter(|it| *it.1);
+        let mut originals = aliased.flat_map(|it| &it.0.originals).map(id_of);
+        originals.all(|id| frozen.contains(&id) || start.get(id).is_none()).then_some(is_aliased)
     }
 
     /// Stops guessing what the body turned out to leave alone, and tells whether there was any.
@@ -250,11 +275,12 @@ impl Recording {
                 let view = View { before: &self.before, changes };
                 view.get(container.id)?.get(py, item.key.as_ref(), *index)
             });
-            self.hint.guesses.contains(&mark(container, *index))
+            self.hint.guesses.contains(&entry_key(py, container, *index))
                 && values.collect::<Option<Vec<_>>>().is_some_and(|it| has_idle_part(old, &it))
         });
-        let wrong: Vec<_> = wrong.map(|(container, index, ..)| mark(container, index)).collect();
-        wrong.iter().for_each(|mark| _ = self.hint.guesses.remove(mark));
+        let wrong: Vec<_> =
+            wrong.map(|(container, index, ..)| entry_key(py, container, index)).collect();
+        wrong.iter().for_each(|key| _ = self.hint.guesses.remove(key));
         !wrong.is_empty()
     }
 
@@ -280,7 +306,7 @@ impl Recording {
     /// Discards a `while` that is to be unrolled.
     pub(super) fn give_up(mut self, py: Python<'_>) {
         self.abandon(py);
-        passes::keep(self.site, Lesson::default());
+        passes::keep(self.site, LoopMemo::default());
     }
 
     /// Discards the body and undoes its changes.
@@ -288,15 +314,19 @@ impl Recording {
         if let Some(attempt) = self.attempt.take() {
             attempt.repeat.abandon();
             passes::close(attempt.depth);
+            unfreeze(attempt.frozen_before);
             calls::close_loop(self.attempts > 1);
             self.before.restore(py);
         }
     }
 }
 
-fn mark(container: &Container, index: usize) -> Mark {
-    let is_variable = matches!(container.kind, Kind::Local | Kind::Global);
-    (container.name.as_ptr() as usize, if is_variable { usize::MAX } else { index })
+fn entry_key(py: Python<'_>, container: &Container, index: usize) -> EntryKey {
+    let name = container.name.as_ptr() as usize;
+    match container.kind {
+        Kind::Local | Kind::Global => (name, 0, 0),
+        _ => (name, container.object.bind(py).get_type_ptr() as usize, index),
+    }
 }
 
 /// Whether no iteration changes some part of a value. `values` are those of [`Attempt::states`].

@@ -1,4 +1,5 @@
-//! What the values that one place has on several paths have in common.
+//! Splits the values that one place has on several paths into a common static structure, its tree
+//! definition, and the leaves that differ at run time, as JAX does with a pytree.
 
 use std::sync::Arc;
 
@@ -12,14 +13,15 @@ use pyo3::types::{PyBool, PyFloat, PyInt, PyTuple, PyType};
 use super::calls::note_lost_class;
 use super::container::{Container, Id, Kind, factory, id_of, is_key};
 use super::heap::Heap;
-use super::nature::{Content, Owner, ask, can_change, nature, owner_of_class};
+use super::object_kind::{Content, Owner, ask, can_change, object_kind, owner_of_class};
 use super::uses;
 use crate::traced::{Object, OrRaise, as_carry, is_ir_value, label_of};
 
 /// How deep the values that differ between paths can nest.
 const MAX_DEPTH: usize = 100;
 
-pub(super) enum Form {
+/// The static structure of a value that is merged.
+pub(super) enum TreeDef {
     /// This value on every path.
     Same(Py<PyAny>),
     /// A number of this type, or an exact integer, and whether it is an `ir.Value` on every path.
@@ -27,7 +29,7 @@ pub(super) enum Form {
     /// A value like this one. Each leaf that varies has the alignment that it keeps, or else 1.
     Native(Py<PyAny>, Vec<Option<u64>>),
     /// A tuple of the class of this one.
-    Tuple(Py<PyAny>, Vec<Form>),
+    Tuple(Py<PyAny>, Vec<TreeDef>),
     /// A container that is new, or is another one on each path: as the first path left it, the
     /// object of each path, whether all paths left it alike, and its entries.
     Group(Arc<Container>, Vec<Py<PyAny>>, bool, Vec<Item>),
@@ -42,10 +44,10 @@ pub(super) enum Form {
 /// An entry of a container.
 pub(super) struct Item {
     pub(super) key: Option<Py<PyAny>>,
-    pub(super) form: Form,
+    pub(super) tree_def: TreeDef,
 }
 
-/// Why values cannot meet, to follow the name of their place.
+/// Why values cannot be merged, as the end of a sentence about their place.
 type Conflict = String;
 
 /// The containers as one path left them.
@@ -61,8 +63,8 @@ impl<'a> View<'a> {
     }
 }
 
-/// Finds forms.
-pub(super) struct Merger<'a, 'py> {
+/// Finds the [`TreeDef`] that the values of all paths have in common.
+pub(super) struct Unifier<'a, 'py> {
     pub(super) py: Python<'py>,
     pub(super) views: &'a [View<'a>],
     /// Whether a value that all paths share must still be passed, as it may come from inside.
@@ -72,21 +74,21 @@ pub(super) struct Merger<'a, 'py> {
     pub(super) depth: usize,
 }
 
-impl<'py> Merger<'_, 'py> {
-    pub(super) fn form(&mut self, column: &[Object<'py>]) -> Result<Form, Conflict> {
+impl<'py> Unifier<'_, 'py> {
+    pub(super) fn tree_def(&mut self, column: &[Object<'py>]) -> Result<TreeDef, Conflict> {
         let first = &column[0];
         let kept = || first.clone().unbind();
         let is_shared = || column[1..].iter().all(|other| is_equal(first, other));
         if is_plain_number(first) && is_shared() {
-            return Ok(Form::Same(kept()));
+            return Ok(TreeDef::Same(kept()));
         }
         if let Some(numbers) = column.iter().map(as_number).collect::<Option<Vec<_>>>() {
             let stays = (!self.exports || is_static(numbers[0])) && is_shared();
             column.iter().filter(|it| !stays && is_of_subclass(it)).for_each(note_lost_class);
             return Ok(if stays {
-                Form::Same(kept())
+                TreeDef::Same(kept())
             } else {
-                Form::Number(meet(&numbers), column.iter().all(is_ir_value))
+                TreeDef::Number(join_type(&numbers), column.iter().all(is_ir_value))
             });
         }
         let conflict = |other: &Object<'py>| {
@@ -108,18 +110,18 @@ impl<'py> Merger<'_, 'py> {
             });
             let modes: Vec<_> = modes.collect();
             let varies = modes.iter().any(Option::is_some);
-            return Ok(if varies { Form::Native(kept(), modes) } else { Form::Same(kept()) });
+            return Ok(if varies { TreeDef::Native(kept(), modes) } else { TreeDef::Same(kept()) });
         }
         if self.depth == MAX_DEPTH {
             return Err(format!("holds changes that nest more than {MAX_DEPTH} deep"));
         }
         self.depth += 1;
-        let (nature, is_one) = (nature(first), column.iter().all(|it| it.is(first)));
-        let form = match nature.content {
-            Content::Nothing | Content::Constant if is_one && !nature.is_opaque() => {
+        let (object_kind, is_one) = (object_kind(first), column.iter().all(|it| it.is(first)));
+        let tree_def = match object_kind.content {
+            Content::Nothing | Content::Constant if is_one && !object_kind.is_opaque() => {
                 self.group(column)
             }
-            Content::Nothing if !nature.is_opaque() => self.group(column),
+            Content::Nothing if !object_kind.is_opaque() => self.group(column),
             // Only one part of an object is merged: its items, or its attributes.
             _ if column.iter().any(has_attributes) => match is_one {
                 true => self.unchanged(first),
@@ -135,49 +137,50 @@ impl<'py> Merger<'_, 'py> {
             _ if is_one => self.unchanged(first),
             _ => match column.iter().find(|other| !is_equal(first, other)) {
                 Some(other) => Err(conflict(other)),
-                None => Ok(Form::Same(kept())),
+                None => Ok(TreeDef::Same(kept())),
             },
         };
         self.depth -= 1;
-        form
+        tree_def
     }
 
-    /// The form of an object that all paths share and that cannot be merged. If it is new, they must
+    /// The tree definition of an object that all paths share and that cannot be merged. If it is new, they must
     /// have left it alike.
-    fn unchanged(&self, object: &Object<'py>) -> Result<Form, Conflict> {
+    fn unchanged(&self, object: &Object<'py>) -> Result<TreeDef, Conflict> {
         let is_alike = |id: Id| {
             let mut states = self.views.iter().filter_map(|view| view.get(id));
             states.next().is_none_or(|first| states.all(|it| it.holds_same(first)))
         };
-        let is_settled = nature(object).is_opaque()
+        let is_settled = object_kind(object).is_opaque()
             || self.views[0].before.beyond(object).containers.iter().all(|it| is_alike(it.id));
         match is_settled {
-            true => Ok(Form::Same(object.clone().unbind())),
+            true => Ok(TreeDef::Same(object.clone().unbind())),
             false => Err(format!("is {} that each path leaves differently", describe(object))),
         }
     }
 
-    fn tuple(&mut self, column: &[Object<'py>]) -> Result<Form, Conflict> {
+    fn tuple(&mut self, column: &[Object<'py>]) -> Result<TreeDef, Conflict> {
         let tuples: Vec<_> = column.iter().filter_map(|it| it.cast::<PyTuple>().ok()).collect();
         check_lengths(tuples.iter().map(|tuple| tuple.len()))?;
         let items = (0..tuples[0].len()).map(|index| {
             let column: Vec<_> = tuples.iter().map(|it| it.get_item(index).or_raise()).collect();
-            self.form(&column).map_err(|conflict| format!("has an item {index} that {conflict}"))
+            self.tree_def(&column)
+                .map_err(|conflict| format!("has an item {index} that {conflict}"))
         });
         let (items, first) = (items.collect::<Result<Vec<_>, _>>()?, column[0].clone().unbind());
-        let is_same = items.iter().all(|item| matches!(item, Form::Same(_)));
-        Ok(if is_same { Form::Same(first) } else { Form::Tuple(first, items) })
+        let is_same = items.iter().all(|item| matches!(item, TreeDef::Same(_)));
+        Ok(if is_same { TreeDef::Same(first) } else { TreeDef::Tuple(first, items) })
     }
 
-    fn group(&mut self, column: &[Object<'py>]) -> Result<Form, Conflict> {
+    fn group(&mut self, column: &[Object<'py>]) -> Result<TreeDef, Conflict> {
         let first = &column[0];
         if column.iter().all(|it| it.is(first)) && self.views[0].before.get(id_of(first)).is_some()
         {
-            return Ok(Form::Same(first.clone().unbind()));
+            return Ok(TreeDef::Same(first.clone().unbind()));
         }
         let is_this = |group: &Vec<Object<'py>>| group.iter().zip(column).all(|(x, y)| x.is(y));
         if let Some(number) = self.groups.iter().position(is_this) {
-            return Ok(Form::Again(number));
+            return Ok(TreeDef::Again(number));
         }
         let containers = self.views.iter().zip(column).map(|(view, it)| view.get(id_of(it)));
         let containers: Vec<_> = containers.collect::<Option<_>>().ok_or("cannot be followed")?;
@@ -185,7 +188,7 @@ impl<'py> Merger<'_, 'py> {
         let items = self.items(&containers, None)?;
         let originals = column.iter().map(|it| it.clone().unbind()).collect();
         let is_alike = containers.iter().all(|it| it.holds_same(containers[0]));
-        Ok(Form::Group(containers[0].clone(), originals, is_alike, items))
+        Ok(TreeDef::Group(containers[0].clone(), originals, is_alike, items))
     }
 
     /// The entries of one container of each path. `before` is what they all were at first.
@@ -224,16 +227,16 @@ impl<'py> Merger<'_, 'py> {
         let items = keys.into_iter().enumerate().map(|(index, key)| {
             let old = before.and_then(|before| before.get(py, key, index));
             let column = containers.iter().map(|it| it.get(py, key, index));
-            let form = match (column.collect::<Option<Vec<_>>>(), old) {
+            let tree_def = match (column.collect::<Option<Vec<_>>>(), old) {
                 (Some(column), Some(old)) if column.iter().all(|it| it.is(&old)) => {
-                    Form::Same(old.unbind())
+                    TreeDef::Same(old.unbind())
                 }
                 (Some(column), _) if !column.iter().any(is_undefined) => {
                     self.entry(first, key, index, &column)?
                 }
                 _ => missing(py, containers, key),
             };
-            Ok(Item { key: key.map(|key| key.clone_ref(py)), form })
+            Ok(Item { key: key.map(|key| key.clone_ref(py)), tree_def })
         });
         items.collect()
     }
@@ -244,16 +247,16 @@ impl<'py> Merger<'_, 'py> {
         key: Option<&Py<PyAny>>,
         index: usize,
         column: &[Object<'py>],
-    ) -> Result<Form, Conflict> {
+    ) -> Result<TreeDef, Conflict> {
         let groups = self.groups.len();
-        self.form(column).or_else(|conflict| match (&container.kind, key) {
+        self.tree_def(column).or_else(|conflict| match (&container.kind, key) {
             (Kind::Local, _) => {
                 self.groups.truncate(groups);
-                Ok(Form::Absent(Some(conflict)))
+                Ok(TreeDef::Absent(Some(conflict)))
             }
             (Kind::Instance(_), Some(key)) if guard_attribute(container, key.bind(self.py)) => {
                 self.groups.truncate(groups);
-                Ok(Form::Undefined(format!(
+                Ok(TreeDef::Undefined(format!(
                     "the attribute `{key}` {conflict} through the run-time branch or loop at {}; \
                      only numbers, pointers and tensors can change at run time",
                     ferrocute::line()
@@ -270,8 +273,8 @@ impl<'py> Merger<'_, 'py> {
     }
 }
 
-/// The form of an entry that some paths lack.
-fn missing(py: Python<'_>, containers: &[&Arc<Container>], key: Option<&Py<PyAny>>) -> Form {
+/// The tree definition of an entry that some paths lack.
+fn missing(py: Python<'_>, containers: &[&Arc<Container>], key: Option<&Py<PyAny>>) -> TreeDef {
     let container = containers[0];
     let mut values = containers.iter().filter_map(|it| it.get(py, key, 0));
     let key = key.map_or(container.name.bind(py), |key| key.bind(py));
@@ -282,12 +285,12 @@ fn missing(py: Python<'_>, containers: &[&Arc<Container>], key: Option<&Py<PyAny
                 || !values.any(|it| can_change(&it)) && !uses::may_assign(key)?))
     };
     match container.kind {
-        Kind::Local => return Form::Absent(Some("has a value on only some paths".into())),
-        Kind::Instance(_) if PyResult::or_raise(is_cache()) => return Form::Absent(None),
+        Kind::Local => return TreeDef::Absent(Some("has a value on only some paths".into())),
+        Kind::Instance(_) if PyResult::or_raise(is_cache()) => return TreeDef::Absent(None),
         Kind::Instance(_) => _ = guard_attribute(container, key),
         _ => {}
     }
-    Form::Undefined(format!(
+    TreeDef::Undefined(format!(
         "the attribute `{key}` has a value on only some paths through the run-time branch or loop \
          at {}",
         ferrocute::line()
@@ -297,12 +300,12 @@ fn missing(py: Python<'_>, containers: &[&Arc<Container>], key: Option<&Py<PyAny
 /// Whether an object has attributes of its own.
 fn has_attributes(object: &Object<'_>) -> bool {
     let read = |it| Container::read(object, Kind::Instance(it), object);
-    nature(object).attributes.is_some_and(|attributes| !read(attributes).entries.is_empty())
+    object_kind(object).attributes.is_some_and(|attributes| !read(attributes).entries.is_empty())
 }
 
 /// Whether two collections of one class have the same greatest length, and the same defaults.
 fn is_configured_alike(x: &Object<'_>, y: &Object<'_>) -> bool {
-    let setting = |it: &Object<'_>| match nature(it).content {
+    let setting = |it: &Object<'_>| match object_kind(it).content {
         Content::Deque => it.getattr("maxlen").ok().and_then(|it| it.extract().ok()),
         Content::Dict => factory(it).map(|it| it.as_ptr() as usize),
         _ => None,
@@ -335,8 +338,8 @@ fn check_lengths(mut lengths: impl Iterator<Item = usize>) -> Result<(), Conflic
 }
 
 fn describe(value: &Object<'_>) -> String {
-    let nature = nature(value);
-    let is_shown = nature.is_opaque() || nature.attributes.is_some_and(|it| it.is_enum);
+    let object_kind = object_kind(value);
+    let is_shown = object_kind.is_opaque() || object_kind.attributes.is_some_and(|it| it.is_enum);
     let text = is_shown.then(|| value.repr().ok()).flatten().map(|text| text.to_string());
     match text.filter(|text| text.len() <= 200) {
         Some(text) => text,
@@ -356,7 +359,7 @@ fn is_of_subclass(value: &Object<'_>) -> bool {
         && !value.is_instance_of::<PyBool>()
 }
 
-/// The number that an object is, unless its type is derived: those meet only their own type. An
+/// The number that an object is, unless its type is derived: those merge only with their own type. An
 /// instance of a subclass of `int` or `float` counts if a run-time number can stand for it.
 pub(super) fn as_number(object: &Object<'_>) -> Option<Number> {
     let acts_as_number = || ask("acts_as_number", object).and_then(|it| it.is_truthy()).or_raise();
@@ -376,8 +379,8 @@ pub(super) fn is_static(number: Number) -> bool {
     stored(number).as_constant().is_some()
 }
 
-/// The type in which numbers meet; none if they meet as exact integers.
-fn meet(numbers: &[Number]) -> Option<DType> {
+/// The type that numbers have after a merge; none if they stay exact integers.
+fn join_type(numbers: &[Number]) -> Option<DType> {
     let is_exact = |number: &Number| matches!(number, Number::Int(_));
     let stays_exact = |number: &Number| is_exact(number) || dtype_of(*number) == DType::I32;
     (!numbers.iter().any(is_exact) || !numbers.iter().all(stays_exact))
@@ -410,8 +413,8 @@ pub(super) fn is_equal(x: &Object<'_>, y: &Object<'_>) -> bool {
         return x.0 == y.0 && x.1.iter().zip(&y.1).all(|(x, y)| x.scalar().is_same(y.scalar()));
     }
     let answer = || x.rich_compare(y, CompareOp::Eq).ok()?.cast_into::<PyBool>().ok();
-    let is_value =
-        matches!(nature(x).content, Content::Constant | Content::Link) || nature(x).is_opaque();
+    let is_value = matches!(object_kind(x).content, Content::Constant | Content::Link)
+        || object_kind(x).is_opaque();
     // Equal values can still be told apart, as `Decimal("1.0")` and `Decimal("1.00")` can.
     let is_shown_alike = || {
         let method = |class: Bound<'_, PyType>| class.getattr("__repr__").ok().map(Bound::unbind);
@@ -421,51 +424,57 @@ pub(super) fn is_equal(x: &Object<'_>, y: &Object<'_>) -> bool {
     is_value && answer().is_some_and(|it| it.is_true()) && is_shown_alike() == Some(true)
 }
 
-impl Form {
-    /// The form of a value all of whose numbers may change, if it has any.
-    pub(super) fn guess(value: &Object<'_>, depth: usize) -> Option<Form> {
+impl TreeDef {
+    /// The tree definition of a value all of whose numbers may change, if it has any.
+    pub(super) fn guess(value: &Object<'_>, depth: usize) -> Option<TreeDef> {
         let kept = value.clone().unbind();
         if let Ok(tuple) = value.cast::<PyTuple>() {
-            let guess = |item| Form::guess(&item, depth + 1).filter(|_| depth < MAX_DEPTH);
+            (!has_attributes(value)).then_some(())?;
+            let guess = |item| TreeDef::guess(&item, depth + 1).filter(|_| depth < MAX_DEPTH);
             let items =
                 (depth < MAX_DEPTH).then(|| tuple.iter().map(guess).collect::<Option<Vec<_>>>());
-            return items?.filter(|items| !items.is_empty()).map(|items| Form::Tuple(kept, items));
+            return items?
+                .filter(|items| !items.is_empty())
+                .map(|items| TreeDef::Tuple(kept, items));
         }
         if value.is_instance_of::<PyInt>() && value.extract::<i64>().is_err() {
             return None;
         }
         if let Some(number) = as_number(value) {
-            return Some(Form::Number(meet(&[number]), is_ir_value(value)));
+            return Some(TreeDef::Number(join_type(&[number]), is_ir_value(value)));
         }
         let varies = |leaf| (!matches!(leaf, Leaf::Extent(_))).then(|| alignment(leaf));
         let modes: Vec<_> = parts(value)?.1.into_iter().map(varies).collect();
-        modes.iter().any(Option::is_some).then_some(Form::Native(kept, modes))
+        modes.iter().any(Option::is_some).then_some(TreeDef::Native(kept, modes))
     }
 
-    /// This form for another value at the start of a loop, if that is like the one it was made for.
-    pub(super) fn applied(&self, value: &Object<'_>, before: &Heap) -> Option<Form> {
+    /// This tree definition for another value at the start of a loop, if that is like the one it was made for.
+    pub(super) fn applied(&self, value: &Object<'_>, before: &Heap) -> Option<TreeDef> {
         let (py, kept) = (value.py(), value.clone().unbind());
         Some(match self {
-            Form::Same(_) => Form::Same(kept),
-            Form::Number(dtype, is_value) => {
-                let own = Form::guess(value, 0).and(as_number(value))?;
+            TreeDef::Same(_) => TreeDef::Same(kept),
+            TreeDef::Number(dtype, is_value) => {
+                let own = TreeDef::guess(value, 0).and(as_number(value))?;
                 let learnt = dtype.map_or(Number::Int(0.into()), |it| Scalar::new(it, 0).into());
-                Form::Number(meet(&[own, learnt]), *is_value && is_ir_value(value))
+                TreeDef::Number(join_type(&[own, learnt]), *is_value && is_ir_value(value))
             }
-            Form::Native(model, modes) => {
+            TreeDef::Native(model, modes) => {
                 let (text, leaves) = parts(value)?;
                 (text == parts(model.bind(py))?.0).then_some(())?;
                 let kept_modes = leaves.into_iter().zip(modes);
                 let modes = kept_modes.map(|(leaf, mode)| mode.map(|it| it.min(alignment(leaf))));
-                Form::Native(kept, modes.collect())
+                TreeDef::Native(kept, modes.collect())
             }
-            Form::Tuple(model, forms) => {
-                let tuple = value.cast::<PyTuple>().ok().filter(|it| it.len() == forms.len())?;
-                let items = forms.iter().zip(tuple).map(|(form, it)| form.applied(&it, before));
-                value.get_type().is(model.bind(py).get_type()).then_some(())?;
-                Form::Tuple(kept, items.collect::<Option<_>>()?)
+            TreeDef::Tuple(model, tree_defs) => {
+                let tuple =
+                    value.cast::<PyTuple>().ok().filter(|it| it.len() == tree_defs.len())?;
+                let items =
+                    tree_defs.iter().zip(tuple).map(|(tree_def, it)| tree_def.applied(&it, before));
+                (value.get_type().is(model.bind(py).get_type()) && !has_attributes(value))
+                    .then_some(())?;
+                TreeDef::Tuple(kept, items.collect::<Option<_>>()?)
             }
-            Form::Group(like, originals, is_alike, items) => {
+            TreeDef::Group(like, originals, is_alike, items) => {
                 let container = before.get(id_of(value))?;
                 let renewed =
                     |it: &Py<PyAny>| if it.is(&like.object) { &kept } else { it }.clone_ref(py);
@@ -473,34 +482,45 @@ impl Form {
                 let is_choice = originals.iter().any(|it| !it.is(value));
                 (is_choice && value.get_type().is(like.object.bind(py).get_type())).then_some(())?;
                 let items = applied(py, items, container, before)?;
-                Form::Group(container.clone(), originals, *is_alike, items)
+                TreeDef::Group(container.clone(), originals, *is_alike, items)
             }
-            Form::Again(number) => Form::Again(*number),
-            Form::Absent(reason) => Form::Absent(reason.clone()),
-            Form::Undefined(message) => Form::Undefined(message.clone()),
+            TreeDef::Again(number) => TreeDef::Again(*number),
+            TreeDef::Absent(reason) => TreeDef::Absent(reason.clone()),
+            TreeDef::Undefined(message) => TreeDef::Undefined(message.clone()),
         })
     }
 
+    /// Whether it is a group, or a tuple that holds one.
+    pub(super) fn has_group(&self) -> bool {
+        match self {
+            TreeDef::Tuple(_, tree_defs) => tree_defs.iter().any(TreeDef::has_group),
+            _ => matches!(self, TreeDef::Group(..)),
+        }
+    }
+
     /// Whether the two have the same leaves and the same static parts.
-    pub(super) fn is_like(&self, other: &Form) -> bool {
+    pub(super) fn is_like(&self, other: &TreeDef) -> bool {
         match (self, other) {
-            (Form::Same(x), Form::Same(y)) => x.is(y),
-            (Form::Number(x, a), Form::Number(y, b)) => (x, a) == (y, b),
-            (Form::Native(_, x), Form::Native(_, y)) => x == y,
-            (Form::Tuple(_, x), Form::Tuple(_, y)) => x.iter().zip(y).all(|(x, y)| x.is_like(y)),
-            (Form::Group(.., x), Form::Group(.., y)) => are_like(x, y),
-            (Form::Again(x), Form::Again(y)) => x == y,
-            (Form::Absent(_), Form::Absent(_)) | (Form::Undefined(_), Form::Undefined(_)) => true,
+            (TreeDef::Same(x), TreeDef::Same(y)) => x.is(y),
+            (TreeDef::Number(x, a), TreeDef::Number(y, b)) => (x, a) == (y, b),
+            (TreeDef::Native(_, x), TreeDef::Native(_, y)) => x == y,
+            (TreeDef::Tuple(_, x), TreeDef::Tuple(_, y)) => {
+                x.iter().zip(y).all(|(x, y)| x.is_like(y))
+            }
+            (TreeDef::Group(.., x), TreeDef::Group(.., y)) => are_like(x, y),
+            (TreeDef::Again(x), TreeDef::Again(y)) => x == y,
+            (TreeDef::Absent(_), TreeDef::Absent(_))
+            | (TreeDef::Undefined(_), TreeDef::Undefined(_)) => true,
             _ => false,
         }
     }
 }
 
 pub(super) fn are_like(x: &[Item], y: &[Item]) -> bool {
-    x.len() == y.len() && x.iter().zip(y).all(|(x, y)| x.form.is_like(&y.form))
+    x.len() == y.len() && x.iter().zip(y).all(|(x, y)| x.tree_def.is_like(&y.tree_def))
 }
 
-/// [`Form::applied`] to each entry of a container.
+/// [`TreeDef::applied`] to each entry of a container.
 pub(super) fn applied(
     py: Python<'_>,
     items: &[Item],
@@ -514,12 +534,12 @@ pub(super) fn applied(
         })
     };
     container.entries.iter().enumerate().all(is_covered).then_some(())?;
-    let items = items.iter().enumerate().map(|(index, Item { key, form })| {
-        let has_no_value = matches!(form, Form::Absent(_) | Form::Undefined(_));
+    let items = items.iter().enumerate().map(|(index, Item { key, tree_def })| {
+        let has_no_value = matches!(tree_def, TreeDef::Absent(_) | TreeDef::Undefined(_));
         let value = container.get(py, key.as_ref(), index);
         let value = value.or_else(|| has_no_value.then(|| py.None().into_bound(py)))?;
         let key = key.as_ref().map(|key| key.clone_ref(py));
-        Some(Item { key, form: form.applied(&value, before)? })
+        Some(Item { key, tree_def: tree_def.applied(&value, before)? })
     });
     items.collect()
 }
