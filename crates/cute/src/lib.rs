@@ -35,7 +35,7 @@ pub use composition::{Composition, Inner, InnerFunction};
 #[doc(hidden)]
 pub use deprecated::{Origin, hopper};
 pub use fail::{OrFail, catch, fail, line, set_line};
-pub use ferrocute_ir::{Arch, Code, DType, Diagnostic, Location};
+pub use ferrocute_ir::{Arch, ArchSuffix, Code, DType, Diagnostic, Feature, Location};
 pub use ferrocute_layout as algebra;
 pub use ferrocute_layout::tiling::Operand;
 pub use ferrocute_macros::{device, host, kernel};

@@ -1,9 +1,11 @@
 //! PTX instructions that the IR carries without knowing what they compute.
 //!
-//! Atoms, warp-level operations and special registers are all values of one type, so the passes
-//! and the emitter need no case for any of them.
+//! Atoms, warp-level operations and special registers are all values of one type. The few things
+//! that the passes need to know of them are their [`Properties`], so no pass reads their text.
 
-use crate::{Arch, Facts};
+use std::ops::Deref;
+
+use crate::{Arch, Facts, Feature};
 
 /// What an [`Instruction`] does besides giving results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -60,28 +62,94 @@ impl Instruction {
         Instruction { arch, version, ..self }
     }
 
-    /// Whether it goes on using its registers after it is issued, until a wait: `wgmma` does.
-    pub fn is_asynchronous(&self) -> bool {
-        self.text.contains("wgmma.mma_async")
-    }
-
-    /// Whether it is one `cp.async` from global to shared memory, and not a bulk copy.
-    pub fn is_async_copy(&self) -> bool {
-        ["cp.async.ca.", "cp.async.cg."].iter().any(|opcode| self.text.starts_with(opcode))
-    }
-
-    /// Whether it waits for the registers of [asynchronous](Self::is_asynchronous) instructions.
-    pub fn waits_for_registers(&self) -> bool {
-        self.text.contains("wgmma.wait_group")
-    }
-
-    /// Whether it waits for every committed `wgmma`, and leaves none pending.
-    pub(crate) fn waits_for_all(&self) -> bool {
-        self.text.contains("wgmma.wait_group.sync.aligned 0")
-    }
-
     /// States what is known of its integer results.
     pub fn with_range(self, facts: Facts) -> Self {
         Instruction { facts: Some(facts), ..self }
+    }
+}
+
+/// Something that an instruction does, for which a pass treats it differently from others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Role {
+    /// `wgmma.mma_async`, which goes on using its registers until a [`Role::WgmmaWait`].
+    Wgmma,
+    /// `wgmma.commit_group`.
+    WgmmaCommit,
+    /// `wgmma.wait_group`, after which accumulators can be read.
+    WgmmaWait,
+    /// A `wgmma.wait_group` that leaves no group pending.
+    WgmmaWaitAll,
+    /// One `cp.async` from global to shared memory, not a bulk copy.
+    CpAsync,
+    /// `cp.async.commit_group`.
+    CpAsyncCommit,
+    /// `setmaxnreg`.
+    SetMaxRegisters,
+    /// `shfl`, whose result is an operand of another lane.
+    Shuffle,
+    /// `shfl.sync.bfly`, the step of a reduction over a warp.
+    ButterflyShuffle,
+    /// `ex2`.
+    Exp2,
+    /// A bulk or tensor copy that completes on an mbarrier.
+    TmaLoad,
+    /// A wait for the phase of an mbarrier that has some parity.
+    PhaseWait,
+    /// An instruction that the producer of a software-pipelined loop may run ahead of time.
+    Producer,
+    /// An instruction that puts a global address, which is one of its operands, into a tensor map.
+    StoresAddress,
+}
+
+/// One of the special registers `%tid`, `%ntid`, `%ctaid` and `%nctaid`, along an axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LaunchRegister {
+    /// Whether it counts the blocks of the grid, and not the threads of a block.
+    pub is_grid: bool,
+    /// Whether it is an index, and not a size.
+    pub is_index: bool,
+    /// 0 for x, 1 for y and 2 for z.
+    pub axis: usize,
+}
+
+/// What the passes and the emitter know of an [`Instruction`]. The tracer states it once.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Properties {
+    /// The features that the target must have.
+    pub features: Vec<Feature>,
+    /// What it does that a pass looks for.
+    pub roles: Vec<Role>,
+    /// The numbers of the placeholders that are addresses, as in `[$1]`.
+    pub addresses: Vec<usize>,
+    /// The N of its `wgmma`, whose shape is `m64nNkK`.
+    pub wgmma_columns: usize,
+    /// The count that its `setmaxnreg` sets, if that is in the text and not an operand.
+    pub max_registers: Option<u32>,
+    /// The register that it reads, if that is all that it does.
+    pub launch_register: Option<LaunchRegister>,
+}
+
+/// An instruction with its properties, as an [`Op::Ptx`](crate::Op::Ptx) holds it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Ptx {
+    /// Its text and its effect.
+    pub instruction: Instruction,
+    /// What the passes know of it.
+    pub properties: Properties,
+}
+
+impl Ptx {
+    /// Whether it has a role.
+    pub fn is(&self, role: Role) -> bool {
+        self.properties.roles.contains(&role)
+    }
+}
+
+impl Deref for Ptx {
+    type Target = Instruction;
+
+    fn deref(&self) -> &Instruction {
+        &self.instruction
     }
 }

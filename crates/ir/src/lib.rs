@@ -25,7 +25,7 @@ mod tables;
 mod tensor_map;
 mod verify;
 
-pub use arch::Arch;
+pub use arch::{Arch, ArchSuffix, Feature};
 pub use builder::Builder;
 pub use constant::Constant;
 pub use diagnostic::{Code, Diagnostic, Location};
@@ -35,7 +35,7 @@ pub use function::{
     Exit, Function, OpId, Operation, Origin, Region, RegionId, Slot, SlotId, Value, ValueData,
     Values,
 };
-pub use instruction::{Effect, Instruction};
+pub use instruction::{Effect, Instruction, LaunchRegister, Properties, Ptx, Role};
 pub use launch::LaunchOptions;
 pub use liveness::{LiveRanges, Points, Use};
 pub use module::{Kernel, Module};

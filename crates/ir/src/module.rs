@@ -1,6 +1,6 @@
 //! A whole program: one host function and the kernels that it launches.
 
-use crate::{Effect, Function, Op, Origin, Slot, Space, TensorMap, Value};
+use crate::{Effect, Function, Op, Origin, Role, Slot, Space, TensorMap, Value};
 
 /// A function that runs on the GPU.
 #[derive(Clone, Debug, Hash)]
@@ -168,7 +168,7 @@ fn parameters_behind(
                 work.extend(stored.drain(..).filter(|&value| function[value].dtype.bits() == 64));
             }
             // An address goes to another lane in halves.
-            Op::Ptx(ref it) if it.text.contains("shfl.") => work.extend(&function[op].operands),
+            Op::Ptx(ref it) if it.is(Role::Shuffle) => work.extend(&function[op].operands),
             // An instruction that may load gives no address in fewer bits.
             Op::Ptx(ref it) if it.effect != Effect::Pure && function[value].dtype.bits() < 64 => {}
             Op::Load(_) | Op::If(..) | Op::For(..) | Op::Compare(_) => {}

@@ -6,7 +6,9 @@
 
 use std::sync::Arc;
 
-use crate::{DType, Facts, Instruction, LaunchOptions, RegionId, SlotId, TensorMap};
+use crate::{
+    DType, Facts, Instruction, LaunchOptions, Properties, Ptx, RegionId, Role, SlotId, TensorMap,
+};
 
 /// An operation with one operand, whose type the result has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -173,7 +175,7 @@ pub enum Op {
     /// `(address, values...) -> ()`: the converse of [`Op::Load`].
     Store(Space),
     /// One or more PTX instructions. Kernels only.
-    Ptx(Arc<Instruction>),
+    Ptx(Arc<Ptx>),
     /// `(condition) -> results`: runs one of two regions. Leaving either gives the results.
     If(RegionId, RegionId),
     /// `(start, stop, step, initial...) -> results`: runs the region with the parameters
@@ -213,6 +215,17 @@ pub enum Op {
 }
 
 impl Op {
+    /// An instruction that needs no feature and has no address, with these roles.
+    pub fn ptx(instruction: Instruction, roles: &[Role]) -> Op {
+        let properties = Properties { roles: roles.to_vec(), ..Properties::default() };
+        Op::Ptx(Arc::new(Ptx { instruction, properties }))
+    }
+
+    /// Whether it is an instruction with a role.
+    pub fn is(&self, role: Role) -> bool {
+        matches!(self, Op::Ptx(it) if it.is(role))
+    }
+
     /// The most values that the message of an [`Op::Require`] can show.
     pub const MAX_REQUIRE_VALUES: usize = 4;
 

@@ -1,7 +1,7 @@
 //! Finds kernels that take addresses from memory, as from a table of pointers.
 
 use crate::flow::Sources;
-use crate::{BinaryOp, DType, Effect, Function, Op, Operation, Origin, Space, Value};
+use crate::{BinaryOp, DType, Effect, Function, Op, Operation, Origin, Role, Space, Value};
 
 /// How many terms of one address are looked at.
 const MAX_TERMS: usize = 64;
@@ -13,7 +13,7 @@ fn addresses(operation: &Operation) -> Vec<Value> {
         Op::Ptx(it) if it.effect != Effect::Pure => {
             let is_address = |index: usize| {
                 let number = index + operation.results.len();
-                it.text.contains(&format!("[${number}]")) || it.text.contains(".global_address")
+                it.properties.addresses.contains(&number) || it.is(Role::StoresAddress)
             };
             let operands = operation.operands.iter().enumerate();
             operands.filter(|&(index, _)| is_address(index)).map(|(_, &it)| it).collect()

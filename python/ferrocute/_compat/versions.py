@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from enum import Enum
 from typing import Any, NamedTuple
+
+from ferrocute._core._arch import _architectures
 
 __all__ = ["CUDA_VERSION", "DSL_VERSION", "Arch", "target_version"]
 
@@ -71,13 +72,5 @@ class _Ordered(Enum):
         return bool(self.suffix) and self.major == other.major and other <= self
 
 
-_NAMES = ["sm_80", "sm_86", "sm_87", "sm_89", "sm_90", "sm_90a"]
-_NAMES += [f"sm_{it}{end}" for it in (100, 101, 103, 107, 110, 120, 121) for end in ("", "a", "f")]
-
-
-def _parts(name: str) -> tuple[int, int, str]:
-    number, suffix = re.findall(r"(\d+)(.*)", name)[0]
-    return (*divmod(int(number), 10), suffix)
-
-
-Arch: Any = _Ordered("Arch", {name: _parts(name) for name in _NAMES})  # type: ignore[call-arg,arg-type]
+_MEMBERS = {name: (*numbers, name[3:].lstrip("0123456789")) for name, numbers in _architectures()}
+Arch: Any = _Ordered("Arch", _MEMBERS)  # type: ignore[call-arg,arg-type]

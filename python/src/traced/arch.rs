@@ -306,6 +306,9 @@ functions! { register_others, py;
         if ferrocute::is_tracing() { ferrocute::target() } else { default() }.to_string()
     }
 
+    /// The name and the compute capability of each architecture, oldest first.
+    fn _architectures() { Vec::from_iter(Arch::KNOWN.iter().map(|it| (it.name(), it.capability()))) }
+
     /// The most shared memory that a block can have on an architecture, or on the target.
     fn _shared_capacity(; compute_capability: Option<String> = None) {
         let named = compute_capability.map(|name| ferrocute::OrFail::or_fail(name.parse::<Arch>()));

@@ -4,7 +4,7 @@ use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ferrocute_ir::{Arch, DType, Effect, Instruction, Op};
+use ferrocute_ir::{Arch, DType, Effect, Instruction, Op, Ptx};
 use ferrocute_layout::tiling::{CopyShape, CopyTiling, Operand};
 use ferrocute_layout::{self as algebra, MapIntegers, Tiler};
 
@@ -221,7 +221,7 @@ impl CopyAtom {
             }
             _ => CacheHints::default(),
         };
-        let instruction = Arc::new(self.instruction(hints, mask.is_some()));
+        let instruction = Arc::new(crate::isa::classify(self.instruction(hints, mask.is_some())));
         for number in 0..count {
             let indices = each.map(|each| Vec::from_iter(number * each..(number + 1) * each));
             for side in (0..2).filter(|&side| memories[side] != Memory::Register) {
@@ -240,7 +240,7 @@ impl CopyAtom {
 
     fn issue_one(
         self,
-        instruction: &Arc<Instruction>,
+        instruction: &Arc<Ptx>,
         [from, to]: &[Places; 2],
         [read, written]: &[Vec<usize>; 2],
         mask: Option<Pred>,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ferrocute_ir::{Arch, DType, Effect, Instruction, Op};
+use ferrocute_ir::{Arch, DType, Effect, Instruction, Op, Ptx};
 use ferrocute_layout::tiling::{MmaShape, MmaTiling, Operand};
 use ferrocute_layout::{IntoIntTuple, IntoTiler};
 
@@ -191,7 +191,7 @@ impl MmaAtom {
 
     fn accumulate(
         self,
-        instruction: Option<&Arc<Instruction>>,
+        instruction: Option<&Arc<Ptx>>,
         x: &[Scalar],
         y: &[Scalar],
         sums: &mut [Scalar],
@@ -227,7 +227,7 @@ impl MmaAtom {
         })
     }
 
-    fn instruction(self, values: [usize; 3]) -> Option<Arc<Instruction>> {
+    fn instruction(self, values: [usize; 3]) -> Option<Arc<Ptx>> {
         let MmaOp::Sync([m, n, k]) = self.op else { return None };
         with_launch("mma.sync", |_| ());
         let [a, b, c] = self.type_names();
@@ -240,13 +240,13 @@ impl MmaAtom {
         let text =
             format!("mma.sync.aligned.m{m}n{n}k{k}.row.col.{c}.{a}.{b}.{c} {}", lists.join(", "));
         let instruction = Instruction::new(text, Effect::Reads);
-        Some(Arc::new(match (self.types, k) {
+        Some(Arc::new(crate::isa::classify(match (self.types, k) {
             ([DType::F8E4M3 | DType::F8E5M2, _, DType::F32], 32) => {
                 instruction.since(Arch::Sm89, (8, 4))
             }
             ([DType::F8E4M3 | DType::F8E5M2, ..], _) => instruction.since(Arch::Sm89, (8, 7)),
             _ => instruction,
-        }))
+        })))
     }
 }
 

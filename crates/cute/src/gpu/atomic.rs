@@ -219,7 +219,8 @@ fn reduction_lanes(op: Arithmetic, target: Pointer, count: usize) -> usize {
     }
     let (each, has_vectors) = (
         dtype.bytes() as usize,
-        target.memory() == Memory::Global && crate::target() >= Arch::Sm90,
+        target.memory() == Memory::Global
+            && crate::target().supports(crate::Feature::VectorAtomics),
     );
     let bytes = count * each;
     let aligned = match bytes.is_power_of_two() && bytes <= 16 {

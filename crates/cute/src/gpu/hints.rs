@@ -1,6 +1,6 @@
 //! What loads and stores of global memory tell the caches.
 
-use ferrocute_ir::{Arch, DType, Effect, Instruction};
+use ferrocute_ir::{Arch, DType, Effect, Instruction, Ptx};
 
 use super::CachePolicy;
 use crate::atom::register_list;
@@ -108,8 +108,10 @@ impl CacheHints {
     }
 
     /// An ordinary load or store of global memory with these hints.
-    pub(crate) fn access(&self, is_load: bool, words: (DType, usize)) -> Instruction {
+    pub(crate) fn access(&self, is_load: bool, words: (DType, usize)) -> Ptx {
         let effect = if is_load { Effect::Reads } else { Effect::WritesGlobal };
-        self.needed_by(Instruction::new(self.text(is_load, "global", words), effect))
+        crate::isa::classify(
+            self.needed_by(Instruction::new(self.text(is_load, "global", words), effect)),
+        )
     }
 }

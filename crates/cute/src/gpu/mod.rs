@@ -11,7 +11,7 @@ mod warpgroup;
 
 use std::sync::Arc;
 
-use ferrocute_ir::{DType, Effect, Facts, Instruction, Op};
+use ferrocute_ir::{DType, Effect, Facts, Instruction, LaunchRegister, Op, Ptx};
 
 pub use self::access::{Access, CacheOperator};
 pub use self::atomic::{MemoryScope, MemorySemantics, Order, atomic, fence};
@@ -26,6 +26,7 @@ pub use self::warpgroup::{
     wgmma_wait,
 };
 pub use crate::deprecated::gpu::*;
+use crate::isa::classify;
 use crate::trace::{build, with, with_launch};
 use crate::{Arithmetic, Dim3, Int, Scalar, ensure};
 
@@ -35,16 +36,20 @@ pub const WARP_SIZE: i64 = 32;
 const MAX_BLOCK: [i128; 3] = [1024, 1024, 64];
 const MAX_GRID: [i128; 3] = [i32::MAX as i128, 65535, 65535];
 
-/// Adds a PTX instruction to the kernel, and gives its results.
+/// Adds a PTX instruction to the kernel, and returns its results.
 pub fn instruction(
     instruction: Instruction,
     operands: &[Scalar],
     results: &[DType],
 ) -> Vec<Scalar> {
-    with_launch(&format!("`{}`", instruction.name), |_| ());
+    add(classify(instruction), operands, results)
+}
+
+pub(crate) fn add(ptx: Ptx, operands: &[Scalar], results: &[DType]) -> Vec<Scalar> {
+    with_launch(&format!("`{}`", ptx.name), |_| ());
     with(|trace| {
         let operands: Vec<_> = operands.iter().map(|&operand| trace.value(operand)).collect();
-        let results = trace.builder().operation(Op::Ptx(Arc::new(instruction)), &operands, results);
+        let results = trace.builder().operation(Op::Ptx(Arc::new(ptx)), &operands, results);
         results.into_iter().map(|value| trace.scalar(value)).collect()
     })
 }
@@ -53,44 +58,43 @@ fn act(text: impl Into<String>, operands: &[Scalar]) {
     instruction(Instruction::new(text, Effect::SideEffect), operands, &[]);
 }
 
-fn special_register(name: &str, min: i128, max: i128) -> Int {
-    let read = Instruction::new(format!("mov.u32 $0, %{name}"), Effect::Pure);
-    instruction(read.with_range(Facts::new(min, max.max(min), 1)), &[], &[DType::I32])[0].to_int()
-}
-
-fn indices(register: &str, sizes: [Int; 3], limits: [i128; 3]) -> Dim3 {
+/// Reads `%tid`, `%ntid`, `%ctaid` or `%nctaid`, with the range that the launch gives it.
+fn launch_register(caller: &str, is_grid: bool, is_index: bool) -> Dim3 {
+    let sizes = with_launch(caller, |launch| if is_grid { launch.grid } else { launch.block });
+    let name = [["ntid", "tid"], ["nctaid", "ctaid"]][usize::from(is_grid)][usize::from(is_index)];
     Dim3::from([0, 1, 2].map(|axis| {
-        let size = sizes[axis].to_scalar().facts().max.min(limits[axis]);
-        special_register(&format!("{register}.{}", ['x', 'y', 'z'][axis]), 0, size - 1)
-    }))
-}
-
-fn sizes(register: &str, sizes: [Int; 3], limits: [i128; 3]) -> Dim3 {
-    Dim3::from([0, 1, 2].map(|axis| {
+        let limit = if is_grid { MAX_GRID[axis] } else { MAX_BLOCK[axis] };
         let facts = sizes[axis].to_scalar().facts();
-        let name = format!("{register}.{}", ['x', 'y', 'z'][axis]);
-        special_register(&name, facts.min.clamp(1, limits[axis]), facts.max.min(limits[axis]))
+        let min = if is_index { 0 } else { facts.min.clamp(1, limit) };
+        let max = facts.max.min(limit) - i128::from(is_index);
+        let read = Instruction::new(
+            format!("mov.u32 $0, %{name}.{}", ["x", "y", "z"][axis]),
+            Effect::Pure,
+        );
+        let mut read = classify(read.with_range(Facts::new(min, max.max(min), 1)));
+        read.properties.launch_register = Some(LaunchRegister { is_grid, is_index, axis });
+        add(read, &[], &[DType::I32])[0].to_int()
     }))
 }
 
-/// The thread's place in its block.
+/// The thread's index in its block.
 pub fn thread_idx() -> Dim3 {
-    indices("tid", with_launch("`thread_idx`", |launch| launch.block), MAX_BLOCK)
+    launch_register("`thread_idx`", false, true)
 }
 
-/// The block's place in the grid.
+/// The block's index in the grid.
 pub fn block_idx() -> Dim3 {
-    indices("ctaid", with_launch("`block_idx`", |launch| launch.grid), MAX_GRID)
+    launch_register("`block_idx`", true, true)
 }
 
 /// The size of a block; static if the launch's is.
 pub fn block_dim() -> Dim3 {
-    sizes("ntid", with_launch("`block_dim`", |launch| launch.block), MAX_BLOCK)
+    launch_register("`block_dim`", false, false)
 }
 
 /// The size of the grid; static if the launch's is.
 pub fn grid_dim() -> Dim3 {
-    sizes("nctaid", with_launch("`grid_dim`", |launch| launch.grid), MAX_GRID)
+    launch_register("`grid_dim`", true, false)
 }
 
 fn flat_thread() -> Int {

@@ -1,7 +1,10 @@
 //! PTX instructions.
 
+mod classify;
+
 use ferrocute_ir::{Arch, DType, Effect, Instruction};
 
+pub(crate) use self::classify::{classify, statements, without_comments};
 use crate::Scalar;
 use crate::gpu::instruction;
 

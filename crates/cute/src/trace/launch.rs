@@ -160,9 +160,9 @@ impl<F: FnOnce()> Kernel<F> {
     pub fn cluster(self, sizes: impl IntoIntTuple<Int>) -> Self {
         let sizes = checked_cluster(sizes);
         let (arch, is_single) = (super::target(), sizes.iter().all(|it| it.as_static() == Some(1)));
-        ensure!(is_single || arch >= ir::Arch::Sm90, Unsupported, "{arch} has no clusters";
+        ensure!(is_single || arch.supports(ir::Feature::Clusters), Unsupported, "{arch} has no clusters";
             "compile for sm_90");
-        Kernel { cluster: (arch >= ir::Arch::Sm90).then_some(sizes), ..self }
+        Kernel { cluster: arch.supports(ir::Feature::Clusters).then_some(sizes), ..self }
     }
 
     /// [`Kernel::cluster`] with the `preferred` sizes if every GPU with clusters takes them, and
@@ -327,7 +327,7 @@ impl Drop for Tracing {
 
 fn needs_sm90(what: &str) {
     let arch = super::target();
-    ensure!(arch >= ir::Arch::Sm90, Unsupported, "{what} needs sm_90, and the target is {arch}";
+    ensure!(arch.supports(ir::Feature::DependentLaunch), Unsupported, "{what} needs sm_90, and the target is {arch}";
         "compile for sm_90");
 }
 

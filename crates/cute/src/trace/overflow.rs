@@ -3,7 +3,7 @@
 //! The host repeats a computation on its own values. For an index that a kernel computes from its
 //! block's and its thread's, it computes the greatest one in the grid.
 
-use ferrocute_ir::{BinaryOp, Builder, DType, Function, Op, Value};
+use ferrocute_ir::{BinaryOp, Builder, DType, Function, LaunchRegister, Op, Value};
 
 use super::require::{is_repeatable, repeat};
 use super::{KernelTrace, Stamp, Trace, with};
@@ -50,12 +50,10 @@ struct Step {
     greatest: Option<i128>,
 }
 
-/// The register and the axis, if a value is read from one of the launch's special registers.
-fn special_register(function: &Function, value: Value) -> Option<(&str, usize)> {
+/// The special register of the launch that a value is read from, if it is.
+fn special_register(function: &Function, value: Value) -> Option<LaunchRegister> {
     let Op::Ptx(instruction) = &function.definition(value)?.op else { return None };
-    let (name, axis) = instruction.text.strip_prefix("mov.u32 $0, %")?.split_once('.')?;
-    let axis = ["x", "y", "z"].iter().position(|it| *it == axis)?;
-    ["tid", "ntid", "ctaid", "nctaid"].contains(&name).then_some((name, axis))
+    instruction.properties.launch_register
 }
 
 /// Whether an operation's result grows with each operand, if none is negative.
@@ -98,9 +96,9 @@ impl Trace {
     fn greatest(&mut self, value: Value) -> Value {
         let kernel = self.kernel.as_ref().expect("only a kernel has indices");
         let function = kernel.builder.function();
-        if let Some((name, axis)) = special_register(function, value) {
-            let sizes = if name.contains("cta") { kernel.launch.grid } else { kernel.launch.block };
-            let is_index = !name.starts_with('n');
+        if let Some(LaunchRegister { is_grid, is_index, axis }) = special_register(function, value)
+        {
+            let sizes = if is_grid { kernel.launch.grid } else { kernel.launch.block };
             let size = self.host_value(sizes[axis].stored());
             let size = self.host.convert(size, DType::I64);
             return self.host.binary_with(BinaryOp::Sub, size, is_index.into());

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ferrocute_ir::{Arch, Constant, DType, Facts, Op, Value};
+use ferrocute_ir::{Constant, DType, Facts, Feature, Op, Value};
 
 use crate::trace::{Stamp, build, try_with};
 use crate::{Int, Number, Pred, ensure, refuse};
@@ -124,7 +124,9 @@ impl Scalar {
         match self.repr {
             _ if dtype == self.dtype => self,
             Repr::Constant(constant) => constant.convert(dtype).into(),
-            Repr::Recorded(..) if crate::is_in_kernel() && crate::target() < Arch::Sm89 => {
+            Repr::Recorded(..)
+                if crate::is_in_kernel() && !crate::target().supports(Feature::Fp8) =>
+            {
                 build([self], |builder, [x]| builder.convert_by_bits(x, dtype))
             }
             Repr::Recorded(..) => build([self], |builder, [x]| builder.convert(x, dtype)),

@@ -16,7 +16,7 @@ use smallvec::smallvec;
 use self::regions::{Frame, Nesting};
 use crate::{
     BinaryOp, CompareOp, Constant, DType, Facts, Function, Location, Op, OpId, Operation, Origin,
-    Region, RegionId, Slot, SlotId, Space, UnaryOp, Value, ValueData, Values,
+    Region, RegionId, Role, Slot, SlotId, Space, UnaryOp, Value, ValueData, Values,
 };
 
 /// How deep one rewrite may set off others. It keeps the work per operation bounded.
@@ -282,7 +282,7 @@ impl Builder {
             (Op::Require(_), _) if self.facts(operands[0]).min == 1 => Values::new(),
             _ => {
                 self.check(&op, operands, results);
-                if matches!(&op, Op::Ptx(instruction) if instruction.waits_for_registers()) {
+                if op.is(Role::WgmmaWait) {
                     self.waiting_loops = self.loops.len() as u32;
                 }
                 let facts = |dtype| self.result_facts(&op, operands, dtype);

@@ -8,7 +8,8 @@ use smallvec::smallvec;
 use super::Builder;
 use crate::facts::gcd;
 use crate::{
-    BinaryOp, DType, Exit, Facts, Location, Op, Region, RegionId, UnaryOp, Unroll, Value, Values,
+    BinaryOp, DType, Exit, Facts, Location, Op, Region, RegionId, Role, UnaryOp, Unroll, Value,
+    Values,
 };
 
 /// The most operations in each arm of an `If` that becomes selections.
@@ -362,7 +363,7 @@ impl Builder {
         let is_any_word = data.dtype.bits() == 32 && data.facts == Facts::of_type(data.dtype);
         match self.function.definition(value).map(|it| &it.op) {
             _ if !is_any_word => level,
-            Some(Op::Ptx(it)) if it.is_asynchronous() => self.loops.len() as u32,
+            Some(Op::Ptx(it)) if it.is(Role::Wgmma) => self.loops.len() as u32,
             Some(op) if op.regions().next().is_none() => level,
             None if data.region == self.function.body() => level,
             _ => level.max(self.waiting_loops),

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops;
 
 use super::coefficients::Table;
-use crate::{BinaryOp, Builder, CompareOp, DType, Effect, Instruction, Op, UnaryOp, Value};
+use crate::{BinaryOp, Builder, CompareOp, DType, Effect, Instruction, Op, Role, UnaryOp, Value};
 
 pub struct Context {
     pub builder: RefCell<Builder>,
@@ -231,7 +231,8 @@ impl<'c> Number<'c> {
         let placeholders: String = (1..=operands.len()).map(|i| format!(", ${i}")).collect();
         let instruction =
             Instruction::new(format!("{opcode}.{dtype} $0{placeholders}"), Effect::Pure);
-        self.build(|b| b.operation(Op::Ptx(instruction.into()), &operands, &[dtype])[0])
+        let op = Op::ptx(instruction, opcode.starts_with("ex2.").then_some(Role::Exp2).as_slice());
+        self.build(|b| b.operation(op, &operands, &[dtype])[0])
     }
 
     /// One of the GPU's approximations, with subnormal numbers flushed to zero.

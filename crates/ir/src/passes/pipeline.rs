@@ -3,12 +3,10 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{Builder, Function, Op, OpId, Operation, RegionId, Value};
+use crate::{Builder, Function, Op, OpId, Operation, RegionId, Role, Value};
 
 /// The sweeps over a body in which its carried values must settle on a side.
 const MAX_SWEEPS: usize = 8;
-/// What a producer may do, beside pure operations and control flow.
-const PRODUCING: [&str; 6] = ["cp.async.bulk", "mbarrier.", "elect.", "shfl.", "mapa.", "prefetch"];
 
 /// The sides of a pipelined loop that an operation or a value depends on.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -57,17 +55,15 @@ impl Split {
             }
             found
         };
-        let has =
-            |it: &Operation, opcode| matches!(&it.op, Op::Ptx(it) if it.text.contains(opcode));
-        let loads = |it: &Operation| has(it, "cp.async.bulk") && has(it, "complete_tx");
+        let loads = |it: &Operation| it.op.is(Role::TmaLoad);
         let split =
             1 + all.iter().rposition(|&id| holds(id, &loads)).ok_or("it has no TMA load")?;
-        if !all[split..].iter().any(|&id| holds(id, &|it| has(it, "_wait.parity"))) {
+        if !all[split..].iter().any(|&id| holds(id, &|it| it.op.is(Role::PhaseWait))) {
             return Err("no wait for an mbarrier follows its last TMA load");
         }
         let is_foreign = |it: &Operation| {
             let is_control = it.op.regions().next().is_some();
-            !it.op.is_pure() && !is_control && !PRODUCING.iter().any(|opcode| has(it, opcode))
+            !it.op.is_pure() && !is_control && !it.op.is(Role::Producer)
         };
         if all[..split].iter().any(|&id| holds(id, &is_foreign)) {
             return Err("it does other work before its last TMA load");

@@ -7,7 +7,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use ferrocute_ir::{Function, LiveRanges, Op, Operation, Points, Use, Value};
+use ferrocute_ir::{Function, LiveRanges, Op, Operation, Points, Role, Use, Value};
 
 use super::usage::Usage;
 
@@ -103,7 +103,7 @@ fn copies(
                 Op::Ptx(instruction) => {
                     let (updated, read) = operands.split_at(instruction.updated);
                     add(Priority::Updated, updated, results);
-                    for &value in read.iter().filter(|_| instruction.is_asynchronous()) {
+                    for &value in read.iter().filter(|_| instruction.is(Role::Wgmma)) {
                         is_read_later[usage.root(value).index()] = true;
                     }
                 }

@@ -1,6 +1,6 @@
 //! Conversions between types.
 
-use ferrocute_ir::{Arch, Constant, DType, Op, Value};
+use ferrocute_ir::{Arch, Constant, DType, Feature, Op, Value};
 
 use super::emitter::Emitter;
 use super::operand::{Class, Operand, Register, arithmetic_type};
@@ -109,7 +109,7 @@ impl Emitter<'_> {
 
     fn fp8_pair_type(&mut self, dtype: DType) -> &'static str {
         let version = if self.module.arch == Arch::Sm89 { (8, 1) } else { (7, 8) };
-        self.require(format_args!("converting between f32 and {dtype}"), Arch::Sm89, version);
+        self.require(format_args!("converting between f32 and {dtype}"), Feature::Fp8, version);
         if dtype == DType::F8E4M3 { "e4m3x2" } else { "e5m2x2" }
     }
 }

@@ -9,8 +9,8 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 
 use ferrocute_ir::{
-    Arch, BinaryOp, Code, Constant, DType, Diagnostic, Effect, Facts, Function, Kernel, Location,
-    Op, Operation, RegionId, SlotId, Use, Value,
+    Arch, BinaryOp, Code, Constant, DType, Diagnostic, Effect, Facts, Feature, Function, Kernel,
+    Location, Op, Operation, RegionId, SlotId, Use, Value,
 };
 
 use super::coalesce::Coalesced;
@@ -110,7 +110,7 @@ impl<'a> Emitter<'a> {
             }
         }
         if kernel.cluster.is_some() || !kernel.tensor_maps.is_empty() {
-            self.require("a cluster or a tensor map", Arch::Sm90, (7, 8));
+            self.require("a cluster or a tensor map", Feature::Clusters, (7, 8));
         }
         self.scope(function.body());
         ins!(self, "ret");
@@ -275,10 +275,15 @@ impl<'a> Emitter<'a> {
         self.fail(Code::Unsupported, format!("no PTX instruction computes {op:?} on {dtype}"));
     }
 
-    /// States the oldest architecture and PTX version that have an instruction.
-    pub fn require(&mut self, name: impl fmt::Display, arch: Arch, version: (u8, u8)) {
-        let target = self.module.arch;
-        if !target.has(arch) {
+    /// States the feature and the oldest PTX version that have an instruction.
+    pub fn require(&mut self, name: impl fmt::Display, feature: Feature, version: (u8, u8)) {
+        self.require_one_of(name, feature.architectures(), version);
+    }
+
+    /// States the architectures that introduce an instruction, and its oldest PTX version.
+    pub fn require_one_of(&mut self, name: impl fmt::Display, archs: &[Arch], version: (u8, u8)) {
+        let (target, arch) = (self.module.arch, archs[0]);
+        if !archs.iter().any(|&it| target.has(it)) {
             let message = format!("{name} needs {arch}, and the target is {target}");
             let help = format!("compile for {arch}");
             self.report(Diagnostic::new(Code::Unsupported, message).with_help(help));

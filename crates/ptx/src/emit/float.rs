@@ -1,6 +1,6 @@
 //! Arithmetic on floats. Sums and products name no rounding mode, so the assembler may fuse them.
 
-use ferrocute_ir::{Arch, BinaryOp, Constant, DType, UnaryOp, Value};
+use ferrocute_ir::{BinaryOp, Constant, DType, Feature, UnaryOp, Value};
 
 use super::emitter::Emitter;
 use super::integer::mnemonic;
@@ -53,7 +53,7 @@ impl Emitter<'_> {
     ) {
         let lanes = if d.class == Class::B32 { "x2" } else { "" };
         let has_instruction = dtype == DType::F16
-            || self.module.arch >= Arch::Sm90
+            || self.module.arch.supports(Feature::Bf16Arithmetic)
             || matches!(op, BinaryOp::Min | BinaryOp::Max);
         if has_instruction {
             return ins!(self, "{}.{dtype}{lanes} {d}, {x}, {y}", mnemonic(op));

@@ -1,6 +1,6 @@
 //! Loads, stores and `printf`.
 
-use ferrocute_ir::{Arch, Code, Op, Space, Value};
+use ferrocute_ir::{Code, Feature, Op, Space, Value};
 
 use super::emitter::Emitter;
 use super::operand::{Address, Class, Vector};
@@ -22,7 +22,7 @@ impl Emitter<'_> {
     fn qualifiers(&mut self, space: Space, values: &[Value]) -> [&'static str; 3] {
         let space = match space {
             Space::Cluster => {
-                self.require("another block's shared memory", Arch::Sm90, (7, 8));
+                self.require("another block's shared memory", Feature::Clusters, (7, 8));
                 ".shared::cluster"
             }
             Space::Global => ".global",

@@ -143,15 +143,8 @@ struct Module {
 
 impl Module {
     fn new(arch: Arch) -> Result<Self, Diagnostic> {
-        let version = match arch {
-            Arch::Sm80 => (7, 0),
-            Arch::Sm86 => (7, 1),
-            Arch::Sm89 | Arch::Sm90 => (7, 8),
-            Arch::Sm90a => (8, 0),
-            Arch::Sm100 => (8, 6),
-            Arch::Sm120 => (8, 7),
-            _ => return Err(Diagnostic::new(Code::Unsupported, format!("no PTX for {arch}"))),
-        };
+        // Parsing refuses an architecture that is known and is no target.
+        let version = arch.name().parse::<Arch>()?.ptx_version();
         Ok(Module { arch, version, files: BTreeMap::new(), formats: BTreeMap::new() })
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use ferrocute_ir::{Code, Instruction, Use, Value};
+use ferrocute_ir::{Code, Ptx, Use, Value};
 
 use super::emitter::Emitter;
 use super::operand::Operand;
@@ -49,8 +49,11 @@ fn wants_immediate(before: &str) -> bool {
 }
 
 impl Emitter<'_> {
-    pub fn template(&mut self, instruction: &Instruction, results: &[Value], operands: &[Value]) {
-        self.require(&instruction.name, instruction.arch, instruction.version);
+    pub fn template(&mut self, instruction: &Ptx, results: &[Value], operands: &[Value]) {
+        self.require_one_of(&instruction.name, &[instruction.arch], instruction.version);
+        for &feature in &instruction.properties.features {
+            self.require(&instruction.name, feature, instruction.version);
+        }
         self.start_updates(&results[..instruction.updated], operands);
         let source = instruction.text.trim();
         let mut text = String::with_capacity(if self.silent { 0 } else { source.len() * 2 });

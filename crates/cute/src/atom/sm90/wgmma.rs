@@ -33,7 +33,8 @@ pub(in crate::atom) fn gemm(
     };
     let (b, is_b_transposed) = descriptors(b, n);
     let (each, held) = (a.len() / (rows * depth), shape.values(Operand::C) as usize);
-    let instruction = Arc::new(instruction(atom, [is_a_transposed, is_b_transposed]));
+    let instruction =
+        Arc::new(crate::isa::classify(instruction(atom, [is_a_transposed, is_b_transposed])));
     for (k, column, row) in
         (0..depth).flat_map(|k| (0..columns).flat_map(move |n| (0..rows).map(move |m| (k, n, m))))
     {

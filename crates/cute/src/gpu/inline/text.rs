@@ -1,20 +1,21 @@
-//! The text of inline PTX: what keeps it within its place, and what it may do.
+//! The text of inline PTX: the checks that keep it self-contained, its effect and its placeholders.
 
 use ferrocute_ir::Effect;
 
+use crate::isa::{statements, without_comments};
 use crate::{ensure, refuse};
 
 const MAX_BYTES: usize = 1 << 20;
 
 /// The instructions whose results follow from their registers alone, and that cannot fault.
-const COMPUTING: &str = "abs add and bfe bfi bfind bmsk brev clz cnot copysign cos cvt cvta div \
+const PURE: &str = "abs add and bfe bfi bfind bmsk brev clz cnot copysign cos cvt cvta div \
     dp2a dp4a ex2 fma fns isspacep lg2 lop3 mad mad24 mapa max min mov mul mul24 neg not or popc \
     prmt rcp rem rsqrt sad selp set setp shf shl shr sin slct sqrt sub szext tanh testp xor";
-const LOADING: &str = "ld ldu";
-/// The others that take an address, and write no global memory through it.
-const SPARING: &str = "fence ldmatrix mbarrier prefetch prefetchu stmatrix";
+const LOADS: &str = "ld ldu";
+/// The instructions, other than loads, that take an address and write no global memory through it.
+const NO_GLOBAL_WRITE: &str = "fence ldmatrix mbarrier prefetch prefetchu stmatrix";
 /// The special registers whose value changes.
-const CHANGING: [&str; 5] = ["%clock", "%globaltimer", "%pm", "%smid", "%warpid"];
+const VOLATILE_REGISTERS: [&str; 5] = ["%clock", "%globaltimer", "%pm", "%smid", "%warpid"];
 
 /// Statements without comments, in ASCII, whose braces pair up.
 #[derive(Clone, Debug)]
@@ -57,41 +58,26 @@ impl Text {
         Text(format!("@${placeholder} {}", self.0))
     }
 
-    /// Each instruction's name with its qualifiers, and its operands.
-    fn instructions(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.split(';').filter_map(|mut rest| {
-            loop {
-                rest = rest.trim_start_matches(|c: char| c.is_whitespace() || "{}".contains(c));
-                let end = rest.find(|c: char| c.is_whitespace() || "[{".contains(c));
-                let (word, operands) = rest.split_at(end.unwrap_or(rest.len()));
-                rest = match word.split_once(':') {
-                    Some((label, _)) if !label.contains('.') => &rest[label.len() + 1..],
-                    _ if word.starts_with('@') => operands,
-                    _ if word.is_empty() || word.starts_with('.') => return None,
-                    _ => return Some((word, operands)),
-                };
-            }
-        })
-    }
-
     /// The weakest effect that is safe. A load is never moved, since its guard may be a branch.
     pub fn effect(&self, has_side_effects: bool) -> Effect {
         let among =
             |list: &str, name: &str| list.split(' ').any(|it| name.split('.').next() == Some(it));
-        let computes = |name: &str| among(COMPUTING, name) && !name.contains(".cc");
-        let only_reads = |name: &str| computes(name) || among(LOADING, name);
+        let computes = |name: &str| among(PURE, name) && !name.contains(".cc");
+        let only_reads = |name: &str| computes(name) || among(LOADS, name);
         // A copy names its destination's space first.
         let writes_global = |(name, operands): (&str, &str)| {
             let space = name.split('.').find(|it| it.starts_with("shared") || *it == "global");
-            let is_spared = only_reads(name) || among(SPARING, name) || name.contains(".prefetch");
-            operands.contains('[') && !is_spared && space.is_none_or(|it| it == "global")
+            let is_harmless =
+                only_reads(name) || among(NO_GLOBAL_WRITE, name) || name.contains(".prefetch");
+            operands.contains('[') && !is_harmless && space.is_none_or(|it| it == "global")
         };
-        let names = || self.instructions().map(|(name, _)| name);
-        if self.instructions().any(writes_global) {
+        let names = || statements(&self.0).map(|(name, _)| name);
+        if statements(&self.0).any(writes_global) {
             Effect::WritesGlobal
         } else if has_side_effects || !names().all(only_reads) {
             Effect::SideEffect
-        } else if names().all(computes) && !CHANGING.iter().any(|it| self.0.contains(it)) {
+        } else if names().all(computes) && !VOLATILE_REGISTERS.iter().any(|it| self.0.contains(it))
+        {
             Effect::Pure
         } else {
             Effect::Reads
@@ -126,24 +112,6 @@ impl Text {
         let is_complete = filled.ends_with(';') || filled.starts_with('{');
         if is_complete && !self.0.contains("${:uid}") { filled } else { format!("{{ {filled} }}") }
     }
-}
-
-fn without_comments(mut rest: &str) -> String {
-    let mut text = String::new();
-    while let Some((before, after)) = rest.split_once('/') {
-        text += before;
-        rest = if after.starts_with('/') {
-            &after[after.find('\n').unwrap_or(after.len())..]
-        } else if let Some(inside) = after.strip_prefix('*') {
-            text.push(' ');
-            let end = inside.split_once("*/");
-            end.unwrap_or_else(|| refuse!(Value, "a comment of inline PTX is not closed")).1
-        } else {
-            text.push('/');
-            after
-        };
-    }
-    text + rest
 }
 
 #[cfg(test)]

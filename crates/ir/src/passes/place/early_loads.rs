@@ -6,7 +6,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::{Function, Op, OpId, RegionId, Space};
+use crate::{Function, Op, OpId, RegionId, Role, Space};
 
 /// The most bytes that are loaded ahead of one run of copies.
 const MAX_BYTES: u32 = 16;
@@ -85,12 +85,10 @@ impl Function {
                 let loaded_bytes = self[id].results.iter().map(|&it| self[it].dtype.bytes()).sum();
                 Accesses { loaded_bytes, ..none }
             }
-            Op::Ptx(it) if it.is_async_copy() => {
+            Op::Ptx(it) if it.is(Role::CpAsync) => {
                 Accesses { copies: 1, writes_shared: true, ..none }
             }
-            Op::Ptx(it) if it.text == "cp.async.commit_group" => {
-                Accesses { writes_shared: true, ..none }
-            }
+            Op::Ptx(it) if it.is(Role::CpAsyncCommit) => Accesses { writes_shared: true, ..none },
             Op::Store(Space::Shared) => Accesses { writes_shared: true, ..none },
             op => Accesses { is_opaque: !op.is_pure(), ..none },
         }

@@ -3,7 +3,7 @@
 //! The assembler turns each guarded `mbarrier.init` or `cp.async` into a branch of its own, with
 //! its own fences, unless they are in one block.
 
-use crate::{Function, Op, OpId, RegionId};
+use crate::{Function, Op, OpId, RegionId, Role};
 
 impl Function {
     /// Joins each branch without results to the one before it, if only pure operations part them.
@@ -40,7 +40,7 @@ impl Function {
     /// They must not wait for `wgmma`, since a read of its registers could be moved above them.
     fn is_plain_branch(&self, id: OpId) -> bool {
         let is_simple = |&inner: &OpId| match &self[inner].op {
-            Op::Ptx(it) => !it.waits_for_registers(),
+            Op::Ptx(it) => !it.is(Role::WgmmaWait),
             op => op.regions().next().is_none(),
         };
         let is_plain = |arm: RegionId| {

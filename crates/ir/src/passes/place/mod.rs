@@ -13,10 +13,11 @@ mod waits;
 
 use self::pressure::Pressure;
 use crate::{
-    Effect, Function, Instruction, Kernel, Op, OpId, Operation, Origin, RegionId, Value, Values,
+    Effect, Function, Instruction, Kernel, Op, OpId, Operation, Origin, RegionId, Role, Value,
+    Values,
 };
 
-/// Loops are relieved from the outermost inward, to this depth.
+/// Register pressure is reduced in loops from the outermost inward, to this depth.
 const MAX_LOOP_DEPTH: u32 = 4;
 
 /// How much [`Kernel::placed`] computes again.
@@ -43,7 +44,7 @@ impl Kernel {
         kernel.function.copy_offsets();
         for depth in 1..=MAX_LOOP_DEPTH {
             let limit = kernel.register_limit();
-            if !rematerialize::relieve(&mut kernel.function, limit, depth, effort) {
+            if !rematerialize::reduce_pressure(&mut kernel.function, limit, depth, effort) {
                 break;
             }
         }
@@ -72,7 +73,7 @@ impl Kernel {
     pub fn sets_registers(&self) -> bool {
         let mut found = false;
         self.function.walk(self.function.body(), &mut |_, operation| {
-            found |= matches!(&operation.op, Op::Ptx(it) if it.text.contains("setmaxnreg."));
+            found |= operation.op.is(Role::SetMaxRegisters);
         });
         found
     }
@@ -118,7 +119,7 @@ impl Function {
     fn is_address(&self, id: OpId, operand: usize) -> bool {
         match &self[id].op {
             Op::Load(_) | Op::Store(_) => operand == 0,
-            Op::Ptx(it) => it.text.contains(&format!("[${}]", operand + self[id].results.len())),
+            Op::Ptx(it) => it.properties.addresses.contains(&(operand + self[id].results.len())),
             _ => false,
         }
     }
@@ -136,7 +137,7 @@ impl Function {
 
     /// Adds PTX that has no operands, at the line of another operation. The caller lists it.
     fn statement(&mut self, text: &str, near: OpId) -> OpId {
-        let op = Op::Ptx(Instruction::new(text, Effect::SideEffect).into());
+        let op = Op::ptx(Instruction::new(text, Effect::SideEffect), &[]);
         let (operands, results, location) = (Values::new(), Values::new(), self[near].location);
         self.operations.push(Operation { op, operands, results, location });
         OpId(self.operations.len() as u32 - 1)

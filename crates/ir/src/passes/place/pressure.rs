@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{DType, Function, LiveRanges, Op, Origin, Points, RegionId, Value};
+use crate::{DType, Function, LiveRanges, Op, Origin, Points, RegionId, Role, Value};
 
 /// A loop and its registers.
 pub(super) struct Loop {
@@ -71,13 +71,12 @@ impl<'f> Pressure<'f> {
         for &id in &function[region].operations {
             let (op, live) = (&function[id].op, self.live[self.points.of(id) as usize]);
             (peak, free) = (peak.max(live), free.min(limit - live));
-            if let Op::Ptx(instruction) = op
-                && instruction.text.starts_with("setmaxnreg.")
+            if let Op::Ptx(it) = op
+                && it.is(Role::SetMaxRegisters)
             {
-                let written = instruction.text.trim_end_matches(';').rsplit(' ').next();
-                let operand = function[id].operands.first().and_then(|&it| function.integer(it));
-                let count = operand.map(|it| it as i32).or_else(|| written?.parse().ok());
-                limit = count.unwrap_or(limit);
+                let operand = || function.integer(*function[id].operands.first()?);
+                let count = it.properties.max_registers.map(i128::from).or_else(operand);
+                limit = count.map_or(limit, |count| count as i32);
             }
             let (repeats, before) = (matches!(op, Op::For(..) | Op::Loop(_)), limit);
             for body in op.regions() {

@@ -17,8 +17,8 @@ const OTHER_COST: f32 = 16.0;
 /// The longest chain of operations that is repeated for one value.
 const MAX_CHAIN: u8 = 32;
 
-/// Relieves the loops at one depth. Gives whether any of them was short of registers.
-pub(super) fn relieve(
+/// Rematerializes values in the loops at one depth. Returns whether any of them was short of registers.
+pub(super) fn reduce_pressure(
     function: &mut Function,
     limit: u32,
     depth: u32,
@@ -26,31 +26,31 @@ pub(super) fn relieve(
 ) -> bool {
     let pressure = Pressure::new(function, limit);
     let is_forced = effort == Rematerialization::Everywhere;
-    let tight = pressure.loops.iter().filter(|it| is_forced || it.free < 0);
-    let mut is_tight = vec![false; function.region_count()];
-    let mut relieved = Vec::new();
-    for it in tight.filter(|it| it.depth <= depth) {
-        is_tight[it.body.index()] = true;
-        relieved.extend((it.depth == depth).then_some(it));
+    let over_limit = pressure.loops.iter().filter(|it| is_forced || it.free < 0);
+    let mut is_over_limit = vec![false; function.region_count()];
+    let mut selected = Vec::new();
+    for it in over_limit.filter(|it| it.depth <= depth) {
+        is_over_limit[it.body.index()] = true;
+        selected.extend((it.depth == depth).then_some(it));
     }
-    if relieved.is_empty() {
+    if selected.is_empty() {
         return false;
     }
-    relieved.sort_by_key(|it| it.span.start);
-    let allowed = allowed_costs(function, &pressure, &relieved, is_forced);
+    selected.sort_by_key(|it| it.span.start);
+    let allowed = allowed_costs(function, &pressure, &selected, is_forced);
     let chosen = choose(function, &allowed);
     let (values, regions) = (function.value_count(), function.region_count());
     let mut rewriter = Rewriter {
         function,
         chosen,
-        is_tight,
+        is_over_limit,
         latest: vec![None; values],
         originals: FxHashMap::default(),
         is_open: vec![false; regions],
         open: Vec::new(),
         preheader: None,
-        stretch: 0,
-        stretches: 0,
+        segment: 0,
+        segments: 0,
     };
     rewriter.region(rewriter.function.body());
     function.tidy();
@@ -157,22 +157,22 @@ fn choose(function: &Function, allowed: &[Option<f32>]) -> Vec<bool> {
 }
 
 /// Gives each use of a chosen value a copy that was computed since control last entered or left a
-/// tight loop. The code between two such places is a stretch.
+/// loop that is over its register limit. The code between two such places is a segment.
 struct Rewriter<'f> {
     function: &'f mut Function,
     chosen: Vec<bool>,
-    is_tight: Vec<bool>,
-    /// The latest copy of each chosen value, and the stretch in which it was computed.
+    is_over_limit: Vec<bool>,
+    /// The latest copy of each chosen value, and the segment in which it was computed.
     latest: Vec<Option<(Value, u32)>>,
     /// The value of which each copy is one.
     originals: FxHashMap<Value, Value>,
     is_open: Vec<bool>,
     /// The open regions, each with its operations so far.
     open: Vec<(RegionId, Vec<OpId>)>,
-    /// Inside a loop that is not tight: the position in `open` of the region that holds it.
+    /// Inside a loop that is within its limit: the position in `open` of the region that holds it.
     preheader: Option<usize>,
-    stretch: u32,
-    stretches: u32,
+    segment: u32,
+    segments: u32,
 }
 
 impl Rewriter<'_> {
@@ -184,7 +184,7 @@ impl Rewriter<'_> {
             self.nested_regions(id);
             self.open.last_mut().expect("the region is open").1.push(id);
             if let [result] = self.function[id].results[..] {
-                self.latest[result.index()] = Some((result, self.stretch));
+                self.latest[result.index()] = Some((result, self.segment));
             }
         }
         let mut exit = self.function.regions[region.index()].exit.take();
@@ -197,25 +197,25 @@ impl Rewriter<'_> {
     fn nested_regions(&mut self, id: OpId) {
         let op = &self.function[id].op;
         let repeats = matches!(op, Op::For(..) | Op::Loop(_));
-        let (before, stretches, preheader) = (self.stretch, self.stretches, self.preheader);
+        let (before, segments, preheader) = (self.segment, self.segments, self.preheader);
         for inner in op.regions() {
-            self.stretch = before;
-            if self.is_tight[inner.index()] {
-                self.start_stretch();
+            self.segment = before;
+            if self.is_over_limit[inner.index()] {
+                self.start_segment();
             } else if repeats {
                 self.preheader.get_or_insert(self.open.len() - 1);
             }
             self.region(inner);
         }
         self.preheader = preheader;
-        if self.stretches != stretches {
-            self.start_stretch();
+        if self.segments != segments {
+            self.start_segment();
         }
     }
 
-    fn start_stretch(&mut self) {
-        self.stretches += 1;
-        self.stretch = self.stretches;
+    fn start_segment(&mut self) {
+        self.segments += 1;
+        self.segment = self.segments;
     }
 
     fn rewrite_operands(&mut self, id: OpId) {
@@ -231,8 +231,8 @@ impl Rewriter<'_> {
         if !self.chosen[original.index()] {
             return value;
         }
-        if let Some((copy, stretch)) = self.latest[original.index()]
-            && stretch == self.stretch
+        if let Some((copy, segment)) = self.latest[original.index()]
+            && segment == self.segment
             && self.is_open[self.function[copy].region.index()]
         {
             return copy;
@@ -242,7 +242,7 @@ impl Rewriter<'_> {
         self.originals.insert(copy, original);
         self.rewrite_operands(id);
         self.open[position].1.push(id);
-        self.latest[original.index()] = Some((copy, self.stretch));
+        self.latest[original.index()] = Some((copy, self.segment));
         copy
     }
 }

@@ -8,7 +8,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::{Function, Op, OpId};
+use crate::{Function, Op, OpId, Role};
 
 /// With fewer exponentials than this, the place of the wait does not matter.
 const MIN_EXPONENTIALS: usize = 16;
@@ -36,17 +36,18 @@ impl Function {
                 regions.extend(self[id].op.regions());
                 let mut after = Vec::new();
                 match &self[id].op {
-                    Op::Ptx(it) if it.waits_for_registers() => {
-                        let leaves_some = !it.waits_for_all();
+                    Op::Ptx(it) if it.is(Role::WgmmaWait) => {
+                        let leaves_some = !it.is(Role::WgmmaWaitAll);
                         if let Some(start) = start {
                             after = self.split_softmax(&mut list, start, id, committed);
                         }
                         start = leaves_some.then_some(list.len() + 1 + after.len());
                     }
-                    Op::Ptx(it) if it.is_asynchronous() => {
-                        (start, issued) = (None, issued + cycles(&it.text).unwrap_or(0));
+                    Op::Ptx(it) if it.is(Role::Wgmma) => {
+                        // The shape `m64nNkK` keeps the tensor cores busy for N / 2 cycles.
+                        (start, issued) = (None, issued + it.properties.wgmma_columns / 2);
                     }
-                    Op::Ptx(it) if it.text.contains("wgmma.commit_group") => {
+                    Op::Ptx(it) if it.is(Role::WgmmaCommit) => {
                         committed = std::mem::take(&mut issued);
                     }
                     Op::For(..) | Op::Loop(_) | Op::Scope(_) => start = None,
@@ -68,9 +69,9 @@ impl Function {
         wait: OpId,
         cycles: usize,
     ) -> Vec<OpId> {
-        let has = |position: &usize, opcode: &str| matches!(&self[list[*position]].op, Op::Ptx(it) if it.text.contains(opcode));
-        let exponentials: Vec<_> = (start..list.len()).filter(|it| has(it, "ex2.")).collect();
-        let has_reduction = (start..list.len()).any(|it| has(&it, "shfl.sync.bfly"));
+        let has = |position: &usize, role| self[list[*position]].op.is(role);
+        let exponentials: Vec<_> = (start..list.len()).filter(|it| has(it, Role::Exp2)).collect();
+        let has_reduction = (start..list.len()).any(|it| has(&it, Role::ButterflyShuffle));
         let count = exponentials.len();
         let hidden = ((cycles as f32 - count as f32 * CYCLES_BEFORE) / CYCLES_EACH) as usize;
         let cut = exponentials.get(hidden.max(count / LEAST_SHARE));
@@ -94,10 +95,4 @@ impl Function {
         after.reverse();
         after
     }
-}
-
-/// The cycles for which a `wgmma` of the shape `m64nNkK` keeps the tensor cores busy: N / 2.
-fn cycles(text: &str) -> Option<usize> {
-    let columns = text.split_once(".m64n")?.1.split_once('k')?.0;
-    Some(columns.parse::<usize>().ok()? / 2)
 }

@@ -6,7 +6,8 @@ use crate::passes::carried::fixed_part;
 use crate::passes::pipeline::Split;
 use crate::passes::unroll::iterations;
 use crate::{
-    Builder, Code, CompareOp, Diagnostic, Facts, Op, Operation, RegionId, Unroll, Value, Values,
+    Builder, Code, CompareOp, Diagnostic, Facts, Op, Operation, RegionId, Role, Unroll, Value,
+    Values,
 };
 
 /// What a replayed `For` counts.
@@ -66,8 +67,8 @@ impl Replay<'_> {
     fn leaves_wgmma_running(&self, region: RegionId) -> bool {
         let mut is_running = false;
         self.old.walk(region, &mut |_, operation| match &operation.op {
-            Op::Ptx(it) if it.is_asynchronous() => is_running = true,
-            Op::Ptx(it) if it.waits_for_all() => is_running = false,
+            Op::Ptx(it) if it.is(Role::Wgmma) => is_running = true,
+            Op::Ptx(it) if it.is(Role::WgmmaWaitAll) => is_running = false,
             _ => {}
         });
         is_running
