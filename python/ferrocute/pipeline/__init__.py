@@ -1,4 +1,4 @@
-"""Synchronising the warps of a block, and rings of stages between them."""
+"""Barriers between the warps of a CTA or cluster, and the pipelines that are built of them."""
 
 from ferrocute._compat.names import refuse_others
 from ferrocute.pipeline._barriers import *

@@ -1,12 +1,17 @@
-"""Rings of stages in shared memory, between producers and consumers."""
+"""Pipelines: circular buffers in shared memory, between producers and consumers.
+
+The classes hold the state, and the tracer has the logic.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
+from functools import wraps
 from typing import Any
 
-from ferrocute._core import UnsupportedError, _arch, _cute, _hopper, located
+from ferrocute._core import UnsupportedError, _cute, _pipeline, located
 from ferrocute._types.numeric import Int32, Int64
 from ferrocute.pipeline._barriers import (
     Agent,
@@ -25,6 +30,11 @@ __all__ += ["PipelineProducer", "PipelineConsumer"]
 PipelineUserType = Enum("PipelineUserType", "Producer Consumer ProducerConsumer")
 
 
+def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A native function as a method, which gets the instance as its first argument."""
+    return wraps(function)(lambda self, *args, **named: function(self, *args, **named))
+
+
 def _refuse(**options: Any) -> None:
     """Refuses each of these options that is given."""
     for name, value in options.items():
@@ -33,7 +43,7 @@ def _refuse(**options: Any) -> None:
 
 
 class PipelineState:
-    """A place in a ring: the steps so far, the stage, and the parity that its barrier waits for."""
+    """A position in a pipeline: the steps so far, the stage's index, and the phase to wait for."""
 
     def __init__(self, stages: int, count: Any, index: Any, phase: Any) -> None:
         self._stages, self._count, self._index, self._phase = stages, count, index, phase
@@ -44,7 +54,7 @@ class PipelineState:
     phase = property(lambda self: self._phase)
 
     def clone(self, *, loc: Any = None, ip: Any = None) -> PipelineState:
-        """A state that moves on its own."""
+        """A copy that advances independently."""
         return PipelineState(self.stages, self.count, self.index, self.phase)
 
     def reset_count(self, *, loc: Any = None, ip: Any = None) -> None:
@@ -54,40 +64,40 @@ class PipelineState:
     def advance(self, count: int = 1, *, loc: Any = None, ip: Any = None) -> None:
         """Moves on by a static number of stages."""
         for _step in range(count):
-            self._index, self._phase = _hopper.next_stage(self.stages, self.index, self.phase)
+            self._index, self._phase = _pipeline.step(self.stages, self.index, self.phase, True)
             self._count += 1
 
     def reverse(self, *, loc: Any = None, ip: Any = None) -> None:
         """Moves back by one stage."""
-        self._phase ^= Int32(self.index == 0)
-        self._index, self._count = (self.index + self.stages - 1) % self.stages, self.count - 1
+        self._index, self._phase = _pipeline.step(self.stages, self.index, self.phase, False)
+        self._count -= 1
 
 
 def make_pipeline_state(
     type: PipelineUserType, stages: int, *, loc: Any = None, ip: Any = None
 ) -> PipelineState:
-    """Where a side starts: a producer finds every stage free."""
+    """The first state of a producer or consumer. A producer finds every stage empty."""
     return PipelineState(stages, Int32(0), Int32(0), Int32(type is not PipelineUserType.Consumer))
 
 
-def _set_up(
-    storage: Any, count: int, agents: list[Any], defer_sync: bool, blocks: Any = None
+def _make_barriers(
+    storage: Any, count: int, agents: list[Any], defer_sync: bool, ctas: Any = None
 ) -> list[MbarrierArray]:
-    """A row of `count` barriers for each agent."""
+    """An array of `count` mbarriers for each agent."""
     storage = alloc_reserved_mbarrier(count, len(agents)) if storage is None else storage
     first = _cute.recast_ptr(storage, dtype=Int64)
-    rows = [MbarrierArray(first + at * count, count, agent) for at, agent in enumerate(agents)]
+    arrays = [MbarrierArray(first + at * count, count, agent) for at, agent in enumerate(agents)]
     if not defer_sync:
-        pipeline_init_arrive(blocks)
-        pipeline_init_wait(blocks)
-    return rows
+        pipeline_init_arrive(ctas)
+        pipeline_init_wait(ctas)
+    return arrays
 
 
 @dataclass(frozen=True)
 class PipelineAsync:
-    """A ring that threads fill. Each stage has a barrier for full and one for free.
+    """A pipeline that threads fill. Each stage has an mbarrier for full and one for empty.
 
-    A side's mask is the rank of the block that it signals, or `None` for its own.
+    Each mask is the rank of the CTA that is signalled, or `None` for the thread's own.
     """
 
     sync_object_full: MbarrierArray
@@ -96,7 +106,7 @@ class PipelineAsync:
     producer_mask: Any
     consumer_mask: Any
 
-    _filling = PipelineOp.AsyncThread
+    _producer_op = PipelineOp.AsyncThread
     _make_sync_object = staticmethod(MbarrierArray)
 
     @classmethod
@@ -117,86 +127,60 @@ class PipelineAsync:
         loc: Any = None,
         ip: Any = None,
     ) -> PipelineAsync:
-        """Sets up `2 * num_stages` barriers. Every thread of the block calls it."""
+        """Initialises `2 * num_stages` mbarriers. Every thread of the CTA calls it."""
         _refuse(
             defer_init=defer_init,
             storage_offset_full=storage_offset_full,
             storage_offset_empty=storage_offset_empty,
         )
-        agents = [(cls._filling, producer_group), (PipelineOp.AsyncThread, consumer_group)]
-        full, empty = _set_up(barrier_storage, num_stages, agents, defer_sync)
+        agents = [(cls._producer_op, producer_group), (PipelineOp.AsyncThread, consumer_group)]
+        full, empty = _make_barriers(barrier_storage, num_stages, agents, defer_sync)
         kind = PipelineCpAsync if issubclass(cls, PipelineCpAsync) else PipelineAsync
         return kind(full, empty, num_stages, producer_mask, consumer_mask)
 
     def producer_get_barrier(self, state: PipelineState, *, loc: Any = None, ip: Any = None) -> Any:
-        """The barrier that says that a stage is full."""
+        """The mbarrier that signals that a stage is full."""
         return self.sync_object_full.get_barrier(state.index)
 
     def consumer_get_barrier(self, state: PipelineState, *, loc: Any = None, ip: Any = None) -> Any:
-        """The barrier that says that a stage is free."""
+        """The mbarrier that signals that a stage is empty."""
         return self.sync_object_empty.get_barrier(state.index)
 
-    def producer_try_acquire(self, state: PipelineState, *, loc: Any = None, ip: Any = None) -> Any:
-        """Whether a stage is free, as a token for `producer_acquire`."""
-        return _arch.mbarrier_try_wait(self.consumer_get_barrier(state), state.phase)
-
-    def producer_acquire(
-        self, state: Any, try_acquire_token: Any = None, *, loc: Any = None, ip: Any = None
-    ) -> None:
-        """Waits until a stage is free."""
-        _hopper.wait_unless(self.consumer_get_barrier(state), state.phase, try_acquire_token)
-
-    def producer_commit(self, state: PipelineState, *, loc: Any = None, ip: Any = None) -> None:
-        """Says that the thread has filled its part of a stage."""
-        self.sync_object_full.arrive(state.index, self.producer_mask)
-
-    def producer_tail(self, state: PipelineState, *, loc: Any = None, ip: Any = None) -> None:
-        """Waits until every stage is free, so that nobody signals a block that has ended."""
-        for _stage in range(self.num_stages):
-            _arch.mbarrier_wait(self.consumer_get_barrier(state), state.phase)
-            state.advance()
-
-    def consumer_try_wait(self, state: PipelineState, *, loc: Any = None, ip: Any = None) -> Any:
-        """Whether a stage is full, as a token for `consumer_wait`."""
-        return _arch.mbarrier_try_wait(self.producer_get_barrier(state), state.phase)
-
-    def consumer_wait(
-        self, state: PipelineState, try_wait_token: Any = None, *, loc: Any = None, ip: Any = None
-    ) -> None:
-        """Waits until a stage is full."""
-        _hopper.wait_unless(self.producer_get_barrier(state), state.phase, try_wait_token)
-
-    def consumer_release(self, state: PipelineState, *, loc: Any = None, ip: Any = None) -> None:
-        """Says that the thread is done with a stage."""
-        self.sync_object_empty.arrive(state.index, self.consumer_mask)
+    producer_try_acquire = _method(_pipeline.producer_try_acquire)
+    producer_acquire = _method(_pipeline.producer_acquire)
+    producer_commit = _method(_pipeline.producer_commit)
+    producer_tail = _method(_pipeline.producer_tail)
+    consumer_try_wait = _method(_pipeline.consumer_try_wait)
+    consumer_wait = _method(_pipeline.consumer_wait)
+    consumer_release = _method(_pipeline.consumer_release)
 
     def make_producer(self, *, loc: Any = None, ip: Any = None) -> PipelineProducer:
-        """The producer's side, with its state."""
+        """A producer with its first state."""
         state = make_pipeline_state(PipelineUserType.Producer, self.num_stages)
         return PipelineProducer(self, state)
 
     def make_consumer(self, *, loc: Any = None, ip: Any = None) -> PipelineConsumer:
-        """The consumer's side, with its state."""
+        """A consumer with its first state."""
         state = make_pipeline_state(PipelineUserType.Consumer, self.num_stages)
         return PipelineConsumer(self, state)
 
     def make_participants(
         self, *, loc: Any = None, ip: Any = None
     ) -> tuple[PipelineProducer, PipelineConsumer]:
-        """Both sides."""
+        """A producer and a consumer, each with its first state."""
         return self.make_producer(), self.make_consumer()
 
 
 @dataclass(frozen=True)
 class PipelineCpAsync(PipelineAsync):
-    """A ring that threads fill by `cp.async`. A commit counts once their copies are complete."""
+    """A pipeline that threads fill by `cp.async`. A commit arrives when their copies are done."""
 
-    _filling = PipelineOp.AsyncLoad
+    _producer_op = PipelineOp.AsyncLoad
 
 
 @dataclass(frozen=True)
 class PipelineTmaAsync(PipelineAsync):
-    """A ring that one warp fills by TMA, perhaps in other blocks of its cluster too."""
+    """A pipeline that one warp fills by TMA, perhaps in other CTAs of its cluster too."""
 
     is_signaling_thread: Any
 
@@ -220,40 +204,33 @@ class PipelineTmaAsync(PipelineAsync):
         loc: Any = None,
         ip: Any = None,
     ) -> PipelineTmaAsync:
-        """Sets up `2 * num_stages` barriers, for stages of `tx_count` bytes.
+        """Initialises `2 * num_stages` mbarriers, for stages of `tx_count` bytes.
 
-        Each consumer warp arrives once in every block of its row and its column of the cluster,
+        Each consumer warp arrives once in every CTA of its row and its column of the cluster,
         or of the one that `mcast_mode_mn` picks. `consumer_group` counts those arrivals; with
-        `enable_multicast_signaling` it counts the block's consumers instead.
+        `enable_multicast_signaling` it counts the CTA's consumers instead.
         """
         _refuse(
             defer_init=defer_init,
             storage_offset_full=storage_offset_full,
             storage_offset_empty=storage_offset_empty,
         )
-        signals, (rank, sharers) = _hopper.sharing_block(cta_layout_vmnk, tidx, mcast_mode_mn)
+        (signals, rank), peers = _pipeline.signaling_threads(cta_layout_vmnk, tidx, mcast_mode_mn)
         if enable_multicast_signaling:
             warps = consumer_group._threads() // 32
-            consumer_group = CooperativeGroup(Agent.Thread, warps * sharers)
+            consumer_group = CooperativeGroup(Agent.Thread, warps * peers)
         agents = [(PipelineOp.TmaLoad, producer_group), (PipelineOp.AsyncThread, consumer_group)]
-        full, empty = _set_up(barrier_storage, num_stages, agents, defer_sync, cta_layout_vmnk)
+        full, empty = _make_barriers(
+            barrier_storage, num_stages, agents, defer_sync, cta_layout_vmnk
+        )
         full.tx_count = tx_count
         return PipelineTmaAsync(full, empty, num_stages, None, rank, signals)
 
-    def producer_acquire(
-        self, state: Any, try_acquire_token: Any = None, *, loc: Any = None, ip: Any = None
-    ) -> None:
-        """The warp waits until a stage is free, and makes its barrier expect the bytes."""
-        super().producer_acquire(state, try_acquire_token)
-        self.sync_object_full.arrive(state.index)
+    producer_acquire = _method(_pipeline.tma_acquire)
+    consumer_release = _method(_pipeline.tma_release)
 
     def producer_commit(self, state: PipelineState, *, loc: Any = None, ip: Any = None) -> None:
         """Does nothing, since the bytes themselves complete a stage."""
-
-    def consumer_release(self, state: PipelineState, *, loc: Any = None, ip: Any = None) -> None:
-        """Says that the warp is done with a stage."""
-        barrier = self.consumer_get_barrier(state)
-        _hopper.arrive_if(self.is_signaling_thread, barrier, self.consumer_mask)
 
 
 class PipelineTmaStore:
@@ -266,20 +243,12 @@ class PipelineTmaStore:
     def create(
         *, num_stages: int, producer_group: CooperativeGroup, loc: Any = None, ip: Any = None
     ) -> PipelineTmaStore:
-        """The pipeline over so many buffers. It needs no barrier."""
+        """The pipeline over so many buffers. It needs no mbarrier."""
         return PipelineTmaStore(num_stages)
 
-    def producer_commit(self, *, loc: Any = None, ip: Any = None) -> None:
-        """Closes the stores of one buffer."""
-        _arch.cp_async_bulk_commit_group()
-
-    def producer_acquire(self, *, loc: Any = None, ip: Any = None) -> None:
-        """Waits until the next buffer has been read."""
-        _arch.cp_async_bulk_wait_group(self.num_stages - 1, read=True)
-
-    def producer_tail(self, *, loc: Any = None, ip: Any = None) -> None:
-        """Waits until all buffers have been read."""
-        _arch.cp_async_bulk_wait_group(0, read=True)
+    producer_commit = _method(_pipeline.store_commit)
+    producer_acquire = _method(_pipeline.store_acquire)
+    producer_tail = _method(_pipeline.store_tail)
 
 
 @dataclass(frozen=True)
@@ -305,33 +274,30 @@ class PipelineOrder:
         loc: Any = None,
         ip: Any = None,
     ) -> PipelineOrder:
-        """Sets up `depth * length` barriers. Every thread of the block calls it."""
+        """Initialises `depth * length` mbarriers. Every thread of the CTA calls it."""
         agents = [(PipelineOp.AsyncThread, producer_group)]
-        (barriers,) = _set_up(barrier_storage, depth * length, agents, defer_sync)
+        (barriers,) = _make_barriers(barrier_storage, depth * length, agents, defer_sync)
         state = PipelineState(depth, Int32(0), Int32(0), Int32(group_id == 0))
         return PipelineOrder(barriers, depth, length, group_id, state)
 
     def get_barrier_for_current_stage_idx(
         self, group_id: Any, state: Any = None, *, loc: Any = None, ip: Any = None
     ) -> Any:
-        """The number of a group's barrier in the current section."""
-        return (state or self.state).index * self.length + group_id
+        """The index of a group's mbarrier in the current section."""
+        return _pipeline.order_index(self, group_id, state or self.state)
 
     def wait(self, state: PipelineState | None = None, *, loc: Any = None, ip: Any = None) -> None:
         """Waits for the group's turn."""
-        own = self.get_barrier_for_current_stage_idx(self.group_id, state)
-        self.sync_object_full.wait(own, (state or self.state).phase)
+        _pipeline.order_wait(self, state or self.state)
 
     def arrive(self, state: Any = None, *, loc: Any = None, ip: Any = None) -> None:
         """Passes the turn on, and moves to the next section."""
         _refuse(state=state)
-        following = (self.group_id + 1) % self.length
-        self.sync_object_full.arrive(self.get_barrier_for_current_stage_idx(following))
-        self.state.advance()
+        _pipeline.order_arrive(self, self.state)
 
 
 class _Handle(PipelineState):
-    """A stage that one side holds."""
+    """A stage that a producer or consumer holds."""
 
     def __init__(self, pipeline: PipelineAsync, state: PipelineState) -> None:
         super().__init__(state.stages, state.count, state.index, state.phase)
@@ -339,30 +305,30 @@ class _Handle(PipelineState):
 
     @property
     def barrier(self) -> Any:
-        """The barrier that says that it is full."""
+        """The mbarrier that signals that it is full."""
         return self._pipeline.producer_get_barrier(self)
 
     def commit(self, *, loc: Any = None, ip: Any = None) -> None:
-        """Says that it is filled."""
+        """Signals that it is filled."""
         self._pipeline.producer_commit(self)
 
     def release(self, *, loc: Any = None, ip: Any = None) -> None:
-        """Says that it is free."""
+        """Signals that it is empty."""
         self._pipeline.consumer_release(self)
 
 
-class _Side:
+class _Participant:
     ImmutableResourceHandle = _Handle
 
     def __init__(self, pipeline: PipelineAsync, state: PipelineState, group: Any = None) -> None:
         self._pipeline, self._state = pipeline, state
 
     def current_handle(self) -> _Handle:
-        """The stage that this side has come to."""
+        """The current stage."""
         return _Handle(self._pipeline, self._state)
 
     def clone(self) -> Any:
-        """A side that moves on its own."""
+        """A copy that advances independently."""
         return type(self)(self._pipeline, self._state.clone())
 
     def advance(self, count: int = 1, *, loc: Any = None, ip: Any = None) -> None:
@@ -374,38 +340,38 @@ class _Side:
         self._state.reset_count()
 
 
-class PipelineProducer(_Side):
+class PipelineProducer(_Participant):
     """A pipeline with a producer's state."""
 
     def try_acquire(self, *, loc: Any = None, ip: Any = None) -> Any:
-        """Whether the stage is free, as a token for `acquire`."""
+        """Whether the stage is empty, as a token for `acquire`."""
         return self._pipeline.producer_try_acquire(self._state)
 
     def acquire(
         self, try_acquire_token: Any = None, *, loc: Any = None, ip: Any = None, **options: Any
     ) -> _Handle:
-        """Waits until the stage is free, and gives it. Options go to `producer_acquire`."""
+        """Waits until the stage is empty, and returns it. Options go to `producer_acquire`."""
         self._pipeline.producer_acquire(self._state, try_acquire_token, **options)
         return self.current_handle()
 
     def acquire_and_advance(
         self, try_acquire_token: Any = None, *, loc: Any = None, ip: Any = None, **options: Any
     ) -> _Handle:
-        """`acquire`, and then `advance`."""
+        """Waits until the stage is empty, returns it, and moves on to the next."""
         handle = self.acquire(try_acquire_token, **options)
         self.advance()
         return handle
 
     def commit(self, handle: _Handle | None = None, *, loc: Any = None, ip: Any = None) -> None:
-        """Says that a stage, by default the current one, is filled."""
+        """Signals that a stage, by default the current one, is filled."""
         self._pipeline.producer_commit(handle or self._state)
 
     def tail(self, *, loc: Any = None, ip: Any = None) -> None:
-        """Waits until every stage is free."""
+        """Waits until every stage is empty."""
         self._pipeline.producer_tail(self._state)
 
 
-class PipelineConsumer(_Side):
+class PipelineConsumer(_Participant):
     """A pipeline with a consumer's state."""
 
     def try_wait(self, *, loc: Any = None, ip: Any = None) -> Any:
@@ -413,18 +379,18 @@ class PipelineConsumer(_Side):
         return self._pipeline.consumer_try_wait(self._state)
 
     def wait(self, try_wait_token: Any = None, *, loc: Any = None, ip: Any = None) -> _Handle:
-        """Waits until the stage is full, and gives it."""
+        """Waits until the stage is full, and returns it."""
         self._pipeline.consumer_wait(self._state, try_wait_token)
         return self.current_handle()
 
     def wait_and_advance(
         self, try_wait_token: Any = None, *, loc: Any = None, ip: Any = None
     ) -> _Handle:
-        """`wait`, and then `advance`."""
+        """Waits until the stage is full, returns it, and moves on to the next."""
         handle = self.wait(try_wait_token)
         self.advance()
         return handle
 
     def release(self, handle: _Handle | None = None, *, loc: Any = None, ip: Any = None) -> None:
-        """Says that a stage, by default the current one, is free."""
+        """Signals that a stage, by default the current one, is empty."""
         self._pipeline.consumer_release(handle or self._state)

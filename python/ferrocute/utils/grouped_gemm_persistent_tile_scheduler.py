@@ -1,4 +1,4 @@
-"""Deals out the tiles of a group of matrix products, whose sizes only the kernel reads."""
+"""The tile scheduler of a grouped GEMM, whose problem sizes only the kernel reads."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ferrocute._compat.names import refuse_others
-from ferrocute._core import _hopper
+from ferrocute._core import _pipeline
 from ferrocute._types.numeric import Boolean, Int32
 from ferrocute.utils.static_persistent_tile_scheduler import (
     StaticPersistentTileScheduler,
@@ -16,7 +16,7 @@ from ferrocute.utils.static_persistent_tile_scheduler import (
 
 @dataclass
 class GroupSearchResult:
-    """A block's tile in one of the problems."""
+    """A CTA's tile in one of the problems."""
 
     group_idx: Any
     cta_tile_idx_m: Any
@@ -58,27 +58,22 @@ class GroupedGemmTileSchedulerHelper:
     def delinearize_z(
         self, cta_tile_coord: Any, problem_shape_mnkl: Any, *, loc: Any = None, ip: Any = None
     ) -> GroupSearchResult:
-        """The tile at `(m, n, z)`, where m and n are the block's place in its cluster."""
-        (own_row, own_column, number), state = cta_tile_coord, self.search_state
-        schedule = problem_shape_mnkl, self.group_count, self.cluster_tile_shape_mnk
-        found, (group, first, m, n, k, rows, columns, depth, row, column) = _hopper.find_group(
-            *schedule, state.start_group_idx, state.tile_count_prev_group, number
-        )
-        self.search_state = GroupedGemmGroupSearchState(group, first, first + rows * columns, found)
-        height, width = self.tile_sched_params.cluster_shape_mn
-        place = row * height + own_row, column * width + own_column
-        return GroupSearchResult(group, *place, m, n, k, depth)
+        """The tile at `(m, n, z)`, where m and n are the CTA's coordinate in its cluster."""
+        cluster = self.tile_sched_params.cluster_shape_mn
+        result, state = _pipeline.find_group(self, problem_shape_mnkl, cluster, cta_tile_coord)
+        self.search_state = GroupedGemmGroupSearchState(*state)
+        return GroupSearchResult(*result)
 
     def search_cluster_tile_count_k(
         self, cta_tile_coord: Any, problem_shape_mnkl: Any, *, loc: Any = None, ip: Any = None
     ) -> tuple[Any, Any]:
-        """Just that tile's problem, and its number of tiles along K."""
+        """The problem of the tile at `(m, n, z)`, and its number of tiles along K."""
         tile = self.delinearize_z(cta_tile_coord, problem_shape_mnkl)
         return tile.group_idx, tile.cta_tile_count_k
 
 
 class GroupedWorkTileInfo(WorkTileInfo):
-    """A block's tile, with its problem."""
+    """A CTA's tile, with its problem."""
 
     def __init__(self, tile_idx: Any, is_valid_tile: Any, group_search_result: Any) -> None:
         super().__init__(tile_idx, is_valid_tile)
@@ -86,7 +81,7 @@ class GroupedWorkTileInfo(WorkTileInfo):
 
 
 class StaticPersistentGroupTileScheduler(StaticPersistentTileScheduler):
-    """One block's walk over its tiles. It ends with the problems' tiles, or with the schedule's."""
+    """One CTA's position among its tiles, which end with the last problem or with the params."""
 
     _helper: GroupedGemmTileSchedulerHelper
     problem_shape_mnkl: Any
@@ -106,16 +101,16 @@ class StaticPersistentGroupTileScheduler(StaticPersistentTileScheduler):
         loc: Any = None,
         ip: Any = None,
     ) -> Any:
-        """The walk of a block. Caching the sizes is left to the hardware."""
-        walk = super().create(params, block_idx, grid_dim)
-        walk.problem_shape_mnkl = problem_shape_mnkl
-        walk._helper = GroupedGemmTileSchedulerHelper(
+        """The scheduler of a CTA. Caching the sizes is left to the hardware."""
+        scheduler = super().create(params, block_idx, grid_dim)
+        scheduler.problem_shape_mnkl = problem_shape_mnkl
+        scheduler._helper = GroupedGemmTileSchedulerHelper(
             group_count, params, cluster_tile_shape_mnk, initial_search_state
         )
-        return walk
+        return scheduler
 
     def get_current_work(self, *, loc: Any = None, ip: Any = None) -> GroupedWorkTileInfo:
-        """The tile that the block has come to."""
+        """The CTA's current tile, with its problem."""
         plain, helper = super().get_current_work(), self._helper
         tile = helper.delinearize_z(plain.tile_idx, self.problem_shape_mnkl)
         is_valid = plain.is_valid_tile & helper.search_state.found

@@ -22,7 +22,7 @@ def make_trivial_tiled_mma(
     ip: Any = None,
 ) -> _cute.TiledMma:
     """The `wgmma` whose M and N are `tiler_mn`, repeated over warpgroups."""
-    shape, modes = (*tiler_mn, 256 // a_dtype.width), (a_leading_mode, b_leading_mode)
+    shape, modes = (*tiler_mn, _hopper.wgmma_k(a_dtype)), (a_leading_mode, b_leading_mode)
     op = warpgroup.MmaOp(a_dtype, b_dtype, acc_dtype, shape, a_source, *modes)
     return _cute.make_tiled_mma(op, atom_layout_mnk)
 
@@ -31,8 +31,8 @@ def get_smem_layout_atom(
     layout: LayoutEnum, element_type: Any, major_mode_size: int, *, loc: Any = None, ip: Any = None
 ) -> Any:
     """The kind of atom with the widest swizzle that fits a tile's contiguous mode."""
-    swizzle = _hopper.widest_swizzle(element_type, major_mode_size)
-    return warpgroup.SmemLayoutAtomKind[f"{layout.mma_major_mode().name}_{swizzle}"]
+    name = _hopper.widest_atom(element_type, layout.is_k_major_a(), major_mode_size)
+    return warpgroup.SmemLayoutAtomKind[name]
 
 
 def make_smem_layout_epi(
@@ -47,10 +47,9 @@ def make_smem_layout_epi(
     ip: Any = None,
 ) -> Any:
     """The swizzled layout of so many tiles of a matrix in this order."""
-    tile, major = [_cute.size(mode) for mode in epi_tile], int(epi_layout.is_n_major_c())
-    kind = get_smem_layout_atom(epi_layout, epi_dtype, tile[major])
-    shape, order = smem_trg_shape or (*tile, epi_stage), smem_order or (1 - major, major, 2)
-    return _cute.tile_to_shape(warpgroup.make_smem_layout_atom(kind, epi_dtype), shape, order)
+    tile = [_cute.size(mode) for mode in epi_tile]
+    shape = smem_trg_shape or (*tile, epi_stage)
+    return _hopper.smem_layout(epi_dtype, epi_layout.is_n_major_c(), tile, shape, smem_order)
 
 
 def make_smem_layout_a(
@@ -86,17 +85,18 @@ def compute_tile_shape_or_override(
     is_cooperative: bool = False,
     epi_tile_override: Any = None,
 ) -> Any:
-    """The piece of C that an epilogue stores at a time."""
-    most = (128, 32) if is_cooperative else (64, 64 if element_type.width == 8 else 32)
-    return epi_tile_override or tuple(map(min, most, map(_cute.size, tile_shape_mnk)))
+    """The subtile of C that an epilogue stores at a time."""
+    tile = [_cute.size(mode) for mode in tile_shape_mnk[:2]]
+    return epi_tile_override or _hopper.epilogue_tile(tile, element_type, is_cooperative)
 
 
 def sm90_get_smem_store_op(
     layout_d: LayoutEnum, elem_ty_d: Any, elem_ty_acc: Any, *, loc: Any = None, ip: Any = None
 ) -> Any:
-    """The atom that stores sums in shared memory: `stmatrix` for 16-bit elements."""
-    matrices = warp.StMatrix8x8x16bOp(layout_d.is_m_major_c(), 4)
-    return make_copy_atom(matrices if elem_ty_d.width == 16 else CopyUniversalOp(), elem_ty_d)
+    """The atom that stores an accumulator in shared memory: `stmatrix` for 16-bit elements."""
+    matrix = _hopper.store_matrix(elem_ty_d, layout_d.is_m_major_c())
+    op = warp.StMatrix8x8x16bOp(*matrix) if matrix else CopyUniversalOp()
+    return make_copy_atom(op, elem_ty_d)
 
 
 make_smem_layout_atom = warpgroup.make_smem_layout_atom

@@ -1,4 +1,4 @@
-"""Deals the tiles of a problem out to clusters that stay on their multiprocessors."""
+"""The static persistent tile scheduler: each resident cluster takes every nth tile."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import copy
 from typing import Any
 
 from ferrocute._compat.names import refuse_others
-from ferrocute._core import _cute, _hopper, _math
+from ferrocute._core import _cute, _math, _pipeline
 from ferrocute._flow import extract_mlir_values, new_from_mlir_values
 from ferrocute._types.numeric import Boolean, Int32
 from ferrocute.cute.core import FastDivmodDivisor
@@ -25,7 +25,7 @@ class _Attributes:
 
 
 class WorkTileInfo(_Attributes):
-    """A block's tile `(m, n, l)`, and whether there was one left."""
+    """A CTA's tile `(m, n, l)`, and whether there was one left."""
 
     def __init__(self, tile_idx: Any, is_valid_tile: Any) -> None:
         self.tile_idx, self.is_valid_tile = tile_idx, Boolean(is_valid_tile)
@@ -51,36 +51,26 @@ class PersistentTileSchedulerParams(_Attributes):
         self.problem_shape_ntile_mnl = problem_shape_ntile_mnl
         self.cluster_shape_mn = tuple(cluster_shape_mnk[:2])
         self.swizzle_size, self.raster_along_m = swizzle_size, raster_along_m
-        self._counts = _hopper.cluster_tiles(
+        self._counts = _pipeline.tile_counts(
             problem_shape_ntile_mnl, cluster_shape_mnk, swizzle_size, raster_along_m
         )
 
     def __getattr__(self, name: str) -> Any:
-        """What follows from the counts, and which a program may set for itself."""
+        """The attributes that follow from the counts, unless a program has set them."""
         if name == "problem_layout_ncluster_mnl":
-            return self._layout()
+            return _pipeline.tile_layout(self)
         if name in ("cluster_shape_major_fdd", "cluster_shape_minor_fdd"):
             mode = ("major" in name) != self.raster_along_m
             return FastDivmodDivisor(self._counts[mode]) if self.swizzle_size == 1 else None
         raise AttributeError(f"{type(self).__name__} has no attribute `{name}`")
 
-    def _layout(self) -> Any:
-        (rows, columns, batches), band = self._counts, self.swizzle_size
-        if band == 1:
-            return _cute.make_layout((rows, columns, batches))
-        if self.raster_along_m:
-            shape = rows, (band, columns // band), batches
-            return _cute.make_layout(shape, (band, (1, band * rows), rows * columns))
-        bands = (band, rows // band), columns, batches
-        return _cute.make_layout(bands, ((1, band * columns), band, rows * columns))
-
     def _count(self) -> Any:
         return Int32(_cute.size(self.problem_layout_ncluster_mnl))
 
-    def _cluster_tile(self, number: Any) -> Any:
+    def _cluster_tile(self, index: Any) -> Any:
         if "problem_layout_ncluster_mnl" in vars(self):
-            return self.problem_layout_ncluster_mnl.get_flat_coord(number)
-        return _hopper.cluster_tile(self._counts, self.swizzle_size, self.raster_along_m, number)
+            return self.problem_layout_ncluster_mnl.get_flat_coord(index)
+        return _pipeline.cluster_tile(self, index)
 
     def get_grid_shape(
         self, max_active_clusters: Any, *, loc: Any = None, ip: Any = None
@@ -90,7 +80,7 @@ class PersistentTileSchedulerParams(_Attributes):
 
 
 class StaticPersistentTileScheduler(_Attributes):
-    """One block's walk over its tiles. Programs replace the private methods to reorder them."""
+    """One CTA's position among its tiles. Programs replace the private methods to reorder them."""
 
     def __init__(
         self,
@@ -106,7 +96,7 @@ class StaticPersistentTileScheduler(_Attributes):
 
     @property
     def num_tiles_executed(self) -> Any:
-        """How often the block has advanced."""
+        """How often the CTA has advanced."""
         return self._num_tiles_executed
 
     @num_tiles_executed.setter
@@ -117,10 +107,10 @@ class StaticPersistentTileScheduler(_Attributes):
     def create(
         cls, params: Any, block_idx: Any, grid_dim: Any, *, loc: Any = None, ip: Any = None
     ) -> Any:
-        """The walk of a block in a grid that `get_grid_shape` gave."""
-        (rows, columns), (x, y, z) = params.cluster_shape_mn, block_idx
-        clusters = Int32(_cute.size(grid_dim) // (rows * columns))
-        return cls(params, clusters, Int32(z), (x % rows, y % columns, Int32(0)), Int32(0))
+        """The scheduler of a CTA in a grid that `get_grid_shape` gave."""
+        x, y, z = block_idx
+        clusters, cta = _pipeline.locate_cta(params.cluster_shape_mn, _cute.size(grid_dim), (x, y))
+        return cls(params, clusters, Int32(z), (*cta, Int32(0)), Int32(0))
 
     @staticmethod
     def get_grid_shape(
@@ -132,34 +122,33 @@ class StaticPersistentTileScheduler(_Attributes):
     def _get_cluster_work_idx_with_fastdivmod(
         self, current_work_linear_idx: Any, *, loc: Any = None, ip: Any = None
     ) -> Any:
-        """The cluster's tile with a number, in a schedule without bands."""
+        """The cluster's tile with an index, in a schedule without bands."""
         return tuple(self.params._cluster_tile(current_work_linear_idx))
 
     def _get_current_work_for_linear_idx(
         self, current_work_linear_idx: Any, *, loc: Any = None, ip: Any = None
     ) -> WorkTileInfo:
-        """The block's tile within the cluster's tile that has a number."""
-        params, number = self.params, current_work_linear_idx
+        """The CTA's tile within the cluster's tile that has an index."""
+        params, index = self.params, current_work_linear_idx
         if params.swizzle_size == 1:
-            first = self._get_cluster_work_idx_with_fastdivmod(number)
+            first = self._get_cluster_work_idx_with_fastdivmod(index)
         else:
-            first = params._cluster_tile(number)
-        modes = zip(first, (*params.cluster_shape_mn, 1), self.cta_id_in_cluster, strict=True)
-        tile = tuple(Int32(at) * size + own for at, size, own in modes)
-        return WorkTileInfo(tile, number < params._count())
+            first = params._cluster_tile(index)
+        tile = _pipeline.cta_tile(params.cluster_shape_mn, tuple(first), self.cta_id_in_cluster)
+        return WorkTileInfo(tile, index < params._count())
 
     def get_current_work(self, *, loc: Any = None, ip: Any = None) -> WorkTileInfo:
-        """The tile that the block has come to."""
+        """The CTA's current tile."""
         return self._get_current_work_for_linear_idx(self._current_work_linear_idx)
 
     def initial_work_tile_info(self, *, loc: Any = None, ip: Any = None) -> WorkTileInfo:
-        """The block's first tile, if it has not advanced yet."""
+        """The CTA's first tile, if it has not advanced yet."""
         return self.get_current_work()
 
     def advance_to_next_work(
         self, *, advance_count: Any = 1, loc: Any = None, ip: Any = None
     ) -> None:
-        """Moves on by so many of the block's tiles."""
+        """Moves on by so many of the CTA's tiles."""
         self._current_work_linear_idx += advance_count * self.num_persistent_clusters
         self._num_tiles_executed += 1
 

@@ -45,6 +45,11 @@ pub(super) fn mismatch(wanted: &str, object: &Object<'_>) -> ! {
     refuse!(Type, "expected {wanted} here, and got {shown} of the type {class}")
 }
 
+/// An attribute of an object, converted.
+pub(super) fn field<'py, T: FromPython<'py>>(object: &Object<'py>, name: &str) -> T {
+    T::from_python(&object.getattr(name).or_raise())
+}
+
 /// The items of a tuple or a list.
 pub(super) fn items<'py>(object: &Object<'py>) -> Option<Bound<'py, PyTuple>> {
     match object.cast::<PyTuple>() {
@@ -90,6 +95,14 @@ impl<'py, T: FromPython<'py>> FromPython<'py> for Vec<T> {
             Some(items) => items.iter().map(|item| T::from_python(&item)).collect(),
             None => vec![T::from_python(object)],
         }
+    }
+}
+
+/// A tuple or a list of exactly so many items.
+impl<'py, T: FromPython<'py>, const N: usize> FromPython<'py> for [T; N] {
+    fn from_python(object: &Object<'py>) -> Self {
+        let items = Vec::from_python(object).try_into();
+        items.unwrap_or_else(|_| mismatch(&format!("{N} values"), object))
     }
 }
 

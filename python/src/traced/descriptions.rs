@@ -3,13 +3,11 @@
 use ferrocute::control::when;
 use ferrocute::gpu::CachePolicy;
 use ferrocute::mbarrier::Mbarrier;
-use ferrocute::scheduler::{GroupSearchState, GroupTileScheduler};
 use ferrocute::tma::{self, TensorMapOptions, TmaDescriptor};
 
-use ferrocute::{DType, Int, Pointer, Pred, Scalar, Tensor, ensure, gpu};
+use ferrocute::{Int, Pointer, Pred, Tensor, ensure, gpu};
 use pyo3::prelude::*;
 
-use super::mma::three;
 use super::tma::TmaAtom;
 use super::{FromPython, Object, OrRaise};
 
@@ -118,17 +116,5 @@ functions! { register, py;
             let offsets = &im2col_offsets;
             description.load_box_with(&coordinates, offsets, shared, barrier, blocks, cache_policy)
         })
-    }
-
-    /// Of the tile with a number: whether it exists, and then its problem, that one's first tile,
-    /// its M, N and K, its tiles along those, and the tile's row and column.
-    fn find_group(
-        sizes: Tensor, count: Int, tile: Object<'py>, group: Scalar, first: Scalar, number: Int
-    ) {
-        let cursor = GroupSearchState { group: group.to(DType::I32), first: first.to(DType::I32) };
-        let found = GroupTileScheduler::new(sizes, count, three(&tile)).find(cursor, number);
-        let counts = found.sizes.into_iter().chain(found.tiles).chain(found.place);
-        let cursor = [found.cursor.group, found.cursor.first];
-        (found.exists, cursor.into_iter().chain(counts.map(|it| it.to(DType::I32))).collect::<Vec<_>>())
     }
 }

@@ -1,11 +1,10 @@
 //! Clusters, barriers in memory and warpgroups.
 
-use ferrocute::algebra::Swizzle;
 use ferrocute::cluster;
 use ferrocute::control::Join;
 use ferrocute::mbarrier::Mbarrier;
 use ferrocute::tma;
-use ferrocute::{Arch, ComposedLayout, DType, Effect, Instruction, Int, OrFail, Pointer, Scalar};
+use ferrocute::{Arch, DType, Effect, Instruction, Int, Pointer, Scalar};
 use ferrocute::{ensure, gpu, refuse};
 use pyo3::prelude::*;
 
@@ -233,25 +232,4 @@ functions! { register_helpers, py;
 
     /// Waits until at most `group` of the warpgroup's latest groups are unfinished.
     fn wait_group(group: i64) { gpu::wgmma_wait(group) }
-
-    /// Eight rows of a swizzle's span. Its swizzle is meant for a pointer, to act on bytes.
-    fn make_smem_layout_atom(kind: String, element_type: DType) {
-        let (major, span) = kind.split_once('_').unwrap_or_default();
-        let bits = ["INTER", "SW32", "SW64", "SW128"].iter().position(|&it| it == span);
-        let bits = bits.unwrap_or_else(|| refuse!(Value, "{kind} is no SmemLayoutAtomKind")) as i64;
-        let run = (16 << bits) / i64::from(element_type.bytes());
-        let rows = match major {
-            "K" => ferrocute::layout((8, run), (run, 1)),
-            _ => ferrocute::layout((run, 8), (1, run)),
-        };
-        ComposedLayout::new(Swizzle::new(bits, 4, 3).or_fail(), 0.into(), rows).or_fail()
-    }
-
-    /// The name of the widest swizzle whose span divides so many elements.
-    fn widest_swizzle(element_type: DType, elements: i64) {
-        match elements.saturating_mul(element_type.bytes().into()).trailing_zeros() {
-            ..5 => "INTER".to_owned(),
-            zeros => format!("SW{}", 1 << zeros.min(7)),
-        }
-    }
 }

@@ -4,7 +4,6 @@ use ferrocute::kernels::{self, TensorOpGemm};
 use ferrocute::{DType, Tensor, Vector};
 use pyo3::prelude::*;
 
-use super::mma::three;
 use super::{FromPython, Object, OrRaise, ToPython};
 
 functions! { register, py;
@@ -13,8 +12,8 @@ functions! { register, py;
         types: Object<'py>, warps: Object<'py>, a: Tensor, b: Tensor, c: Tensor,
         stream: Object<'py>, epilogue: Option<Object<'py>>
     ) {
-        let [factors, result, accumulator]: [DType; 3] = three(&types);
-        let gemm = TensorOpGemm::new(factors, result, accumulator, three(&warps));
+        let [factors, result, accumulator]: [DType; 3] = FromPython::from_python(&types);
+        let gemm = TensorOpGemm::new(factors, result, accumulator, FromPython::from_python(&warps));
         let stream = crate::runtime::stream(&stream).or_raise();
         gemm.launch_with(a, b, c, stream, |sums, _| finish(epilogue.as_ref(), sums))
     }

@@ -55,17 +55,20 @@ impl<'py> FromPython<'py> for Atom {
                 object.call_method0("_make_trait").and_then(|it| it.getattr("value")).or_raise();
             let part =
                 |name| kind.getattr(name).unwrap_or_else(|_| mismatch("an MMA's type", &kind));
-            let atom = MmaAtom::sync(three(&part("shape_mnk")), three(&part("types")));
+            let atom = MmaAtom::sync(
+                FromPython::from_python(&part("shape_mnk")),
+                FromPython::from_python(&part("types")),
+            );
             return Atom(atom, Arc::new(object.clone().unbind()));
         }
         let types =
             object.getattr("_types").unwrap_or_else(|_| mismatch("an MMA operation", object));
-        let types = three(&types);
+        let types: [DType; 3] = FromPython::from_python(&types);
         let atom = match object.getattr_opt("shape_mnk").or_raise() {
             Some(shape) => {
                 let source = String::from_python(&object.getattr("a_src").or_raise());
                 let memory = if source == "RMEM" { Memory::Register } else { Memory::Shared };
-                let given: [i64; 3] = three(&shape);
+                let given: [i64; 3] = FromPython::from_python(&shape);
                 let atom = MmaAtom::warpgroup(given[1], types, memory).without_unit_mode();
                 let known = atom.shape().shape_mnk();
                 ensure!(given == known, Value, "this wgmma has the shape {known:?}, not {given:?}");
@@ -99,10 +102,6 @@ fn attribute(atom: &Object<'_>, field: &Object<'_>) -> &'static str {
     let is_known = name == "ACCUMULATE" && atom.hasattr(ACCUMULATE).or_raise();
     ensure!(is_known, Value, "this MMA has no field {name}");
     ACCUMULATE
-}
-
-pub(super) fn three<'py, T: FromPython<'py>>(object: &Object<'py>) -> [T; 3] {
-    Vec::from_python(object).try_into().unwrap_or_else(|_| mismatch("three values", object))
 }
 
 impl Tiled {

@@ -38,6 +38,8 @@ mod pipeline;
 mod pointer;
 mod print;
 mod rows;
+mod scheduler;
+mod sm90;
 mod tensor;
 mod tma;
 mod vector;
@@ -60,7 +62,7 @@ pub(crate) use self::vector::PyVector;
 /// Any Python object.
 pub(crate) type Object<'py> = Bound<'py, PyAny>;
 
-/// Adds the classes to `ferrocute._core`, and the functions to its four submodules.
+/// Adds the classes to `ferrocute._core`, and the functions to its submodules.
 pub(crate) fn register(core: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = core.py();
     let submodule = |child: &str| {
@@ -100,10 +102,13 @@ pub(crate) fn register(core: &Bound<'_, PyModule>) -> PyResult<()> {
     picture::register(core)?;
     math::register(&submodule("_math")?)?;
     let hopper = submodule("_hopper")?;
-    [tma::register, descriptions::register, pipeline::register, hopper::register_helpers]
+    [tma::register, descriptions::register, sm90::register, hopper::register_helpers]
         .iter()
         .try_for_each(|register| register(&hopper))?;
     copying::register_policies(&hopper)?;
+    let pipelines = submodule("_pipeline")?;
+    pipeline::register(&pipelines)?;
+    scheduler::register(&pipelines)?;
     let arch = submodule("_arch")?;
     hopper::register_arch(&arch)?;
     inline::register(&arch)?;

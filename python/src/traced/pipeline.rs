@@ -1,107 +1,186 @@
-//! The steps of pipelines and of the persistent tile scheduler. Their state is kept in Python
-//! objects, so that control flow carries it.
+//! The methods of the pipeline classes. Their state stays in Python objects, so that control flow
+//! carries it and libraries can derive from them.
 
-use ferrocute::cluster;
-use ferrocute::control::when;
 use ferrocute::mbarrier::Mbarrier;
-use ferrocute::pipeline::PipelineState;
-use ferrocute::{DType, FastDivmod, Int, Layout, OrFail, Pred, Scalar, ensure, gpu, require};
+use ferrocute::pipeline::{self, Agent, Pipeline, PipelineOp, PipelineOrder, PipelineState};
+use ferrocute::pipeline::{PipelineTmaStore, Release, State, SyncObject};
+use ferrocute::{DType, Int, Layout, Number, Pred, Scalar, column_major, refuse};
 use pyo3::prelude::*;
 
-use super::Object;
-use super::mma::three;
+use super::convert::field;
+use super::{FromPython, Object, OrRaise, ToPython};
 
-/// The tiles of clusters along M, N and L, where the slower of M and N is padded to whole bands.
-fn padded(tiles: &Object<'_>, cluster: &Object<'_>, band: i64, is_along_m: bool) -> [Int; 3] {
-    let (tiles, cluster): ([Int; 3], [i64; 3]) = (three(tiles), three(cluster));
-    ensure!(band >= 1, Value, "`swizzle_size` is at least 1, not {band}");
-    ensure!(
-        cluster[0] >= 1 && cluster[1] >= 1 && cluster[2] == 1,
-        Value,
-        "this scheduler takes clusters of the shape (m,n,1), not {cluster:?}"
-    );
-    let mut counts = [0, 1, 2].map(|mode| tiles[mode].ceil_div(cluster[mode]));
-    let slow = usize::from(is_along_m);
-    counts[slow] = counts[slow].ceil_div(band) * band;
-    counts
+/// A state or a sync object of any class, whose own attributes and methods are used.
+struct Duck<'py>(Object<'py>);
+
+impl<'py> FromPython<'py> for Duck<'py> {
+    fn from_python(object: &Object<'py>) -> Self {
+        Duck(object.clone())
+    }
+}
+
+impl State for Duck<'_> {
+    fn stage(&self) -> Scalar {
+        field(&self.0, "index")
+    }
+
+    fn phase(&self) -> Scalar {
+        field(&self.0, "phase")
+    }
+
+    fn advance(&mut self) {
+        self.0.call_method0("advance").or_raise();
+    }
+}
+
+impl SyncObject for Duck<'_> {
+    fn barrier(&self, stage: Scalar) -> Mbarrier {
+        let arguments = (stage.into_python(self.0.py()),);
+        Mbarrier::from_python(&self.0.call_method1("get_barrier", arguments).or_raise())
+    }
+
+    fn arrive(&self, stage: Scalar, rank: Option<Int>) {
+        let arguments = (stage.into_python(self.0.py()), rank.into_python(self.0.py()));
+        self.0.call_method1("arrive", arguments).or_raise();
+    }
+}
+
+type Async<'py> = Pipeline<Duck<'py>>;
+type Order<'py> = PipelineOrder<Duck<'py>>;
+
+impl<'py> FromPython<'py> for Async<'py> {
+    fn from_python(object: &Object<'py>) -> Self {
+        Pipeline {
+            full: field(object, "sync_object_full"),
+            empty: field(object, "sync_object_empty"),
+            stages: field(object, "num_stages"),
+            producer_rank: field(object, "producer_mask"),
+            release: Release::EveryThread(field(object, "consumer_mask")),
+        }
+    }
+}
+
+impl<'py> FromPython<'py> for Order<'py> {
+    fn from_python(object: &Object<'py>) -> Self {
+        let (groups, group) = (field(object, "length"), field(object, "group_id"));
+        PipelineOrder { barriers: field(object, "sync_object_full"), groups, group }
+    }
+}
+
+impl<'py> FromPython<'py> for PipelineTmaStore {
+    fn from_python(object: &Object<'py>) -> Self {
+        PipelineTmaStore { stages: field(object, "num_stages") }
+    }
+}
+
+impl<'py> FromPython<'py> for Agent {
+    fn from_python(object: &Object<'py>) -> Self {
+        match &*String::from_python(object) {
+            "Thread" => Agent::Thread,
+            "Warp" => Agent::Warp,
+            "ThreadBlock" => Agent::ThreadBlock,
+            "ThreadBlockCluster" => Agent::ThreadBlockCluster,
+            other => refuse!(Value, "{other} is no Agent"),
+        }
+    }
 }
 
 functions! { register, py;
-    /// The index and the phase that follow these in a ring.
-    fn next_stage(stages: i64, index: Int, phase: Int) {
-        let mut stage = PipelineState::new(stages, index.to(DType::I32), phase.to(DType::I32));
-        stage.advance();
-        (stage.index().to(DType::I32), stage.phase())
+    /// The index and the phase of the next stage, or of the previous one.
+    fn step(stages: i64, index: Scalar, phase: Scalar, is_forward: bool) {
+        let mut state = PipelineState::new(stages, index, phase);
+        if is_forward { state.advance() } else { state.reverse() }
+        (state.stage(), state.phase())
     }
 
-    /// The block's first thread sets up `count` barriers in a row.
+    /// The number of an agent's threads.
+    fn agent_threads(agent: Agent) { agent.threads() }
+
+    /// Waits for the whole CTA or the whole cluster.
+    fn agent_sync(group: Agent; is_relaxed: bool = false) { group.sync(is_relaxed) }
+
+    /// The CTA's first thread initialises `count` mbarriers in a row.
     fn init_barriers(first: Mbarrier, count: i64, arrivals: Int) {
-        ensure!((1..=1024).contains(&count), Value, "a ring has 1 to 1024 stages, not {count}");
-        let thread = gpu::thread_idx();
-        when((thread.x + thread.y + thread.z).equal(0), || {
-            (0..count).for_each(|stage| first.offset(stage).init(arrivals));
-        })
+        pipeline::init_barriers(&[(first, arrivals)], count, || ())
     }
 
-    /// Waits for a phase, unless `is_done` says that it has ended.
-    fn wait_unless(barrier: Mbarrier, phase: Int, is_done: Option<Pred>) {
-        when(!is_done.unwrap_or(false.into()), || barrier.wait(phase.to(DType::U32)))
-    }
+    /// Publishes initialised mbarriers to so many CTAs.
+    fn init_arrive(ctas: i64, is_relaxed: bool) { pipeline::init_arrive(ctas, is_relaxed) }
 
-    /// One thread of the warp arrives, expecting bytes.
-    fn expect_once(barrier: Mbarrier, bytes: Int) {
-        when(gpu::elect_one(), || barrier.arrive_expect_tx(bytes))
-    }
+    /// Waits until the mbarriers of so many CTAs can be used.
+    fn init_wait(ctas: i64) { pipeline::init_wait(ctas) }
 
-    /// Each lane stands for the block of its rank. Gives whether that block shares loads with this
-    /// one, by lying in its row or its column of `blocks` where `modes` has a 1 for those; the rank,
-    /// unless this block is alone; and how many blocks share loads with it.
-    fn sharing_block(blocks: Option<Layout>, thread: Option<Int>, modes: Vec<bool>) {
-        let lane = thread.map_or_else(gpu::lane_idx, |it| it % gpu::WARP_SIZE);
-        let blocks = blocks.unwrap_or_else(|| ferrocute::column_major((1, 1, 1, 1)));
-        ensure!(blocks.rank() == 4, Layout, "`cta_layout_vmnk` has four modes, unlike {blocks}");
-        ensure!(modes.len() == 2 && modes.contains(&true), Value,
-            "`mcast_mode_mn` is (1, 1), (1, 0) or (0, 1)");
-        let size = blocks.size().expect_static();
-        let place = |rank: Int| blocks.get_flat_coord(rank).or_fail();
-        let shares = |ranks: [Int; 2]| {
-            let [own, other] = ranks.map(place);
-            let same: Vec<_> = own.leaves().zip(other.leaves()).map(|(x, y)| x.equal(*y)).collect();
-            same[0] & ((same[1] & modes[0]) | (same[2] & modes[1])) & same[3]
+    /// Arrives at an mbarrier in the way of a `PipelineOp`.
+    fn arrive(op: String, barrier: Mbarrier, tx_count: Object<'py>; rank: Option<Int> = None) {
+        let op = match &*op {
+            "AsyncThread" => PipelineOp::AsyncThread,
+            "AsyncLoad" => PipelineOp::AsyncLoad,
+            "TmaLoad" => PipelineOp::TmaLoad(Int::from_python(&tx_count)),
+            other => refuse!(Unsupported, "an mbarrier for PipelineOp.{other} is not supported"),
         };
-        let is_sharing = lane.less(size) & shares([cluster::cluster_rank(), lane % size]);
-        let sharers = (0..size).filter(|&it| shares([0.into(), it.into()]).as_static() == Some(true));
-        (is_sharing, ((size > 1).then(|| lane.to(DType::I32)), sharers.count()))
+        op.arrive(barrier, rank)
     }
 
-    /// Where the condition holds, arrives at a barrier or at its twin in the block of a rank.
-    fn arrive_if(condition: Pred, barrier: Mbarrier, rank: Option<Int>) {
-        when(condition, || rank.map_or_else(|| barrier.arrive(), |rank| barrier.arrive_remote(rank)))
+    /// Whether this thread signals a release, to the CTA of which rank, and how many CTAs a warp
+    /// signals.
+    fn signaling_threads(ctas: Option<Layout>, thread: Option<Int>, modes: [bool; 2]) {
+        let ctas = ctas.unwrap_or_else(|| column_major((1, 1, 1, 1)));
+        let (signals, rank, peers) = pipeline::signaling_threads(&ctas, thread, modes);
+        ((signals, rank.map(|it| it.to(DType::I32))), peers)
     }
 
-    /// How many clusters' tiles a schedule has along M, N and L.
-    fn cluster_tiles(tiles: Object<'py>, cluster: Object<'py>, band: i64, is_along_m: bool) {
-        let counts = padded(&tiles, &cluster, band, is_along_m);
-        let count = counts[0] * counts[1] * counts[2];
-        if !ferrocute::is_in_kernel() {
-            require(count.less(1 << 30), "a schedule has fewer than 2^30 tiles, not {}", &[count]);
-        }
-        counts.map(|it| if it.as_static().is_some() { it } else { it.to(DType::I32).to_int() }).to_vec()
+    /// Whether a stage is empty, as a token for `producer_acquire`.
+    fn producer_try_acquire(this: Async<'py>, state: Duck<'py>) { this.producer_try_acquire(state) }
+
+    /// Waits until a stage is empty, unless the token says that it is.
+    fn producer_acquire(this: Async<'py>, state: Duck<'py>; try_acquire_token: Option<Pred> = None) {
+        this.producer_acquire(state, try_acquire_token)
     }
 
-    /// The cluster's tile with a number. Bands of `band` tiles are walked along M or along N.
-    fn cluster_tile(counts: Object<'py>, band: i64, is_along_m: bool, number: Int) {
-        let counts = three::<Int>(&counts).map(|it| it.max(1).to(DType::U32));
-        let [fast, slow] = if is_along_m { [counts[0], counts[1]] } else { [counts[1], counts[0]] };
-        let band = Scalar::new(DType::U32, band);
-        let split = |number: Scalar, by: Scalar| {
-            FastDivmod::new(by).divmod(number.into()).map(|it| it.to(DType::U32))
-        };
-        let [rest, within] = split(number.to(DType::U32), band);
-        let [rest, along] = split(rest, fast);
-        let [batch, bands] = split(rest, slow / band);
-        let across = bands * band + within;
-        let place = if is_along_m { [along, across, batch] } else { [across, along, batch] };
-        place.map(|it| it.to(DType::I32)).to_vec()
+    /// Signals that the thread has filled its part of a stage.
+    fn producer_commit(this: Async<'py>, state: Duck<'py>) { this.producer_commit(state) }
+
+    /// Waits until every stage is empty, so that no CTA signals one that has exited.
+    fn producer_tail(this: Async<'py>, state: Duck<'py>) { this.producer_tail(state) }
+
+    /// Whether a stage is full, as a token for `consumer_wait`.
+    fn consumer_try_wait(this: Async<'py>, state: Duck<'py>) { this.consumer_try_wait(state) }
+
+    /// Waits until a stage is full, unless the token says that it is.
+    fn consumer_wait(this: Async<'py>, state: Duck<'py>; try_wait_token: Option<Pred> = None) {
+        this.consumer_wait(state, try_wait_token)
     }
+
+    /// Signals that the thread has read a stage.
+    fn consumer_release(this: Async<'py>, state: Duck<'py>) { this.consumer_release(state) }
+
+    /// The warp waits until a stage is empty, and makes its full mbarrier expect the bytes.
+    fn tma_acquire(this: Async<'py>, state: Duck<'py>; try_acquire_token: Option<Pred> = None) {
+        this.producer_acquire_tma(state, try_acquire_token)
+    }
+
+    /// Signals that the warp has read a stage.
+    fn tma_release(this: Object<'py>, state: Duck<'py>) {
+        let signals = field(&this, "is_signaling_thread");
+        let release = Release::SignalingThread(signals, field(&this, "consumer_mask"));
+        Pipeline { release, ..Async::from_python(&this) }.consumer_release(state)
+    }
+
+    /// Closes the group of one buffer's stores.
+    fn store_commit(this: PipelineTmaStore) { this.producer_commit() }
+
+    /// Waits until the next buffer has been read.
+    fn store_acquire(this: PipelineTmaStore) { this.producer_acquire() }
+
+    /// Waits until all buffers have been read.
+    fn store_tail(this: PipelineTmaStore) { this.producer_tail() }
+
+    /// The index of a group's mbarrier in the state's section.
+    fn order_index(this: Order<'py>, group: Number, state: Duck<'py>) { this.barrier_index(group, &state) }
+
+    /// Waits for the group's turn.
+    fn order_wait(this: Order<'py>, state: Duck<'py>) { this.wait(&state) }
+
+    /// Passes the turn on, and advances the state.
+    fn order_arrive(this: Order<'py>, state: Duck<'py>) { this.arrive(&mut { state }) }
 }

@@ -6,13 +6,17 @@
 mod barriers;
 mod state;
 
-pub use self::barriers::{MbarrierArray, PipelineOp, SyncObject, init_barriers};
+pub use self::barriers::{
+    Agent, MbarrierArray, PipelineOp, SyncObject, init_arrive, init_barriers, init_wait,
+};
 pub use self::state::{PipelineState, State};
-use crate::cluster::{cluster_arrive, cluster_dim, cluster_wait};
+use crate::cluster::{cluster_arrive, cluster_dim, cluster_rank, cluster_wait};
 use crate::control::when;
-use crate::gpu::{lane_idx, sync_threads};
+use crate::gpu::{WARP_SIZE, lane_idx, sync_threads};
 use crate::mbarrier::Mbarrier;
-use crate::{Int, Pred};
+use crate::promotion::{DivmodSemantics, apply, scalar};
+use crate::tma::{tma_store_commit, tma_store_wait_read};
+use crate::{Arithmetic, Int, Layout, Number, OrFail, Pred, Scalar, ensure};
 
 /// Which of the threads that call [`Pipeline::consumer_release`] arrive, and where. A rank names a
 /// CTA of the cluster, and `None` is the thread's own.
@@ -25,6 +29,30 @@ pub enum Release {
     SignalingThread(Pred, Option<Int>),
     /// Each warp arrives once at each of the cluster's CTAs, of which there are so many.
     EveryWarp(i64),
+}
+
+/// Chooses the consumer threads that signal after multicast loads: each lane stands for the CTA of
+/// its rank, and signals if that CTA shares loads with this one. `modes` says whether the CTAs of a
+/// row and of a column of `cta_layout_vmnk` do. `thread` defaults to the lane.
+///
+/// Returns the fields of [`Release::SignalingThread`], and how many CTAs each warp signals.
+pub fn signaling_threads(
+    cta_layout_vmnk: &Layout,
+    thread: Option<Int>,
+    modes: [bool; 2],
+) -> (Pred, Option<Int>, usize) {
+    let (ctas, lane) = (cta_layout_vmnk, thread.map_or_else(lane_idx, |it| it % WARP_SIZE));
+    ensure!(ctas.rank() == 4, Layout, "`cta_layout_vmnk` has four modes, unlike {ctas}");
+    ensure!(modes.contains(&true), Value, "`mcast_mode_mn` is (1, 1), (1, 0) or (0, 1)");
+    let size = ctas.size().expect_static();
+    let share = |ranks: [Int; 2]| {
+        let [own, other] = ranks.map(|rank| ctas.get_flat_coord(rank).or_fail());
+        let same: Vec<_> = own.leaves().zip(other.leaves()).map(|(x, y)| x.equal(*y)).collect();
+        same[0] & ((same[1] & modes[0]) | (same[2] & modes[1])) & same[3]
+    };
+    let signals = lane.less(size) & share([cluster_rank(), lane % size]);
+    let peers = (0..size).filter(|&it| share([0.into(), it.into()]).as_static() == Some(true));
+    (signals, (size > 1).then_some(lane), peers.count())
 }
 
 /// The mbarriers of a pipeline whose producers are threads, `cp.async` copies or TMA loads.
@@ -87,6 +115,13 @@ impl<S: SyncObject> Pipeline<S> {
         wait(&self.empty, &state, token);
     }
 
+    /// For a producer warp whose full mbarriers are of [`PipelineOp::TmaLoad`]: waits until a stage
+    /// is empty, and makes it expect the bytes. Those complete the stage, so it needs no commit.
+    pub fn producer_acquire_tma(&self, state: impl State, token: Option<Pred>) {
+        wait(&self.empty, &state, token);
+        self.full.arrive(state.stage(), None);
+    }
+
     /// For a producer that is one thread: waits until a stage is empty, and returns its full
     /// mbarrier, which now expects this many bytes of TMA loads.
     pub fn producer_acquire_tx(&self, state: impl State, bytes: impl Into<Int>) -> Mbarrier {
@@ -133,6 +168,64 @@ impl<S: SyncObject> Pipeline<S> {
                 (barrier, lane.less(ctas), (ctas > 1).then_some(lane))
             }
         };
-        when(signals, || barriers::arrive_at(barrier, rank));
+        when(signals, || PipelineOp::AsyncThread.arrive(barrier, rank));
+    }
+}
+
+/// Buffers in shared memory that one thread stores by TMA in turn. It needs no mbarriers.
+#[derive(Clone, Copy, Debug)]
+pub struct PipelineTmaStore {
+    /// The number of buffers.
+    pub stages: i64,
+}
+
+impl PipelineTmaStore {
+    /// Closes the group of one buffer's stores.
+    pub fn producer_commit(self) {
+        tma_store_commit();
+    }
+
+    /// Waits until the next buffer has been read, and so can be written again.
+    pub fn producer_acquire(self) {
+        tma_store_wait_read(self.stages - 1);
+    }
+
+    /// Waits until all buffers have been read.
+    pub fn producer_tail(self) {
+        tma_store_wait_read(0);
+    }
+}
+
+/// Lets groups of threads through each of some sections of code in turn: CUTLASS's
+/// `OrderedSequenceBarrier`. A state's stage is the section. Group 0 starts as a producer does.
+#[derive(Clone, Copy, Debug)]
+pub struct PipelineOrder<S = MbarrierArray> {
+    /// An mbarrier for each group in each section, the groups fastest.
+    pub barriers: S,
+    /// The number of groups.
+    pub groups: i64,
+    /// The number of this thread's group.
+    pub group: Number,
+}
+
+impl<S: SyncObject> PipelineOrder<S> {
+    /// The index of a group's mbarrier in the state's section.
+    pub fn barrier_index(&self, group: Number, state: &impl State) -> Scalar {
+        let first = apply(Arithmetic::Mul, state.stage().into(), self.groups.into());
+        scalar(apply(Arithmetic::Add, first, group))
+    }
+
+    /// Waits for this group's turn.
+    pub fn wait(&self, state: &impl State) {
+        let (index, phase) = (self.barrier_index(self.group, state), state.phase());
+        self.barriers.barrier(index).wait(phase);
+    }
+
+    /// Passes the turn to the next group, and moves on to the next section.
+    pub fn arrive(&self, state: &mut impl State) {
+        let next = apply(Arithmetic::Add, self.group, 1.into());
+        let next = DivmodSemantics::current().apply(Arithmetic::FloorRem, next, self.groups.into());
+        self.barriers.arrive(self.barrier_index(next, state), None);
+        state.advance();
     }
 }

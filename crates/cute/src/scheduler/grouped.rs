@@ -36,6 +36,13 @@ pub struct GroupTile {
     pub place: [Int; 2],
 }
 
+impl GroupTile {
+    /// The index of the next problem's first tile, as an `i32`.
+    pub fn end(self) -> Scalar {
+        self.cursor.first + (self.tiles[0] * self.tiles[1]).to(DType::I32)
+    }
+}
+
 impl GroupSearchState {
     /// The start of the first problem.
     pub fn start() -> Self {
@@ -96,11 +103,11 @@ impl GroupTileScheduler {
 
         let (search, mut exit) = (Join::block(), None);
         let (repeat, leaves) = Repeat::forever(&GroupSearchState { group, first }.leaves());
-        let GroupTile { cursor, exists, tiles, .. } =
+        let tile @ GroupTile { cursor, exists, .. } =
             self.at(GroupSearchState::of(&leaves), number);
         let is_last = cursor.group.to_int().greater_or_equal(self.count - 1);
         when(exists | is_last, || exit = search.leave());
-        let first = cursor.first + (tiles[0] * tiles[1]).to(DType::I32);
+        let first = tile.end();
         repeat.next(&GroupSearchState { group: cursor.group + 1, first }.leaves());
         repeat.finish();
         let found = search.finish(exit.map(|exit| (exit, leaves)).into_iter().collect());

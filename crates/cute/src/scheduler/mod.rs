@@ -1,12 +1,15 @@
 //! Tile schedulers: the orders in which persistent CTAs take the tiles of matrices.
 
 mod grouped;
+mod persistent;
 
 pub use self::grouped::{GroupSearchState, GroupTile, GroupTileScheduler};
+pub use self::persistent::{ClusterShape, PersistentTileScheduler};
 use crate::Int;
 
 /// Numbers tiles down a band of rows before moving right, so that tiles that are computed together
-/// share their operands in the second-level cache. It works on any target.
+/// share their operands in the L2 cache. The last band may be shorter, so no tile lies past the
+/// edge, unlike in a [`PersistentTileScheduler`]. It works on any target.
 #[derive(Clone, Copy, Debug)]
 pub struct TileScheduler {
     /// The tiles along M and N, at least 1.
