@@ -138,6 +138,7 @@ def add_to(module):
     module.items[0] += 1
 """
 MODULE = "it = sys.modules['tally'] = types.ModuleType('tally'); it.count = 0"
+BOUNDED = "it = functools.lru_cache(2)(lambda: dict(first=None, n=0)); it()"
 COMPOSED = "it = [0]; layout = cute.make_composed_layout(counting(it), 0, cute.make_layout(3))"
 
 
@@ -160,12 +161,27 @@ COMPOSED = "it = [0]; layout = cute.make_composed_layout(counting(it), 0, cute.m
         ("it = enum.Enum('Mode', 'A'); it.__count__ = 0", "it.__count__ += 1", "it.__count__"),
         (f"{MODULE}; it.__count__ = 0", "it.__count__ += 1", "it.__count__"),
         ("it = functools.cache(lambda: [0]); it()", "it()[0] += 1", "it()[0]"),
+        (BOUNDED, "it()['n'] += 1", "it()['n']"),
     ],
 )
 def test_indirect_ways_to_an_object(make, change, read, monkeypatch):
     monkeypatch.setitem(sys.modules, "tally", None)
     body = f" {make}\n for _ in range(n):\n  {change}\n return {read} + 0 * n\n"
     check(load(f"{PREAMBLE}def program(n):\n{body}", f"<{change}>")["program"], [[0], [3]])
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="type parameters came with Python 3.12")
+def test_looking_at_a_native_object_does_not_change_it():
+    source = """
+class Box[T]:
+    count = 0
+def program(n):
+    Box.count = 0
+    for _ in range(n):
+        Box.count += len(Box.__type_params__)
+    return Box.count + 0 * n
+"""
+    check(load(source, "<type parameter>")["program"], [[0], [3]])
 
 
 RETARGETED = """

@@ -9,7 +9,7 @@ import random
 import time
 
 import pytest
-from object_graphs import KINDS, Graph, Kind, load
+from object_graphs import KINDS, Graph, Kind, Node, Place, load
 
 HELPERS = """
 import copy, fractions, logging, math, operator, typing
@@ -43,6 +43,10 @@ class Rebuilt:
 Triple = collections.namedtuple("Triple", "fields")
 Number, Error = type("Number", (int,), {}), type("Error", (Exception,), {})
 
+def members(*given):
+    # A function in a class would be bound to the instance through which it is read.
+    return [staticmethod(it) if hasattr(type(it), "__get__") else it for it in given]
+
 def bounded(*given):
     made = functools.lru_cache(4)(lambda key: list(given))
     made(1), made(2)
@@ -70,7 +74,7 @@ OWN_KINDS = [
         Kind(f"fill({made}, {{}})")
         for made in [
             *("Fallback()", "Number(3)", "cute.jit(lambda: 0)", "cute.kernel(lambda: 0)"),
-            *("logging.Logger('log')", "staticmethod(len)", "np.zeros(1).view(np.matrix)"),
+            *("logging.Logger('log')", "np.zeros(1).view(np.matrix)"),
             *(
                 "functools.cache(len)",
                 "cute.nvgpu.CopyUniversalOp()",
@@ -79,11 +83,13 @@ OWN_KINDS = [
             "cute.make_mma_atom(cute.nvgpu.MmaUniversalOp(cutlass.Float32))",
         ]
     ),
+    # In a list, since a class that held it would give what it wraps.
+    Kind("[fill(staticmethod(len), {})]", "{it}[0].f{k}"),
     Kind("Hiding([{}])", _ITEM),
     Kind("Cached({})", "{it}.again[{k}]"),
     Kind("Triple([{}])", "{it}.fields[{k}]"),
     Kind("type('Sub', (Rebuilt,), dict(kept=[{}]))([0])", "{it}.again().fields[{k}]"),
-    Kind("type('Sub', (fill(type('Base', (), dict()), {}),), dict())()"),
+    Kind("type('Sub', (fill(type('Base', (), dict()), *members({})),), dict())()"),
     Kind("bounded({})", "{it}(1)[{k}]"),
     Kind("dispatched({})", "{it}(1)[{k}]"),
     Kind("inner_function({})", "{it}.inner({k})", "{it}.inner({k}, {x})"),
@@ -193,6 +199,19 @@ def check_seed(seed):
             exec(history[-1], scope)
         except (AttributeError, KeyError):
             history.pop()
+
+
+def test_plain_python_reads_and_writes_every_kind_inside_every_other():
+    scope = load(Graph(random.Random(0)).source + HELPERS, "<kinds>")
+    kinds = KINDS + OWN_KINDS
+    for outer, inner in itertools.product([it for it in kinds if it.holds_objects], kinds):
+        node = Node(inner, (None,) * 3)
+        link = Place("root", 1, (outer,), node)
+        number = Place(link.read, 0, (outer, inner), None)
+        exec(f"root = {Node(outer, (None, node, None)).fresh(lambda: '1')}", scope)
+        for change in ("", link.write(node.fresh(lambda: "2")), number.write("3")):
+            exec(change, scope)
+            assert isinstance(eval(number.read, scope), int), (outer, inner, change)
 
 
 @pytest.fixture(autouse=True)

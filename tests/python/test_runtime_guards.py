@@ -184,6 +184,30 @@ def test_what_cannot_be_guarded_is_traced_each_time(monkeypatch, tmp_path):
         assert len(results) == 3
 
 
+class Unhashable(type):
+    __eq__ = type.__eq__
+
+
+class Odd(metaclass=Unhashable):
+    """Its class cannot be looked up in a set."""
+
+
+@pytest.mark.parametrize("make", [Odd, lambda: {0: Odd()}])
+def test_an_object_that_raises_when_it_is_inspected_is_traced_each_time(make, traces):
+    holder = [make(), 1]
+    function = constant_of(lambda: holder[1])
+    assert function() == function() == 1 and traces() == 2
+
+
+def test_an_empty_dictionary_in_a_bounded_cache_is_guarded():
+    table = functools.lru_cache(2)(lambda: {})
+    table()
+    function = constant_of(lambda: len(table()))
+    assert function() == 0
+    table()["key"] = None
+    assert function() == 1
+
+
 def test_the_target_is_part_of_the_key(monkeypatch):
     function = constant_of(lambda: BaseDSL._get_dsl().get_arch_enum().major)
     for arch, major in [("sm_80", 8), ("sm_90a", 9), ("sm_80", 8)]:

@@ -12,12 +12,11 @@ from typing import Any
 
 from ferrocute import _core
 from ferrocute._compat import hooks
+from ferrocute._flow.fingerprint import fingerprint
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # The flags of generators, coroutines and asynchronous generators.
 _SUSPENDS = 0x20 | 0x80 | 0x200
-# The flag of a function inside another, which changes nothing.
-_NESTED = 0x10
 
 # By the address of some code: a reference that removes the entry with it, its translation unless
 # that is the code itself, and what to tell the user if it has no source.
@@ -47,18 +46,6 @@ def _remember_nested(code: CodeType) -> None:
         if isinstance(inner, CodeType):
             _remember(inner, None, None)
             _remember_nested(inner)
-
-
-def fingerprint(code: Any) -> Any:
-    """All that decides what some code does, and at which lines, in a form with a stable `repr`."""
-    if not isinstance(code, CodeType):
-        return sorted(map(repr, code)) if isinstance(code, frozenset) else repr(code)
-    return (
-        (code.co_name, code.co_firstlineno, code.co_argcount, code.co_posonlyargcount),
-        (code.co_kwonlyargcount, code.co_flags & ~_NESTED, code.co_names, code.co_varnames),
-        (code.co_freevars, code.co_cellvars, getattr(code, "co_exceptiontable", None)),
-        (code.co_code, code.co_linetable, [fingerprint(it) for it in code.co_consts]),
-    )
 
 
 def _translate(function: FunctionType) -> tuple[CodeType | None, str | None]:

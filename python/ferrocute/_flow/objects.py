@@ -18,7 +18,7 @@ from typing import Any
 from ferrocute import _core
 from ferrocute._core import _cute
 from ferrocute._flow.markers import Undefined
-from ferrocute._flow.snapshots import WORD, referents
+from ferrocute._flow.snapshots import WORD, cache_contents
 from ferrocute._flow.snapshots import snapshot as snapshot
 from ferrocute._types import numeric as _numeric
 
@@ -231,15 +231,7 @@ def results(it: Any) -> list[Any]:
         and owner_of_namespace(function.__globals__) == _RUNTIME
     ):
         return []
-    held = referents(it)
+    held = cache_contents(it)
     if it.cache_info().maxsize is None:
         return [x for each in held if type(each) is dict for x in each.values()]
-    del held[_table_position()]
     return held
-
-
-@functools.cache
-def _table_position() -> int:
-    """Where a bounded `lru_cache` has its own table among its referents, counted from their end."""
-    held = referents(functools.lru_cache(1)(int))
-    return next(index for index, it in enumerate(held) if type(it) is dict and not it) - len(held)

@@ -5,12 +5,15 @@ from __future__ import annotations
 import _thread
 import contextlib
 import contextvars
+import functools
 import gc
 import io
 import sys
 import types
 import weakref
 from typing import Any
+
+from ferrocute import _core
 
 WORD = tuple.__itemsize__
 _HEADER = object.__basicsize__
@@ -21,8 +24,24 @@ _STRUCTS: dict[type, Any] = {}
 
 def referents(it: Any) -> list[Any]:
     """What an object holds, besides its class and its dictionary of attributes."""
-    attributes = getattr(it, "__dict__", None) if type(it).__dictoffset__ else None
+    # Python makes that dictionary when it is first asked for, even if there is no `__dict__`.
+    attributes = _core.own_attributes(it) if type(it).__dictoffset__ else None
     return [x for x in gc.get_referents(it) if x is not attributes and x is not type(it)]
+
+
+@functools.cache
+def _table_position() -> int:
+    """Where a bounded `lru_cache` has its own table among its referents, counted from their end."""
+    held = referents(functools.lru_cache(1)(int))
+    return next(index for index, it in enumerate(held) if type(it) is dict and not it) - len(held)
+
+
+def cache_contents(function: Any) -> list[Any]:
+    """What an `lru_cache` holds. The table of a bounded one repeats its keys, and is left out."""
+    held = referents(function)
+    if function.cache_info().maxsize is not None:
+        del held[_table_position()]
+    return held
 
 
 def snapshot(it: Any) -> tuple[int, list[Any]]:

@@ -16,7 +16,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from ferrocute import _core
-from ferrocute._flow.code import fingerprint
+from ferrocute._flow.fingerprint import fingerprint
 from ferrocute._flow.markers import OPERATIONS
 from ferrocute._flow.rewrite import Function, rewrite
 

@@ -9,7 +9,7 @@ from ferrocute import _core
 from ferrocute._compat.mlir.dialects import llvm
 from ferrocute._compat.mlir.dialects.cute import PtrType
 from ferrocute._types import numeric as _numeric
-from ferrocute.cute.typing import AddressSpace
+from ferrocute._types.address_space import AddressSpace
 
 _C_TYPES: dict[Any, Any] = {
     _numeric.Boolean: ctypes.c_bool,

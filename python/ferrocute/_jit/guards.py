@@ -27,12 +27,13 @@ from importlib.util import resolve_name
 from typing import Any
 
 from ferrocute import _core, _flow
+from ferrocute._flow.snapshots import cache_contents
 from ferrocute._jit import bytecode, hints, library
 
-_MAX_CHECKS = 4096
 _MAX_ITEMS = 1 << 20
 _MAX_ARRAY_BYTES = 65536
 _MISSING = object()
+_Source = _core.GuardSource
 
 # These give an attribute whose name is computed, or all of them.
 _REFLECTIVE = (getattr, hasattr, dir, locals, vars, operator.attrgetter, operator.methodcaller)
@@ -62,12 +63,8 @@ def _referents(value: Any) -> tuple[Any, ...]:
 
 
 def _cached(function: Any) -> tuple[Any, ...]:
-    """What an `lru_cache` wraps and holds. A bounded one lists its entries twice."""
-    is_bounded, own = function.cache_info().maxsize is not None, vars(function)
-    parts = [it for it in gc.get_referents(function) if it is not own]
-    if is_bounded:
-        del parts[max(at for at, it in enumerate(parts) if type(it) is dict)]
-    return tuple(it for it in parts if it is not functools._CacheInfo)
+    """What an `lru_cache` wraps and holds."""
+    return tuple(it for it in cache_contents(function) if it is not functools._CacheInfo)
 
 
 def _items(base: Any) -> Callable[[Any], tuple[Any, ...]]:
@@ -129,7 +126,7 @@ _LOGGING = set(
 )
 
 
-class _Opaque(Exception):
+class _Unguardable(Exception):
     """The trace can read something that no guard can."""
 
 
@@ -148,7 +145,8 @@ def snapshot(
     """
     try:
         return (_NameSearch if only_names else Snapshot)(function, roots, held, reads_all)
-    except (_Opaque, RecursionError):
+    except Exception:
+        # Besides our own limits, any object of the program may raise when it is looked at.
         return None
 
 
@@ -166,12 +164,13 @@ def _class_members(cls: type) -> dict[str, Any]:
 class _Namespace:
     """The attributes of an instance, a class or a module, which are guarded as they are named."""
 
-    # The check that finds the dictionary.
-    index: int
+    # How the guards find the dictionary.
+    source: _Source
     members: dict[Any, Any]
     # "instance", "class" or "module". Of a "library" object, only what the program names is read.
     kind: str
-    lasts: bool
+    # Whether the functions in it are known by identity. See `Snapshot.visit`.
+    by_identity: bool
     owner: Any = None
     # Whether code that is not scanned may read any member.
     is_exposed: bool = False
@@ -181,19 +180,15 @@ class _Namespace:
 
 
 class Snapshot:
-    """The checks for one trace. Each finds an object, and is known by its index."""
+    """The walk over what one trace can read, and the guards that it has built."""
 
     def __init__(self, function: Any, roots: list[Any], held: list[int], reads_all: bool) -> None:
-        self.checks: list[tuple[int, str, Any, str, Any]] = []
-        # For each check, the variable or attribute that holds its object: its name, its check and
-        # its value.
-        self.holders: list[tuple[str, int, Any] | None] = []
-        self.seen: dict[int, tuple[int, Any]] = {}
-        self.fixed: dict[int, int] = {}
+        self.builder = _core.GuardBuilder()
+        self.seen: dict[int, tuple[_Source, Any]] = {}
         self.entries: dict[tuple[int, str], bool] = {}
         self.codes: dict[types.CodeType, None] = {}
         self.namespaces: list[_Namespace] = []
-        self.descriptors: list[tuple[int, Any, bool, set[str]]] = []
+        self.descriptors: list[tuple[_Source, Any, bool, set[str]]] = []
         self.item_count = 0
         # What the program's code names, and what the library's code that it calls does.
         self.names, self.library_names = set[str](), set(_NATIVELY_READ)
@@ -203,10 +198,10 @@ class Snapshot:
         # The classes that the code names, and whether it can also call that of any instance.
         self.callable, self.constructs = set[type](), False
         self.has_abstract_class = False
-        self.held = {id(roots[at]): self.add(0, "root", at, "nothing") for at in held}
-        for index, root in enumerate(roots):
-            if index not in held:
-                self.visit(0, "root", index, root, False)
+        self.held = {id(roots[at]): self.builder.root(at) for at in held}
+        for at, root in enumerate(roots):
+            if at not in held:
+                self.visit(self.builder.root(at), root, False)
         self.visit_fixed(function)
         self.open_annotations(function)
         state = None
@@ -215,7 +210,7 @@ class Snapshot:
         self.close()
 
     def progress(self) -> tuple[Any, ...]:
-        counts = len(self.checks), len(self.names), len(self.library_names)
+        counts = len(self.builder), len(self.names), len(self.library_names)
         return *counts, self.reads_all, self.is_reflective, self.constructs, len(self.callable)
 
     def can_read(self, name: str) -> bool:
@@ -228,31 +223,13 @@ class Snapshot:
 
     def guards(self, roots: list[Any]) -> _core.Guards:
         """The guards, once the trace has run. They leave out what it only counts or logs in."""
-        while True:
-            guards = _core.Guards(self.checks)
-            failure = guards.find_failure(roots)
-            if failure is None or failure == len(self.checks) or not self.is_only_updated(failure):
-                return guards
-            _, first, value = typing.cast(Any, self.holders[failure])
-            dropped = {first}
-            for index, (source, step, _, test, other) in enumerate(self.checks):
-                if source in dropped and step not in ("root", "fixed"):
-                    dropped.add(index)
-                elif test == "alias" and other in dropped:
-                    if not self.is_only_updated(index):
-                        return guards
-                    dropped.add(index)
-            source, step, operand = self.checks[first][:3]
-            for index in dropped:
-                self.checks[index], self.holders[index] = (0, "fixed", None, "nothing", None), None
-            if value is not _MISSING:
-                self.checks[first] = (source, step, operand, "class", type(value))
+        self.builder.relax(roots, self.is_write_only)
+        return self.builder.build()
 
-    def is_only_updated(self, index: int) -> bool:
-        """Whether a check is on a built-in number or container that code only adds to."""
-        if (holder := self.holders[index]) is None or self.reads_all or "__self__" in self.names:
+    def is_write_only(self, name: str, value: Any) -> bool:
+        """Whether a variable holds a built-in number or container that code only adds to."""
+        if self.reads_all or "__self__" in self.names:
             return False
-        name, _, value = holder
         is_named = name not in self.library_names and not _is_dunder(name)
         if not is_named or (forms := bytecode.updates(name, self.codes)) is None:
             return False
@@ -263,25 +240,12 @@ class Snapshot:
         items = value.values() if isinstance(value, dict) else value
         return "add_to_item" not in forms or all(type(it) in (int, float) for it in items)
 
-    def add(self, source: int, step: str, operand: Any, test: str, expected: Any = None) -> int:
-        if len(self.checks) == _MAX_CHECKS:
-            raise _Opaque
-        self.checks.append((source, step, operand, test, expected))
-        self.holders.append(None if step in ("root", "fixed") else self.holders[source])
-        return len(self.checks) - 1
-
-    def fix(self, value: Any) -> int:
-        """The check that finds this very object, which costs nothing."""
-        if id(value) not in self.fixed:
-            self.fixed[id(value)] = self.add(0, "fixed", value, "nothing")
-        return self.fixed[id(value)]
-
     def is_immutable(self, value: Any) -> bool:
         """Whether nothing is behind a value. It notes the strings in one."""
         cls = type(value)
         self.item_count += 1
         if self.item_count > _MAX_ITEMS:
-            raise _Opaque
+            raise OverflowError(f"guards look at no more than {_MAX_ITEMS} objects")
         if cls is tuple:
             return all(map(self.is_immutable, value))
         if cls is str:
@@ -291,11 +255,11 @@ class Snapshot:
             self.names.update([value.__name__] * is_method)
             return not is_method or library.has_class(value.__objclass__)
         elif cls is types.BuiltinFunctionType and value.__self__ is None:
-            raise _Opaque
+            raise _Unguardable
         elif cls is types.BuiltinFunctionType and isinstance(value.__self__, types.ModuleType):
             self.is_reflective |= value in _REFLECTIVE
             if not library.has_builtin(value) and not library.is_pure_array_code(value):
-                raise _Opaque
+                raise _Unguardable
         elif cls not in _IMMUTABLE:
             if issubclass(cls, _core.NumericBase):
                 return library.has_class(cls)
@@ -310,76 +274,80 @@ class Snapshot:
     def visit_fixed(self, value: Any) -> None:
         """Guards what is behind an object that is known by its identity."""
         if id(value) not in self.seen and not self.is_immutable(value):
-            self.seen[id(value)] = (self.fix(value), value)
-            self.open(self.fix(value), value, True)
+            source = self.builder.fixed(value)
+            self.seen[id(value)] = (source, value)
+            self.open(source, value, True)
 
-    def visit(
-        self, source: int, step: str, operand: Any, value: Any, lasts: bool, name: str = ""
-    ) -> None:
-        """Guards a value and all that is behind it. Functions that last are known by identity."""
-        index = self.add(source, step, operand, "missing")
+    def visit(self, source: _Source, value: Any, by_identity: bool, name: str = "") -> None:
+        """Guards a value and all that is behind it. `name` is the variable that holds it.
+
+        With `by_identity`, a function must stay the same object, as those that the traced one leads
+        to do. One among the call's constants is compared by its code and its closure instead.
+        """
         if name:
-            self.holders[index] = (name, index, value)
-        if value is _MISSING:
-            return
-        cls, place = type(value), (source, step, operand)
+            source.set_variable(name, value)
+        cls = type(value)
         earlier = None if cls in _VALUE_CLASSES else self.seen.get(id(value))
         is_function = cls is types.FunctionType or issubclass(cls, (_core.Dispatcher, _flow.Kernel))
-        if id(value) in self.held:
-            self.checks[index] = (*place, "alias", self.held.pop(id(value)))
-        elif earlier and self.checks[earlier[0]][1] != "fixed":
-            self.checks[index] = (*place, "alias", earlier[0])
+        if value is _MISSING:
+            source.expect_missing()
+        elif id(value) in self.held:
+            source.expect_alias(self.held.pop(id(value)))
+        elif earlier and not earlier[0].is_fixed:
+            source.expect_alias(earlier[0])
         elif (
-            earlier or issubclass(cls, (type, types.ModuleType, enum.Enum)) or is_function and lasts
+            earlier
+            or issubclass(cls, (type, types.ModuleType, enum.Enum))
+            or is_function
+            and by_identity
         ):
-            self.checks[index] = (*place, "same", value)
+            source.expect(value)
             self.visit_fixed(value)
             if issubclass(cls, type):
                 self.callable.update(value.__mro__)
         elif self.is_immutable(value):
-            self.checks[index] = (*place, "same", value)
+            source.expect(value)
         else:
-            self.seen[id(value)] = (index, value)
+            self.seen[id(value)] = (source, value)
             is_value = cls in _VALUE_CLASSES or _core.native_content(value) is not None
-            self.checks[index] = (*place, "class" if is_value else "distinct", cls)
-            self.open(index, value, lasts)
+            source.expect_class(cls, is_distinct=not is_value)
+            self.open(source, value, by_identity)
 
-    def attributes(self, index: int, value: Any, names: Iterable[str], lasts: bool) -> None:
-        for name in names:
-            self.attribute(index, value, name, lasts)
-
-    def attribute(self, index: int, value: Any, name: str, lasts: bool, holder: str = "") -> None:
+    def attribute(
+        self, source: _Source, value: Any, name: str, by_identity: bool, variable: str = ""
+    ) -> None:
         try:
             found = getattr(value, name)
         except (AttributeError, ValueError):
             found = _MISSING
-        self.visit(index, "attribute", name, found, lasts, holder)
+        self.visit(source.attribute(name), found, by_identity, variable)
 
-    def apply(self, index: int, function: Any, value: Any, lasts: bool, name: str = "") -> None:
+    def apply(
+        self, source: _Source, function: Any, value: Any, by_identity: bool, name: str = ""
+    ) -> None:
         try:
             found = function(value)
         except AttributeError:
             found = _MISSING
-        self.visit(index, "apply", function, found, lasts, name)
+        self.visit(source.apply(function), found, by_identity, name)
 
     def entry(self, members: dict[str, Any], name: str, is_followed: bool = True) -> Any:
         """Guards an entry of a known dictionary, or only its identity, and gives its value."""
         value, key = members.get(name, _MISSING), (id(members), name)
-        if is_followed and not self.entries.get(key):
-            self.entries[key] = True
-            self.visit(self.fix(members), "item", name, value, True, name)
-        elif key not in self.entries:
-            self.entries[key] = False
-            self.add(
-                self.fix(members), "item", name, "missing" if value is _MISSING else "same", value
-            )
+        if key not in self.entries or is_followed and not self.entries[key]:
+            self.entries[key] = is_followed
+            source = self.builder.fixed(members).item(name)
+            if is_followed or value is _MISSING:
+                self.visit(source, value, True, name if is_followed else "")
+            else:
+                source.expect(value)
         return value
 
-    def open(self, index: int, value: Any, lasts: bool) -> None:
+    def open(self, source: _Source, value: Any, by_identity: bool) -> None:
         """Guards what is behind the value that a check finds."""
         cls = type(value)
         if cls is types.FunctionType:
-            self.open_function(index, value, lasts)
+            self.open_function(source, value, by_identity)
         elif issubclass(cls, type):
             self.open_class(value)
         elif issubclass(cls, types.ModuleType):
@@ -390,65 +358,70 @@ class Snapshot:
                 self.entry(vars(value), "__getattr__")
         elif cls is tuple:
             for position, item in enumerate(value):
-                self.visit(index, "item", position, item, lasts)
-            self.add(index, "length", None, "same", len(value))
+                self.visit(source.item(position), item, by_identity)
+            source.expect_length(len(value))
         elif issubclass(cls, (_core.Dispatcher, _flow.Kernel)):
-            self.open_attributes(index, value, lasts, ("__wrapped__", "_prefix"))
+            self.open_attributes(source, value, by_identity, ("__wrapped__", "_prefix"))
             self.open_annotations(value.__wrapped__)
         elif cls is functools.cached_property:
-            self.attributes(index, value, ("func", "attrname"), lasts)
+            for name in ("func", "attrname"):
+                self.attribute(source, value, name, by_identity)
         elif _is_native_stream(cls):
-            self.apply(index, _core.stream_handle, value, lasts)
+            self.apply(source, _core.stream_handle, value, by_identity)
         else:
-            self.open_instance(index, value, lasts)
+            self.open_instance(source, value, by_identity)
 
     def open_known(self, members: dict[str, Any], kind: str, owner: Any = None) -> _Namespace:
         """Guards a known dictionary against new keys, and its members as they are named."""
-        self.add(self.fix(members), "itself", None, "ends with", _core.Guards.end_of(members))
-        self.namespaces.append(_Namespace(self.fix(members), members, kind, True, owner))
+        source = self.builder.fixed(members)
+        source.expect_no_new_key(members)
+        self.namespaces.append(_Namespace(source, members, kind, True, owner))
         return self.namespaces[-1]
 
-    def open_attributes(self, index: int, function: Any, lasts: bool, read: Iterable[str]) -> None:
+    def open_attributes(
+        self, source: _Source, function: Any, by_identity: bool, read: Iterable[str]
+    ) -> None:
         """Guards the attributes of a function, a kernel or a `cute.jit` function."""
         members = vars(function)
-        if self.checks[index][1] == "fixed":
-            self.add(index, "attributes", None, "same", members)
+        if source.is_fixed:
+            source.attributes().expect(members)
             namespace = self.open_known(members, "instance")
         else:
-            own = self.add(index, "attributes", None, "nothing")
-            self.namespaces.append(namespace := _Namespace(own, members, "instance", lasts))
+            namespace = _Namespace(source.attributes(), members, "instance", by_identity)
+            self.namespaces.append(namespace)
         namespace.owner = function
         for name in read:
             if name in members:
                 self.member(namespace, name)
 
-    def open_function(self, index: int, function: Any, lasts: bool) -> None:
+    def open_function(self, source: _Source, function: Any, by_identity: bool) -> None:
         code, is_library = function.__code__, library.has_function(function)
-        if is_library and lasts:
+        if is_library and by_identity:
             self.open_known(vars(function), "library")
         else:
-            self.add(index, "attribute", "__code__", "same", code)
-            self.open_attributes(index, function, lasts, ())
-        if not lasts:
-            self.add(index, "attribute", "__globals__", "same", function.__globals__)
-            cells = self.add(index, "attribute", "__closure__", "nothing")
+            source.attribute("__code__").expect(code)
+            self.open_attributes(source, function, by_identity, ())
+        if not by_identity:
+            source.attribute("__globals__").expect(function.__globals__)
+            cells = source.attribute("__closure__")
         for position, name in enumerate(code.co_freevars):
             cell = function.__closure__[position]
-            source = self.fix(cell) if lasts else self.add(cells, "item", position, "nothing")
+            own = self.builder.fixed(cell) if by_identity else cells.item(position)
             if name != "__class__":
-                self.attribute(source, cell, "cell_contents", lasts, "" if is_library else name)
+                self.attribute(own, cell, "cell_contents", by_identity, "" if is_library else name)
             elif cell != types.CellType():
-                self.add(source, "attribute", "cell_contents", "same", cell.cell_contents)
+                own.attribute("cell_contents").expect(cell.cell_contents)
                 self.visit_fixed(cell.cell_contents)
         if is_library:
             self.library_names |= library.names_read_by(function)
             self.reads_all |= library.is_standard_function(function)
             return
         defaults = {it for it in ("__defaults__", "__kwdefaults__") if getattr(function, it)}
-        self.attributes(index, function, sorted(defaults), lasts)
+        for name in sorted(defaults):
+            self.attribute(source, function, name, by_identity)
         others = {"__annotations__", "__closure__", "__defaults__", "__doc__", "__kwdefaults__"}
         others |= {"__module__", "__name__", "__qualname__"}
-        self.descriptors.append((index, function, lasts, others - defaults))
+        self.descriptors.append((source, function, by_identity, others - defaults))
         self.open_code(code, function.__globals__, function.__builtins__)
 
     def open_code(self, code: types.CodeType, scope: dict[str, Any], built_in: Any) -> None:
@@ -462,10 +435,10 @@ class Snapshot:
             try:
                 absolute = resolve_name(name, self.entry(scope, "__package__"))
             except (ImportError, AttributeError):
-                raise _Opaque from None
+                raise _Unguardable from None
             for module in (absolute, absolute.partition(".")[0]):
                 if self.entry(sys.modules, module) is _MISSING:
-                    raise _Opaque
+                    raise _Unguardable
 
     def follow_path(
         self, path: tuple[str, ...], scope: dict[str, Any], built_in: Any, is_used: bool
@@ -507,51 +480,53 @@ class Snapshot:
                 self.library_names |= library.names_read_by(cls)
                 self.open_known(_class_members(cls), "library")
         elif library.is_native(cls):
-            raise _Opaque
+            raise _Unguardable
         else:
-            members = _class_members(cls)
-            self.open_known(members, "class", cls).is_exposed = _has_library_code(cls)
-            self.add(self.fix(members), "length", None, "same", len(members))
+            members, source = _class_members(cls), self.builder.fixed(cls)
+            namespace = self.open_known(members, "class", cls)
+            namespace.is_exposed = _has_library_code(cls)
+            namespace.source.expect_length(len(members))
             if cls.__bases__ != (object,):
-                self.add(self.fix(cls), "attribute", "__bases__", "same", cls.__bases__)
-            self.descriptors.append((self.fix(cls), cls, True, {"__name__", "__qualname__"}))
+                source.attribute("__bases__").expect(cls.__bases__)
+            self.descriptors.append((source, cls, True, {"__name__", "__qualname__"}))
             self.constructs |= any(type(member) is classmethod for member in members.values())
         self.has_abstract_class |= issubclass(type(cls), abc.ABCMeta)
         for base in (*cls.__bases__, type(cls)):
             if base is not type:
                 self.visit_fixed(base)
 
-    def open_instance(self, index: int, value: Any, lasts: bool) -> None:
+    def open_instance(self, source: _Source, value: Any, by_identity: bool) -> None:
         cls, logging, numpy = type(value), sys.modules.get("logging"), sys.modules.get("numpy")
         own, is_exposed = _core.own_attributes(value), _has_library_code(cls)
         bases = [base for base in cls.__mro__ if library.is_native(base)]
         if logging and cls in (logging.Logger, logging.RootLogger):
-            self.apply(index, _logger_state, value, lasts)
+            self.apply(source, _logger_state, value, by_identity)
             methods = {name for base in cls.__mro__[:-1] for name in vars(base)} - _LOGGING
-            self.descriptors.append((index, value, lasts, methods - {"__init__"}))
-            own_index = self.add(index, "attributes", None, "nothing")
-            self.namespaces.append(_Namespace(own_index, own, "instance", lasts, value))
+            self.descriptors.append((source, value, by_identity, methods - {"__init__"}))
+            self.namespaces.append(
+                _Namespace(source.attributes(), own, "instance", by_identity, value)
+            )
             return
         if numpy and numpy.ndarray in bases:
             if value.nbytes > _MAX_ARRAY_BYTES or value.dtype.kind not in "biufcSU":
-                raise _Opaque
-            self.apply(index, _array_contents, value, lasts)
-            self.descriptors.append((index, value, lasts, {"base", "ctypes", "data"}))
+                raise _Unguardable
+            self.apply(source, _array_contents, value, by_identity)
+            self.descriptors.append((source, value, by_identity, {"base", "ctypes", "data"}))
             bases.remove(numpy.ndarray)
         elif issubclass(cls, _core.NumericBase):
-            self.add(index, "itself", None, "same", value)
+            source.expect(value)
             bases = []
         elif _core.native_content(value) is not None:
-            self.apply(index, _core.native_content, value, lasts)
+            self.apply(source, _core.native_content, value, by_identity)
             bases, is_exposed = [], True
         for base in bases:
             if base not in _STATE and base not in (_core.Tensor, _core.Pointer):
-                raise _Opaque
+                raise _Unguardable
             for part in _STATE.get(base, ()):
                 if isinstance(part, str):
-                    self.attribute(index, value, part, lasts)
+                    self.attribute(source, value, part, by_identity)
                 else:
-                    self.apply(index, part, value, lasts)
+                    self.apply(source, part, value, by_identity)
         self.visit_fixed(cls)
         inherited = set[str]()
         for base in cls.__mro__:
@@ -559,26 +534,29 @@ class Snapshot:
                 inherited |= vars(base).keys()
                 for name, member in vars(base).items():
                     if type(member) is types.MemberDescriptorType:
-                        self.apply(index, member.__get__, value, lasts, "" if is_exposed else name)
+                        self.apply(
+                            source, member.__get__, value, by_identity, "" if is_exposed else name
+                        )
         self.has_handler |= "__getattr__" in inherited
-        if own is not None and self.checks[index][1] == "fixed":
+        if own is not None and source.is_fixed:
             is_library = issubclass(cls, enum.Enum) and library.has_class(cls)
             self.open_known(own, "library" if is_library else "instance").is_exposed = is_exposed
         elif own is not None and cls not in _VALUE_CLASSES:
-            own_index = self.add(index, "attributes", None, "nothing")
             is_exposed = is_exposed or types.SimpleNamespace in bases
             self.namespaces.append(
-                _Namespace(own_index, own, "instance", lasts, value, is_exposed, inherited)
+                _Namespace(
+                    source.attributes(), own, "instance", by_identity, value, is_exposed, inherited
+                )
             )
 
     def member(self, namespace: _Namespace, name: str) -> None:
         namespace.done.add(name)
-        if self.checks[namespace.index][1] == "fixed" and not namespace.is_exposed:
+        if namespace.source.is_fixed and not namespace.is_exposed:
             self.entry(namespace.members, name)
         else:
             value = namespace.members.get(name, _MISSING)
-            holder = "" if namespace.is_exposed else name
-            self.visit(namespace.index, "item", name, value, namespace.lasts, holder)
+            variable = "" if namespace.is_exposed else name
+            self.visit(namespace.source.item(name), value, namespace.by_identity, variable)
 
     def is_read(self, namespace: _Namespace, name: str, value: Any) -> bool:
         """Whether the code that has been reached so far can read a member."""
@@ -600,7 +578,7 @@ class Snapshot:
     def follow_names(self) -> None:
         """Guards the members that the code reached so far can name."""
         if not self.names.isdisjoint(_UNBOUNDED_NAMES):
-            raise _Opaque
+            raise _Unguardable
         self.is_reflective |= not self.names.isdisjoint(_REFLECTIVE_NAMES)
         self.reads_all |= self.is_reflective
         self.constructs |= "__class__" in self.names
@@ -609,45 +587,42 @@ class Snapshot:
                 if type(name) is str and name not in namespace.done:
                     if self.is_read(namespace, name, value):
                         self.member(namespace, name)
-        for index, value, lasts, names in self.descriptors:
+        for source, value, by_identity, names in self.descriptors:
             for name in sorted(names & self.names):
                 names.remove(name)
-                self.attribute(index, value, name, lasts)
+                self.attribute(source, value, name, by_identity)
 
     def close(self) -> None:
         """Guards against what is not there yet, now that all names are known."""
         for namespace in self.namespaces:
-            index, members = namespace.index, namespace.members
+            source, members = namespace.source, namespace.members
             if namespace.kind == "class":
                 for name in [it for it in members if members[it] is None and it != "__doc__"]:
                     if _is_dunder(name):
                         self.entry(members, name, False)
-            if namespace.kind != "instance" or self.checks[index][1] == "fixed":
+            if namespace.kind != "instance" or source.is_fixed:
                 continue
             if namespace.is_exposed or self.reads_all:
-                self.add(index, "apply", tuple, "same", tuple(members))
+                source.apply(tuple).expect(tuple(members))
                 continue
             named = (self.names | self.library_names) - members.keys()
             for name in sorted(named & namespace.inherited):
                 if not _is_dunder(name):
                     self.member(namespace, name)
             if self.has_handler:
-                self.add(index, "itself", None, "lacks", frozenset(named - namespace.inherited))
+                source.expect_no_keys(frozenset(named - namespace.inherited))
         # The token changes whenever a class is registered with an abstract one.
         tests_classes = self.reads_global("isinstance") or self.reads_global("issubclass")
         if self.has_abstract_class and tests_classes:
-            self.add(self.fix(abc), "apply", _abc_token, "same", abc.get_cache_token())
+            self.builder.fixed(abc).apply(_abc_token).expect(abc.get_cache_token())
 
 
 class _NameSearch(Snapshot):
     """A walk that finds the names in all Python code that can be reached."""
 
     def visit(self, *arguments: Any, **keywords: Any) -> None:
-        try:
+        with contextlib.suppress(_Unguardable):
             super().visit(*arguments, **keywords)
-        except _Opaque:
-            if len(self.checks) == _MAX_CHECKS or self.item_count > _MAX_ITEMS:
-                raise
 
 
 def _is_native_stream(cls: type) -> bool:

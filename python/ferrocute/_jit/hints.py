@@ -11,8 +11,8 @@ from numbers import Number
 from operator import attrgetter
 from typing import Any
 
-import ferrocute
 from ferrocute import _core, _flow
+from ferrocute._types.int_tuples import Coord, IntTuple, Stride, Tile
 
 _ADAPTERS: dict[type, Callable[[Any], Any]] = {}
 
@@ -43,8 +43,7 @@ def hint(annotation: Any, evaluate: Callable[[str], Any]) -> Any:
         return "constant"
     if isinstance(annotation, str):
         return hint(evaluate(annotation), evaluate)
-    algebra = (getattr(ferrocute.cute, it) for it in ("IntTuple", "Stride", "Coord", "Tile"))
-    if any(annotation is alias for alias in algebra):
+    if any(annotation is alias for alias in (IntTuple, Stride, Coord, Tile)):
         return "literal"
     origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is typing.Annotated:

@@ -66,13 +66,15 @@ class JitFunction(_core.Dispatcher):
     def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return _flow.inline(self.__wrapped__, args, kwargs, is_rewritten=self._is_rewritten)
 
-    def _bind(self, form: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _core.Binding:
+    def _bind(
+        self, call_shape: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> _core.Binding:
         parameters, _ = _match(self._declared, len(args), kwargs)
         variant = [parameter[:2] for parameter in parameters]
         if variant not in self._variants:
             self._variants.append(variant)
         binding = _core.Binding(self._variants.index(variant), parameters)
-        self._bindings[form] = binding
+        self._bindings[call_shape] = binding
         return binding
 
     def _specialize(
@@ -197,7 +199,7 @@ def _compile(
     settings = options.settings(flags)
     compiled = _core.compile_function(target._prefix + name, body, arguments, defaults, settings)
     options.keep(compiled, flags)
-    if structures := [it for it in compiled._structures if it]:
+    if structures := compiled._structures:
         constants = [value for _, hint, value in arguments if hint == "constant"]
         constants += [*compiled._constants, *(it.cls for it in structures)]
         for structure in structures:

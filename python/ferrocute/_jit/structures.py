@@ -144,8 +144,8 @@ def _expect(value: Any) -> tuple[str, Callable[[Any], bool]]:
 
     if (found := guards.snapshot(None, [value], [], reads_all=True)) is None:
         return f"another {type(value).__name__}", lambda other: other is value
-    checks = _core.Guards(found.checks)
-    return _show(value), lambda other: checks.find_failure([other]) is None
+    checks = found.builder.build()
+    return _show(value), lambda other: checks.hold([other])
 
 
 def _follow(value: Any, path: _Path) -> Any:

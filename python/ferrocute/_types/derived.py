@@ -11,7 +11,6 @@ from typing import Any
 
 from ferrocute import _core
 from ferrocute._core import _cute
-from ferrocute._types.numeric import Numeric, NumericMeta
 
 
 class _Draft:
@@ -45,7 +44,9 @@ class _Derived:
     """The first base of each derived type, which `super().__init__` finds."""
 
     __slots__ = ()
-    __init__ = Numeric.__init__
+
+    def __init__(self: Any, value: Any, *, loc: Any = None, ip: Any = None) -> None:
+        self._set_value(value)
 
 
 def _construct(cls: Any, *args: Any, **named: Any) -> Any:
@@ -70,11 +71,12 @@ def derive(
     width: int | None,
     signed: bool | None,
     mlir_type: Any,
-) -> NumericMeta:
+) -> Any:
     """The class of a derived type, which is stored as `mlir_type` or else as its base."""
     if mlir_type is None:
         mlir_type = next(base.mlir_type for base in bases if hasattr(base, "_name"))
-    storage = mlir_type if isinstance(mlir_type, NumericMeta) else mlir_type()
+    is_numeric = isinstance(mlir_type, type) and issubclass(mlir_type, _core.NumericBase)
+    storage = mlir_type if is_numeric else mlir_type()
     if signed is not None and storage.is_integer and signed != storage.signed:
         storage = storage(0).with_signedness(signed).dtype
     if width not in (None, storage.width):

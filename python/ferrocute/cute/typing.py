@@ -1,6 +1,6 @@
 """The names that annotations use."""
 
-from typing import Annotated, Any, Protocol, TypeAlias, TypeVar, Union, runtime_checkable
+from typing import Annotated, Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 from typing import Optional as Optional
 from typing import Type as Type  # noqa: UP035
 
@@ -15,8 +15,8 @@ from ferrocute._core._cute import Tensor as Tensor
 from ferrocute._core._cute import TensorSSA
 from ferrocute._core._cute import as_numeric as as_numeric
 from ferrocute._types.address_space import AddressSpace as AddressSpace
+from ferrocute._types.int_tuples import *
 from ferrocute._types.numeric import *
-from ferrocute._types.numeric import Integer
 
 # What stands for a run-time index in a list of MLIR's constant ones.
 MLIR_DYNAMIC_INDEX = -(2**31)
@@ -26,14 +26,6 @@ T = _types
 _T = TypeVar("_T")
 GridConstant: TypeAlias = Annotated[_T, "read where the launch put it"]
 Vector = TensorSSA
-Int: TypeAlias = int | Integer
-IntTuple: TypeAlias = Union[int, Integer, tuple["IntTuple", ...]]  # noqa: UP007
-Shape: TypeAlias = IntTuple
-Stride: TypeAlias = Union[int, Integer, ScaledBasis, tuple["Stride", ...]]  # noqa: UP007
-Coord: TypeAlias = Union[int, Integer, None, tuple["Coord", ...]]  # noqa: UP007
-Tile: TypeAlias = Union[int, Integer, None, Layout, tuple["Tile", ...]]  # noqa: UP007
-Tiler: TypeAlias = Tile
-XTuple: TypeAlias = Stride | Tile
 
 
 class _PointerType(str):

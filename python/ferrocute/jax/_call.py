@@ -209,7 +209,7 @@ class _Call:
         roots = [function, constants, self.flags, *trees]
         forms = _bundles.get(key, ())
         for checks, bundle in forms:
-            if checks.find_failure(roots) is None:
+            if checks.hold(roots):
                 return bundle
 
         def host(*values: Any) -> None:

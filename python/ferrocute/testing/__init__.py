@@ -10,10 +10,11 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import ferrocute
 from ferrocute import _core, _flow, cuda
 from ferrocute._compat.names import refuse_others
+from ferrocute._core import _arch, _cute
 from ferrocute._jit.jit import jit
+from ferrocute._types.numeric import Float4E2M1FN, Int64
 
 __all__ = ["CantImplementError", "JitArguments", "assert_", "autotune_jit", "benchmark", "convert"]
 __all__ += ["get_workspace_count", "tune"]
@@ -218,27 +219,25 @@ def autotune_jit(
 
 @jit
 def assert_(cond: Any, msg: str | None = None, *, loc: Any = None, ip: Any = None) -> None:
-    """The same as `assert cond, msg` in a compiled function."""
+    """Does what `assert cond, msg` does in a compiled function."""
     if not _core.holds(cond, f"assertion failed: {msg}" if msg else "assertion failed"):
         raise AssertionError(msg or "assertion failed")
 
 
 @_flow.kernel
 def _convert_elements(source: Any, target: Any) -> None:
-    cute = ferrocute.cute
-    index = ferrocute.Int64(cute.arch.block_idx()[0]) * 256 + cute.arch.thread_idx()[0]
-    if index < cute.size(target, mode=[1]):
+    index = Int64(_arch.block_idx()[0]) * 256 + _arch.thread_idx()[0]
+    if index < _cute.size(target, mode=[1]):
         target[None, index].store(source[None, index].load().to(target.element_type))
 
 
 @jit
 def _convert(source: Any, target: Any) -> None:
-    cute = ferrocute.cute
     # A thread takes both elements of a packed byte.
-    pair = target.leading_dim if target.element_type is ferrocute.Float4E2M1FN else None
-    tiler = tuple([2 if mode == pair else 1 for mode in range(cute.rank(target))])
-    source, target = cute.zipped_divide(source, tiler), cute.zipped_divide(target, tiler)
-    blocks = cute.ceil_div(cute.size(target, mode=[1]), 256)
+    pair = target.leading_dim if target.element_type is Float4E2M1FN else None
+    tiler = tuple([2 if mode == pair else 1 for mode in range(_cute.rank(target))])
+    source, target = _cute.zipped_divide(source, tiler), _cute.zipped_divide(target, tiler)
+    blocks = _cute.ceil_div(_cute.size(target, mode=[1]), 256)
     _convert_elements(source, target).launch(grid=(blocks, 1, 1), block=(256, 1, 1))
 
 

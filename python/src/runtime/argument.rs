@@ -4,12 +4,13 @@
 
 use std::sync::Arc;
 
-use ferrocute::{DType, DeviceKind, PointerSpec, Signature, StreamSpec, SymInt, TensorSpec, Width};
+use ferrocute::{ArgumentSpec, DType, DeviceKind, PointerSpec, Width};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyTuple};
 
+use super::build::Declared;
 use super::classes::{Hint, Role, role_of};
 use super::dlpack::{Producer, View};
 use super::fake::{FakeTensor, PySymInt};
@@ -17,7 +18,8 @@ use super::marks::{Marks, leading_mode};
 use super::pointer::{Address, raw_address};
 use super::stream::{FakeStream, stream_handle};
 use super::tensor::RuntimeTensor;
-use crate::traced::{ElementType, Object, PyNumeric, guarded};
+use super::walk::Expectation;
+use crate::traced::{ElementType, Object, PyNumeric, guarded, label_of};
 
 /// A number's value.
 #[derive(Clone, Copy)]
@@ -136,16 +138,9 @@ impl<'py> Parts<'py> {
         let (items, rest) = group.split.bind(object.py()).call1((object,))?.extract()?;
         Ok(Some(Parts { items, group: Some((role, rest)) }))
     }
-
-    /// The hint for its items: its class's, if that has one, and else the annotation's.
-    pub fn hint<'a>(&'a self, annotated: &'a Hint) -> &'a Hint {
-        match self.group.as_ref().map(|(role, _)| &**role) {
-            Some(Role::Group(group)) if group.hint != Hint::Any => &group.hint,
-            _ => annotated,
-        }
-    }
 }
 
+/// What a Python value is as an argument.
 pub(super) enum Kind<'py> {
     None,
     /// A value that the program is compiled for.
@@ -153,34 +148,37 @@ pub(super) enum Kind<'py> {
     /// An integer that the program is compiled for, and that callers pass all the same.
     Exactly(i64),
     Tensor(Real<'py>),
-    FakeTensor(TensorSpec, ElementType),
     Pointer(Address),
     /// A C struct, and what gives its fields in the trace.
     Struct(Address, Py<PyAny>),
-    Scalar(Number, DType),
-    Symbol(SymInt),
+    Scalar(Number, ElementType),
     Stream(usize),
-    FakeStream(StreamSpec),
+    /// A fake tensor, a symbolic integer or a fake stream, with the label of a derived element type.
+    Fake(ArgumentSpec, u32),
+    /// An argument that a manifest's signature describes, whatever the annotation says.
+    Declared(ArgumentSpec),
     Tuple(Parts<'py>),
 }
 
-impl<'py> Kind<'py> {
-    /// The kind of an object that is inside `depth` tuples.
+impl Expectation for Hint {
+    fn takes_tensor(&self) -> bool {
+        matches!(self, Hint::Any | Hint::Tensor)
+    }
+
     #[inline(always)]
-    pub fn of(object: &Object<'py>, hint: &Hint, depth: usize) -> PyResult<Self> {
-        if *hint == Hint::Constant {
+    fn classify<'py>(&self, object: &Object<'py>) -> PyResult<Kind<'py>> {
+        if *self == Hint::Constant {
             return Ok(Kind::Constant);
         }
-        let kind = Kind::unchecked(object, hint)?;
-        let wanted = match (hint, &kind) {
-            (_, Kind::Tuple(_)) if depth == Signature::MAX_DEPTH => {
-                return Err(PyValueError::new_err(format!("it is nested more than {depth} deep")));
-            }
-            (_, Kind::None)
-            | (Hint::Tensor, Kind::Tensor(_) | Kind::FakeTensor(..))
+        let kind = Kind::of(object, self)?;
+        let wanted = match (self, &kind) {
+            (_, Kind::None | Kind::Declared(_))
+            | (Hint::Tensor, Kind::Tensor(_) | Kind::Fake(ArgumentSpec::Tensor(_), _))
+            | (Hint::Tensor, Kind::Tuple(Parts { group: Some(_), .. }))
             | (Hint::Pointer, Kind::Pointer(_))
-            | (Hint::Scalar(_), Kind::Scalar(..) | Kind::Symbol(_)) => return Ok(kind),
-            (Hint::Tensor, Kind::Tuple(parts)) if parts.group.is_some() => return Ok(kind),
+            | (Hint::Scalar(_), Kind::Scalar(..) | Kind::Fake(ArgumentSpec::Symbol(_), _)) => {
+                return Ok(kind);
+            }
             (Hint::Tensor, _) => "a tensor",
             (Hint::Pointer, _) => "a pointer from `make_ptr`",
             (Hint::Scalar(_), _) => "a number",
@@ -189,8 +187,20 @@ impl<'py> Kind<'py> {
         Err(mismatch(wanted, object))
     }
 
+    /// The hints of the class's fields, if it has any, go before the annotation of the whole.
+    fn items<'a>(&'a self, parts: &'a Parts<'_>) -> impl Iterator<Item = &'a Self> {
+        let hint = match parts.group.as_ref().map(|(role, _)| &**role) {
+            Some(Role::Group(group)) if group.hint != Hint::Any => &group.hint,
+            _ => self,
+        };
+        (0..).map(|index| hint.item(index))
+    }
+}
+
+impl<'py> Kind<'py> {
+    /// The kind that an object has where the annotation gives this hint, which it may not fit.
     #[inline(always)]
-    fn unchecked(object: &Object<'py>, hint: &Hint) -> PyResult<Self> {
+    fn of(object: &Object<'py>, hint: &Hint) -> PyResult<Self> {
         if object.is_none() {
             return Ok(Kind::None);
         }
@@ -201,7 +211,10 @@ impl<'py> Kind<'py> {
             return Real::read(producer, object).map(Kind::Tensor);
         }
         if let Ok(fake) = object.cast_exact::<FakeStream>() {
-            return Ok(Kind::FakeStream(fake.get().0));
+            return Ok(Kind::Fake(fake.get().0.into(), 0));
+        }
+        if let Ok(declared) = object.cast_exact::<Declared>() {
+            return Ok(Kind::Declared(declared.get().0.clone()));
         }
         if *hint == Hint::Stream {
             return stream_handle(object).map(Kind::Stream);
@@ -216,9 +229,9 @@ impl<'py> Kind<'py> {
         let scalar = || {
             let (number, own) = Number::of(object)?.ok_or_else(|| mismatch("a number", object))?;
             Ok(match *hint {
-                Hint::Scalar(dtype) => Kind::Scalar(number, dtype),
-                Hint::Real if is_builtin => Kind::Scalar(number, DType::F32),
-                _ => Kind::Scalar(number, own),
+                Hint::Scalar(dtype) => Kind::Scalar(number, dtype.into()),
+                Hint::Real if is_builtin => Kind::Scalar(number, DType::F32.into()),
+                _ => Kind::Scalar(number, ElementType { dtype: own, label: label_of(object) }),
             })
         };
         // A member of an enumeration is a number only if an annotation says so.
@@ -230,10 +243,10 @@ impl<'py> Kind<'py> {
             return Ok(Kind::Pointer(address));
         }
         if let Ok(fake) = object.cast_exact::<FakeTensor>() {
-            return Ok(Kind::FakeTensor(fake.get().0.clone(), fake.get().1));
+            return Ok(Kind::Fake(fake.get().0.clone().into(), fake.get().1.label));
         }
         if let Ok(symbol) = object.cast_exact::<PySymInt>() {
-            return Ok(Kind::Symbol(symbol.get().0));
+            return Ok(Kind::Fake(symbol.get().0.into(), 0));
         }
         if let Some(parts) = Parts::of_builtin(object) {
             return Ok(Kind::Tuple(parts));

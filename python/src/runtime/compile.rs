@@ -6,186 +6,104 @@ use ferrocute::{DType, StreamSpec};
 use ferrocute_aot::Literal;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDict, PyList, PyTuple};
+use pyo3::types::{PyDict, PyList, PyTuple};
 
 use super::argument::{Kind, Number};
-use super::build::Declared;
 use super::classes::{Hint, Role};
 use super::engine::{self, blame};
-use super::function::{CompiledFunction, Remembered};
-use super::stream::TracedStream;
-use crate::traced::{ElementType, label_of};
-use crate::traced::{Object, OrRaise, ToPython, as_number, guarded, raise, user_line};
+use super::function::CompiledFunction;
+use super::parameter::{CStruct, Container, Parameter, ParameterType};
+use super::walk::{Visitor, Walker};
+use crate::traced::{Object, OrRaise, as_number, guarded, raise, user_line};
 
-/// How to make an argument's value in the trace.
-enum Template {
-    /// This very object.
-    Constant(Py<PyAny>),
-    /// The tracer's.
-    Traced,
-    /// The tracer's tensor or number, of a derived type.
-    Derived(ElementType),
-    /// What a function makes of the tracer's pointer to a C struct.
-    Fields(Py<PyAny>),
-    Tuple(Vec<Template>),
-    List(Vec<Template>),
-    /// What a `Structure` of `_runtime/structures.py` makes of the original object and these items.
-    Joined(Py<PyAny>, Py<PyAny>, Vec<Template>),
-}
-
-impl Template {
-    fn of(py: Python<'_>, spec: &ArgumentSpec) -> Self {
-        match spec {
-            ArgumentSpec::None => Template::Constant(py.None()),
-            ArgumentSpec::Tuple(items) => {
-                Template::Tuple(items.iter().map(|item| Template::of(py, item)).collect())
-            }
-            _ => Template::Traced,
-        }
-    }
-
-    /// Runs inside the trace.
-    fn fill<'py>(&self, py: Python<'py>, argument: Argument) -> Object<'py> {
-        let fill = |items: &[Template], arguments: Vec<Argument>| -> Vec<_> {
-            items.iter().zip(arguments).map(|(item, argument)| item.fill(py, argument)).collect()
-        };
-        match (self, argument) {
-            (Template::Constant(object), _) => object.bind(py).clone(),
-            (Template::Tuple(items), Argument::Tuple(values)) => {
-                fill(items, values).into_python(py)
-            }
-            (Template::List(items), Argument::Tuple(values)) => {
-                PyList::new(py, fill(items, values)).or_raise().into_any()
-            }
-            (Template::Joined(structure, original, items), Argument::Tuple(values)) => {
-                structure.bind(py).call_method1("join", (original, fill(items, values))).or_raise()
-            }
-            (Template::Fields(fields), Argument::Pointer(pointer)) => {
-                fields.bind(py).call1((pointer.into_python(py),)).or_raise()
-            }
-            (Template::Derived(kind), Argument::Tensor(tensor)) => {
-                tensor.with_label(kind.label).into_python(py)
-            }
-            (Template::Derived(kind), Argument::Scalar(scalar)) => kind.instance(py, scalar),
-            (_, Argument::Tensor(tensor)) => tensor.into_python(py),
-            (_, Argument::Pointer(pointer)) => pointer.into_python(py),
-            (_, Argument::Scalar(scalar)) => scalar.into_python(py),
-            (_, Argument::Int(integer)) => integer.into_python(py),
-            (_, Argument::Stream(stream)) => {
-                Bound::new(py, TracedStream(stream)).or_raise().into_any()
-            }
-            (_, argument) => refuse!(Internal, "{argument:?} has no Python value"),
-        }
-    }
-}
-
+/// Describes each argument for the signature and for Python's side.
 #[derive(Default)]
 struct Describer {
-    remembered: Remembered,
-    /// The first tensor's.
+    /// The GPU of the first tensor that is on one.
     gpu: Option<i32>,
-    values: usize,
 }
 
-impl Describer {
-    fn describe(
+impl<'py> Visitor<'py> for Describer {
+    type Output = (ArgumentSpec, ParameterType);
+
+    fn visit(
         &mut self,
-        object: &Object<'_>,
-        hint: &Hint,
-        depth: usize,
-    ) -> PyResult<(ArgumentSpec, Template)> {
-        self.values += 1;
-        if self.values > Signature::MAX_VALUES {
-            let message = format!("a function takes at most {} values", Signature::MAX_VALUES);
-            return Err(PyValueError::new_err(message));
-        }
-        if let Ok(declared) = object.cast_exact::<Declared>() {
-            let spec = &declared.get().0;
-            self.remembered.structures.extend((0..count_tuples(spec)).map(|_| None));
-            return Ok((spec.clone(), Template::of(object.py(), spec)));
-        }
-        let spec = match Kind::of(object, hint, depth)? {
+        object: &Object<'py>,
+        kind: Kind<'py>,
+        items: Vec<Self::Output>,
+    ) -> PyResult<Self::Output> {
+        let (py, example) = (object.py(), || object.clone().unbind());
+        let spec = match kind {
             Kind::None | Kind::Constant => {
-                self.remembered.fixed.push(object.clone().unbind());
-                return Ok((ArgumentSpec::None, Template::Constant(object.clone().unbind())));
+                return Ok((ArgumentSpec::None, ParameterType::Constant(example())));
+            }
+            Kind::Fake(spec, label @ 1..) => return Ok((spec, ParameterType::Tensor { label })),
+            Kind::Scalar(_, it) => {
+                return Ok((it.dtype.into(), ParameterType::Number { label: it.label }));
+            }
+            Kind::Struct(address, fields) => {
+                let c_struct = CStruct { class: object.get_type().into_any().unbind(), fields };
+                return Ok((
+                    address.spec.into(),
+                    ParameterType::Pointer(address.spec, Some(c_struct)),
+                ));
+            }
+            Kind::Tuple(parts) => {
+                let container = match parts.group.as_ref().map(|(role, _)| &**role) {
+                    Some(Role::Group(group)) => {
+                        let module = py.import("ferrocute._jit.structures")?;
+                        let parts = (object.get_type(), &group.join, group.holds_items);
+                        let structure = module.call_method1("Structure", parts)?.unbind();
+                        Container::Instance {
+                            structure,
+                            example: Some(example()),
+                            plain_class: None,
+                        }
+                    }
+                    _ if object.is_instance_of::<PyList>() => Container::List,
+                    _ => Container::Tuple,
+                };
+                let (specs, types): (Vec<_>, _) = items.into_iter().unzip();
+                return Ok((specs.into(), ParameterType::Tuple(types, container)));
             }
             Kind::Tensor(real) => {
                 self.gpu = self.gpu.or(real.view.device.gpu());
                 real.marks().to_spec(real.view.element_type()?, real.view.device.kind()).into()
             }
             Kind::Exactly(value) => ArgumentSpec::Constant(value),
-            Kind::FakeTensor(spec, kind) if kind.label != 0 => {
-                return Ok((spec.into(), Template::Derived(kind)));
-            }
-            Kind::FakeTensor(spec, _) => spec.into(),
-            Kind::Pointer(address) => {
-                self.remembered.structs.push(None);
-                address.spec.into()
-            }
-            Kind::Struct(address, fields) => {
-                self.remembered.structs.push(Some(object.get_type().into_any().unbind()));
-                return Ok((address.spec.into(), Template::Fields(fields)));
-            }
-            Kind::Scalar(_, dtype) if !matches!(hint, Hint::Scalar(_)) && label_of(object) != 0 => {
-                let kind = ElementType { dtype, label: label_of(object) };
-                return Ok((dtype.into(), Template::Derived(kind)));
-            }
-            Kind::Scalar(_, dtype) => dtype.into(),
-            Kind::Symbol(symbol) => symbol.into(),
+            Kind::Pointer(address) => address.spec.into(),
             Kind::Stream(_) => StreamSpec::Explicit.into(),
-            Kind::FakeStream(spec) => spec.into(),
-            Kind::Tuple(parts) => {
-                let (py, hint) = (object.py(), parts.hint(hint));
-                let structure = match parts.group.as_ref().map(|(role, _)| &**role) {
-                    Some(Role::Group(group)) => {
-                        let module = py.import("ferrocute._jit.structures")?;
-                        let parts = (object.get_type(), &group.join, group.holds_items);
-                        Some(module.call_method1("Structure", parts)?.unbind())
-                    }
-                    _ => None,
-                };
-                self.remembered.structures.push(structure.as_ref().map(|it| it.clone_ref(py)));
-                let items = parts.items.iter().enumerate();
-                let items =
-                    items.map(|(index, item)| self.describe(&item, hint.item(index), depth + 1));
-                let (specs, items): (Vec<_>, _) = items.collect::<PyResult<_>>()?;
-                let template = match structure {
-                    Some(structure) => Template::Joined(structure, object.clone().unbind(), items),
-                    _ if object.is_instance_of::<PyList>() => Template::List(items),
-                    _ => Template::Tuple(items),
-                };
-                return Ok((specs.into(), template));
-            }
+            Kind::Fake(spec, _) | Kind::Declared(spec) => spec,
         };
-        Ok((spec, Template::Traced))
+        let kind = ParameterType::of(py, &spec);
+        Ok((spec, kind))
     }
 }
 
-/// How many tuples an argument has, at any depth.
-fn count_tuples(spec: &ArgumentSpec) -> usize {
-    match spec {
-        ArgumentSpec::Tuple(items) => 1 + items.iter().map(count_tuples).sum::<usize>(),
-        _ => 0,
-    }
-}
+/// Gives a parameter's default as a bundle holds it, if it means the same in another process.
+#[derive(Default)]
+struct Literals;
 
-/// A default as a bundle holds it, if it means the same in another process.
-fn literal(object: &Object<'_>, hint: &Hint, depth: usize) -> Option<Literal> {
-    Some(match Kind::of(object, hint, depth).ok()? {
-        Kind::None | Kind::Constant | Kind::Stream(0) => Literal::None,
-        Kind::Pointer(address) if address.value == 0 => Literal::None,
-        Kind::Exactly(value) => Literal::Integer(value.into()),
-        Kind::Scalar(Number::Bool(value), _) => Literal::Bool(value),
-        Kind::Scalar(Number::Integer(value), _) => Literal::Integer(value),
-        Kind::Scalar(Number::Float(value), _) => Literal::Float(value.to_bits()),
-        Kind::Tuple(parts) => {
-            let items = parts.items.iter().enumerate();
-            let items =
-                items.map(|(index, it)| literal(&it, parts.hint(hint).item(index), depth + 1));
-            Literal::Tuple(items.collect::<Option<_>>()?)
-        }
-        _ => return None,
-    })
+impl<'py> Visitor<'py> for Literals {
+    type Output = Option<Literal>;
+
+    fn visit(
+        &mut self,
+        _: &Object<'py>,
+        kind: Kind<'py>,
+        items: Vec<Self::Output>,
+    ) -> PyResult<Self::Output> {
+        Ok(match kind {
+            Kind::None | Kind::Constant | Kind::Stream(0) => Some(Literal::None),
+            Kind::Pointer(address) if address.value == 0 => Some(Literal::None),
+            Kind::Exactly(value) => Some(Literal::Integer(value.into())),
+            Kind::Scalar(Number::Bool(value), _) => Some(Literal::Bool(value)),
+            Kind::Scalar(Number::Integer(value), _) => Some(Literal::Integer(value)),
+            Kind::Scalar(Number::Float(value), _) => Some(Literal::Float(value.to_bits())),
+            Kind::Tuple(_) => items.into_iter().collect::<Option<_>>().map(Literal::Tuple),
+            _ => None,
+        })
+    }
 }
 
 /// The scalar that a call gives for what the traced function returned. Runs inside the trace.
@@ -228,46 +146,49 @@ pub(super) fn compile_function<'py>(
     defaults: &Bound<'py, PyDict>,
     settings: &Bound<'py, PyDict>,
 ) -> PyResult<CompiledFunction> {
-    let (py, mut describer) = (settings.py(), Describer::default());
-    let (mut specs, mut templates, mut literals) = (Vec::new(), Vec::new(), Vec::new());
-    for (argument, hint, value) in arguments {
+    let (py, mut walker) = (settings.py(), Walker::<Describer>::default());
+    let (mut specs, mut parameters, mut literals) = (Vec::new(), Vec::new(), Vec::new());
+    // Each parameter that is a `Constexpr`, with its position among all.
+    let mut constexprs = Vec::new();
+    for (position, (argument, hint, value)) in arguments.into_iter().enumerate() {
         let hint = Hint::new(&hint)?;
         if hint == Hint::Constant {
-            templates.push((false, Template::Constant(value.clone().unbind())));
-            describer.remembered.constexprs.push((argument, value.unbind()));
+            constexprs.push((position, (argument, value.unbind())));
             continue;
         }
-        let described = describer.describe(&value, &hint, 0);
-        let (spec, template) = described.map_err(|error| blame(py, name, &argument, error))?;
-        if let Some(default) = defaults.get_item(&argument)? {
-            literals.push((argument.clone(), literal(&default, &hint, 0)));
-            describer.remembered.defaults.push((argument.clone(), default.unbind()));
+        let described = walker.walk(&value, &hint);
+        let (spec, kind) = described.map_err(|error| blame(py, name, &argument, error))?;
+        let default = defaults.get_item(&argument)?;
+        if let Some(Ok(literal)) =
+            default.as_ref().map(|it| Walker::<Literals>::default().walk(it, &hint))
+        {
+            literals.push((argument.clone(), literal));
         }
-        specs.push((argument, spec));
-        templates.push((true, template));
+        specs.push((argument.clone(), spec));
+        parameters.push(Parameter { name: argument, kind, default: default.map(Bound::unbind) });
     }
     let signature = Signature::new(specs)
         .map_err(|error| PyValueError::new_err(format!("{name}: {error}")))?
         .with_defaults(|name| literals.iter().find(|it| it.0 == name)?.1.clone());
 
-    let (options, line) = (options(settings, describer.gpu)?, user_line(py));
-    let is_legacy =
-        settings.get_item("legacy_divmod")?.is_some_and(|it| it.is(PyBool::new(py, true)));
+    let (options, line) = (options(settings, walker.visitor.gpu)?, user_line(py));
+    let is_legacy = settings.as_any().get_item("legacy_divmod")?.is_truthy()?;
     let divmod = if is_legacy { DivmodSemantics::Legacy } else { DivmodSemantics::Python };
     let trace = |arguments: Vec<Argument>| {
         Python::attach(|py| {
-            let blame_caller = || line.into_iter().for_each(ferrocute::set_line);
-            blame_caller();
+            let at_callers_line = || line.into_iter().for_each(ferrocute::set_line);
+            at_callers_line();
             ferrocute::place_arguments_by_use();
             divmod.select();
-            let mut arguments = arguments.into_iter();
-            let values = templates.iter().map(|(is_passed, template)| {
-                let argument = if *is_passed { arguments.next() } else { None };
-                template.fill(py, argument.unwrap_or(Argument::None))
-            });
-            let values = PyTuple::new(py, values.collect::<Vec<_>>()).or_raise();
+            let values = parameters.iter_mut().zip(arguments);
+            let mut values =
+                Vec::from_iter(values.map(|(it, value)| it.kind.traced_value(py, value)));
+            for (position, (_, value)) in &constexprs {
+                values.insert(*position, value.bind(py).clone());
+            }
+            let values = PyTuple::new(py, values).or_raise();
             let returned = body.bind(py).call1((values,)).or_raise();
-            blame_caller();
+            at_callers_line();
             result(&returned)
         })
     };
@@ -276,5 +197,6 @@ pub(super) fn compile_function<'py>(
         guarded(|| py.detach(|| ferrocute::compile_with(name, signature, options, trace)));
     let compiled = compiled?.map_err(raise)?;
     engine::warn(py, &compiled)?;
-    CompiledFunction::new(py, compiled, describer.remembered)
+    let constexprs = constexprs.into_iter().map(|(_, named)| named).collect();
+    Ok(CompiledFunction::new(py, compiled, parameters, constexprs))
 }

@@ -3,7 +3,7 @@
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use ferrocute::load::{Function, Library};
-use ferrocute::{ArgumentSpec, Compiled, Constant};
+use ferrocute::{ArgumentSpec, Compiled, Constant, StreamSpec};
 use ferrocute_aot::SymbolId;
 use ferrocute_ffi::{ArrayObject, BigIntObject, DLTensor, TVMFFIAny};
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -11,8 +11,9 @@ use pyo3::prelude::*;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::argument::{Number, Real};
+use super::argument::{Kind, Number, Real};
 use super::dlpack::make_ready;
+use super::walk::Visitor;
 use super::{dataless, engine};
 use crate::traced::{Object, to_python};
 
@@ -23,14 +24,8 @@ pub(super) enum Slot {
     Tensor(usize),
     Big(i128),
     Tuple(Vec<Slot>),
-}
-
-impl Slot {
-    pub const NONE: Slot = Slot::Ready(TVMFFIAny::NONE);
-
-    pub fn address(address: usize) -> Self {
-        Slot::Ready(TVMFFIAny::pointer(std::ptr::with_exposed_provenance(address)))
-    }
+    /// The environment's stream, which is no value of the call.
+    Omitted,
 }
 
 impl From<Number> for Slot {
@@ -49,26 +44,62 @@ impl From<Number> for Slot {
 /// The arguments of one call.
 #[derive(Default)]
 pub(super) struct Frame<'py> {
-    pub slots: SmallVec<[Slot; 8]>,
+    slots: SmallVec<[Slot; 8]>,
     /// In the signature's order.
     tensors: SmallVec<[Real<'py>; 4]>,
     streams: SmallVec<[usize; 2]>,
 }
 
-impl<'py> Frame<'py> {
+impl<'py> Visitor<'py> for Frame<'py> {
+    type Output = Slot;
+
     #[inline(always)]
-    pub fn tensor(&mut self, tensor: Real<'py>) -> Slot {
+    fn visit_tensor(&mut self, _: &Object<'py>, tensor: Real<'py>) -> PyResult<Slot> {
         self.tensors.push(tensor);
-        Slot::Tensor(self.tensors.len() - 1)
+        Ok(Slot::Tensor(self.tensors.len() - 1))
+    }
+
+    #[inline(always)]
+    fn visit(
+        &mut self,
+        object: &Object<'py>,
+        kind: Kind<'py>,
+        mut items: Vec<Slot>,
+    ) -> PyResult<Slot> {
+        let pointer = |it| Slot::Ready(TVMFFIAny::pointer(std::ptr::with_exposed_provenance(it)));
+        Ok(match kind {
+            Kind::None | Kind::Constant => Slot::Ready(TVMFFIAny::NONE),
+            Kind::Exactly(value) => Number::Integer(value.into()).into(),
+            Kind::Scalar(number, _) => number.into(),
+            Kind::Tensor(tensor) => return self.visit_tensor(object, tensor),
+            Kind::Pointer(address) | Kind::Struct(address, _) => pointer(address.value),
+            Kind::Stream(handle) => {
+                self.streams.push(handle);
+                pointer(handle)
+            }
+            Kind::Tuple(_) => {
+                items.retain(|item| !matches!(item, Slot::Omitted));
+                Slot::Tuple(items)
+            }
+            Kind::Fake(ArgumentSpec::Stream(StreamSpec::Environment), _) => Slot::Omitted,
+            Kind::Fake(..) | Kind::Declared(_) => {
+                return Err(PyTypeError::new_err("it is fake, so only `cute.compile` takes it"));
+            }
+        })
+    }
+}
+
+impl<'py> Frame<'py> {
+    /// Adds the value of the next argument.
+    #[inline(always)]
+    pub fn push(&mut self, slot: Slot) {
+        if !matches!(slot, Slot::Omitted) {
+            self.slots.push(slot);
+        }
     }
 
     pub fn has_gpu_tensor(&self) -> bool {
         self.tensors.iter().any(|tensor| tensor.view.device.gpu().is_some())
-    }
-
-    pub fn stream(&mut self, handle: usize) -> Slot {
-        self.streams.push(handle);
-        Slot::address(handle)
     }
 
     /// Calls a function on the current stream of the first tensor whose library has one.
@@ -150,6 +181,7 @@ impl Objects<'_> {
     fn value(&mut self, slot: &Slot) -> TVMFFIAny {
         match slot {
             Slot::Ready(value) => TVMFFIAny::new(value.type_index, value.payload()),
+            Slot::Omitted => TVMFFIAny::NONE,
             Slot::Tensor(index) => TVMFFIAny::tensor(&self.tensors[*index]),
             Slot::Big(value) => TVMFFIAny::big_int(self.keep(BigIntObject::new(*value))),
             Slot::Tuple(slots) => {

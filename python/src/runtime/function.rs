@@ -4,110 +4,23 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use ferrocute::load::{Bundle, Function, Library};
-use ferrocute::{ArgumentSpec, Compiled, DType, Signature};
-use ferrocute_aot::{DeviceCode, Literal, SymbolId};
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use ferrocute::{Compiled, Signature};
+use ferrocute_aot::{DeviceCode, Literal};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
-use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit, intern};
+use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use smallvec::SmallVec;
 
-use super::argument::{Number, Parts, Real, mismatch};
-use super::classes::{Role, role_of};
 use super::engine::{blame, bundle_error, load_error};
-use super::frame::{self, Frame, Slot};
-use super::guard::is_same;
-use super::pointer::{Address, raw_address};
-use super::stream::stream_handle;
+use super::frame::{self, Frame};
+use super::parameter::{Container, Parameter, ParameterType, check_constant};
+use super::walk::Walker;
 use crate::traced::Object;
-
-/// How a Python value is passed for one argument of a signature.
-enum Plan {
-    Tensor,
-    /// The type of its elements, and its index among the function's pointers.
-    Pointer(DType, usize),
-    Number,
-    Stream,
-    /// None, or the function's constant with this index, which it was compiled for.
-    Fixed(usize),
-    /// Its items, and its index among the function's tuples.
-    Tuple(Vec<Plan>, usize),
-}
-
-/// How many arguments of each kind have been planned.
-#[derive(Default)]
-struct Counts {
-    constants: usize,
-    pointers: usize,
-    tuples: usize,
-}
-
-impl Plan {
-    fn new(spec: &ArgumentSpec<SymbolId>, counts: &mut Counts) -> Self {
-        let next = |count: &mut usize| std::mem::replace(count, *count + 1);
-        match spec {
-            ArgumentSpec::Tensor(_) => Plan::Tensor,
-            ArgumentSpec::Pointer(pointer) => {
-                Plan::Pointer(pointer.dtype, next(&mut counts.pointers))
-            }
-            ArgumentSpec::Stream(_) => Plan::Stream,
-            ArgumentSpec::None => Plan::Fixed(next(&mut counts.constants)),
-            ArgumentSpec::Tuple(items) => {
-                let index = next(&mut counts.tuples);
-                let passed = items.iter().filter(|item| item.is_passed());
-                Plan::Tuple(passed.map(|item| Plan::new(item, counts)).collect(), index)
-            }
-            _ => Plan::Number,
-        }
-    }
-}
-
-struct Parameter {
-    name: String,
-    plan: Plan,
-    default: Option<Py<PyAny>>,
-}
-
-/// What a call must pass for a named tuple, a dataclass or an object with the protocol.
-struct Expected {
-    structure: Py<PyAny>,
-    /// The structure's class, if the trace has used nothing of its instance but the items.
-    class: Option<usize>,
-}
-
-impl Expected {
-    fn new(structure: &Object<'_>) -> PyResult<Self> {
-        let is_plain = !structure.getattr("constants")?.is_truthy()?;
-        let class = is_plain.then_some(structure.getattr("cls")?.as_ptr().addr());
-        Ok(Expected { structure: structure.clone().unbind(), class })
-    }
-
-    fn check(&self, value: &Object<'_>) -> PyResult<()> {
-        let is_tuple = value.is_exact_instance_of::<PyTuple>();
-        if !self.class.is_some_and(|class| is_tuple || class == value.get_type_ptr().addr()) {
-            self.structure.call_method1(value.py(), intern!(value.py(), "check"), (value,))?;
-        }
-        Ok(())
-    }
-}
 
 enum Origin {
     Compiled(Box<Compiled>),
     Loaded(DeviceCode),
-}
-
-/// What a compiled function remembers of the Python values that it was compiled with.
-#[derive(Default)]
-pub(super) struct Remembered {
-    /// The value for each `ArgumentSpec::None`, in the signature's order.
-    pub fixed: Vec<Py<PyAny>>,
-    /// For each pointer, in the signature's order, the class of the C struct that it stands for.
-    pub structs: Vec<Option<Py<PyAny>>>,
-    /// For each tuple, in the signature's order, the `Structure` of `_runtime/structures.py` if it
-    /// stands for an instance of a class.
-    pub structures: Vec<Option<Py<PyAny>>>,
-    pub constexprs: Vec<(String, Py<PyAny>)>,
-    pub defaults: Vec<(String, Py<PyAny>)>,
 }
 
 /// A compiled or loaded function. Call it without its `Constexpr` arguments.
@@ -117,41 +30,27 @@ pub(super) struct CompiledFunction {
     function: OnceLock<Function>,
     name: String,
     signature: Signature,
+    /// The parameters that a caller passes.
     parameters: Vec<Parameter>,
-    remembered: Remembered,
-    /// For each of the remembered structures.
-    expected: Vec<Option<Expected>>,
+    /// The name and the value of each `Constexpr` parameter.
+    constexprs: Vec<(String, Py<PyAny>)>,
 }
 
 impl CompiledFunction {
-    pub fn new(py: Python<'_>, compiled: Compiled, remembered: Remembered) -> PyResult<Self> {
-        let (name, signature) = (compiled.name().to_owned(), compiled.signature().clone());
-        Self::assemble(py, Origin::Compiled(Box::new(compiled)), name, signature, remembered)
-    }
-
-    fn assemble(
+    pub fn new(
         py: Python<'_>,
-        origin: Origin,
-        name: String,
-        signature: Signature,
-        mut remembered: Remembered,
-    ) -> PyResult<Self> {
-        let (mut counts, mut parameters) = (Counts::default(), Vec::new());
-        let defaults = std::mem::take(&mut remembered.defaults);
-        for argument in signature.arguments().iter().filter(|it| it.spec.is_passed()) {
-            let plan = Plan::new(&argument.spec, &mut counts);
-            let default = match defaults.iter().find(|(name, _)| *name == argument.name) {
-                _ if matches!(plan, Plan::Fixed(_)) => Some(py.None()),
-                Some((_, default)) => Some(default.clone_ref(py)),
-                None => argument.default.as_ref().map(|it| from_literal(py, it)).transpose()?,
-            };
-            parameters.push(Parameter { name: argument.name.clone(), plan, default });
+        compiled: Compiled,
+        parameters: Vec<Parameter>,
+        constexprs: Vec<(String, Py<PyAny>)>,
+    ) -> Self {
+        CompiledFunction {
+            name: compiled.name().to_owned(),
+            signature: compiled.signature().clone(),
+            origin: Origin::Compiled(Box::new(compiled)),
+            function: OnceLock::new(),
+            parameters: passed(py, parameters),
+            constexprs,
         }
-        let function = OnceLock::new();
-        let expected = (remembered.structures.iter())
-            .map(|it| it.as_ref().map(|structure| Expected::new(structure.bind(py))).transpose())
-            .collect::<PyResult<_>>()?;
-        Ok(CompiledFunction { origin, function, name, signature, parameters, remembered, expected })
     }
 
     /// Calls it with one value for each parameter.
@@ -161,12 +60,22 @@ impl CompiledFunction {
         values: &[Object<'py>],
     ) -> PyResult<Object<'py>> {
         assert_eq!(values.len(), self.parameters.len(), "each parameter has a value");
-        let mut frame = Frame::default();
-        for (Parameter { name, plan, .. }, value) in self.parameters.iter().zip(values) {
-            let slot = self.pack(plan, value, &mut frame);
-            frame.slots.push(slot.map_err(|error| blame(py, &self.name, name, error))?);
+        self.call(py, |index, _| Ok(values[index].clone()))
+    }
+
+    /// Calls it with the value that `value_of` gives for each parameter and its index.
+    #[inline]
+    fn call<'py>(
+        &self,
+        py: Python<'py>,
+        value_of: impl Fn(usize, &Parameter) -> PyResult<Object<'py>>,
+    ) -> PyResult<Object<'py>> {
+        let mut walker = Walker::<Frame>::default();
+        for (index, parameter) in self.parameters.iter().enumerate() {
+            let slot = walker.walk(&value_of(index, parameter)?, &parameter.kind);
+            walker.visitor.push(slot.map_err(|it| blame(py, &self.name, &parameter.name, it))?);
         }
-        frame.call(py, self.function()?)
+        walker.visitor.call(py, self.function()?)
     }
 
     /// Its code, which is loaded when it is first needed.
@@ -183,9 +92,12 @@ impl CompiledFunction {
         self.parameters.iter().map(|parameter| parameter.default.as_ref())
     }
 
-    /// The constant for each `ArgumentSpec::None`, unless it was loaded.
-    pub fn fixed(&self) -> &[Py<PyAny>] {
-        &self.remembered.fixed
+    /// The constant for each `ArgumentSpec::None` of its signature.
+    pub fn fixed(&self) -> Vec<&Py<PyAny>> {
+        let types = self.parameters.iter().flat_map(|it| it.kind.flatten());
+        types
+            .filter_map(|it| if let ParameterType::Constant(it) = it { Some(it) } else { None })
+            .collect()
     }
 
     pub fn compiled(&self) -> PyResult<&Compiled> {
@@ -197,56 +109,6 @@ impl CompiledFunction {
         }
     }
 
-    fn pack<'py>(
-        &self,
-        plan: &Plan,
-        value: &Object<'py>,
-        frame: &mut Frame<'py>,
-    ) -> PyResult<Slot> {
-        Ok(match plan {
-            Plan::Tensor => {
-                frame.tensor(Real::of(value)?.ok_or_else(|| mismatch("a DLPack tensor", value))?)
-            }
-            Plan::Number => Number::of(value)?.ok_or_else(|| mismatch("a number", value))?.0.into(),
-            Plan::Stream => frame.stream(stream_handle(value)?),
-            Plan::Pointer(dtype, index) => match Address::of(value)? {
-                Some(address) if address.spec.dtype == *dtype => Slot::address(address.value),
-                Some(address) => {
-                    let message =
-                        format!("it must point to {dtype}, not to {}", address.spec.dtype);
-                    return Err(PyTypeError::new_err(message));
-                }
-                None => {
-                    if let Some(Some(class)) = self.remembered.structs.get(*index) {
-                        check_struct(value, class.bind(value.py()))?;
-                    }
-                    Slot::address(raw_address(value)?)
-                }
-            },
-            Plan::Fixed(_) if value.is_none() => Slot::NONE,
-            Plan::Fixed(index) => match self.remembered.fixed.get(*index) {
-                Some(fixed) if !fixed.is_none(value.py()) => {
-                    check_constant(value, fixed).map(|()| Slot::NONE)?
-                }
-                _ => return Err(mismatch("None", value)),
-            },
-            Plan::Tuple(plans, index) => {
-                let items = Parts::of(value)?.ok_or_else(|| mismatch("a tuple", value))?.items;
-                if let Some(Some(expected)) = self.expected.get(*index) {
-                    expected.check(value)?;
-                }
-                if items.len() != plans.len() {
-                    let message =
-                        format!("it must have {} items, not {}", plans.len(), items.len());
-                    return Err(PyTypeError::new_err(message));
-                }
-                let slots =
-                    plans.iter().zip(items).map(|(plan, item)| self.pack(plan, &item, frame));
-                Slot::Tuple(slots.collect::<PyResult<_>>()?)
-            }
-        })
-    }
-
     /// The value of each parameter that is given by name.
     fn bind_keywords<'py>(
         &self,
@@ -256,11 +118,10 @@ impl CompiledFunction {
         let mut bound = SmallVec::new();
         for (keyword, value) in keywords {
             let keyword = keyword.cast::<PyString>()?.to_cow()?;
-            let constexprs = &self.remembered.constexprs;
             match self.parameters.iter().position(|parameter| parameter.name == keyword) {
                 Some(index) if index >= positional => bound.push((index, value)),
                 Some(_) => return Err(self.misuse(&format!("`{keyword}` is given twice"))),
-                None => match constexprs.iter().find(|(name, _)| *name == keyword) {
+                None => match self.constexprs.iter().find(|(name, _)| *name == keyword) {
                     Some((_, constant)) => check_constant(&value, constant)
                         .map_err(|error| blame(value.py(), &self.name, &keyword, error))?,
                     None => return Err(self.misuse(&format!("there is no argument `{keyword}`"))),
@@ -273,7 +134,7 @@ impl CompiledFunction {
     #[cold]
     fn misuse(&self, problem: &str) -> PyErr {
         let names: Vec<_> = self.parameters.iter().map(|it| it.name.as_str()).collect();
-        let constexprs = self.remembered.constexprs.iter().map(|(name, _)| name.as_str());
+        let constexprs = self.constexprs.iter().map(|(name, _)| name.as_str());
         let note = match constexprs.filter(|&name| name != "self").collect::<Vec<_>>().join(", ") {
             constexprs if constexprs.is_empty() => constexprs,
             constexprs => format!("; it was compiled for its constants ({constexprs})"),
@@ -296,20 +157,14 @@ impl CompiledFunction {
             return Err(self.misuse(&format!("it takes {expected} arguments, but got {count}")));
         }
         let named = keywords.map(|it| self.bind_keywords(count, it)).transpose()?;
-        let mut frame = Frame::default();
-        for (index, Parameter { name, plan, default }) in self.parameters.iter().enumerate() {
-            let value = match named.iter().flatten().find(|(own, _)| *own == index) {
-                _ if index < count => arguments.get_item(index)?,
-                Some((_, value)) => value.clone(),
-                None => match default {
-                    Some(default) => default.bind(py).clone(),
-                    None => return Err(self.misuse(&format!("argument `{name}` is missing"))),
-                },
-            };
-            let slot = self.pack(plan, &value, &mut frame);
-            frame.slots.push(slot.map_err(|error| blame(py, &self.name, name, error))?);
-        }
-        frame.call(py, self.function()?)
+        self.call(py, |index, Parameter { name, default, .. }| {
+            match (named.iter().flatten().find(|(own, _)| *own == index), default) {
+                _ if index < count => arguments.get_item(index),
+                (Some((_, value)), _) => Ok(value.clone()),
+                (None, Some(default)) => Ok(default.bind(py).clone()),
+                (None, None) => Err(self.misuse(&format!("argument `{name}` is missing"))),
+            }
+        })
     }
 
     /// Its name in messages, and by default in exported files.
@@ -318,15 +173,20 @@ impl CompiledFunction {
         &self.name
     }
 
-    /// For each tuple of its signature, the `Structure` if it stands for an instance of a class.
+    /// The `Structure` of each instance of a class among its arguments.
     #[getter]
-    pub fn _structures(&self) -> &[Option<Py<PyAny>>] {
-        &self.remembered.structures
+    fn _structures(&self) -> Vec<&Py<PyAny>> {
+        let types = self.parameters.iter().flat_map(|it| it.kind.flatten());
+        let structures = types.filter_map(|it| match it {
+            ParameterType::Tuple(_, Container::Instance { structure, .. }) => Some(structure),
+            _ => None,
+        });
+        structures.collect()
     }
 
     /// The constants among its arguments that are not annotated `Constexpr`.
     #[getter]
-    fn _constants(&self) -> &[Py<PyAny>] {
+    fn _constants(&self) -> Vec<&Py<PyAny>> {
         self.fixed()
     }
 
@@ -454,32 +314,19 @@ impl CompiledFunction {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        let Remembered { fixed, structs, structures, constexprs, .. } = &self.remembered;
-        let defaults = self.parameters.iter().filter_map(|it| it.default.as_ref());
-        let objects = fixed.iter().chain(constexprs.iter().map(|(_, value)| value));
-        objects
-            .chain(defaults)
-            .chain(structs.iter().chain(structures).flatten())
-            .chain(self.expected.iter().flatten().map(|it| &it.structure))
-            .try_for_each(|object| visit.call(object))
+        self.constexprs.iter().try_for_each(|(_, value)| visit.call(value))?;
+        (self.parameters.iter())
+            .try_for_each(|it| it.kind.traverse(&visit).and_then(|()| visit.call(&it.default)))
     }
 }
 
-/// Refuses a struct of another class. A bare address is the caller's promise.
-fn check_struct(value: &Object<'_>, class: &Object<'_>) -> PyResult<()> {
-    match matches!(*role_of(value)?, Role::Struct(_)) && !value.is_instance(class)? {
-        true => Err(mismatch(&format!("a {}", class.getattr("__name__")?), value)),
-        false => Ok(()),
-    }
-}
-
-fn check_constant(value: &Object<'_>, constant: &Py<PyAny>) -> PyResult<()> {
-    let constant = constant.bind(value.py());
-    if is_same(value, constant) || value.eq(constant).unwrap_or(false) {
-        return Ok(());
-    }
-    let message = format!("it was compiled for the constant {constant:?}, not for {value:?}");
-    Err(PyValueError::new_err(message))
+/// The parameters that a caller passes. A constant may be left out.
+fn passed(py: Python<'_>, mut parameters: Vec<Parameter>) -> Vec<Parameter> {
+    parameters.retain(|it| it.kind.is_passed());
+    let constants =
+        parameters.iter_mut().filter(|it| matches!(it.kind, ParameterType::Constant(_)));
+    constants.for_each(|it| it.default = Some(py.None()));
+    parameters
 }
 
 fn from_literal(py: Python<'_>, literal: &Literal) -> PyResult<Py<PyAny>> {
@@ -503,11 +350,18 @@ pub(super) fn load_functions(py: Python<'_>, path: PathBuf) -> PyResult<Bound<'_
     let library = unsafe { Library::new(&bundle) }.map_err(load_error)?;
     let functions = PyDict::new(py);
     for manifest in &bundle.manifest().functions {
-        let (name, signature) = (manifest.name.clone(), manifest.signature.clone());
-        let origin = Origin::Loaded(bundle.device_code(&name).map_err(bundle_error)?);
-        let mut loaded =
-            CompiledFunction::assemble(py, origin, name, signature, Default::default())?;
-        loaded.function = library.function(&manifest.name).map_err(load_error)?.into();
+        let parameters = manifest.signature.arguments().iter().map(|it| {
+            let default = it.default.as_ref().map(|it| from_literal(py, it)).transpose()?;
+            Ok(Parameter { name: it.name.clone(), kind: ParameterType::of(py, &it.spec), default })
+        });
+        let loaded = CompiledFunction {
+            origin: Origin::Loaded(bundle.device_code(&manifest.name).map_err(bundle_error)?),
+            function: library.function(&manifest.name).map_err(load_error)?.into(),
+            name: manifest.name.clone(),
+            signature: manifest.signature.clone(),
+            parameters: passed(py, parameters.collect::<PyResult<_>>()?),
+            constexprs: Vec::new(),
+        };
         functions.set_item(&manifest.name, loaded)?;
     }
     Ok(functions)

@@ -4,7 +4,6 @@ mod argument;
 mod build;
 mod classes;
 mod compile;
-mod content;
 mod dataless;
 mod debugging;
 mod dispatch;
@@ -15,8 +14,10 @@ mod frame;
 mod function;
 mod gemm;
 mod guard;
+mod key;
 mod library;
 mod marks;
+mod parameter;
 mod pointer;
 mod protocol;
 mod ptx;
@@ -25,6 +26,7 @@ mod settings;
 mod stream;
 mod tensor;
 mod torch;
+mod walk;
 
 use pyo3::prelude::*;
 
@@ -35,6 +37,7 @@ pub(crate) use self::stream::stream;
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     engine::publish_simulator()?;
     debugging::allow_interrupts();
+    guard::register(module)?;
     module.add("BUILD", ferrocute::cache::BUILD)?;
     module.add_class::<debugging::LineTraffic>()?;
     module.add_class::<debugging::MemoryReport>()?;
@@ -44,7 +47,6 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<fake::FakeTensor>()?;
     module.add_class::<fake::PySymInt>()?;
     module.add_class::<function::CompiledFunction>()?;
-    module.add_class::<guard::Guards>()?;
     module.add_class::<pointer::RuntimePointer>()?;
     module.add_class::<stream::FakeStream>()?;
     module.add_class::<stream::TracedStream>()?;
@@ -52,7 +54,6 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<torch::call::EagerCall>()?;
     let functions = [
         wrap_pyfunction!(compile::compile_function, module),
-        wrap_pyfunction!(content::native_content, module),
         wrap_pyfunction!(engine::is_simulating, module),
         wrap_pyfunction!(engine::last_simulated_stream, module),
         wrap_pyfunction!(fake::make_fake_compact_tensor, module),
@@ -60,7 +61,6 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         wrap_pyfunction!(function::load_functions, module),
         wrap_pyfunction!(gemm::gemm, module),
         wrap_pyfunction!(gemm::gemm_shape, module),
-        wrap_pyfunction!(guard::own_attributes, module),
         wrap_pyfunction!(pointer::make_ptr, module),
         wrap_pyfunction!(rows::eager::attempt_rows, module),
         wrap_pyfunction!(rows::launch::run_rows, module),

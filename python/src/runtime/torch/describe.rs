@@ -13,7 +13,7 @@ struct Describer<'a, 'py> {
     py: Python<'py>,
     signature: &'a Signature,
     written: &'a [String],
-    fixed: std::slice::Iter<'a, Py<PyAny>>,
+    fixed: std::vec::IntoIter<&'a Py<PyAny>>,
 }
 
 impl<'py> Describer<'_, 'py> {
@@ -80,7 +80,8 @@ pub(in crate::runtime) fn describe_arguments<'py>(
     let manifest = function.function()?.manifest();
     let variants = manifest.variants.iter().map(|variant| {
         let (signature, written) = (&variant.signature, &manifest.written[..]);
-        let mut describer = Describer { py, signature, written, fixed: function.fixed().iter() };
+        let mut describer =
+            Describer { py, signature, written, fixed: function.fixed().into_iter() };
         let arguments = signature.arguments().iter().filter(|it| it.spec.is_passed());
         arguments.map(|it| describer.argument(&it.name, &it.spec)).collect()
     });
