@@ -1,17 +1,49 @@
-"""The library's kernels, for use inside a function marked `@cute.jit`."""
+"""The library's kernels, for use inside a function marked `@cute.jit`.
+
+Each function is made from its operation's descriptor. It takes the required tensors, then `stream`,
+and the other arguments by keyword.
+"""
 
 from collections.abc import Callable
+from inspect import Parameter, Signature
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
+from ferrocute import _core
 from ferrocute._compat.names import refuse_others
 from ferrocute._core import _cute
+from ferrocute._core import workspace_rows as workspace_rows
+from ferrocute._flow import Constexpr
 from ferrocute._jit.jit import jit
-from ferrocute._row_kernels import *  # noqa: F403
+
+_KERNELS = {it.name: it for it in _core.describe_kernels()}
+
+
+class RowPlan(NamedTuple):
+    """How a row kernel's threads share the rows, as its `plan`.
+
+    The threads of one row are called its team: `threads` threads in each of `blocks` blocks.
+    """
+
+    threads: int
+    # The accesses that a thread handles at once.
+    steps: int
+    # Where a row is between the passes: "registers", "shared" or "global".
+    home: str = "registers"
+    blocks: int = 1
+    # The teams in one block.
+    teams: int = 1
+    # Unless it is 0, the blocks for each multiprocessor, whose teams take one row after another.
+    resident: int = 0
+    # How many rows such a team has in shared memory at once.
+    stages: int = 1
+    min_blocks: int = 0
+    # Whether a norm's weight and bias are read first, and kept where the row is.
+    holds_vectors: bool = False
 
 
 class TensorOpGemm:
-    """`c = a @ b.T` for each batch, on tensor cores, with `Float16` or `BFloat16` factors.
+    """`c = a @ b.T` for each batch, on tensor cores, with `Float16` or `BFloat16` operands.
 
     `atom_layout_mnk` says how many warps share a tile along M, N and K.
     """
@@ -32,51 +64,52 @@ class TensorOpGemm:
     ) -> None:
         """Launches it on tensors of (M,K,L), (N,K,L) and (M,N,L), with any strides.
 
-        `epilogue_op` changes a thread's sums, a `TensorSSA`, before they are converted and stored.
+        `epilogue_op` changes a thread's accumulators, a `TensorSSA`, before they are stored.
         """
-        types = (self.ab_dtype, self.c_dtype, self.acc_dtype)
-        _cute._launch_tensor_op_gemm(types, self.atom_layout_mnk, mA, mB, mC, stream, epilogue_op)
+        arguments = {"a": mA, "b": mB, "c": mC, "warps": self.atom_layout_mnk}
+        types = {"ab_dtype": self.ab_dtype, "c_dtype": self.c_dtype, "accumulator": self.acc_dtype}
+        _launch("TensorOpGemm", stream, arguments | types | {"epilogue_op": epilogue_op}, {})
 
 
-def matmul(
-    a: _cute.Tensor,
-    b: _cute.Tensor,
-    out: _cute.Tensor,
-    stream: Any = None,
-    *,
-    bias: _cute.Tensor | None = None,
-    epilogue_op: Callable[[Any], Any] | None = None,
+def _launch(name: str, stream: Any, arguments: dict[str, Any], classes: dict[str, Any]) -> None:
+    """Traces a kernel. `classes` holds what an operator has found out about some of the tensors."""
+    for it in _KERNELS[name].parameters:
+        if it.kind == "ScalarFunction" and isinstance(arguments.get(it.name), FunctionType):
+            arguments[it.name] = jit(arguments[it.name])
+    _cute._launch_kernel(name, stream, arguments, classes)
+
+
+@jit(preprocess=False)
+def _launch_jit(
+    values: Any, name: Constexpr, names: Constexpr, constants: Constexpr, classes: Constexpr
 ) -> None:
-    """Launches `out = epilogue_op(a @ b + bias)` on (M,K) and (K,N), or on batches of them.
-
-    It takes the Hopper GEMM where the target and the tensors' promises allow, and then the factors
-    may be 8-bit floats. `bias` has one element for each column. `epilogue_op` gets some of a
-    thread's `Float32` sums as a `TensorSSA`, and is traced several times.
-    """
-    _cute._launch_matmul(a, b, out, stream, bias, epilogue_op)
+    """Runs an operator that has Python functions among its constants."""
+    _launch(name, None, dict([*zip(names, values, strict=True), *constants]), dict(classes))
 
 
-def attention(
-    query: _cute.Tensor,
-    key: _cute.Tensor,
-    value: _cute.Tensor,
-    out: _cute.Tensor,
-    stream: Any = None,
-    *,
-    attn_mask: _cute.Tensor | None = None,
-    is_causal: bool = False,
-    scale: Any = None,
-    score_mod: Callable[[Any, Any, Any, Any, Any], Any] | None = None,
-) -> None:
-    """Launches attention on tensors of (batches, heads, length, head size), with any strides.
+def _define(kernel: Any) -> Callable[..., None]:
+    name = kernel.name
+    tensors = [
+        it for it in kernel.parameters if it.kind in ("Input", "Output") and not it.is_optional
+    ]
+    options = {it.label: it for it in kernel.parameters if it not in tensors}
+    parameters = [Parameter(it.name, Parameter.POSITIONAL_OR_KEYWORD) for it in tensors]
+    parameters.append(Parameter("stream", Parameter.POSITIONAL_OR_KEYWORD, default=None))
+    for label, it in options.items():
+        default = None if it.is_optional else Parameter.empty
+        parameters.append(Parameter(label, Parameter.KEYWORD_ONLY, default=default))
+    signature = Signature(parameters)
 
-    The head size is a static 64 or 128. `key` and `value` may have fewer heads, and `attn_mask` is
-    (batches, heads, queries, keys). `score_mod(score, batch, head, query, key)` changes one scaled
-    `Float32` score. It is traced many times, as if it were marked `@cute.jit`.
-    """
-    if isinstance(score_mod, FunctionType):
-        score_mod = jit(score_mod)
-    _cute._launch_attention(query, key, value, out, stream, attn_mask, is_causal, scale, score_mod)
+    def launch(*args: Any, **kwargs: Any) -> None:
+        given = signature.bind(*args, **kwargs).arguments
+        named = {options[key].name if key in options else key: it for key, it in given.items()}
+        _launch(name, named.pop("stream", None), named, {})
 
+    launch.__name__ = launch.__qualname__ = name
+    launch.__doc__, vars(launch)["__signature__"] = kernel.doc, signature
+    return launch
+
+
+globals().update({it.kernel: _define(_KERNELS[it.kernel]) for it in _core.describe_operators()})
 
 __getattr__ = refuse_others(__name__)

@@ -28,9 +28,11 @@ use ferrocute_aot::{BundleError, Declaration, Machine};
 use ferrocute_ir::Arch;
 
 pub use self::package::{Export, Package};
-pub use self::recipe::{Recipe, Value};
+pub use self::recipe::Recipe;
 use self::recipe::{Source, Variant};
 use crate::{Compiled, Options};
+#[doc(hidden)]
+pub use ferrocute_kernels::operation::Constant as Value;
 
 /// Python recurses while it traces, and expects the stack of a main thread.
 const STACK_BYTES: usize = 64 << 20;
@@ -245,7 +247,7 @@ impl Recipe {
         let compiled = match source {
             Source::Library(kernel) => {
                 let options = Options { arch: Some(arch), machine, ..settings.options.clone() };
-                kernel.compile(signature, constants, options)?
+                library::compile(kernel, signature, constants, options)?
             }
             Source::Python { file, attribute } => {
                 let job =

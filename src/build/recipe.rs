@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use ::toml::de::DeValue;
 use ferrocute_aot::{BundleError, Declaration, Machine, Signature, SignatureError};
 use ferrocute_ir::{Arch, DType};
+use ferrocute_kernels::operation::Operation;
 
-use super::library::{self, Kernel};
 use super::toml::{Document, Node, Table};
-use super::{Error, package};
+use super::{Error, Value, library, package};
 
 /// The keys of a variant. Those that its function has are their defaults.
 const VARIANT_KEYS: [&str; 7] =
@@ -47,20 +47,8 @@ pub(super) struct Variant {
 
 #[derive(Clone, Debug)]
 pub(super) enum Source {
-    Library(Kernel),
+    Library(&'static Operation),
     Python { file: PathBuf, attribute: String },
-}
-
-/// A constant in a manifest.
-#[doc(hidden)]
-#[derive(Clone, Debug, PartialEq)]
-pub enum Value {
-    Bool(bool),
-    Integer(i64),
-    Float(f64),
-    Text(String),
-    DType(DType),
-    List(Vec<Value>),
 }
 
 /// Names of dtypes.
@@ -211,10 +199,10 @@ impl Reader<'_> {
             (Source::Library(_), Some(init)) => {
                 return Err(init.fault("only a Python class has `init`; use `constants`"));
             }
-            (Source::Library(kernel), None) => Some(kernel.constants),
+            (Source::Library(kernel), None) => Some(library::constants(kernel)),
             (Source::Python { .. }, _) => None,
         };
-        let (constants, init) = (both("constants", known)?, both("init", None)?);
+        let (constants, init) = (both("constants", known.as_deref())?, both("init", None)?);
         let text = get("signature").ok_or_else(|| node.fault("there is no `signature`"))?;
         let targets = get("targets").map(targets).transpose()?;
 
@@ -266,10 +254,7 @@ impl Reader<'_> {
 
     fn source(&self, node: Node, table: &Table) -> Result<Source, Error> {
         match (table.get("kernel"), table.get("python")) {
-            (Some(name), None) => {
-                let known: Vec<_> = library::all().into_iter().map(|it| (it.name, it)).collect();
-                name.choose("kernel", &known).map(Source::Library)
-            }
+            (Some(name), None) => name.choose("kernel", &library::kernels()).map(Source::Library),
             (None, Some(place)) => {
                 let parts = place.text()?.rsplit_once(':');
                 let (file, attribute) = parts.ok_or_else(|| {

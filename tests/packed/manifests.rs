@@ -96,7 +96,7 @@ fn mistakes_have_their_line_and_the_nearest_word() {
             "python = \"k.py:add\"",
             "4: `add` is a Python function, which only",
         ),
-        ("y: f32[n]", "y: f32", "4: function `add` for sm_90a: `elementwise` takes three tensors"),
+        ("y: f32[n]", "y: f32", "4: function `add` for sm_90a: `y` must be a tensor"),
         (
             "[n])\"\"\"",
             &format!("[n])\"\"\"{variant}{variant}"),

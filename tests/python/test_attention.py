@@ -245,10 +245,10 @@ def test_refusals(device):
     for call, words in [
         (lambda: attention(query, key, value), "without `enable_gqa`"),
         (lambda: grouped(query[:, :3], key, value), "3 heads of `query` are no multiple"),
-        (lambda: grouped(query, key, value[:, :, 1:]), "length is 149 in `value` and 150"),
+        (lambda: grouped(query, key, value[:, :, 1:]), "`value` has 149, and `key` has 150"),
         (lambda: grouped(query, key, value, dropout_p=0.1), "`dropout_p` must be 0"),
         (lambda: grouped(query, key, value[..., :32]), "`value` has 32"),
-        (lambda: grouped(query.float(), key, value), "`query` is torch.float32"),
+        (lambda: grouped(query.float(), key, value), "`query` must hold f16 or bf16, not f32"),
         (lambda: grouped(query, key, value, key[0, 0]), "cannot broadcast the mask"),
         (lambda: grouped(query, key, [1]), "`value` is a list"),
         (lambda: grouped(query.clone().requires_grad_(), key, value), "has no backward"),

@@ -96,7 +96,7 @@ def test_one_function_takes_rows_of_any_length(device, arch):
 @pytest.mark.parametrize(
     "settings, columns, words",
     [
-        ({}, 32, "`out` has 32 columns, and `x` has 512"),
+        ({}, 32, "columns differ: `out` has 32, and `x` has 512"),
         ({"longest": 100}, 512, "compiled for at most 100"),
         ({"plan": RowPlan(32, 1)}, 512, "the plan holds 128"),
         ({"plan": RowPlan(48, 1)}, 512, "`threads` is 1, 2"),

@@ -111,7 +111,7 @@ def test_opcheck(device):
 
 
 def test_opcheck_of_gemm(device):
-    import ferrocute.torch._gemm  # noqa: F401
+    import ferrocute.torch._operators  # noqa: F401
 
     shapes = [(2, 8, 16), (8, 16), (2, 8, 8)]
     a, b, out = (integers(*shape, device=device, dtype=torch.half) for shape in shapes)

@@ -2,8 +2,36 @@
 
 use ferrocute::prelude::*;
 
+use crate::operation::{Kind, Operation, Parameter};
+
 const THREADS: i64 = 256;
 const ACCESS_BITS: u32 = 128;
+
+pub(crate) static ELEMENTWISE: Operation = Operation {
+    name: "elementwise",
+    doc: "Launches `out = x + y`, `x - y` or `x * y`, as `operation` says.",
+    parameters: &[
+        Parameter::new("x", Kind::Input),
+        Parameter::new("y", Kind::Input),
+        Parameter::new("out", Kind::Output),
+        Parameter::new("operation", Kind::Text),
+    ],
+    launch: |it, stream| {
+        let kind = "\"add\", \"subtract\" or \"multiply\"";
+        let operation = it.constant("operation", kind, |name| {
+            Some::<fn(Vector, Vector) -> Vector>(match name.as_text()? {
+                "add" => |x, y| x + y,
+                "subtract" => |x, y| x - y,
+                "multiply" => |x, y| x * y,
+                _ => return None,
+            })
+        });
+        let ([x, y, out], apply) =
+            (it.tensors(["x", "y", "out"]), operation.expect("it is required"));
+        elementwise(&[x, y], out, stream, |values| apply(values[0], values[1]));
+    },
+    operator: None,
+};
 
 /// Sets each element of `out` to `function` of the same elements of the inputs.
 ///

@@ -1,6 +1,7 @@
 //! Ferrocute's kernel library, written against the public API only.
 //!
-//! Each entry point is host code: call it from a function that is being compiled.
+//! Each entry point is host code: call it from a function that is being compiled. The module
+//! [`operation`] describes each kernel for manifests, Python, PyTorch and JAX.
 
 #![forbid(unsafe_code)]
 
@@ -8,10 +9,12 @@
 extern crate ferrocute_cute as ferrocute;
 
 mod attention;
+mod deprecated;
 mod elementwise;
 pub mod epilogue;
 mod fast;
 mod gemm;
+pub mod operation;
 pub mod rows;
 mod staging;
 mod tma_operand;

@@ -41,6 +41,12 @@ def number_of(function: Callable[..., Any]) -> int | None:
     return _guarded_number()
 
 
+@torch.compiler.disable(reason="a function reads an object that the compiled code makes or changes")
+def call_outside_graph(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Makes a call for which `number_of` gave None, after breaking Dynamo's graph."""
+    return function(*arguments)
+
+
 @torch.compiler.assume_constant_result
 def _guarded_number() -> int | None:
     return vars(_found).pop("number", None)

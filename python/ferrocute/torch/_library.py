@@ -8,8 +8,6 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from ferrocute import _core
-
 _LIBRARY = torch.library.Library("ferrocute", "FRAGMENT")
 
 
@@ -61,13 +59,6 @@ def define(
 
     _LIBRARY.impl(name, without_gradient, "Autograd", with_keyset=True)
     return overload
-
-
-def is_plain(tensors: Any, has_backward: bool = False) -> bool:
-    """Whether a call can go around the dispatcher, which takes longer than a short kernel."""
-    return not torch.compiler.is_dynamo_compiling() and _core.can_skip_dispatcher(
-        [it for it in tensors if it is not None], has_backward
-    )
 
 
 def refuse_tangents(name: str, values: list[Any]) -> None:

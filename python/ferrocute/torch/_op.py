@@ -12,12 +12,14 @@ from typing import Any
 import torch
 from torch.compiler import is_dynamo_compiling
 
-from ferrocute import _core, ops
+from ferrocute import _core
 from ferrocute.torch import _arguments, _library
 from ferrocute.torch._arguments import Argument, bind, flatten, nest
 from ferrocute.torch._library import refuse_tangents
 
 _Allocate = Callable[..., torch.Tensor]
+# The library's operators, which are registered when first needed.
+_RESERVED = {it.name for it in _core.describe_operators()}
 
 
 def op(
@@ -79,7 +81,7 @@ def op(
         name = _new_name(title, repr((function, function.ptx, schema, list(makers))), has_python)
     elif not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
         raise ValueError(f"an op's name is an identifier that starts with a letter, not {name!r}")
-    elif re.sub("_(out|backward)$", "", name) in ops.__all__ or _library.is_defined(name):
+    elif re.sub("_(out|backward)$", "", name) in _RESERVED or _library.is_defined(name):
         raise ValueError(f"the name `{name}` is taken in `torch.ops.ferrocute`")
     gradients = _flat_backward(title, inputs, backward, setup_context) if backward else ()
     overload = _library.define(name, schema, run, fake, *gradients)

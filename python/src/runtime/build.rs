@@ -13,7 +13,7 @@ use crate::traced::{Object, to_python};
 #[pyclass(module = "ferrocute._core", frozen)]
 pub(super) struct Declared(pub ArgumentSpec);
 
-fn constant<'py>(py: Python<'py>, value: &Value) -> PyResult<Object<'py>> {
+pub(super) fn constant<'py>(py: Python<'py>, value: &Value) -> PyResult<Object<'py>> {
     match value {
         Value::Bool(value) => value.into_bound_py_any(py),
         Value::Integer(value) => value.into_bound_py_any(py),

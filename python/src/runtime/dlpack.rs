@@ -317,7 +317,8 @@ impl Producer {
         }
     }
 
-    fn is_torch(&self) -> bool {
+    /// Whether its tensors are PyTorch's.
+    pub fn is_torch(&self) -> bool {
         self.is_negated.is_some()
     }
 

@@ -12,16 +12,14 @@ mod engine;
 mod fake;
 mod frame;
 mod function;
-mod gemm;
 mod guard;
 mod key;
-mod library;
 mod marks;
+mod operators;
 mod parameter;
 mod pointer;
 mod protocol;
 mod ptx;
-mod rows;
 mod settings;
 mod stream;
 mod tensor;
@@ -38,6 +36,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     engine::publish_simulator()?;
     debugging::allow_interrupts();
     guard::register(module)?;
+    operators::register(module)?;
     module.add("BUILD", ferrocute::cache::BUILD)?;
     module.add_class::<debugging::LineTraffic>()?;
     module.add_class::<debugging::MemoryReport>()?;
@@ -59,14 +58,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         wrap_pyfunction!(fake::make_fake_compact_tensor, module),
         wrap_pyfunction!(fake::make_fake_tensor, module),
         wrap_pyfunction!(function::load_functions, module),
-        wrap_pyfunction!(gemm::gemm, module),
-        wrap_pyfunction!(gemm::gemm_shape, module),
         wrap_pyfunction!(pointer::make_ptr, module),
-        wrap_pyfunction!(rows::eager::attempt_rows, module),
-        wrap_pyfunction!(rows::launch::run_rows, module),
-        wrap_pyfunction!(rows::length_class, module),
-        wrap_pyfunction!(rows::outputs::row_outputs, module),
-        wrap_pyfunction!(rows::workspace_rows, module),
         wrap_pyfunction!(ptx::simulate_ptx, module),
         wrap_pyfunction!(settings::note_new_adapter, module),
         wrap_pyfunction!(settings::settings_number, module),

@@ -8,7 +8,6 @@ mod bind;
 
 mod algebra;
 mod arch;
-mod attention;
 mod carry;
 mod composed;
 mod content;
@@ -37,7 +36,6 @@ mod picture;
 mod pipeline;
 mod pointer;
 mod print;
-mod rows;
 mod scheduler;
 mod sm90;
 mod tensor;
@@ -90,9 +88,7 @@ pub(crate) fn register(core: &Bound<'_, PyModule>) -> PyResult<()> {
         copying::register,
         mma::register,
         print::register,
-        attention::register,
         kernels::register,
-        rows::register,
     ];
     parts.iter().try_for_each(|register| register(&cute))?;
     for (name, class) in cute.dict().iter().filter(|it| it.1.is_instance_of::<PyType>()) {

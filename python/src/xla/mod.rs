@@ -9,12 +9,9 @@ use ferrocute::load::Bundle;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::traced::{Object, extract, traced};
-
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(handler::xla_handler, module)?)?;
-    module.add_function(wrap_pyfunction!(read_manifests, module)?)?;
-    module.add_function(wrap_pyfunction!(launch_matmul, module)?)
+    module.add_function(wrap_pyfunction!(read_manifests, module)?)
 }
 
 /// The manifests of a bundle's functions, as JSON. It runs none of the bundle's code.
@@ -23,17 +20,4 @@ fn read_manifests(bundle: &[u8]) -> PyResult<String> {
     let refusal = |error: &dyn std::error::Error| PyValueError::new_err(error.to_string());
     let bundle = Bundle::from_bytes(bundle.to_vec()).map_err(|error| refusal(&error))?;
     serde_json::to_string(&bundle.manifest().functions).map_err(|error| refusal(&error))
-}
-
-/// Traces the library's `out = a @ b`.
-#[pyfunction]
-fn launch_matmul<'py>(
-    stream: &Object<'py>,
-    a: &Object<'py>,
-    b: &Object<'py>,
-    out: &Object<'py>,
-) -> PyResult<()> {
-    let (py, stream) = (stream.py(), crate::runtime::stream(stream)?);
-    let (a, b, out) = (extract(a)?, extract(b)?, extract(out)?);
-    traced(py, || ferrocute::kernels::matmul(a, b, out, stream))
 }

@@ -2,6 +2,7 @@
 
 mod ampere;
 mod hopper;
+pub(crate) mod operation;
 mod schedule;
 mod softmax;
 
@@ -91,42 +92,15 @@ impl<'a> Attention<'a> {
 
     #[device]
     fn problem(&self, tensors: [Tensor; 4]) -> Problem<'a> {
-        let dtype = tensors[0].dtype();
-        ensure!(
-            matches!(dtype, DType::F16 | DType::BF16),
-            Unsupported,
-            "attention takes f16 or bf16, not {dtype}"
-        );
-        for (name, tensor) in ["query", "key", "value", "out"].into_iter().zip(tensors) {
-            ensure!(
-                tensor.dtype() == dtype,
-                Type,
-                "`{name}` must hold {dtype}, and it is {tensor}"
-            );
-            ensure!(
-                tensor.rank() == 4 && tensor.layout().depth() == 1,
-                Layout,
-                "`{name}` must be (batches, heads, length, head size), and it is {tensor}"
-            );
-            ensure!(
-                matches!(tensor.extent(3).as_static(), Some(64 | 128)),
-                Unsupported,
-                "the head size must be a static 64 or 128, and `{name}` is {tensor}"
-            );
-        }
         let [query, key, value, out] = tensors;
-        let pairs = [
-            (("key", key), ("query", query), &[0, 3][..]),
-            (("value", value), ("key", key), &[0, 1, 2, 3]),
-            (("out", out), ("query", query), &[0, 1, 2, 3]),
-        ];
-        for ((name, tensor), (other_name, other), modes) in pairs {
-            for &mode in modes {
-                let what = ["number of batches", "number of heads", "length", "head size"][mode];
-                let message = format!("the {what} is {{}} in `{name}` and {{}} in `{other_name}`");
-                let extents = [tensor, other].map(|it| it.extent(mode));
-                require(extents[0] == extents[1], &message, &extents);
-            }
+        operation::ATTENTION.check(&[Some(query), Some(key), Some(value), Some(out), self.mask]);
+        for tensor in tensors {
+            ensure!(
+                tensor.layout().depth() == 1
+                    && matches!(tensor.extent(3).as_static(), Some(64 | 128)),
+                Unsupported,
+                "the modes must be plain and the head size a static 64 or 128, unlike in {tensor}"
+            );
         }
         let heads = [query.extent(1), key.extent(1)];
         require(
@@ -142,32 +116,12 @@ impl<'a> Attention<'a> {
         );
         let usual = (query.extent(3).expect_static() as f64).sqrt().recip();
         let scale = self.scale.unwrap_or_else(|| Scalar::new(DType::F32, usual));
-        if let Some(mask) = self.mask {
-            check_mask(mask, [query.extent(0), heads[0], lengths[0], lengths[1]]);
-        } else if self.modifier.is_none() {
+        if self.mask.is_none() && self.modifier.is_none() {
             require(scale > 0.0, "the scale must be positive where no score is modified", &[]);
         }
         let [query, key, value, out] = tensors.map(|tensor| tensor.select(&[2, 3, 1, 0]));
         let Attention { is_causal, mask, modifier, .. } = *self;
         Problem { query, key, value, out, is_causal, scale, mask, modifier }
-    }
-}
-
-fn check_mask(mask: Tensor, shape: [Int; 4]) {
-    let dtype = mask.dtype();
-    ensure!(
-        dtype == DType::Bool || dtype.is_float(),
-        Type,
-        "the mask must hold truth values or floats, and it is {mask}"
-    );
-    ensure!(
-        mask.rank() == 4,
-        Layout,
-        "the mask must be (batches, heads, queries, keys), not {mask}"
-    );
-    for (mode, what) in ["batches", "heads", "queries", "keys"].into_iter().enumerate() {
-        let message = format!("the mask is for {{}} {what}, and there are {{}}");
-        require(mask.extent(mode).equal(shape[mode]), &message, &[mask.extent(mode), shape[mode]]);
     }
 }
 

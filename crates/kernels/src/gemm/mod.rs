@@ -6,6 +6,7 @@
 
 mod hopper;
 mod matmul;
+pub(crate) mod operation;
 
 use ferrocute::prelude::*;
 use ferrocute::scheduler::TileScheduler;

@@ -5,7 +5,7 @@ use ferrocute::prelude::*;
 use super::merge::Reduction;
 use super::plan::{Home, Job, Passes, Plan, max_blocks};
 use super::softmax::Exponential;
-use super::{Launch, check_length, float, float_at, matrices, vectors};
+use super::{Launch, float, float_at, operation};
 
 /// Each row's class, and how it counts.
 #[derive(Clone, Copy, Debug)]
@@ -42,11 +42,11 @@ struct Label {
 }
 
 impl Labels {
-    fn check(self, [rows, classes]: [Int; 2]) {
-        let dtype = self.labels.dtype();
-        ensure!(dtype.is_integer(), Type, "`labels` must hold integers, not {dtype}");
-        check_length("labels", self.labels, rows);
-        vectors(&[("weight", self.weight)], classes);
+    /// Checks what the shapes do not say. `single` is the total or the divisor.
+    fn check(self, single: Option<Tensor>) {
+        if let Some(size) = single.map(Tensor::size) {
+            require(size.equal(1), "`total` and `divisor` must have 1 element, not {}", &[size]);
+        }
         ensure!(
             self.weight.is_none() || self.smoothing.is_none(),
             Unsupported,
@@ -72,11 +72,12 @@ impl Labels {
 #[device]
 pub fn cross_entropy(x: Tensor, labels: Labels, out: Losses, launch: impl Into<Launch>) {
     let (Losses { losses, kept, total, divisor }, launch) = (out, launch.into());
-    let sizes @ [rows, classes] = matrices(&[("x", x)]);
-    labels.check(sizes);
     let [max, log_sum] = [0, 1].map(|index| kept.map(|it| it[index]));
-    vectors(&[("losses", Some(losses)), ("max", max), ("log_sum", log_sum)], rows);
-    vectors(&[("total", total), ("divisor", divisor)], 1.into());
+    let inputs = [Some(x), Some(labels.labels), labels.weight];
+    operation::CROSS_ENTROPY
+        .check(&[&inputs[..], &[Some(losses), max, log_sum, total, divisor]].concat());
+    labels.check(total);
+    let classes = x.extent(1);
     ensure!(total.is_some() || divisor.is_none(), Value, "a `divisor` needs a `total`");
 
     let reduction = labels.smoothing.map_or(Reduction::MaxAndSumExp, |_| Reduction::WithSmoothing);
@@ -158,11 +159,15 @@ pub fn cross_entropy_backward(
     dx: Tensor,
     launch: impl Into<Launch>,
 ) {
-    let sizes @ [rows, classes] = matrices(&[("x", x), ("dx", dx)]);
-    labels.check(sizes);
-    vectors(&[("max", Some(max)), ("log_sum", Some(log_sum))], rows);
-    vectors(&[("divisor", divisor)], 1.into());
-    vectors(&[("dy", Some(dy))], dy.size().equal(1).select(1, rows.to_scalar()).to_int());
+    let inputs = [Some(dy), Some(x), Some(labels.labels), labels.weight, Some(max), Some(log_sum)];
+    operation::CROSS_ENTROPY_BACKWARD.check(&[&inputs[..], &[divisor, Some(dx)]].concat());
+    labels.check(divisor);
+    let (sizes @ [size, rows], classes) = ([dy.size(), x.extent(0)], x.extent(1));
+    require(
+        size.equal(1) | size.equal(rows),
+        "`dy` has {} elements, and must have 1 or {}",
+        &sizes,
+    );
 
     let exp = Exponential { input: x.dtype(), result: dx.dtype() };
     let job = Job::new("cross_entropy_backward", Passes::Map, &[x]);

@@ -7,7 +7,7 @@ use super::columns::sum_columns;
 use super::merge::{Reduction, inverse_count};
 use super::plan::{Job, Passes, access_width};
 use super::reduction::{Row, RowReduction};
-use super::{Launch, float, float_at, matrices, vectors};
+use super::{Launch, float, float_at, operation};
 
 /// Where the gradients of a norm's parameters go. Those that are left out are not computed.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,7 +38,8 @@ pub fn rms_norm(
     rstd: Option<Tensor>,
     launch: impl Into<Launch>,
 ) {
-    let inverse_columns = check(x, [weight, None], ("out", out), [None, rstd]);
+    operation::RMS_NORM.check(&[Some(x), weight, Some(out), rstd]);
+    let inverse_columns = 1.0 / float(x.extent(1));
     let by_column = Vec::from_iter(weight);
     Job { by_column, ..Job::new("rms_norm", Passes::ReduceAndMap, &[x]) }.run(
         launch.into(),
@@ -64,7 +65,8 @@ pub fn layer_norm(
     [mean, rstd]: [Option<Tensor>; 2],
     launch: impl Into<Launch>,
 ) {
-    let inverse_columns = check(x, [weight, bias], ("out", out), [mean, rstd]);
+    operation::LAYER_NORM.check(&[Some(x), weight, bias, Some(out), mean, rstd]);
+    let inverse_columns = 1.0 / float(x.extent(1));
     let is_narrow = x.dtype() != DType::F32;
     let by_column = weight.into_iter().chain(bias).collect();
     Job { by_column, ..Job::new("layer_norm", Passes::ReduceAndMap, &[x]) }.run(
@@ -131,19 +133,6 @@ pub fn layer_norm_backward(
     Backward { dy, x, weight, mean: Some(mean), rstd, dx }.launch(gradients, launch.into());
 }
 
-/// Checks the shapes, and gives one over the number of columns.
-fn check(
-    x: Tensor,
-    [weight, bias]: [Option<Tensor>; 2],
-    result: (&str, Tensor),
-    [mean, rstd]: [Option<Tensor>; 2],
-) -> Scalar {
-    let [rows, columns] = matrices(&[("x", x), result]);
-    vectors(&[("weight", weight), ("bias", bias)], columns);
-    vectors(&[("mean", mean), ("rstd", rstd)], rows);
-    1.0 / float(columns)
-}
-
 fn weighted(row: &Row<'_>, chunk: &Chunk, values: Vector, weight: Option<Tensor>) -> Vector {
     weight.map_or(values, |_| values * row.vector(chunk, 0))
 }
@@ -169,9 +158,11 @@ struct Backward {
 impl Backward {
     fn launch(self, Gradients { dweight, dbias, workspace }: Gradients, launch: Launch) {
         let Backward { dy, x, weight, mean, rstd, dx } = self;
-        let inverse_columns = check(x, [weight, None], ("dx", dx), [mean, Some(rstd)]);
-        let [rows, columns] = matrices(&[("x", x), ("dy", dy)]);
-        vectors(&[("dweight", dweight), ("dbias", dbias)], columns);
+        let inputs = [Some(dy), Some(x), weight, mean, Some(rstd)];
+        operation::LAYER_NORM_BACKWARD
+            .check(&[&inputs[..], &[Some(dx), dweight, dbias, workspace]].concat());
+        let (rows, columns) = (x.extent(0), x.extent(1));
+        let inverse_columns = 1.0 / float(columns);
         let outs: Vec<_> = [dweight, dbias].into_iter().flatten().collect();
         let terms = |dy: Vector, normal: Vector| -> Vec<_> {
             [dweight.map(|_| dy * normal), dbias.map(|_| dy)].into_iter().flatten().collect()
@@ -233,10 +224,8 @@ fn parts(workspace: Option<Tensor>, columns: Int, count: usize) -> Vec<Tensor> {
     let Some(workspace) = workspace else {
         refuse!(Value, "the gradient of a weight or a bias needs a `workspace`")
     };
-    ensure!(workspace.dtype() == DType::F32, Type, "`workspace` must hold f32, not {workspace}");
-    let [rows, own] = matrices(&[("workspace", workspace)]);
-    let message = "`workspace` is {} by {}, and must be at least 2 by exactly {}";
-    require(rows.greater(1) & own.equal(columns), message, &[rows, own, columns]);
+    let rows = workspace.extent(0);
+    require(rows.greater(1), "`workspace` must have at least 2 rows, not {}", &[rows]);
     let shape = layout((rows / count, columns), (workspace.stride(0), workspace.stride(1)));
     let part = |index: usize| workspace.domain_offset((rows / count * index, 0)).iterator();
     (0..count).map(|index| Tensor::from_iterator(part(index), shape.clone())).collect()

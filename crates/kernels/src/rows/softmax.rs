@@ -7,7 +7,7 @@ use ferrocute::prelude::*;
 use super::chunk::Chunk;
 use super::merge::Reduction;
 use super::plan::{Job, Passes};
-use super::{Launch, float, matrices};
+use super::{Launch, float, operation};
 use crate::fast::exp2;
 
 /// `LOG2_E` in 15 bits, off by 5 in a million, whose product with a `bf16` is exact.
@@ -42,7 +42,7 @@ impl Exponential {
 
 /// Sets each row of `out` to `exp(x) / sum(exp(x))`. `out` may be `x`.
 pub fn softmax(x: Tensor, out: Tensor, launch: impl Into<Launch>) {
-    matrices(&[("x", x), ("out", out)]);
+    operation::SOFTMAX.check(&[x, out].map(Some));
     let exp = Exponential { input: x.dtype(), result: out.dtype() };
     let job = Job::new("softmax", Passes::ReduceAndMap, &[x]);
     job.run_realigned(&[out], launch.into(), |row| {
@@ -61,7 +61,7 @@ pub fn softmax(x: Tensor, out: Tensor, launch: impl Into<Launch>) {
 
 /// The gradient `dx` of [`softmax`], from its result `y` and the gradient `dy` of that.
 pub fn softmax_backward(dy: Tensor, y: Tensor, dx: Tensor, launch: impl Into<Launch>) {
-    matrices(&[("y", y), ("dy", dy), ("dx", dx)]);
+    operation::SOFTMAX_BACKWARD.check(&[dy, y, dx].map(Some));
     let job = Job::new("softmax_backward", Passes::ReduceAndMap, &[y, dy]);
     job.run_realigned(&[dx], launch.into(), |row| {
         let dot = row.reduce_row(Reduction::Sums(1), |chunk, it| vec![chunk.sum(it[0] * it[1])])[0];

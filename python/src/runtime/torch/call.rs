@@ -64,7 +64,7 @@ pub(super) fn passed<'a>(
 enum Source {
     /// The caller's argument with this index.
     Caller(usize, Node),
-    /// The same, if it is the current stream, which None stands for.
+    /// The caller's stream argument with this index. It must be the current stream, or None.
     Stream(usize),
     /// The new tensor with this index.
     Output(usize),

@@ -17,7 +17,7 @@ pub(in crate::runtime) struct Torch {
     forward_mode: Py<PyModule>,
     pub increment_version: Py<PyAny>,
     pub empty_like: Py<PyAny>,
-    pub float32: Py<PyAny>,
+    pub module: Py<PyModule>,
 }
 
 impl Torch {
@@ -38,7 +38,7 @@ impl Torch {
                 forward_mode: py.import("torch.autograd.forward_ad")?.unbind(),
                 increment_version: function("_increment_version")?,
                 empty_like: torch.getattr("empty_like")?.unbind(),
-                float32: torch.getattr("float32")?.unbind(),
+                module: torch.unbind(),
             })
         })
     }
@@ -76,20 +76,16 @@ impl Torch {
     }
 }
 
-/// Whether these are all plain PyTorch tensors, which nothing differentiates or records. With
-/// `has_backward`, plain autograd may.
+/// Whether these are all plain PyTorch tensors, which nothing differentiates or records.
 #[pyfunction]
-#[pyo3(signature = (tensors, has_backward = false))]
 pub(in crate::runtime) fn can_skip_dispatcher(
     py: Python<'_>,
     tensors: Vec<Object<'_>>,
-    has_backward: bool,
 ) -> PyResult<bool> {
-    let test = if has_backward { Torch::is_plain } else { Torch::can_skip };
-    Ok(test(Torch::get(py)?, py, &tensors)? && !are_meta(tensors.first())?)
+    Ok(Torch::get(py)?.can_skip(py, &tensors)? && !are_meta(tensors.first())?)
 }
 
 /// The first tensor tells: a call that mixes meta tensors with others is an error on either route.
-pub(super) fn are_meta(first: Option<&Object<'_>>) -> PyResult<bool> {
+pub(in crate::runtime) fn are_meta(first: Option<&Object<'_>>) -> PyResult<bool> {
     first.map_or(Ok(false), |it| it.getattr(intern!(it.py(), "is_meta"))?.is_truthy())
 }

@@ -1,0 +1,226 @@
+//! One call of an operator on a framework's arrays: which outputs it has, and how its arrays become
+//! the kernel's tensors.
+
+use std::iter::zip;
+use std::ops::Range;
+
+use ferrocute::{DType, Diagnostic};
+use smallvec::SmallVec;
+
+use super::shapes::Binding;
+use super::{Constant, Dimension, Dimensions, Extents, Leading, Operation, Operator, TensorClass};
+
+/// Where the elements of a framework's array are.
+#[derive(Clone, Debug)]
+pub struct Array {
+    /// The type of its elements.
+    pub dtype: DType,
+    /// The address of its first element.
+    pub address: usize,
+    /// Its extents.
+    pub shape: Extents,
+    /// Its strides, in elements.
+    pub strides: Extents,
+    /// What the kernel is compiled to know of it, after [`Call::specialize`].
+    pub class: TensorClass,
+}
+
+impl Array {
+    /// An array with these strides.
+    pub fn new(dtype: DType, address: usize, shape: Extents, strides: Extents) -> Self {
+        Array { dtype, address, shape, strides, class: TensorClass::ANY }
+    }
+
+    /// A row-major array at an address of any alignment.
+    pub fn row_major(dtype: DType, shape: Extents) -> Self {
+        let size =
+            |rest: &[i64]| rest.iter().fold(1, |all: i64, &it| all.saturating_mul(it.max(1)));
+        let strides = (1..=shape.len()).map(|next| size(&shape[next..])).collect();
+        Array::new(dtype, 0, shape, strides)
+    }
+
+    /// Whether it has the strides of a new row-major array.
+    pub fn is_row_major(&self) -> bool {
+        let next =
+            |size: i64, (&extent, &stride)| (stride == size).then(|| size.saturating_mul(extent));
+        !self.is_empty() && zip(&self.shape, &self.strides).rev().try_fold(1, next).is_some()
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.shape.contains(&0)
+    }
+
+    /// The addresses from its lowest byte to its highest.
+    fn span(&self) -> Range<i128> {
+        let (start, bytes) = (self.address as i128, i128::from(self.dtype.bytes()));
+        zip(&self.shape, &self.strides).fold(start..start + bytes, |span, (&extent, &stride)| {
+            let last = (i128::from(extent - 1) * i128::from(stride)).saturating_mul(bytes);
+            span.start.saturating_add(last.min(0))..span.end.saturating_add(last.max(0))
+        })
+    }
+
+    /// Whether it may share a byte with another array.
+    pub fn may_overlap(&self, other: &Array) -> bool {
+        let (own, others) = (self.span(), other.span());
+        !self.is_empty() && !other.is_empty() && own.start < others.end && others.start < own.end
+    }
+
+    /// Whether its elements are known to have distinct addresses: each dimension steps past all
+    /// those with smaller strides.
+    pub fn has_distinct_elements(&self) -> bool {
+        let strides = self.strides.iter().map(|it| it.unsigned_abs());
+        let mut axes: Extents<_> = zip(strides, &self.shape).filter(|it| *it.1 > 1).collect();
+        axes.sort_unstable();
+        let mut last: u64 = 0;
+        self.is_empty()
+            || axes.into_iter().all(|(stride, &extent)| {
+                let next = last.saturating_add(stride.saturating_mul(extent as u64 - 1));
+                stride > std::mem::replace(&mut last, next)
+            })
+    }
+
+    /// Replaces so many leading dimensions by one mode.
+    fn set_first_mode(&mut self, count: usize, (extent, stride): (i64, i64)) {
+        for (items, first) in [(&mut self.shape, extent), (&mut self.strides, stride)] {
+            if count == 0 {
+                items.insert(0, first);
+            } else {
+                items.drain(1..count);
+                items[0] = first;
+            }
+        }
+    }
+
+    /// The one mode that visits so many leading dimensions in row-major order, if there is one.
+    fn merged(&self, count: usize) -> Option<(i64, i64)> {
+        let mut axes = zip(&self.shape[..count], &self.strides).filter(|it| *it.0 != 1).rev();
+        // The stride of a single row does not matter, so it is that of dense rows.
+        let pitch = self.shape.get(count).map_or(1, |it| it.saturating_mul(self.strides[count]));
+        let first = axes.next().map_or((1, pitch), |(&extent, &stride)| (extent, stride));
+        axes.try_fold(first, |(size, step), (&extent, &stride)| {
+            let follows = step.checked_mul(size) == Some(stride) || self.is_empty();
+            Some((size.checked_mul(extent).filter(|_| follows)?, step))
+        })
+    }
+}
+
+/// The argument of one parameter in a [`Call`].
+#[derive(Clone, Debug, Default)]
+pub enum CallValue {
+    /// It is left out.
+    #[default]
+    None,
+    /// An array.
+    Array(Array),
+    /// A number or an option.
+    Constant(Constant),
+    /// A function, which stays with the caller.
+    Function,
+}
+
+impl CallValue {
+    /// The array, if it is one.
+    pub fn as_array(&self) -> Option<&Array> {
+        if let CallValue::Array(array) = self { Some(array) } else { None }
+    }
+}
+
+/// A call of an operator. The caller adds an array for each of the `outputs`, and then calls
+/// [`Call::specialize`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Call {
+    /// What is called.
+    pub operation: &'static Operation,
+    /// The argument of each parameter.
+    pub values: Vec<CallValue>,
+    /// The extents of the operation's dimensions.
+    pub dimensions: Dimensions,
+    /// The parameter's index and the dtype of each output and workspace, the result first.
+    pub outputs: SmallVec<[(usize, DType); 6]>,
+    /// Whether a backward pass may follow, for which outputs must be saved.
+    pub(crate) needs_gradient: bool,
+    /// The parameter of an input that the kernel cannot read where it is.
+    pub(crate) misaligned: Option<usize>,
+}
+
+impl Call {
+    /// Chooses the outputs for arguments of which [`Operation::validate`] gave the `dimensions`.
+    pub fn new(
+        operation: &'static Operation,
+        values: Vec<CallValue>,
+        dimensions: Dimensions,
+        needs_gradient: bool,
+    ) -> Result<Self, Diagnostic> {
+        let outputs = SmallVec::new();
+        let mut call =
+            Call { operation, values, dimensions, outputs, needs_gradient, misaligned: None };
+        (call.operator().outputs)(&mut call)?;
+        Ok(call)
+    }
+
+    /// Gives each array the modes of the kernel's tensor, and then its class. An error is the
+    /// parameter of an array that must first be replaced by a row-major copy.
+    pub fn specialize(&mut self) -> Result<(), usize> {
+        for (index, (parameter, value)) in
+            zip(self.operation.parameters, &mut self.values).enumerate()
+        {
+            let CallValue::Array(array) = value else { continue };
+            let count = array.shape.len() + 1 - parameter.shape.len();
+            match parameter.leading {
+                Leading::Merged => array.set_first_mode(count, array.merged(count).ok_or(index)?),
+                Leading::Broadcast if count == 0 || array.shape[0] == 1 => {
+                    let binding = self.dimensions.find(parameter.shape[0].symbol);
+                    array.set_first_mode(count, (binding.and_then(|it| it.extent).unwrap_or(1), 0));
+                }
+                _ => {}
+            }
+        }
+        (self.operator().specialize)(self);
+        self.misaligned.take().map_or(Ok(()), Err)
+    }
+
+    pub(super) fn operator(&self) -> &'static Operator {
+        self.operation.operator.as_ref().expect("only an operator is called")
+    }
+
+    pub(crate) fn value(&self, name: &str) -> &CallValue {
+        &self.values[self.operation.index_of(name)]
+    }
+
+    /// The dtype of a required input.
+    pub(crate) fn dtype_of(&self, name: &str) -> DType {
+        self.value(name).as_array().expect("the input is required").dtype
+    }
+
+    pub(crate) fn constant(&self, name: &str) -> Option<&Constant> {
+        if let CallValue::Constant(constant) = self.value(name) { Some(constant) } else { None }
+    }
+
+    pub(crate) fn set_constant(&mut self, name: &str, constant: Constant) {
+        self.values[self.operation.index_of(name)] = CallValue::Constant(constant);
+    }
+
+    /// The extent of a dimension, unless it is symbolic.
+    pub(crate) fn extent(&self, dimension: Dimension) -> Option<i64> {
+        self.dimensions.find(dimension.symbol)?.extent
+    }
+
+    /// Chooses the extent of a dimension that no input has.
+    pub(crate) fn set_extent(&mut self, Dimension { symbol, .. }: Dimension, extent: i64) {
+        self.dimensions.0.push(Binding { symbol, source: None, extent: Some(extent) });
+    }
+
+    pub(crate) fn add_output(&mut self, name: &str, dtype: DType) {
+        self.outputs.push((self.operation.index_of(name), dtype));
+    }
+
+    /// Each array, with the index of its parameter.
+    pub fn arrays(&mut self) -> impl Iterator<Item = (usize, &mut Array)> {
+        self.values.iter_mut().enumerate().filter_map(|(index, value)| match value {
+            CallValue::Array(array) => Some((index, array)),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,148 @@
+//! One descriptor for each of the library's operations, from which every caller is derived.
+//!
+//! An [`Operation`] names a kernel's parameters and launches it on arguments given by name. That is
+//! all that manifests and `ferrocute.kernels` need. If it also has an [`Operator`], then PyTorch,
+//! JAX and NumPy can call it: a [`Call`] validates their arrays, says which outputs to allocate,
+//! and gives the [`Specialization`] to compile.
+
+mod arguments;
+mod backward;
+mod call;
+mod parameter;
+mod shapes;
+mod specialization;
+
+use std::hash::{Hash, Hasher};
+
+use ferrocute::{Diagnostic, Stream};
+
+pub use self::arguments::{Arguments, Constant, Value};
+pub use self::backward::{Backward, Gradient, Step};
+pub use self::call::{Array, Call, CallValue};
+pub use self::parameter::{Dimension, Elements, Kind, Leading, Parameter};
+pub use self::shapes::{Dimensions, Extent, Extents};
+pub use self::specialization::{Specialization, TensorClass};
+use crate::{attention, elementwise, gemm, rows};
+
+/// Every operation of the library.
+pub static ALL: &[&Operation] = &[
+    &gemm::operation::MATMUL,
+    &gemm::operation::TENSOR_OP_GEMM,
+    &gemm::operation::HOPPER_GEMM,
+    &attention::operation::ATTENTION,
+    &elementwise::ELEMENTWISE,
+    &rows::operation::RMS_NORM,
+    &rows::operation::RMS_NORM_BACKWARD,
+    &rows::operation::LAYER_NORM,
+    &rows::operation::LAYER_NORM_BACKWARD,
+    &rows::operation::SOFTMAX,
+    &rows::operation::SOFTMAX_BACKWARD,
+    &rows::operation::CROSS_ENTROPY,
+    &rows::operation::CROSS_ENTROPY_BACKWARD,
+];
+
+/// The descriptor of a kernel that can be launched with its arguments given by name.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Operation {
+    /// Its name in manifests and in `ferrocute.kernels`.
+    pub name: &'static str,
+    /// What it computes.
+    pub doc: &'static str,
+    /// Its parameters. An operator takes the inputs and options among them, in this order.
+    pub parameters: &'static [Parameter],
+    pub(crate) launch: fn(&Arguments<'_>, Stream),
+    /// How frameworks call it, if they can.
+    pub operator: Option<Operator>,
+}
+
+/// An operation as a function of a framework's arrays, which returns new arrays.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Operator {
+    /// Its name in `torch.ops.ferrocute` and in messages.
+    pub name: &'static str,
+    /// Whether PyTorch's operator returns a list of all outputs, in place of one tensor.
+    pub returns_list: bool,
+    /// Whether a caller can provide the result, as `out=`.
+    pub takes_out: bool,
+    /// The calls that make up its backward pass. With none, it is not differentiable.
+    pub backward: &'static [Gradient],
+    /// Chooses the outputs and workspaces of a call whose shapes are valid, the result first.
+    pub(crate) outputs: fn(&mut Call) -> Result<(), Diagnostic>,
+    /// Sets what the kernel is compiled for: each tensor's class, and the constants that follow
+    /// from the shapes.
+    pub(crate) specialize: fn(&mut Call),
+    /// Whether the tensors of the compiled signature have one symbol for each dimension, in place
+    /// of symbols of their own. The kernel then knows the strongest divisibility of each.
+    pub(crate) shares_extents: bool,
+}
+
+impl Operation {
+    /// The operation with this name.
+    pub fn find(name: &str) -> Option<&'static Operation> {
+        ALL.iter().copied().find(|it| it.name == name)
+    }
+
+    /// The operation whose operator has this name, and that operator.
+    pub fn find_operator(name: &str) -> Option<(&'static Operation, &'static Operator)> {
+        ALL.iter().find_map(|&it| Some((it, it.operator.as_ref().filter(|it| it.name == name)?)))
+    }
+
+    /// The parameters that the kernel takes.
+    pub fn kernel_parameters(&self) -> impl Iterator<Item = &'static Parameter> + use<> {
+        self.parameters.iter().filter(|it| it.is_in_kernel)
+    }
+
+    /// The parameters that the operator takes, each with its index among all parameters.
+    pub fn operator_parameters(&self) -> impl Iterator<Item = (usize, &'static Parameter)> + use<> {
+        self.parameters.iter().enumerate().filter(|(_, it)| it.is_in_operator)
+    }
+
+    /// The index of a parameter, which must exist.
+    pub fn index_of(&self, name: &str) -> usize {
+        let index = self.parameters.iter().position(|it| it.name == name);
+        index.unwrap_or_else(|| panic!("`{}` has no parameter `{name}`", self.name))
+    }
+}
+
+impl PartialEq for Operation {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Operation {}
+
+impl Hash for Operation {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_backward_pass_fits_the_operators_that_it_calls() {
+        for operation in ALL {
+            for step in operation.operator.iter().flat_map(|it| it.backward) {
+                let (callee, _) = Operation::find_operator(step.operator).unwrap();
+                assert_eq!(callee.operator_parameters().count(), step.arguments.len());
+                for ((_, parameter), source) in callee.operator_parameters().zip(step.arguments) {
+                    let kind = match source.split_once('.').unwrap_or((source, "")) {
+                        ("dy", "") => Kind::Input,
+                        (name, suffix) => match operation.parameters[operation.index_of(name)].kind
+                        {
+                            Kind::Input if suffix == "dtype" => Kind::DType,
+                            Kind::Output => Kind::Input,
+                            kind => kind,
+                        },
+                    };
+                    assert_eq!(parameter.kind, kind, "{}: {source}", operation.name);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,415 @@
+//! The descriptors of the row kernels.
+
+use ferrocute::prelude::*;
+use ferrocute::{Code, Diagnostic};
+
+use super::plan::ACCESS_BYTES;
+use super::{Gradients, Home, Labels, Launch, Losses, Plan, float, length_class, workspace_rows};
+use crate::operation::Kind::{Input, Output};
+use crate::operation::*;
+
+const ROWS: Dimension = Dimension { symbol: "rows", plural: "rows" };
+const COLUMNS: Dimension = Dimension { symbol: "columns", plural: "columns" };
+/// The extent of a single number, which as an array has no dimensions.
+const ONE: Dimension = Dimension { symbol: "1", plural: "sizes" };
+const ROWS_OR_ONE: Dimension = Dimension { symbol: "rows or 1", ..ROWS };
+const TEAMS: Dimension = Dimension { symbol: "at least 2", ..ROWS };
+
+const fn floats(name: &'static str, kind: Kind, shape: &'static [Dimension]) -> Parameter {
+    Parameter::new(name, kind).shaped(Leading::Merged, shape).holding(Elements::FLOATS)
+}
+
+const fn matrix(name: &'static str, kind: Kind) -> Parameter {
+    floats(name, kind, &[ROWS, COLUMNS])
+}
+
+const fn by_row(name: &'static str, kind: Kind) -> Parameter {
+    floats(name, kind, &[ROWS])
+}
+
+const fn by_column(name: &'static str, kind: Kind) -> Parameter {
+    floats(name, kind, &[]).shaped(Leading::Single, &[COLUMNS]).optional()
+}
+
+const X: Parameter = matrix("x", Input).labelled("input");
+const DY: Parameter = matrix("dy", Input);
+const OUT: Parameter = matrix("out", Output);
+const DX: Parameter = matrix("dx", Output);
+const WEIGHT: Parameter = by_column("weight", Input);
+const WORKSPACE: Parameter = floats("workspace", Kind::Workspace, &[TEAMS, COLUMNS])
+    .holding(Elements::Where("f32", |it| it == DType::F32))
+    .optional();
+const EPS: Parameter = Parameter::new("eps", Kind::Float);
+const LABELS: Parameter = by_row("labels", Input)
+    .holding(Elements::Where("integers", DType::is_integer))
+    .labelled("target");
+const IGNORE_INDEX: Parameter = Parameter::new("ignore_index", Kind::Integer).optional();
+const SMOOTHING: Parameter = Parameter::new("label_smoothing", Kind::Float).optional();
+const REDUCTION: Parameter = Parameter::operator_option("reduction", Kind::Text);
+const DTYPE: Parameter = Parameter::operator_option("dtype", Kind::DType);
+// The dtype of a gradient asks for that gradient.
+const X_DTYPE: Parameter = Parameter::operator_option("x_dtype", Kind::DType);
+const WEIGHT_DTYPE: Parameter = Parameter::operator_option("weight_dtype", Kind::DType);
+const LONGEST: Parameter = Parameter::kernel_option("longest", Kind::Constant);
+const PLAN: Parameter = Parameter::kernel_option("plan", Kind::Constant);
+
+pub(crate) static RMS_NORM: Operation = Operation {
+    name: "rms_norm",
+    doc: "Launches `out = x * rstd * weight`, where each row's `rstd` is `1 / sqrt(mean(x²) + eps)`.",
+    parameters: &[X, WEIGHT, EPS, OUT, by_row("rstd", Output).optional(), LONGEST, PLAN],
+    launch: |it, stream| {
+        let ([x, out], weight) = (it.tensors(["x", "out"]), it.optional("weight"));
+        super::rms_norm(x, weight, eps(it), out, it.optional("rstd"), launch(it, stream));
+    },
+    operator: operator(
+        "rms_norm",
+        |call| forward_outputs(call, "out", &["rstd"]),
+        &[Gradient {
+            inputs: &["x", "weight"],
+            operator: "rms_norm_backward",
+            arguments: &["dy", "x", "weight", "rstd", "eps", "x.dtype", "weight.dtype"],
+        }],
+    ),
+};
+
+pub(crate) static RMS_NORM_BACKWARD: Operation = Operation {
+    name: "rms_norm_backward",
+    doc: "Launches the gradients of `rms_norm`. `dweight` needs a `Float32` workspace, best of \
+          `workspace_rows` rows.",
+    parameters: &[
+        DY,
+        X,
+        WEIGHT,
+        by_row("rstd", Input),
+        DX,
+        by_column("dweight", Output),
+        WORKSPACE,
+        Parameter::operator_option("eps", Kind::Float),
+        X_DTYPE,
+        WEIGHT_DTYPE,
+        LONGEST,
+        PLAN,
+    ],
+    launch: |it, stream| {
+        let ([dy, x, rstd, dx], weight) =
+            (it.tensors(["dy", "x", "rstd", "dx"]), it.optional("weight"));
+        super::rms_norm_backward(dy, x, weight, rstd, dx, gradients(it), launch(it, stream));
+    },
+    operator: operator("rms_norm_backward", |call| backward_outputs(call, "x", 1), &[]),
+};
+
+pub(crate) static LAYER_NORM: Operation = Operation {
+    name: "layer_norm",
+    doc: "Launches `out = (x - mean) * rstd * weight + bias`; `rstd` is `1 / sqrt(variance + eps)`.",
+    parameters: &[
+        X,
+        WEIGHT,
+        by_column("bias", Input),
+        EPS,
+        OUT,
+        by_row("mean", Output).optional(),
+        by_row("rstd", Output).optional(),
+        LONGEST,
+        PLAN,
+    ],
+    launch: |it, stream| {
+        let [x, out] = it.tensors(["x", "out"]);
+        let [weight, bias, mean, rstd] = ["weight", "bias", "mean", "rstd"].map(|n| it.optional(n));
+        super::layer_norm(x, [weight, bias], eps(it), out, [mean, rstd], launch(it, stream));
+    },
+    operator: operator(
+        "layer_norm",
+        |call| forward_outputs(call, "out", &["mean", "rstd"]),
+        &[Gradient {
+            inputs: &["x", "weight", "bias"],
+            operator: "layer_norm_backward",
+            arguments: &[
+                "dy",
+                "x",
+                "weight",
+                "mean",
+                "rstd",
+                "eps",
+                "x.dtype",
+                "weight.dtype",
+                "bias.dtype",
+            ],
+        }],
+    ),
+};
+
+pub(crate) static LAYER_NORM_BACKWARD: Operation = Operation {
+    name: "layer_norm_backward",
+    doc: "Launches the gradients of `layer_norm`. `dweight` and `dbias` need a `Float32` workspace, \
+          best of `workspace_rows` rows.",
+    parameters: &[
+        DY,
+        X,
+        WEIGHT,
+        by_row("mean", Input),
+        by_row("rstd", Input),
+        DX,
+        by_column("dweight", Output),
+        by_column("dbias", Output),
+        WORKSPACE,
+        Parameter::operator_option("eps", Kind::Float),
+        X_DTYPE,
+        WEIGHT_DTYPE,
+        Parameter::operator_option("bias_dtype", Kind::DType),
+        LONGEST,
+        PLAN,
+    ],
+    launch: |it, stream| {
+        let ([dy, x, dx], saved) = (it.tensors(["dy", "x", "dx"]), it.tensors(["mean", "rstd"]));
+        let weight = it.optional("weight");
+        super::layer_norm_backward(dy, x, weight, saved, dx, gradients(it), launch(it, stream));
+    },
+    operator: operator("layer_norm_backward", |call| backward_outputs(call, "x", 2), &[]),
+};
+
+pub(crate) static SOFTMAX: Operation = Operation {
+    name: "softmax",
+    doc: "Launches `out = exp(x) / sum(exp(x))` along each row.",
+    parameters: &[X, OUT, DTYPE, LONGEST, PLAN],
+    launch: |it, stream| {
+        let [x, out] = it.tensors(["x", "out"]);
+        super::softmax(x, out, launch(it, stream));
+    },
+    operator: operator(
+        "softmax",
+        |call| {
+            call.add_output("out", dtype(call, "dtype").unwrap_or(call.dtype_of("x")));
+            Ok(())
+        },
+        &[Gradient {
+            inputs: &["x"],
+            operator: "softmax_backward",
+            arguments: &["dy", "out", "dtype", "x.dtype"],
+        }],
+    ),
+};
+
+pub(crate) static SOFTMAX_BACKWARD: Operation = Operation {
+    name: "softmax_backward",
+    doc: "Launches the gradient of `softmax`, from its result `y`.",
+    parameters: &[DY, matrix("y", Input), DX, DTYPE, X_DTYPE, LONGEST, PLAN],
+    launch: |it, stream| {
+        let [dy, y, dx] = it.tensors(["dy", "y", "dx"]);
+        super::softmax_backward(dy, y, dx, launch(it, stream));
+    },
+    operator: operator("softmax_backward", |call| backward_outputs(call, "y", 0), &[]),
+};
+
+pub(crate) static CROSS_ENTROPY: Operation = Operation {
+    name: "cross_entropy",
+    doc: "Launches each row's loss. `max` and `log_sum` get what the gradient needs of each row.\n\n\
+          `total`, of one element, gets the losses' sum. With `divisor`, which gets the sum of the \
+          counted rows' weights, it gets their mean.",
+    parameters: &[
+        X,
+        LABELS,
+        WEIGHT,
+        IGNORE_INDEX,
+        SMOOTHING,
+        REDUCTION,
+        by_row("losses", Output),
+        by_row("max", Output).optional(),
+        by_row("log_sum", Output).optional(),
+        floats("total", Output, &[ONE]).optional(),
+        floats("divisor", Output, &[ONE]).optional(),
+        LONGEST,
+        PLAN,
+    ],
+    launch: |it, stream| {
+        let [x, losses] = it.tensors(["x", "losses"]);
+        let kept = it.optional("max").or(it.optional("log_sum"));
+        let kept = kept.map(|_| it.tensors(["max", "log_sum"]));
+        let [total, divisor] = ["total", "divisor"].map(|name| it.optional(name));
+        let out = Losses { losses, kept, total, divisor };
+        super::cross_entropy(x, labels(it), out, launch(it, stream));
+    },
+    operator: operator(
+        "cross_entropy",
+        loss_outputs,
+        &[Gradient {
+            inputs: &["x"],
+            operator: "cross_entropy_backward",
+            arguments: &[
+                "dy",
+                "x",
+                "labels",
+                "weight",
+                "max",
+                "log_sum",
+                "divisor",
+                "ignore_index",
+                "label_smoothing",
+                "reduction",
+                "x.dtype",
+            ],
+        }],
+    ),
+};
+
+pub(crate) static CROSS_ENTROPY_BACKWARD: Operation = Operation {
+    name: "cross_entropy_backward",
+    doc: "Launches the gradient of `cross_entropy`. `dy` has an element for each row, or one for all.",
+    parameters: &[
+        floats("dy", Input, &[ROWS_OR_ONE]),
+        X,
+        LABELS,
+        WEIGHT,
+        by_row("max", Input),
+        by_row("log_sum", Input),
+        floats("divisor", Input, &[ONE]).optional(),
+        DX,
+        IGNORE_INDEX,
+        SMOOTHING,
+        REDUCTION,
+        X_DTYPE,
+        LONGEST,
+        PLAN,
+    ],
+    launch: |it, stream| {
+        let ([dy, x, dx], saved) = (it.tensors(["dy", "x", "dx"]), it.tensors(["max", "log_sum"]));
+        let divisor = it.optional("divisor");
+        super::cross_entropy_backward(dy, x, labels(it), saved, divisor, dx, launch(it, stream));
+    },
+    operator: operator("cross_entropy_backward", |call| backward_outputs(call, "x", 0), &[]),
+};
+
+fn launch(arguments: &Arguments<'_>, stream: Stream) -> Launch {
+    let kind = "a `RowPlan`, whose `home` is \"registers\", \"shared\" or \"global\"";
+    let plan = arguments.constant("plan", kind, |plan| {
+        let [threads, steps, home, blocks, teams, resident, stages, min_blocks, holds_vectors] =
+            plan.as_list()?;
+        let home = match home.as_text()? {
+            "registers" => Home::Registers,
+            "shared" => Home::Shared,
+            "global" => Home::Global,
+            _ => return None,
+        };
+        Some(Plan {
+            blocks: blocks.as_integer()?,
+            teams: teams.as_integer()?,
+            resident: resident.as_integer()?,
+            stages: stages.as_integer()?,
+            min_blocks: min_blocks.as_integer()?.try_into().ok()?,
+            holds_vectors: holds_vectors.as_bool()?,
+            ..Plan::new(threads.as_integer()?, steps.as_integer()?, home)
+        })
+    });
+    Launch { stream, longest: arguments.integer("longest"), plan }
+}
+
+fn eps(arguments: &Arguments<'_>) -> Scalar {
+    float(arguments.number("eps").expect("it is required"))
+}
+
+fn gradients(arguments: &Arguments<'_>) -> Gradients {
+    let [dweight, dbias, workspace] =
+        ["dweight", "dbias", "workspace"].map(|name| arguments.optional(name));
+    Gradients { dweight, dbias, workspace }
+}
+
+fn labels(arguments: &Arguments<'_>) -> Labels {
+    Labels {
+        labels: arguments.tensors(["labels"])[0],
+        weight: arguments.optional("weight"),
+        ignore_index: arguments.number("ignore_index").map_or((-100).into(), Scalar::to_int),
+        smoothing: arguments.number("label_smoothing"),
+    }
+}
+
+type Outcome = Result<(), Diagnostic>;
+
+const fn operator(
+    name: &'static str,
+    outputs: fn(&mut Call) -> Outcome,
+    backward: &'static [Gradient],
+) -> Option<Operator> {
+    let (returns_list, takes_out, shares_extents) = (true, false, false);
+    Some(Operator { name, returns_list, takes_out, backward, outputs, specialize, shares_extents })
+}
+
+fn dtype(call: &Call, option: &str) -> Option<DType> {
+    call.constant(option)?.as_dtype()
+}
+
+/// Adds a result of the input's dtype, and what a backward pass needs of each row.
+fn forward_outputs(call: &mut Call, result: &str, saved: &[&str]) -> Outcome {
+    call.add_output(result, call.dtype_of("x"));
+    for name in if call.needs_gradient { saved } else { &[] } {
+        call.add_output(name, DType::F32);
+    }
+    Ok(())
+}
+
+fn loss_outputs(call: &mut Call) -> Outcome {
+    let outputs: &[&str] = match call.constant("reduction").and_then(Constant::as_text) {
+        Some("none") => &["losses"],
+        Some("sum") => &["total", "losses"],
+        Some("mean") => &["total", "losses", "divisor"],
+        other => {
+            let message =
+                format!("`reduction` is none, sum or mean, not {}", other.unwrap_or("None"));
+            return Err(Diagnostic::new(Code::Value, message));
+        }
+    };
+    call.add_output(outputs[0], call.dtype_of("x"));
+    let saved: &[&str] = if call.needs_gradient { &["max", "log_sum"] } else { &[] };
+    outputs[1..].iter().chain(saved).for_each(|name| call.add_output(name, DType::F32));
+    Ok(())
+}
+
+/// Adds `dx`, by default of the dtype of `model`, and those of so many gradients of a weight and a
+/// bias that are asked for.
+fn backward_outputs(call: &mut Call, model: &str, parameters: usize) -> Outcome {
+    call.add_output("dx", dtype(call, "x_dtype").unwrap_or(call.dtype_of(model)));
+    for (gradient, option) in &[("dweight", "weight_dtype"), ("dbias", "bias_dtype")][..parameters]
+    {
+        dtype(call, option).inspect(|&dtype| call.add_output(gradient, dtype));
+    }
+    if call.outputs.len() > 1 {
+        // A symbolic extent counts as a typical one.
+        let [rows, columns] = [ROWS, COLUMNS].map(|it| call.extent(it).unwrap_or(1 << 14));
+        call.set_extent(TEAMS, workspace_rows(rows, columns));
+        call.add_output("workspace", DType::F32);
+    }
+    Ok(())
+}
+
+/// Compiles for the class of the rows' length, and for one width of access to all the tensors that
+/// a pass over a row reads or writes.
+fn specialize(call: &mut Call) {
+    let parameters = call.operation.parameters;
+    let (mut width, mut long_modes) = (ACCESS_BYTES as u64 / 2, 0);
+    for (index, array) in call.arrays() {
+        let (Parameter { shape, kind, .. }, last) = (&parameters[index], array.shape.len() - 1);
+        if shape[last] == COLUMNS && (last > 0 || *kind == Input) {
+            let is_dense = array.strides[last] == 1 || array.shape[last] <= 1;
+            array.class.major = is_dense.then_some(last);
+            width = width.min(if is_dense { width_of(array) } else { 1 });
+        }
+        if array.shape.iter().any(|&extent| extent > i32::MAX.into()) {
+            long_modes = u32::MAX;
+        }
+    }
+    for (_, Array { class, .. }) in call.arrays() {
+        *class = TensorClass { width: class.major.map_or(1, |_| width), long_modes, ..*class };
+    }
+    if let Some(columns) = call.extent(COLUMNS) {
+        call.set_constant("longest", Constant::Integer(length_class(columns)));
+    }
+}
+
+/// The most elements, up to one access, that the rows of a dense tensor are aligned to.
+fn width_of(Array { dtype, address, shape, strides, .. }: &Array) -> u64 {
+    let last = shape.len() - 1;
+    let outer = (0..last).filter(|&mode| shape[mode] > 1).map(|mode| strides[mode]);
+    let start = match *address as i64 % ACCESS_BYTES {
+        0 => ACCESS_BYTES / 2,
+        past => (past / i64::from(dtype.bytes())).max(1),
+    };
+    1 << outer.fold(start | shape[last], |bits, it| bits | it).trailing_zeros()
+}

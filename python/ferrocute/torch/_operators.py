@@ -1,0 +1,204 @@
+"""The library's operators in PyTorch, all made from their descriptors.
+
+Each is registered as `torch.ops.ferrocute.NAME`, and as `NAME_out` if it takes `out=`, with a fake
+form and a backward pass. An eager call skips the dispatcher, and is recorded for autograd here.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from ferrocute import _core
+from ferrocute.torch import _library
+
+_SCHEMA_TYPES = {
+    "Input": "Tensor",
+    "Float": "float",
+    "Integer": "int",
+    "Bool": "bool",
+    "Text": "str",
+    "DType": "ScalarType",
+    # A graph names a Python function by a number.
+    "ScalarFunction": "int",
+    "VectorFunction": "int",
+}
+
+
+class _Operator(NamedTuple):
+    """What a call needs to know of an operator."""
+
+    name: str
+    parameters: tuple[str, ...]
+    # The positions of the tensors and of the Python functions among the parameters.
+    tensors: tuple[int, ...]
+    functions: tuple[int, ...]
+    broadcasts: bool
+    returns_list: bool
+
+
+def call(name: str, values: tuple[Any, ...], out: Any = None) -> Any:
+    """The outputs of an operator, through the dispatcher."""
+    operator = _OPERATORS[name]
+    tensors = [*[values[at] for at in operator.tensors], out]
+    if not all(it is None or isinstance(it, torch.Tensor) for it in tensors):
+        raise TypeError(f"{name}: PyTorch can follow a call only if all operands are its tensors")
+    _library.refuse_tangents(name, tensors)
+    arguments = list(values)
+    for at in operator.functions:
+        if values[at] is not None:
+            from ferrocute.torch import _functions
+
+            arguments[at] = _functions.number_of(values[at])
+            if arguments[at] is None:
+                return _functions.call_outside_graph(call, name, values, out)
+    if out is not None:
+        _OVERLOADS[f"{name}_out"](*arguments, out)
+        return [out]
+    outputs = _OVERLOADS[name](*arguments)
+    return outputs if operator.returns_list else [outputs]
+
+
+def _apply(name: str, values: tuple[Any, ...]) -> Any:
+    """The outputs of a call in a backward pass, which skips the dispatcher if it can."""
+    done = _core.attempt_operator(name, values, None)
+    if done is None:
+        return call(name, values)
+    outputs, names = done
+    return outputs if names is None else [RECORDERS[name](values, names, outputs)]
+
+
+@functools.cache
+def _plan(name: str, wanted: tuple[str, ...]) -> tuple[Any, list[tuple[str, str]]]:
+    """A backward pass, and each input that it differentiates with the name of that one's dtype."""
+    plan = _core.plan_backward(name, wanted)
+    return plan, [(it, f"{it}.dtype") for _, _, results in plan.steps for it in results]
+
+
+def _save(operator: _Operator, ctx: Any, values: Sequence[Any], outputs: Any) -> None:
+    """Keeps what the backward pass needs. `outputs` are pairs of a name and a tensor."""
+    known = dict(zip(operator.parameters, values, strict=True))
+    tensors = {
+        operator.parameters[at]: known.pop(operator.parameters[at]) for at in operator.tensors
+    }
+    wanted = [name for name, it in tensors.items() if it is not None and it.requires_grad]
+    plan, results = _plan(operator.name, tuple(wanted))
+    for name, key in results:
+        known[key] = tensors[name].dtype
+    shapes = {name: tensors[name].shape for name in wanted} if operator.broadcasts else {}
+    tensors.update(outputs)
+    ctx.call = plan, known, shapes
+    ctx.save_for_backward(*map(tensors.get, plan.saved))
+    ctx.set_materialize_grads(False)
+
+
+def _gradients(ctx: Any, dy: Any) -> dict[str, Any]:
+    """The gradients of the inputs, by name."""
+    found: dict[str, Any] = {}
+    if dy is not None:
+        plan, known, shapes = ctx.call
+        known = dict(zip(plan.saved, ctx.saved_tensors, strict=True), dy=dy, **known)
+        for operator, arguments, results in plan.steps:
+            values = [known[it].mT if is_swapped else known.get(it) for it, is_swapped in arguments]
+            found.update(zip(results, _apply(operator, tuple(values)), strict=True))
+        for name, shape in shapes.items():
+            found[name] = found[name].sum_to_size(shape)
+    return found
+
+
+def _recorder(operator: _Operator) -> Callable[..., Any]:
+    """A function that puts an eager call, whose kernel has been launched, into autograd's graph.
+
+    It takes the call's values, and the names and the tensors of its outputs. It gives the result.
+    """
+
+    def forward(ctx: Any, outputs: Any, *values: Any) -> Any:
+        _save(operator, ctx, values, zip(*outputs, strict=True))
+        return outputs[1][0]
+
+    def backward(ctx: Any, dy: Any) -> tuple[Any, ...]:
+        return (None, *map(_gradients(ctx, dy).get, operator.parameters))
+
+    title = operator.name.title().replace("_", "")
+    members = {"forward": forward, "backward": backward}
+    apply = type(title, (torch.autograd.Function,), members).apply  # type: ignore[attr-defined]
+    return lambda values, *outputs: apply(outputs, *values)
+
+
+def _register(described: Any) -> None:
+    name, parameters = described.name, described.parameters
+    operator = _OPERATORS[name] = _Operator(
+        name,
+        tuple(it.name for it in parameters),
+        tuple(at for at, it in enumerate(parameters) if it.kind == "Input"),
+        tuple(at for at, it in enumerate(parameters) if it.kind.endswith("Function")),
+        described.broadcasts,
+        described.returns_list,
+    )
+
+    def run(*values: Any, out: Any = None) -> Any:
+        arguments = list(values)
+        for at in operator.functions:
+            if values[at] is not None:
+                from ferrocute.torch import _functions
+
+                arguments[at] = _functions.lookup(values[at])
+                if arguments[at] is None:
+                    own = parameters[at].name
+                    raise RuntimeError(f"{name}: this graph's `{own}` belongs to another process")
+        outputs = _core.run_operator(name, tuple(arguments), out, True)
+        return outputs if operator.returns_list else outputs[0]
+
+    def infer(values: tuple[Any, ...], out: Any = None) -> list[Any]:
+        return [it for it in _core.infer_outputs(name, values, out, True) if it[3]]
+
+    def fake(*values: Any) -> Any:
+        outputs = [allocate(values, *it) for it in infer(values)]
+        return outputs if operator.returns_list else outputs[0]
+
+    def allocate(values: Any, _: str, shape: Any, dtype: str, __: bool, strides_like: Any) -> Any:
+        new = functools.partial(values[operator.tensors[0]].new_empty, dtype=getattr(torch, dtype))
+        if strides_like is not None:
+            model, (outer, inner) = strides_like
+            strides = values[operator.parameters.index(model)].stride()
+            if strides[outer] < strides[inner]:
+                shape[outer], shape[inner] = shape[inner], shape[outer]
+                return new(shape).transpose(outer, inner)
+        return new(shape)
+
+    def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        outputs = output if operator.returns_list else [output]
+        _save(operator, ctx, inputs, zip([it[0] for it in infer(inputs)], outputs, strict=True))
+        ctx.mark_non_differentiable(*outputs[1:])
+
+    def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
+        found = _gradients(ctx, gradient[0] if operator.returns_list else gradient)
+        return tuple(map(found.get, operator.parameters))
+
+    def run_out(*values: Any) -> None:
+        run(*values[:-1], out=values[-1])
+
+    def fake_out(*values: Any) -> None:
+        infer(values[:-1], values[-1])
+
+    inputs = ", ".join(
+        f"{_SCHEMA_TYPES[it.kind]}{'?' * it.is_optional} {it.name}" for it in parameters
+    )
+    schema = f"({inputs}) -> Tensor{'[]' * operator.returns_list}"
+    gradients = (backward, save) if described.is_differentiable else ()
+    _OVERLOADS[name] = _library.define(name, schema, run, fake, *gradients)
+    if described.is_differentiable:
+        RECORDERS[name] = _recorder(operator)
+    if described.takes_out:
+        schema = f"({inputs}, Tensor(a!) out) -> ()"
+        _OVERLOADS[f"{name}_out"] = _library.define(f"{name}_out", schema, run_out, fake_out)
+
+
+_OPERATORS: dict[str, _Operator] = {}
+_OVERLOADS: dict[str, Any] = {}
+RECORDERS: dict[str, Callable[..., Any]] = {}
+for _described in _core.describe_operators():
+    _register(_described)

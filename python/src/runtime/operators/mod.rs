@@ -1,0 +1,215 @@
+//! The library's operators for Python: their descriptions, and the conversion of their arguments.
+//! Nothing here knows any one operator.
+
+mod eager;
+mod symbolic;
+
+use ferrocute::kernels::operation::{self, Array, Call, CallValue, Constant, Kind, Leading};
+use ferrocute::kernels::operation::{Operation, Operator, Parameter};
+use ferrocute::{DType, Diagnostic};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple, PyType};
+
+use super::engine::blame;
+use crate::traced::Object;
+
+/// What PyTorch, JAX and NumPy call each dtype.
+const DTYPE_NAMES: [(DType, &str); 15] = [
+    (DType::F32, "float32"),
+    (DType::BF16, "bfloat16"),
+    (DType::F16, "float16"),
+    (DType::F64, "float64"),
+    (DType::F8E4M3, "float8_e4m3fn"),
+    (DType::F8E5M2, "float8_e5m2"),
+    (DType::Bool, "bool"),
+    (DType::I8, "int8"),
+    (DType::I16, "int16"),
+    (DType::I32, "int32"),
+    (DType::I64, "int64"),
+    (DType::U8, "uint8"),
+    (DType::U16, "uint16"),
+    (DType::U32, "uint32"),
+    (DType::U64, "uint64"),
+];
+
+fn dtype_name(dtype: DType) -> &'static str {
+    DTYPE_NAMES.iter().find(|it| it.0 == dtype).map_or(dtype.name(), |it| it.1)
+}
+
+fn read_dtype(dtype: &Object<'_>) -> PyResult<DType> {
+    let text = dtype.cast::<PyType>().map_or_else(|_| dtype.str(), |class| class.name())?;
+    let name = text.to_str()?.trim_start_matches("torch.");
+    let found = DTYPE_NAMES.iter().find(|it| it.1 == name).map(|it| it.0);
+    found.ok_or_else(|| PyTypeError::new_err(format!("the dtype {text} is not supported")))
+}
+
+/// An operator, and the arguments that Python gave for its parameters.
+#[derive(Clone, Copy)]
+struct Request<'a, 'py> {
+    operation: &'static Operation,
+    operator: &'static Operator,
+    values: &'a Bound<'py, PyTuple>,
+    out: Option<&'a Object<'py>>,
+}
+
+impl<'a, 'py> Request<'a, 'py> {
+    fn new(
+        name: &str,
+        values: &'a Bound<'py, PyTuple>,
+        out: Option<&'a Object<'py>>,
+    ) -> PyResult<Self> {
+        let (operation, operator) = find(name)?;
+        assert_eq!(values.len(), operation.operator_parameters().count(), "each has a value");
+        Ok(Request { operation, operator, values, out })
+    }
+
+    /// Each argument that is given or required, with the index of its parameter. `out` is the last.
+    fn arguments(self) -> impl Iterator<Item = (usize, &'static Parameter, Object<'py>)> {
+        let out = self.out.and_then(|out| {
+            let mut parameters = self.operation.parameters.iter().enumerate();
+            Some((parameters.find(|it| it.1.kind == Kind::Output)?, out.clone()))
+        });
+        let all = self.operation.operator_parameters().zip(self.values).chain(out);
+        all.map(|((index, parameter), value)| (index, parameter, value))
+            .filter(|(_, parameter, value)| !(parameter.is_optional && value.is_none()))
+    }
+
+    /// The value of each parameter, where `array` reads the tensors.
+    fn read(
+        self,
+        mut array: impl FnMut(usize, &Object<'py>) -> PyResult<Array>,
+    ) -> PyResult<Vec<CallValue>> {
+        let mut values = vec![CallValue::None; self.operation.parameters.len()];
+        for (index, parameter, value) in self.arguments() {
+            let read = match parameter.kind {
+                Kind::Input | Kind::Output => array(index, &value).map(CallValue::Array),
+                Kind::ScalarFunction | Kind::VectorFunction => Ok(CallValue::Function),
+                kind => read_constant(kind, &value).map(CallValue::Constant),
+            };
+            values[index] =
+                read.map_err(|it| blame(value.py(), self.operator.name, parameter.label, it))?;
+        }
+        Ok(values)
+    }
+
+    /// The exception for a mistake in this call.
+    fn raise(self, mut fault: Diagnostic) -> PyErr {
+        (fault.location, fault.message) =
+            (None, format!("{}: {}", self.operator.name, fault.message));
+        crate::traced::raise(fault)
+    }
+
+    /// The kernel's arguments other than tensors, for a call that has been specialised.
+    fn options(self, call: &Call) -> PyResult<Vec<(&'static Parameter, Object<'py>)>> {
+        let mut options = Vec::new();
+        for (index, parameter) in self.operation.parameters.iter().enumerate() {
+            let value = match &call.values[index] {
+                CallValue::Constant(constant) if parameter.is_in_kernel => {
+                    Some(super::build::constant(self.values.py(), constant)?)
+                }
+                CallValue::Function => self.arguments().find(|it| it.0 == index).map(|it| it.2),
+                _ => None,
+            };
+            options.extend(value.map(|value| (parameter, value)));
+        }
+        Ok(options)
+    }
+}
+
+fn find(name: &str) -> PyResult<(&'static Operation, &'static Operator)> {
+    Operation::find_operator(name)
+        .ok_or_else(|| PyValueError::new_err(format!("there is no operator `{name}`")))
+}
+
+fn read_constant(kind: Kind, value: &Object<'_>) -> PyResult<Constant> {
+    Ok(match kind {
+        Kind::Float => Constant::Float(value.extract()?),
+        Kind::Bool => Constant::Bool(value.is_truthy()?),
+        Kind::Text => Constant::Text(value.str()?.to_str()?.to_owned()),
+        Kind::DType => Constant::DType(read_dtype(value)?),
+        _ => Constant::Integer(value.extract()?),
+    })
+}
+
+/// A `types.SimpleNamespace` with these attributes.
+macro_rules! namespace {
+    ($py:expr; $($name:ident: $value:expr),+ $(,)?) => {{
+        let attributes = PyDict::new($py);
+        $(attributes.set_item(stringify!($name), $value)?;)+
+        $py.import("types")?.call_method("SimpleNamespace", (), Some(&attributes))
+    }};
+}
+
+fn describe_parameters<'py>(
+    py: Python<'py>,
+    parameters: impl Iterator<Item = &'static Parameter>,
+) -> PyResult<Vec<Object<'py>>> {
+    let describe = |it: &Parameter| {
+        let kind = format!("{:?}", it.kind);
+        namespace!(py; name: it.name, label: it.label, kind: kind, is_optional: it.is_optional)
+    };
+    parameters.map(describe).collect()
+}
+
+/// The name, the documentation and the parameters of each of the library's kernels.
+#[pyfunction]
+fn describe_kernels(py: Python<'_>) -> PyResult<Vec<Object<'_>>> {
+    let describe = |it: &&Operation| {
+        let parameters = describe_parameters(py, it.kernel_parameters())?;
+        namespace!(py; name: it.name, doc: it.doc, parameters: parameters)
+    };
+    operation::ALL.iter().map(describe).collect()
+}
+
+/// What a framework's adapter must know of each operator.
+#[pyfunction]
+fn describe_operators(py: Python<'_>) -> PyResult<Vec<Object<'_>>> {
+    let describe = |(operation, operator): (&Operation, &Operator)| {
+        let parameters = operation.parameters.iter();
+        namespace!(py;
+            name: operator.name,
+            kernel: operation.name,
+            parameters: describe_parameters(py, operation.operator_parameters().map(|it| it.1))?,
+            ranks: Vec::from_iter(parameters.clone().map(|it| (it.name, it.shape.len()))),
+            broadcasts: parameters.clone().any(|it| it.leading == Leading::Broadcast),
+            returns_list: operator.returns_list,
+            takes_out: operator.takes_out,
+            is_differentiable: !operator.backward.is_empty(),
+        )
+    };
+    operation::ALL
+        .iter()
+        .filter_map(|&it| Some((it, it.operator.as_ref()?)))
+        .map(describe)
+        .collect()
+}
+
+/// The backward pass for the gradients of some inputs: the tensors that must be saved for it, and
+/// the operator, the arguments and the results of each of its calls.
+#[pyfunction]
+fn plan_backward<'py>(py: Python<'py>, name: &str, wanted: Vec<String>) -> PyResult<Object<'py>> {
+    let backward = find(name)?.0.backward(&wanted).map_err(crate::traced::raise)?;
+    let steps = backward.steps.into_iter().map(|it| (it.operator, it.arguments, it.results));
+    namespace!(py; saved: backward.saved, steps: Vec::from_iter(steps))
+}
+
+/// The rows of a workspace for the gradients of a norm's parameters.
+#[pyfunction]
+fn workspace_rows(rows: i64, columns: i64) -> i64 {
+    ferrocute::kernels::rows::workspace_rows(rows, columns)
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let functions = [
+        wrap_pyfunction!(describe_kernels, module),
+        wrap_pyfunction!(describe_operators, module),
+        wrap_pyfunction!(eager::attempt_operator, module),
+        wrap_pyfunction!(eager::run_operator, module),
+        wrap_pyfunction!(plan_backward, module),
+        wrap_pyfunction!(symbolic::infer_outputs, module),
+        wrap_pyfunction!(symbolic::specialize_compact, module),
+        wrap_pyfunction!(workspace_rows, module),
+    ];
+    functions.into_iter().try_for_each(|function| module.add_function(function?))
+}

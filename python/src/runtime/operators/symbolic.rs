@@ -1,0 +1,154 @@
+//! Validates and specialises a call on arrays without data: PyTorch's fake tensors and JAX's
+//! tracers, whose extents may be symbolic.
+
+use std::fmt;
+
+use ferrocute::kernels::operation::{self, Array, Call, CallValue, Kind};
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyInt, PyTuple};
+
+use super::{Request, dtype_name, read_dtype};
+use crate::traced::Object;
+
+/// An extent of a framework's array.
+#[derive(Clone, IntoPyObject)]
+enum Extent<'py> {
+    Static(i64),
+    Symbolic(Object<'py>),
+}
+
+impl<'py> Extent<'py> {
+    fn read(extent: Object<'py>) -> PyResult<Self> {
+        let is_static = extent.is_exact_instance_of::<PyInt>();
+        if is_static { extent.extract().map(Extent::Static) } else { Ok(Extent::Symbolic(extent)) }
+    }
+
+    /// Whether it equals another, or None where that depends on data. The real call checks then.
+    fn equals(&self, other: &Self) -> Option<bool> {
+        match (self, other) {
+            (Extent::Static(own), Extent::Static(other)) => Some(own == other),
+            (Extent::Symbolic(own), other) | (other, Extent::Symbolic(own)) => {
+                own.eq(other.clone()).ok()
+            }
+        }
+    }
+
+    /// An extent above 1 with just the divisors, up to 16, that this one is known to have.
+    fn example(&self) -> i64 {
+        match self {
+            Extent::Static(extent) => *extent,
+            Extent::Symbolic(extent) => {
+                let divides = |it: &i64| extent.rem(it).and_then(|it| it.eq(0)).unwrap_or(false);
+                3 * [16, 8, 4, 2].into_iter().find(divides).unwrap_or(1)
+            }
+        }
+    }
+}
+
+impl From<i64> for Extent<'_> {
+    fn from(extent: i64) -> Self {
+        Extent::Static(extent)
+    }
+}
+
+impl fmt::Display for Extent<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Extent::Static(extent) => extent.fmt(f),
+            Extent::Symbolic(extent) => extent.fmt(f),
+        }
+    }
+}
+
+impl operation::Extent for Extent<'_> {
+    fn as_static(&self) -> Option<i64> {
+        if let Extent::Static(extent) = *self { Some(extent) } else { None }
+    }
+
+    fn is_one(&self) -> bool {
+        self.equals(&Extent::Static(1)).unwrap_or(false)
+    }
+
+    fn may_equal(&self, other: &Self, _: impl FnOnce() -> String) -> bool {
+        self.equals(other).unwrap_or(true)
+    }
+}
+
+/// Validates a call, and gives it with the shape of each parameter's array, outputs included. The
+/// call's own arrays have only their dtypes.
+fn infer<'py>(
+    request: Request<'_, 'py>,
+    needs_gradient: bool,
+) -> PyResult<(Call, Vec<Vec<Extent<'py>>>)> {
+    let parameters = request.operation.parameters;
+    let mut shapes = vec![Vec::new(); parameters.len()];
+    let values = request.read(|index, array| {
+        let shape = array.getattr("shape").map_err(|_| PyTypeError::new_err("it must be a tensor"));
+        shapes[index] = shape?.try_iter()?.map(|it| Extent::read(it?)).collect::<PyResult<_>>()?;
+        Ok(Array::row_major(read_dtype(&array.getattr("dtype")?)?, Default::default()))
+    })?;
+    let tensor = |index: usize| values[index].as_array().map(|it| (it.dtype, &shapes[index][..]));
+    let dimensions = request.operation.validate(tensor).map_err(|it| request.raise(it))?;
+    let mut call = Call::new(request.operation, values, dimensions, needs_gradient)
+        .map_err(|it| request.raise(it))?;
+    for (index, dtype) in call.outputs.clone() {
+        shapes[index] = call.dimensions.shape(&parameters[index], |it| &shapes[it]).into_vec();
+        call.values[index] = CallValue::Array(Array::row_major(dtype, Default::default()));
+    }
+    Ok((call, shapes))
+}
+
+/// Validates a call, and gives each output's and workspace's name, shape and dtype, whether it is
+/// an output, and which input's order of strides it follows along which two dimensions.
+#[pyfunction]
+pub(super) fn infer_outputs<'py>(
+    name: &str,
+    values: &Bound<'py, PyTuple>,
+    out: Option<&Object<'py>>,
+    needs_gradient: bool,
+) -> PyResult<Vec<Object<'py>>> {
+    let (call, shapes) = infer(Request::new(name, values, out)?, needs_gradient)?;
+    let describe = |&(index, dtype): &(usize, _)| {
+        let (it, shape) = (&call.operation.parameters[index], shapes[index].clone());
+        (it.name, shape, dtype_name(dtype), it.kind == Kind::Output, it.strides_like)
+            .into_bound_py_any(values.py())
+    };
+    call.outputs.iter().map(describe).collect()
+}
+
+/// Specialises a call on compact arrays, of which the `transposed` ones have their last two
+/// dimensions swapped in memory. It gives the kernel's other arguments by name, and for each tensor
+/// the static extent and the divisor of the dimension that is contiguous, and its alignment.
+#[pyfunction]
+pub(super) fn specialize_compact<'py>(
+    name: &str,
+    values: &Bound<'py, PyTuple>,
+    transposed: Vec<String>,
+    needs_gradient: bool,
+) -> PyResult<(Bound<'py, PyDict>, Bound<'py, PyDict>)> {
+    let (py, request) = (values.py(), Request::new(name, values, None)?);
+    let ((mut call, shapes), parameters) =
+        (infer(request, needs_gradient)?, request.operation.parameters);
+    let is_transposed = |index: usize| transposed.iter().any(|it| it == parameters[index].name);
+    for (index, array) in call.arrays() {
+        *array = Array::row_major(array.dtype, shapes[index].iter().map(Extent::example).collect());
+        if let (true, [.., rows, _], [.., row_stride, column_stride]) =
+            (is_transposed(index), &array.shape[..], &mut array.strides[..])
+        {
+            (*row_stride, *column_stride) = (1, *rows);
+        }
+    }
+    call.specialize().expect("a compact array needs no copy");
+    let (options, classes) = (PyDict::new(py), PyDict::new(py));
+    for (index, Array { dtype, shape, class, .. }) in call.arrays() {
+        if class.major != Some(shape.len() - 1 - usize::from(is_transposed(index))) {
+            *class = operation::TensorClass::ANY;
+        }
+        let known = (class.major_extent, class.width, class.alignment(*dtype));
+        classes.set_item(parameters[index].name, known)?;
+    }
+    request.options(&call)?.iter().try_for_each(|it| options.set_item(it.0.name, &it.1))?;
+    Ok((options, classes))
+}
