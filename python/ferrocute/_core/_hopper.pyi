@@ -2,22 +2,10 @@ from typing import Any
 
 from ferrocute._core._cute import ComposedLayout, CopyAtom, Layout, Pointer, Tensor
 
-def make_tiled_tma_atom(
-    op: Any,
-    gmem_tensor: Tensor,
-    smem_layout_: Any,
-    cta_tiler: Any,
-    num_multicast: int,
-    internal_type: Any,
-) -> tuple[CopyAtom, Tensor]: ...
-def make_im2col_tma_atom(
-    op: Any,
-    gmem_tensor: Tensor,
-    smem_layout_: Any,
-    cta_tiler: Any,
-    geometry: Any,
-    num_multicast: int,
-    internal_type: Any,
+OpKind: Any
+
+def make_tma_atom(
+    op: Any, tensor: Any, smem: Any, tiler: Any, ctas: int, internal: Any, geometry: Any = ..., /
 ) -> tuple[CopyAtom, Tensor]: ...
 def tma_partition(
     atom: CopyAtom,
@@ -48,8 +36,8 @@ def fence_tma_desc_release(*, loc: Any = ..., ip: Any = ...) -> None: ...
 def cp_fence_tma_desc_release(
     tma_desc_global_ptr: Pointer, tma_desc_shared_ptr: Pointer, *, loc: Any = ..., ip: Any = ...
 ) -> None: ...
-def init_description(atom: CopyAtom, place: Pointer, warp: Any) -> None: ...
-def update_descriptions(atoms: Any, tensors: Any, places: Any, warp: Any, staged: Any) -> None: ...
+def init_descriptor(atom: CopyAtom, descriptor: Pointer, warp: Any) -> None: ...
+def update_descriptors(atoms: Any, tensors: Any, gmem: Any, warp: Any, staged: Any, /) -> None: ...
 def encode_tensor_map(
     tensor: Tensor,
     box_dims: Any,
@@ -66,11 +54,11 @@ def elected() -> Any: ...
 def in_elected_thread(body: Any) -> None: ...
 def load_box(
     condition: Any,
-    description: Pointer,
+    descriptor: Pointer,
     coordinates: list[Any],
     shared: Pointer,
     barrier: Pointer,
-    blocks: Any,
+    mcast_mask: Any,
     im2col_offsets: Any = ...,
     cache_policy: Any = ...,
 ) -> None: ...

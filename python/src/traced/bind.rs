@@ -107,14 +107,14 @@ macro_rules! members {
             $($(#[doc = $doc])*
             #[pyo3(signature = ($($required,)* $($($optional = None,)+)? *, loc = None, ip = None))]
             fn $name<'py>(
-                &self,
+                slf: PyRef<'py, Self>,
                 $py: pyo3::Python<'py>,
                 $($required: &$crate::traced::Object<'py>,)*
                 $($($optional: Option<&$crate::traced::Object<'py>>,)+)?
                 loc: Option<&$crate::traced::Object<'py>>,
                 ip: Option<&$crate::traced::Object<'py>>,
             ) -> pyo3::PyResult<$crate::traced::Object<'py>> {
-                let $this = self;
+                let $this = &slf;
                 call!($py, $($required: $kind),*; $($($optional: $other = $default),+)?; $body)
             })*
         }

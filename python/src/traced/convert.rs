@@ -82,6 +82,13 @@ impl<'py, T: ToPython<'py>> ToPython<'py> for Option<T> {
     }
 }
 
+/// The instance itself, as the methods of `members!` have it.
+impl<'py, T: PyClass> ToPython<'py> for &PyRef<'py, T> {
+    fn into_python(self, py: Python<'py>) -> Object<'py> {
+        self.into_bound_py_any(py).or_raise()
+    }
+}
+
 impl<'py> ToPython<'py> for () {
     fn into_python(self, py: Python<'py>) -> Object<'py> {
         py.None().into_bound(py)

@@ -1,75 +1,49 @@
-//! Copy atoms, and their tilings over threads.
+//! Copy atoms, their tilings over threads, and `cute.copy`.
 
 use std::sync::Arc;
 
 use ferrocute::algebra::tiling::{CopyShape, CopyTiling};
 use ferrocute::algebra::{self, MapIntegers, Picture, Tile, Tiler};
-use ferrocute::gpu::CacheHints;
-use ferrocute::gpu::CachePolicy;
+use ferrocute::atom::CopyFields;
+use ferrocute::gpu::{CacheHints, CachePolicy};
 use ferrocute::mbarrier::Mbarrier;
 use ferrocute::tma::TmaDescriptor;
-use ferrocute::{
-    Cache, CopyAtom, CopyOp, DType, Int, Layout, Operand, OrFail, Pointer, Tensor, refuse,
-};
+use ferrocute::{CopyAtom, CopyOp, Int, Layout, Operand, OrFail, Pointer, Tensor, refuse};
 use pyo3::prelude::*;
 
 use super::convert::{mismatch, native};
-use super::copying::Operands;
 use super::hints::Qualifiers;
 use super::layout::Target;
 use super::mma::Tiled as TiledMma;
 use super::picture::preview;
-use super::tma::TmaAtom;
+use super::vector::Mask;
 use super::{Content, FromPython, Object, OrRaise, ToPython, traced};
 
-/// The family of instructions that moves an atom's elements.
-#[derive(Clone, Copy)]
-pub(super) enum Engine {
-    /// Those of [`CopyOp`].
-    Threads,
-    Tma(TmaAtom),
-    BulkLoad,
-    BulkMulticast,
-    BulkStore,
-    BulkToPeer,
-    StoreAsync,
-}
-
-/// An atom, with the Python operation that it was made of.
+/// An atom, with its fields and the Python operation that it was made of.
 #[derive(Clone)]
 pub(super) struct Atom {
-    /// With another engine than the threads, this gives only the type and the width.
-    pub(super) plain: CopyAtom,
-    pub(super) op: Arc<Py<PyAny>>,
-    pub(super) engine: Engine,
-    /// What `with_` has bound.
-    pub(super) operands: Operands,
-    /// What the threads' loads and stores tell the caches.
-    pub(super) hints: CacheHints,
+    pub(super) atom: CopyAtom,
+    fields: CopyFields,
+    op: Arc<Py<PyAny>>,
 }
 
 impl Atom {
-    fn new(op: Object<'_>, plain: CopyAtom, engine: Engine) -> Self {
-        let (operands, hints) = Default::default();
-        Atom { plain, op: Arc::new(op.unbind()), engine, operands, hints }
-    }
-
-    pub(super) fn of_tma(op: Object<'_>, dtype: DType, atom: TmaAtom) -> Self {
-        Atom::new(op, CopyAtom::universal(dtype, atom.tma.box_size() as u32), Engine::Tma(atom))
-    }
-
-    pub(super) fn shape(&self) -> CopyShape {
-        self.plain.shape()
+    pub(super) fn new(op: Object<'_>, atom: CopyAtom, hints: CacheHints) -> Self {
+        Atom { atom, fields: CopyFields { hints, ..Default::default() }, op: Arc::new(op.unbind()) }
     }
 }
 
 /// The content of an object, if it is a copy atom, a tiled copy or a thread's share of one.
 pub(super) fn content(object: &Object<'_>) -> Option<Content> {
-    let Atom { plain, op, engine, operands, hints } = &object.cast::<PyCopyAtom>().ok()?.get().0;
+    let Atom { atom, fields, op } = &object.cast::<PyCopyAtom>().ok()?.get().0;
     let tiling = object.cast::<PyTiledCopy>().ok().map(|it| &it.get().0.1);
     let thread = object.cast::<PyThrCopy>().ok().map(|it| it.get().1);
-    let (engine, operands) = (std::mem::discriminant(engine), operands.content());
-    let fields = format!("{plain:?} {engine:?} {operands} {hints:?} {tiling:?} {thread:?}");
+    // A tensor map and the addresses are run-time values, of which a program can learn nothing.
+    let CopyFields { hints, tma_bar_ptr, tma_desc_ptr, mcast_mask, mbar_ptr, cta_rank } = fields;
+    let kind = if let CopyOp::Tma(_) = atom.op() { None } else { Some(atom.op()) };
+    let pointers = [tma_bar_ptr.is_some(), tma_desc_ptr.is_some(), mbar_ptr.is_some()];
+    let atom = (kind, atom.dtype(), atom.shape(), hints, pointers, mcast_mask, cta_rank);
+    let fields = format!("{atom:?} {tiling:?} {thread:?}");
     Some(Content { fields, objects: vec![op.clone_ref(object.py())] })
 }
 
@@ -91,7 +65,7 @@ struct PyThrCopy(Arc<CopyTiling>, Int);
 
 impl Tiled {
     fn new(atom: Atom, tile: impl FnOnce(CopyShape) -> algebra::Result<CopyTiling>) -> Self {
-        let tiling = Arc::new(tile(atom.shape()).or_fail());
+        let tiling = Arc::new(tile(atom.atom.shape()).or_fail());
         Tiled(atom, tiling)
     }
 
@@ -177,29 +151,34 @@ members! { PyCopyAtom, this, py;
             class.call1((this.0.clone().into_python(py),)).or_raise()
         };
         /// The type of the elements.
-        value_type => this.0.plain.dtype();
+        value_type => this.0.atom.dtype();
         /// A description, for printing.
-        r#type => format!("{:?}", this.0.plain);
+        r#type => format!("{:?}", this.0.atom);
         /// The threads of one instruction.
-        thr_id => threads(&this.0.shape());
+        thr_id => threads(&this.0.atom.shape());
         /// What each thread of one instruction reads.
-        layout_src_tv => this.0.shape().source().lift::<Int>();
+        layout_src_tv => this.0.atom.shape().source().lift::<Int>();
         /// What each thread of one instruction writes.
-        layout_dst_tv => this.0.shape().destination().lift::<Int>();
+        layout_dst_tv => this.0.atom.shape().destination().lift::<Int>();
     }
     special {
-        fn __repr__() { describe(this.0.plain, 14) }
+        fn __repr__() { describe(this.0.atom, 14) }
     }
 
-    /// A copy of it that has these keywords of `cute.copy` bound.
+    /// Returns a copy of the atom with these keywords of `cute.copy` bound.
     fn with_(
         ; tma_bar_ptr: Option<Mbarrier> = None, mcast_mask: Option<Int> = None,
         tma_desc_ptr: Option<TmaDescriptor> = None, mbar_ptr: Option<Pointer> = None,
         cache_policy: Option<CachePolicy> = None, cta_rank: Option<Int> = None
     ) {
-        let operands =
-            Operands { tma_bar_ptr, mcast_mask, tma_desc_ptr, mbar_ptr, cta_rank, cache_policy };
-        this.0.with(operands)
+        let hints = CacheHints { policy: cache_policy, ..CacheHints::default() };
+        let new = CopyFields { hints, tma_bar_ptr, tma_desc_ptr, mcast_mask, mbar_ptr, cta_rank };
+        let atom = Atom { fields: this.0.fields.with(new), ..this.0.clone() };
+        atom.fields.check(atom.atom.op());
+        match native::<PyTiledCopy>(&this.into_python(py)) {
+            Some(tiled) => Tiled(atom, tiled.0.1.clone()).into_python(py),
+            None => atom.into_python(py),
+        }
     }
 }
 
@@ -224,20 +203,9 @@ members! { PyTiledCopy, this, py;
                 ("Tiler MN", tiling.tiler().to_string()),
                 ("TV Layout tiled", tiling.tv_layout().to_string()),
             ];
-            format!("{}\n{}", table("Tiled Copy", 16, &rows), describe(atom.plain, 16))
+            format!("{}\n{}", table("Tiled Copy", 16, &rows), describe(atom.atom, 16))
         }
         fn _repr_svg_() { preview(Picture::of_copy(&this.0.1)) }
-    }
-
-    /// A copy of it that has these keywords of `cute.copy` bound.
-    fn with_(
-        ; tma_bar_ptr: Option<Mbarrier> = None, mcast_mask: Option<Int> = None,
-        tma_desc_ptr: Option<TmaDescriptor> = None, mbar_ptr: Option<Pointer> = None,
-        cache_policy: Option<CachePolicy> = None, cta_rank: Option<Int> = None
-    ) {
-        let operands =
-            Operands { tma_bar_ptr, mcast_mask, tma_desc_ptr, mbar_ptr, cta_rank, cache_policy };
-        Tiled(this.0.0.with(operands), this.0.1.clone())
     }
 
     /// The share of one thread.
@@ -261,52 +229,60 @@ members! { PyThrCopy, this, py;
     /// What the thread reads: `((one instruction's values, instructions), tiles...)`.
     fn partition_S(src: Tensor) { src.part(|layout| this.0.partition_source(layout, this.1)) }
 
-    /// What the thread writes, in the same modes.
+    /// What the thread writes: `((one instruction's values, instructions), tiles...)`.
     fn partition_D(dst: Tensor) { dst.part(|layout| this.0.partition_destination(layout, this.1)) }
 }
 
 functions! { register_functions, py;
-    /// The atom of a copy operation, which has a `_kind`.
-    fn _copy_atom(
-        op: Object<'py>, dtype: super::ElementType, bits: u32, qualifiers: Qualifiers
-    ) {
-        let dtype = dtype.dtype;
+    /// The atom of a copy operation. With 0 bits, each thread moves one element.
+    fn _copy_atom(op: Object<'py>, dtype: super::ElementType, bits: u32, qualifiers: Qualifiers) {
+        use CopyOp::*;
         let Qualifiers { access, hints } = qualifiers;
-        let bits = if bits == 0 { dtype.element_bits() } else { bits };
-        let field =
-            |name: &str| op.getattr(name).unwrap_or_else(|_| mismatch("a copy operation", &op));
-        let matrices = || u32::from_python(&field("num_matrices"));
-        let transpose = || bool::from_python(&field("transpose"));
-        let kind = String::from_python(&field("_kind"));
-        let engine = match &*kind {
-            "bulk load" => Engine::BulkLoad,
-            "bulk multicast" => Engine::BulkMulticast,
-            "bulk store" => Engine::BulkStore,
-            "bulk to peer" => Engine::BulkToPeer,
-            "st.async" => Engine::StoreAsync,
-            _ => Engine::Threads,
+        let kind = match (CopyOp::from_python(&op), access) {
+            (kind, None) => kind,
+            (Universal, Some(access)) => Qualified(access),
+            _ => refuse!(Unsupported, "{op} takes no memory order and no cache mode"),
         };
-        let kind = match &*kind {
-            "universal" => access.map_or(CopyOp::Universal, CopyOp::Qualified),
-            _ if access.is_some() => {
-                refuse!(Unsupported, "{op} takes no memory order and no cache mode")
-            }
-            _ if !matches!(engine, Engine::Threads) => CopyOp::Universal,
-            "ldmatrix" => CopyOp::LoadMatrix { matrices: matrices(), transpose: transpose() },
-            "stmatrix" => CopyOp::StoreMatrix { matrices: matrices(), transpose: transpose() },
-            _ => match &*String::from_python(&field("cache_mode")) {
-                "ALWAYS" => CopyOp::Async(Cache::Always),
-                "GLOBAL" => CopyOp::Async(Cache::Global),
-                other => {
-                    refuse!(Value, "cp.async has the cache modes ALWAYS and GLOBAL, not {other}")
-                }
-            },
-        };
-        if !hints.is_empty() && !matches!(engine, Engine::Threads) {
+        if !hints.is_empty() && matches!(kind, BulkLoad | BulkMulticast | BulkStore | BulkToPeer | StoreAsync) {
             ferrocute::warn(format!("{op} has only a `cache_policy`, so these hints have no effect"));
         }
-        Atom { hints, ..Atom::new(op, CopyAtom::new(kind, dtype, bits), engine) }
+        let bits = if bits == 0 { dtype.dtype.element_bits() } else { bits };
+        Atom::new(op, CopyAtom::new(kind, dtype.dtype, bits), hints)
     }
+
+    /// Copies one thread's part. `pred` has a truth value for each instruction. Where it fails,
+    /// `cp.async` writes zeros and every other copy does nothing.
+    /// A whole warp calls a TMA copy, and one of its threads issues it. A load counts its bytes at
+    /// `tma_bar_ptr`, in each CTA whose rank has a bit in `mcast_mask`.
+    /// A bulk copy without a tensor map is issued by each thread that calls it, and counts its bytes
+    /// at `mbar_ptr`.
+    fn copy(
+        atom: Atom, src: Vec<Tensor>, dst: Vec<Tensor>;
+        pred: Option<Mask> = None, unroll_factor: u32 = 0, tma_bar_ptr: Option<Mbarrier> = None,
+        mcast_mask: Option<Int> = None, tma_desc_ptr: Option<TmaDescriptor> = None,
+        mbar_ptr: Option<Pointer> = None, cache_policy: Option<CachePolicy> = None,
+        cta_rank: Option<Int> = None
+    ) {
+        let _ = unroll_factor;
+        let (&[src], &[dst]) = (&src[..], &dst[..]) else {
+            refuse!(Unsupported, "a copy takes one tensor on each side")
+        };
+        let hints = CacheHints { policy: cache_policy, ..CacheHints::default() };
+        let new = CopyFields { hints, tma_bar_ptr, tma_desc_ptr, mcast_mask, mbar_ptr, cta_rank };
+        atom.atom.copy_with(atom.fields.with(new), pred.map(|it| it.0), src, dst)
+    }
+
+    /// Copies elements by index, with the widest accesses that are proved to be aligned.
+    fn autovec_copy(src: Tensor, dst: Tensor; l1c_evict_priority: Option<String> = None) {
+        let eviction = l1c_evict_priority.and_then(|it| super::hints::eviction(&it));
+        dst.copy_from_with(CacheHints { eviction, ..CacheHints::default() }, src)
+    }
+
+    /// Copies elements by index.
+    fn basic_copy(src: Tensor, dst: Tensor) { dst.copy_from(src) }
+
+    /// Copies the elements where `pred` holds.
+    fn basic_copy_if(pred: Mask, src: Tensor, dst: Tensor) { dst.copy_from_if(pred.0, src) }
 
     /// Threads share the tile `tiler_mn` as the map from (thread, value) says.
     fn make_tiled_copy(atom: Atom, layout_tv: algebra::Layout, tiler_mn: Tiler) {

@@ -4,16 +4,14 @@ use std::sync::Arc;
 
 use ferrocute::algebra::tiling::MmaTiling;
 use ferrocute::algebra::{self, MapIntegers, Picture, Tile, Tiler, Tree};
-use ferrocute::{
-    DType, Int, IntTuple, Memory, MmaAtom, Operand, OrFail, Pred, Tensor, ensure, refuse,
-};
+use ferrocute::{Int, IntTuple, Memory, MmaAtom, Operand, OrFail, Pred, Tensor, ensure, refuse};
 use pyo3::prelude::*;
 
-use super::convert::{items, mismatch, native};
+use super::convert::{field, items, mismatch, native};
 use super::copy::table;
 use super::layout::Target;
 use super::picture::preview;
-use super::{Content, FromPython, Object, OrRaise, ToPython, traced};
+use super::{Content, FromPython, Object, OrRaise, ToPython};
 
 /// An atom, with the Python operation that it was made of.
 #[derive(Clone)]
@@ -43,40 +41,11 @@ struct PyTiledMma(Tiled);
 #[pyclass(name = "ThrMma", module = "ferrocute.cute", extends = PyTiledMma, frozen)]
 struct PyThrMma(Arc<MmaTiling>, Int);
 
-/// An atom, or an operation. One of a warp has a `_make_trait`. The others have `_types` of A, B and
-/// C, and one of a warpgroup has a `shape_mnk` and an `a_src`.
+/// An atom, or an operation.
 impl<'py> FromPython<'py> for Atom {
     fn from_python(object: &Object<'py>) -> Self {
-        if let Some(atom) = native::<PyMmaAtom>(object) {
-            return atom.0.clone();
-        }
-        if object.hasattr("_make_trait").or_raise() {
-            let kind =
-                object.call_method0("_make_trait").and_then(|it| it.getattr("value")).or_raise();
-            let part =
-                |name| kind.getattr(name).unwrap_or_else(|_| mismatch("an MMA's type", &kind));
-            let atom = MmaAtom::sync(
-                FromPython::from_python(&part("shape_mnk")),
-                FromPython::from_python(&part("types")),
-            );
-            return Atom(atom, Arc::new(object.clone().unbind()));
-        }
-        let types =
-            object.getattr("_types").unwrap_or_else(|_| mismatch("an MMA operation", object));
-        let types: [DType; 3] = FromPython::from_python(&types);
-        let atom = match object.getattr_opt("shape_mnk").or_raise() {
-            Some(shape) => {
-                let source = String::from_python(&object.getattr("a_src").or_raise());
-                let memory = if source == "RMEM" { Memory::Register } else { Memory::Shared };
-                let given: [i64; 3] = FromPython::from_python(&shape);
-                let atom = MmaAtom::warpgroup(given[1], types, memory).without_unit_mode();
-                let known = atom.shape().shape_mnk();
-                ensure!(given == known, Value, "this wgmma has the shape {known:?}, not {given:?}");
-                atom
-            }
-            None => MmaAtom::fma(types),
-        };
-        Atom(atom, Arc::new(object.clone().unbind()))
+        let of_op = || Atom(MmaAtom::from_python(object), Arc::new(object.clone().unbind()));
+        native::<PyMmaAtom>(object).map_or_else(of_op, |atom| atom.0.clone())
     }
 }
 
@@ -84,33 +53,40 @@ impl<'py> FromPython<'py> for Atom {
 /// any other attribute.
 const ACCUMULATE: &str = "_accumulate";
 
-/// Gives a new atom the fields of the one that it is made of.
-fn with_fields<'py>(new: PyResult<Bound<'py, impl Sized>>, source: &Object<'py>) -> Object<'py> {
-    let (new, py) = (new.or_raise().into_any(), source.py());
+/// Makes the object of an atom, of its tiling if it has one, and of a thread's share if it is one.
+/// It gets the fields of `source`, which is the atom or the operation that it is made of.
+fn instance<'py>(
+    source: &Object<'py>,
+    tiling: Option<Arc<MmaTiling>>,
+    thread: Option<Int>,
+) -> Object<'py> {
+    let (atom, py) = (Atom::from_python(source), source.py());
+    let (base, has_field) =
+        (PyClassInitializer::from(PyMmaAtom(atom.clone())), atom.0.has_accumulate_field());
+    let new = match (tiling.map(|it| Tiled(atom, it)), thread) {
+        (None, _) => Bound::new(py, base).map(Bound::into_any),
+        (Some(tiled), None) => {
+            Bound::new(py, base.add_subclass(PyTiledMma(tiled))).map(Bound::into_any)
+        }
+        (Some(tiled), Some(thread)) => {
+            let share = PyThrMma(tiled.1.clone(), thread);
+            Bound::new(py, base.add_subclass(PyTiledMma(tiled)).add_subclass(share))
+                .map(Bound::into_any)
+        }
+    };
+    let new = new.or_raise();
     // This differs between any two atoms, so that control flow never takes them for one.
     new.setattr("_identity", py.get_type::<PyAny>().call0().or_raise()).or_raise();
-    if Atom::from_python(&new).0.memory(Operand::B) == Memory::Shared {
-        let value = source.getattr_opt(ACCUMULATE).or_raise();
-        new.setattr(ACCUMULATE, value.unwrap_or_else(|| false.into_python(py))).or_raise();
+    if has_field {
+        let inherited = native::<PyMmaAtom>(source).map(|_| field(source, ACCUMULATE));
+        new.setattr(ACCUMULATE, inherited.unwrap_or_else(|| false.into_python(py))).or_raise();
     }
     new
-}
-
-/// The attribute that holds a field of an atom.
-fn attribute(atom: &Object<'_>, field: &Object<'_>) -> &'static str {
-    let name = String::from_python(field);
-    let is_known = name == "ACCUMULATE" && atom.hasattr(ACCUMULATE).or_raise();
-    ensure!(is_known, Value, "this MMA has no field {name}");
-    ACCUMULATE
 }
 
 impl Tiled {
     pub(super) fn tiling(&self) -> &MmaTiling {
         &self.1
-    }
-
-    fn initializer(self) -> PyClassInitializer<PyTiledMma> {
-        PyClassInitializer::from(PyMmaAtom(self.0.clone())).add_subclass(PyTiledMma(self))
     }
 }
 
@@ -145,77 +121,27 @@ impl PyMmaAtom {
         Picture::of_mma(&MmaTiling::new(self.0.0.shape(), &algebra::Layout::unit(), whole)?)
     }
 
-    /// Registers for a partition or its shape. Those of a factor follow the partition's strides.
-    /// What the instruction reads from shared memory stays there.
+    /// Registers for a partition or its shape. What the instruction reads from shared memory stays
+    /// there.
     fn fragment(&self, operand: Operand, partition: &Object<'_>) -> Tensor {
-        if self.0.0.memory(operand) == Memory::Shared {
-            return Tensor::from_python(partition);
+        let atom = self.0.0;
+        match Target::of(partition) {
+            _ if atom.memory(operand) == Memory::Shared => Tensor::from_python(partition),
+            Some(target) => atom.make_fragment(operand, &target.layout()),
+            None => Tensor::registers(IntTuple::from_python(partition), atom.dtype(operand)),
         }
-        let dtype: DType = self.0.0.dtype(operand);
-        match Target::of(partition).map(|target| target.layout()) {
-            Some(layout) if operand != Operand::C && !layout.has_basis() => {
-                let strides = layout.modes().skip(1).map(|mode| mode.stride());
-                let values = ferrocute::column_major(layout.mode(0).or_fail().shape()).stride();
-                let strides = Tree::tuple([values].into_iter().chain(strides));
-                let like = ferrocute::layout(Tree::tuple(layout.shape().modes().to_vec()), strides);
-                Tensor::registers_in(like.make_fragment_like().or_fail(), dtype)
-            }
-            Some(layout) => Tensor::registers(layout.shape(), dtype),
-            None => Tensor::registers(IntTuple::from_python(partition), dtype),
-        }
+    }
+
+    /// The attribute that holds a field.
+    fn attribute(&self, field: &str) -> &'static str {
+        let is_known = field == "ACCUMULATE" && self.0.0.has_accumulate_field();
+        ensure!(is_known, Value, "this MMA has no field {field}");
+        ACCUMULATE
     }
 }
 
 members! { PyMmaAtom, this, py;
-    plain {
-        /// Changes a field: `warpgroup.Field.ACCUMULATE` says whether `gemm` adds to C.
-        #[pyo3(signature = (field, value, *, loc = None, ip = None))]
-        fn set<'py>(
-            slf: &Bound<'py, Self>,
-            field: &Object<'py>,
-            value: &Object<'py>,
-            loc: Option<&Object<'py>>,
-            ip: Option<&Object<'py>>,
-        ) -> PyResult<()> {
-            traced(slf.py(), || {
-                let value = Pred::from_python(value);
-                let value = match value.as_static() {
-                    Some(value) => value.into_python(slf.py()),
-                    None => value.into_python(slf.py()),
-                };
-                slf.as_any().setattr(attribute(slf.as_any(), field), value).or_raise();
-            })
-        }
-
-        /// A copy whose fields change on their own.
-        #[pyo3(signature = (*, loc = None, ip = None))]
-        fn with_<'py>(
-            slf: &Bound<'py, Self>,
-            loc: Option<&Object<'py>>,
-            ip: Option<&Object<'py>>,
-        ) -> PyResult<Object<'py>> {
-            let (py, source) = (slf.py(), slf.as_any());
-            traced(py, || match (native::<PyTiledMma>(source), native::<PyThrMma>(source)) {
-                (Some(tiled), Some(share)) => {
-                    let share = PyThrMma(share.0.clone(), share.1);
-                    with_fields(Bound::new(py, tiled.0.clone().initializer().add_subclass(share)), source)
-                }
-                (Some(tiled), None) => with_fields(Bound::new(py, tiled.0.clone().initializer()), source),
-                _ => with_fields(Bound::new(py, PyMmaAtom(slf.get().0.clone())), source),
-            })
-        }
-
-        /// The value of a field.
-        #[pyo3(signature = (field, *, loc = None, ip = None))]
-        fn get<'py>(
-            slf: &Bound<'py, Self>,
-            field: &Object<'py>,
-            loc: Option<&Object<'py>>,
-            ip: Option<&Object<'py>>,
-        ) -> PyResult<Object<'py>> {
-            traced(slf.py(), || slf.as_any().getattr(attribute(slf.as_any(), field)).or_raise())
-        }
-    }
+    plain {}
     properties {
         /// The operation that it was made of.
         op => this.0.1.bind(py).clone();
@@ -227,14 +153,30 @@ members! { PyMmaAtom, this, py;
         thr_id => this.0.0.shape().thr_id().lift::<Int>();
         /// The map from (thread, value) into one instruction's A.
         tv_layout_A => this.0.0.shape().tv_layout(Operand::A).lift::<Int>();
-        /// The same for B.
+        /// The map from (thread, value) into one instruction's B.
         tv_layout_B => this.0.0.shape().tv_layout(Operand::B).lift::<Int>();
-        /// The same for C.
+        /// The map from (thread, value) into one instruction's C.
         tv_layout_C => this.0.0.shape().tv_layout(Operand::C).lift::<Int>();
     }
     special {
         fn __repr__() { describe(this.0.0, 12) }
         fn _repr_svg_() { preview(this.picture()) }
+    }
+
+    /// Changes a field: `warpgroup.Field.ACCUMULATE` says whether `gemm` adds to C.
+    fn set(field: String, value: Pred) {
+        let value = value.as_static().map_or_else(|| value.into_python(py), |it| it.into_python(py));
+        this.into_python(py).setattr(this.attribute(&field), value).or_raise()
+    }
+
+    /// The value of a field.
+    fn get(field: String) { this.into_python(py).getattr(this.attribute(&field)).or_raise() }
+
+    /// A copy whose fields change independently.
+    fn with_() {
+        let source = this.into_python(py);
+        let tiling = native::<PyTiledMma>(&source).map(|it| it.0.1.clone());
+        instance(&source, tiling, native::<PyThrMma>(&source).map(|it| it.1))
     }
 
     /// New registers for a thread's partition of A, or for its shape.
@@ -248,22 +190,7 @@ members! { PyMmaAtom, this, py;
 }
 
 members! { PyTiledMma, this, py;
-    plain {
-        /// The share of one thread.
-        #[pyo3(signature = (thr_idx, *, loc = None, ip = None))]
-        fn get_slice<'py>(
-            slf: &Bound<'py, Self>,
-            thr_idx: &Object<'py>,
-            loc: Option<&Object<'py>>,
-            ip: Option<&Object<'py>>,
-        ) -> PyResult<Object<'py>> {
-            traced(slf.py(), || {
-                let tiled = &slf.get().0;
-                let share = PyThrMma(tiled.1.clone(), Int::from_python(thr_idx));
-                with_fields(Bound::new(slf.py(), tiled.clone().initializer().add_subclass(share)), slf.as_any())
-            })
-        }
-    }
+    plain {}
     properties {
         /// The number of threads.
         size => this.0.1.threads();
@@ -273,9 +200,9 @@ members! { PyTiledMma, this, py;
         permutation_mnk => this.0.1.permutation_mnk().lift::<Int>();
         /// The map from (thread, value) into the tile of A.
         tv_layout_A_tiled => this.0.1.tv_layout(Operand::A).or_fail().lift::<Int>();
-        /// The same for B.
+        /// The map from (thread, value) into the tile of B.
         tv_layout_B_tiled => this.0.1.tv_layout(Operand::B).or_fail().lift::<Int>();
-        /// The same for C.
+        /// The map from (thread, value) into the tile of C.
         tv_layout_C_tiled => this.0.1.tv_layout(Operand::C).or_fail().lift::<Int>();
     }
     special {
@@ -289,6 +216,9 @@ members! { PyTiledMma, this, py;
         }
         fn _repr_svg_() { preview(Picture::of_mma(&this.0.1)) }
     }
+
+    /// The share of one thread.
+    fn get_slice(thr_idx: Int) { instance(&this.into_python(py), Some(this.0.1.clone()), Some(thr_idx)) }
 
     /// The size of the tile along M, N or K.
     fn get_tile_size(mode_idx: usize) {
@@ -338,9 +268,7 @@ members! { PyThrMma, this, py;
 
 functions! { register_functions, py;
     /// The atom of an MMA operation.
-    fn make_mma_atom(op: Object<'py>) {
-        with_fields(Bound::new(py, PyMmaAtom(Atom::from_python(&op))), &op)
-    }
+    fn make_mma_atom(op: Object<'py>) { instance(&op, None, None) }
 
     /// Repeats an atom along M, N and K as a shape or layout numbers the copies.
     /// `permutation_mnk` gives a size or a permutation of the tile for each of the three.
@@ -356,16 +284,15 @@ functions! { register_functions, py;
             }
             None => algebra::Layout::column_major([1, 1, 1]).or_fail(),
         };
-        let atom = Atom::from_python(&op_or_atom);
-        let tiling = MmaTiling::new(atom.0.shape(), &atoms, permutation_mnk).or_fail();
-        with_fields(Bound::new(py, Tiled(atom, Arc::new(tiling)).initializer()), &op_or_atom)
+        let tiling = MmaTiling::new(Atom::from_python(&op_or_atom).0.shape(), &atoms, permutation_mnk).or_fail();
+        instance(&op_or_atom, Some(Arc::new(tiling)), None)
     }
 
     /// `d = a * b + c` on one thread's fragments, adding along K in order.
     fn gemm(atom: Object<'py>, d: Tensor, a: Tensor, b: Tensor, c: Tensor) {
-        let field = atom.getattr_opt(ACCUMULATE).or_raise();
-        let is_added = field.map_or(true.into(), |it| Pred::from_python(&it));
-        Atom::from_python(&atom).0.gemm_accumulate(is_added, d, a, b, c)
+        let has_field = native::<PyMmaAtom>(&atom).is_some_and(|it| it.0.0.has_accumulate_field());
+        let accumulate = if has_field { field(&atom, ACCUMULATE) } else { true.into() };
+        Atom::from_python(&atom).0.gemm_accumulate(accumulate, d, a, b, c)
     }
 }
 

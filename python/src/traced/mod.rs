@@ -8,15 +8,14 @@ mod bind;
 
 mod algebra;
 mod arch;
+mod cache_policy;
 mod carry;
 mod composed;
 mod content;
 mod copy;
-mod copying;
 
 mod convert;
 mod derived;
-mod descriptions;
 mod divisor;
 mod error;
 mod half;
@@ -32,6 +31,7 @@ mod memory;
 mod mma;
 mod modes;
 mod numeric;
+mod operation;
 mod picture;
 mod pipeline;
 mod pointer;
@@ -85,7 +85,6 @@ pub(crate) fn register(core: &Bound<'_, PyModule>) -> PyResult<()> {
         algebra::register,
         modes::register,
         copy::register,
-        copying::register,
         mma::register,
         print::register,
         kernels::register,
@@ -98,10 +97,10 @@ pub(crate) fn register(core: &Bound<'_, PyModule>) -> PyResult<()> {
     picture::register(core)?;
     math::register(&submodule("_math")?)?;
     let hopper = submodule("_hopper")?;
-    [tma::register, descriptions::register, sm90::register, hopper::register_helpers]
+    [tma::register, cache_policy::register, sm90::register, hopper::register_helpers]
         .iter()
         .try_for_each(|register| register(&hopper))?;
-    copying::register_policies(&hopper)?;
+    hopper.add_class::<operation::OpKind>()?;
     let pipelines = submodule("_pipeline")?;
     pipeline::register(&pipelines)?;
     scheduler::register(&pipelines)?;

@@ -1,67 +1,31 @@
-//! Atoms of the tensor memory accelerator, and their partitions.
+//! TMA atoms, their partitions, and the descriptors that a kernel changes.
 
-use ferrocute::algebra::{Tile, Tree};
+use ferrocute::atom::sm90::{self, TmaAtom};
 use ferrocute::control::when;
-use ferrocute::gpu;
-use ferrocute::tma::{InternalType, Tma, TmaDescriptor, TmaOptions, Window};
-use ferrocute::{Arithmetic, ComposedLayout, DType, Int, IntTuple, Layout, OrFail, Tensor};
-use ferrocute::{ensure, refuse};
+use ferrocute::gpu::{self, CacheHints, CachePolicy};
+use ferrocute::mbarrier::Mbarrier;
+use ferrocute::tma::{self, InternalType, TensorMapOptions, TmaDescriptor, Window};
+use ferrocute::{CopyOp, DType, Int, IntTuple, Layout, OrFail, Pointer, Pred, Tensor, ensure};
 use pyo3::prelude::*;
 
 use super::convert::{Tiles, mismatch};
-use super::copy::{Atom, Engine};
+use super::copy::Atom;
 use super::layout::Target;
+use super::operation::tma_op;
 use super::{FromPython, Object, OrRaise};
-
-/// What a TMA atom's instruction does.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
-    Load,
-    Multicast,
-    Store(Option<Arithmetic>),
-}
-
-/// An operation, which names its kind in `_tma`.
-impl<'py> FromPython<'py> for Kind {
-    fn from_python(op: &Object<'py>) -> Self {
-        let kind = op.getattr("_tma").unwrap_or_else(|_| mismatch("a bulk tensor copy", op));
-        Kind::Store(Some(match &*String::from_python(&kind) {
-            "load" => return Kind::Load,
-            "multicast" => return Kind::Multicast,
-            "store" => return Kind::Store(None),
-            "ADD" => Arithmetic::Add,
-            "MIN" => Arithmetic::Min,
-            "MAX" => Arithmetic::Max,
-            "AND" => Arithmetic::And,
-            "OR" => Arithmetic::Or,
-            "XOR" => Arithmetic::Xor,
-            other => refuse!(Unsupported, "TMA's reduction {other} is not supported"),
-        }))
-    }
-}
-
-/// A tensor in global memory, described for copies of whole tiles.
-#[derive(Clone, Copy)]
-pub(super) struct TmaAtom {
-    pub(super) tma: Tma,
-    pub(super) kind: Kind,
-    /// How many CTAs share each load.
-    pub(super) ctas: i64,
-}
 
 impl<'py> FromPython<'py> for TmaAtom {
     fn from_python(object: &Object<'py>) -> Self {
-        match Atom::from_python(object).engine {
-            Engine::Tma(atom) => atom,
-            _ => mismatch("a TMA atom", object),
-        }
+        let CopyOp::Tma(atom) = Atom::from_python(object).atom.op() else {
+            mismatch("a TMA atom", object)
+        };
+        atom
     }
 }
 
-impl TmaAtom {
-    /// Points a copy of its description at another tensor.
-    pub(super) fn point(&self, description: TmaDescriptor, tensor: Tensor) {
-        description.replace_tensor(self.tma, tensor, matches!(self.kind, Kind::Store(_)));
+impl<'py> FromPython<'py> for TmaDescriptor {
+    fn from_python(object: &Object<'py>) -> Self {
+        TmaDescriptor::at(Pointer::from_python(object))
     }
 }
 
@@ -74,110 +38,44 @@ impl<'py> FromPython<'py> for InternalType {
     }
 }
 
-/// The layout of one tile, whose swizzle acts on element offsets.
-fn tile_layout(given: &Object<'_>, tiler: &Tiles, dtype: DType) -> ComposedLayout {
-    let mut tile = match Target::of(given) {
-        Some(Target::Plain(layout)) => ferrocute::swizzled([0, 4, 3], layout),
-        Some(Target::Composed(layout)) => layout,
-        _ => mismatch("a layout of shared memory", given),
-    };
-    // The hardware's swizzles are written as they act on byte addresses.
-    if tile.swizzle.base() == 4 {
-        tile.swizzle = tile.swizzle.recast(dtype.element_bits(), 8).or_fail();
-    }
-    let rank = match tiler {
-        Tree::Leaf(Tile::Layout(values)) => values.rank(),
-        _ => tiler.rank(),
-    };
-    if tile.layout.rank() == rank + 1 {
-        tile.layout = tile.layout.select(&Vec::from_iter(0..rank)).or_fail();
-    }
-    tile
-}
-
-/// Checks the arguments that every kind of tensor map has, and gives the operation's kind.
-fn check(
-    op: &Object<'_>,
-    is_im2col: bool,
-    dtype: DType,
-    ctas: i64,
-    internal_type: Option<InternalType>,
-) -> Kind {
-    let kind = Kind::from_python(op);
-    ensure!(op.hasattr("_is_im2col").or_raise() == is_im2col, Type,
-        "{op} does not suit this kind of tensor map";
-        "give an im2col operation to `make_im2col_tma_atom`, and any other to `make_tiled_tma_atom`");
-    ensure!(
-        ctas == 1 || kind == Kind::Multicast,
-        Value,
-        "only a multicast operation takes a `num_multicast` of {ctas}"
-    );
-    ensure!(
-        !dtype.is_packed()
-            || !matches!(internal_type, Some(InternalType::Plain(it)) if it.element_bits() == 8),
-        Unsupported,
-        "an 8-bit `internal_type` unpacks each {dtype} into a byte, which needs Blackwell"
-    );
-    kind
-}
-
 /// The windows of the corners, paddings, traversal strides, first offsets and dilations that CuTe
 /// takes. Each has a number for each spatial mode, or is `None` for a filter of one position.
-fn windows(count: usize, given: Vec<Option<Vec<Int>>>) -> Vec<Window> {
+fn windows(count: usize, given: [Option<Vec<Int>>; 7]) -> Vec<Window> {
     let lists = given.iter().flatten();
     ensure!(
-        given.len() == 7 && lists.clone().all(|it| it.len() == count),
+        lists.clone().all(|it| it.len() == count),
         Value,
         "im2col needs {count} numbers in each list, one for each spatial mode, unlike {:?}",
         Vec::from_iter(lists)
     );
     let window = |axis: usize| {
-        let defaults = [0, 0, 0, 0, 1, 0, 1];
-        let [lower_corner, upper_corner, below, above, traversal_stride, first_offset, dilation] =
-            std::array::from_fn(|at| given[at].as_ref().map_or(defaults[at].into(), |it| it[axis]));
-        ferrocute::require(dilation.not_equal(0), "im2col needs a dilation other than 0", &[]);
-        let reach = dilation.greater(0).select(above - upper_corner, lower_corner - below).to_int();
-        let filter_extent = reach / dilation + 1;
-        Window {
-            lower_corner,
-            upper_corner,
-            traversal_stride,
-            filter_extent,
-            first_offset,
-            dilation,
-        }
+        let at =
+            |list: usize, default: i64| given[list].as_ref().map_or(default.into(), |it| it[axis]);
+        Window::between([at(0, 0), at(1, 0)], [at(2, 0), at(3, 0)], [at(4, 1), at(5, 0), at(6, 1)])
     };
     (0..count).map(window).collect()
 }
 
-functions! { register, py;
-    /// Describes a tensor for copies of the tiles that `cta_tiler` cuts, and gives the atom and the
-    /// tensor's coordinates. `smem_layout_` lays out one tile, perhaps with a last mode of stages.
-    fn make_tiled_tma_atom(
-        op: Object<'py>, gmem_tensor: Tensor, smem_layout_: Object<'py>, cta_tiler: Tiles,
-        num_multicast: i64, internal_type: Option<InternalType>
-    ) {
-        let dtype = gmem_tensor.dtype();
-        let kind = check(&op, false, dtype, num_multicast, internal_type);
-        let tile = tile_layout(&smem_layout_, &cta_tiler, dtype);
-        let options = TmaOptions { internal_type, coalesces: true };
-        let tma = Tma::with_options(gmem_tensor, &tile, cta_tiler, num_multicast, options);
-        let atom = TmaAtom { tma, kind, ctas: num_multicast };
-        (Atom::of_tma(op, dtype, atom), tma.coordinates())
-    }
+fn in_warp(warp: Int, work: impl FnOnce()) {
+    when(gpu::warp_uniform(gpu::warp_idx()).equal(warp), work);
+}
 
-    /// Describes images for im2col copies, and gives the atom and the coordinates of their matrix.
-    fn make_im2col_tma_atom(
-        op: Object<'py>, gmem_tensor: Tensor, smem_layout_: Object<'py>, cta_tiler: Tiles,
-        geometry: Vec<Option<Vec<Int>>>, num_multicast: i64, internal_type: Option<InternalType>
+functions! { register, py;
+    /// Returns the atom of a tiled tensor map, or with the `geometry` of `make_im2col_tma_atom` of
+    /// an im2col one, and the tensor's coordinates.
+    fn make_tma_atom(
+        op: Object<'py>, tensor: Tensor, smem_layout: Object<'py>, tiler: Tiles, ctas: i64,
+        internal_type: Option<InternalType>; geometry: Option<[Option<Vec<Int>>; 7]> = None
     ) {
-        let dtype = gmem_tensor.dtype();
-        let kind = check(&op, true, dtype, num_multicast, internal_type);
-        let tile = tile_layout(&smem_layout_, &cta_tiler, dtype);
-        let windows = windows(gmem_tensor.layout().leaves().count().saturating_sub(2), geometry);
-        let tma = Tma::im2col(gmem_tensor, &windows, &tile, cta_tiler, num_multicast, internal_type);
-        let atom = TmaAtom { tma, kind, ctas: num_multicast };
-        (Atom::of_tma(op, dtype, atom), tma.coordinates())
+        let instruction = tma_op(&op, geometry.is_some());
+        let shared = match Target::of(&smem_layout) {
+            Some(Target::Plain(layout)) => ferrocute::swizzled([0, 4, 3], layout),
+            Some(Target::Composed(layout)) => layout,
+            _ => mismatch("a layout of shared memory", &smem_layout),
+        };
+        let windows = geometry.map(|it| windows(tensor.layout().leaves().count().saturating_sub(2), it));
+        let atom = TmaAtom::new(instruction, tensor, shared, tiler, windows.as_deref(), ctas, internal_type);
+        (Atom::new(op, atom.copy_atom(tensor.dtype()), CacheHints::default()), atom.tma.coordinates())
     }
 
     /// The parts of a tensor in shared memory and of one or several tensors of coordinates that the
@@ -187,10 +85,10 @@ functions! { register, py;
         smem_tensor: Tensor, gmem_tensor: Vec<Tensor>
     ) {
         ensure!(
-            cta_layout.size().as_static() == Some(atom.ctas),
+            cta_layout.size().as_static() == Some(atom.tma.ctas()),
             Value,
-            "this atom shares each tile among {} blocks, not among {cta_layout}",
-            atom.ctas
+            "this atom shares each tile among {} CTAs, not among {cta_layout}",
+            atom.tma.ctas()
         );
         let share = cta_layout.at(cta_coord).or_fail();
         let parts = gmem_tensor.into_iter().map(|it| atom.tma.partition(share, smem_tensor, it));
@@ -203,9 +101,84 @@ functions! { register, py;
         when(gpu::elect_one(), || atom.tma.prefetch_partition(src))
     }
 
-    /// Starts to fetch an atom's description, ahead of its first copy.
+    /// Starts to fetch an atom's descriptor, ahead of its first copy.
     fn prefetch_descriptor(tma_atom: TmaAtom) { tma_atom.tma.prefetch() }
 
     /// The generic address of an atom's tensor map.
     fn tensor_map_address(tma_atom: TmaAtom) { tma_atom.tma.tensor_map_address() }
+
+    /// The address of the tensor map of boxes of a tensor whose contiguous mode comes first. With
+    /// a lower and an upper corner it is for im2col, and the box is its channels and its pixels.
+    fn encode_tensor_map(
+        tensor: Tensor, box_dims: Vec<u32>, swizzle_bytes: u32, element_strides: Vec<u32>,
+        interleave_bytes: u32, l2_promotion_bytes: u32, fills_nan: bool, rounds_to_tf32: bool,
+        flushes_subnormals: bool, corners: Vec<Vec<Int>>
+    ) {
+        let options = TensorMapOptions {
+            rounds_to_tf32, flushes_subnormals, element_strides, interleave_bytes,
+            l2_promotion_bytes, fills_nan, is_im2col: false,
+        };
+        match (&corners[..], &box_dims[..]) {
+            ([lower, upper], &[channels, pixels]) => {
+                tma::encode_im2col(tensor, [lower, upper], [channels, pixels], swizzle_bytes, options)
+            }
+            _ => tma::encode_tiled(tensor, box_dims, swizzle_bytes, options),
+        }
+    }
+
+    /// Copies an atom's descriptor to global or shared memory.
+    fn copy_tensormap(tma_atom: TmaAtom, tensormap_ptr: TmaDescriptor) {
+        tensormap_ptr.copy_from(tma_atom.tma)
+    }
+
+    /// Points a copy of an atom's descriptor at another tensor.
+    fn update_tma_descriptor(tma_atom: TmaAtom, gmem_tensor: Tensor, tma_desc_ptr: TmaDescriptor) {
+        tma_atom.replace_tensor(tma_desc_ptr, gmem_tensor)
+    }
+
+    /// Lets the thread's later copies see a descriptor that has been released.
+    fn fence_tma_desc_acquire(tma_desc_ptr: TmaDescriptor) { tma_desc_ptr.acquire() }
+
+    /// Releases the descriptors that the thread has changed in global memory.
+    fn fence_tma_desc_release() { TmaDescriptor::release() }
+
+    /// A whole warp copies a descriptor from shared to global memory, and releases it.
+    fn cp_fence_tma_desc_release(tma_desc_global_ptr: TmaDescriptor, tma_desc_shared_ptr: TmaDescriptor) {
+        tma_desc_global_ptr.copy_and_release(tma_desc_shared_ptr)
+    }
+
+    /// One warp of the CTA copies an atom's descriptor to global or shared memory.
+    fn init_descriptor(atom: TmaAtom, descriptor: TmaDescriptor, warp: Int) {
+        in_warp(warp, || descriptor.copy_from(atom.tma));
+        gpu::sync_warp()
+    }
+
+    /// One warp of the CTA points descriptors at tensors and releases them. It changes them in
+    /// place, or else changes the `staged` ones in shared memory and copies those.
+    fn update_descriptors(
+        atoms: Vec<TmaAtom>, tensors: Vec<Tensor>, descriptors: Vec<TmaDescriptor>, warp: Int,
+        staged: Option<Vec<TmaDescriptor>>
+    ) {
+        in_warp(warp, || sm90::update_descriptors(&atoms, &tensors, &descriptors, staged.as_deref()))
+    }
+
+    /// Holds for one thread of the warp.
+    fn elected() { gpu::elect_one() }
+
+    /// Calls a function in a branch that one thread of the warp takes.
+    fn in_elected_thread(body: Object<'py>) {
+        when(gpu::elect_one(), || drop(body.call0().or_raise()))
+    }
+
+    /// Where the condition holds, loads the box at TMA's own coordinates.
+    fn load_box(
+        condition: Pred, descriptor: TmaDescriptor, coordinates: Vec<Int>, shared: Pointer,
+        barrier: Mbarrier, mcast_mask: Option<Int>;
+        im2col_offsets: Vec<Int> = vec![], cache_policy: Option<CachePolicy> = None
+    ) {
+        when(condition, || {
+            let offsets = &im2col_offsets;
+            descriptor.load_box_with(&coordinates, offsets, shared, barrier, mcast_mask, cache_policy)
+        })
+    }
 }

@@ -8,9 +8,14 @@ use ferrocute_ir::{Arch, DType, Effect, Instruction, Op, Ptx};
 use ferrocute_layout::tiling::{CopyShape, CopyTiling, Operand};
 use ferrocute_layout::{self as algebra, MapIntegers, Tiler};
 
+use super::CopyFields;
+use super::sm90::{self, TmaAtom};
 use super::{from_words, register_list, to_words};
+use crate::bulk::{BulkCopy, bulk_copy_to_peer};
+use crate::cluster::store_async;
 use crate::control::when;
 use crate::gpu::{Access, CacheHints};
+use crate::mbarrier::Mbarrier;
 use crate::shape::expect_static;
 use crate::tensor::{Places, Transfer};
 use crate::trace::{Handle, with};
@@ -49,6 +54,18 @@ pub enum CopyOp {
         /// Whether each is transposed.
         transpose: bool,
     },
+    /// `cp.async.bulk` from global memory to this CTA's shared memory, from sm_90 on.
+    BulkLoad,
+    /// `cp.async.bulk` from global memory to the shared memory of several CTAs.
+    BulkMulticast,
+    /// `cp.async.bulk` from shared to global memory.
+    BulkStore,
+    /// `cp.async.bulk` from this CTA's shared memory to a peer's.
+    BulkToPeer,
+    /// `st.async` from registers to the shared memory of a CTA of the cluster.
+    StoreAsync,
+    /// `cp.async.bulk.tensor`, through a tensor map.
+    Tma(TmaAtom),
 }
 
 /// One copy instruction on elements of one type.
@@ -103,11 +120,9 @@ impl CopyAtom {
     /// The thread-value layouts of one instruction, in elements.
     pub fn shape(self) -> CopyShape {
         let in_bits = match self.op {
-            CopyOp::Universal | CopyOp::Qualified(_) | CopyOp::Async(_) => {
-                CopyShape::universal(self.bits)
-            }
             CopyOp::LoadMatrix { matrices, transpose } => CopyShape::ldmatrix(matrices, transpose),
             CopyOp::StoreMatrix { matrices, transpose } => CopyShape::stmatrix(matrices, transpose),
+            _ => CopyShape::universal(self.bits),
         };
         in_bits.and_then(|shape| shape.recast(self.dtype.element_bits())).or_fail()
     }
@@ -116,30 +131,43 @@ impl CopyAtom {
     /// with the first mode fastest, as a partition orders them.
     /// A universal copy warns if alignment or strides make it narrower than the atom.
     pub fn copy(self, source: Tensor, destination: Tensor) {
-        self.copy_with(CacheHints::default(), None, source, destination);
+        self.copy_with(CopyFields::default(), None, source, destination);
     }
 
     /// [`CopyAtom::copy`] under a mask, which has a truth value for each instruction, for each
     /// first mode, or, for a universal copy, for each element.
     pub fn copy_if(self, mask: Vector, source: Tensor, destination: Tensor) {
-        self.copy_with(CacheHints::default(), Some(mask), source, destination);
+        self.copy_with(CopyFields::default(), Some(mask), source, destination);
     }
 
-    /// [`CopyAtom::copy`], or with a mask [`CopyAtom::copy_if`], with hints for the caches.
-    /// `cp.async` has only those for the L2 cache.
-    pub fn copy_with(
-        self,
-        hints: CacheHints,
-        mask: Option<Vector>,
-        source: Tensor,
-        destination: Tensor,
-    ) {
-        let mask = mask.map(|mask| self.spread(mask, source));
-        let options = Transfer { hints, atom_bits: self.bits };
-        match (self.op, mask) {
-            (CopyOp::Universal, None) => options.copy(source, destination),
-            (CopyOp::Universal, Some(mask)) => options.unrolled(source, destination, Some(&mask)),
-            (_, mask) => self.issue(hints, source, destination, mask.as_deref()),
+    /// Copies one thread's part with the instruction's further operands, under the mask of
+    /// [`CopyAtom::copy_if`] if there is one.
+    pub fn copy_with(self, fields: CopyFields, mask: Option<Vector>, from: Tensor, to: Tensor) {
+        use CopyOp::*;
+        fields.check(self.op);
+        let (hints, spread) = (fields.hints, || mask.map(|mask| self.spread(mask, from)));
+        let (bulk, op) = (BulkCopy { cache_policy: hints.policy }, self.op);
+        let mbarrier = || op.needs("mbar_ptr", fields.mbar_ptr);
+        let parts = |copy: &dyn Fn(Tensor, Tensor)| sm90::copy_parts(self, mask, [from, to], copy);
+        match op {
+            Universal => match (Transfer { hints, atom_bits: self.bits }, spread()) {
+                (transfer, None) => transfer.copy(from, to),
+                (transfer, Some(mask)) => transfer.unrolled(from, to, Some(&mask)),
+            },
+            Qualified(_) | Async(_) | LoadMatrix { .. } | StoreMatrix { .. } => {
+                self.issue(hints, from, to, spread().as_deref());
+            }
+            BulkLoad | BulkMulticast => {
+                let ctas = (op == BulkMulticast).then(|| op.needs("mcast_mask", fields.mcast_mask));
+                parts(&|from, to| bulk.load(from, to, Mbarrier::at(mbarrier()), ctas));
+            }
+            BulkStore => parts(&|from, to| bulk.store(from, to)),
+            BulkToPeer => {
+                let rank = op.needs("cta_rank", fields.cta_rank);
+                parts(&|from, to| bulk_copy_to_peer(from, to, mbarrier(), rank));
+            }
+            StoreAsync => parts(&|from, to| store_async(from, to, mbarrier(), self.bits)),
+            Tma(atom) => parts(&|from, to| atom.copy(fields, from, to)),
         }
     }
 

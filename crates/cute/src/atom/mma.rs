@@ -136,6 +136,25 @@ impl MmaAtom {
         }
     }
 
+    /// New registers for a thread's partition of an operand: CuTe's `make_fragment_A`, `_B` and
+    /// `_C`. Those of A and B keep the order of the partition's strides, except in mode 0.
+    pub fn make_fragment(self, operand: Operand, partition: &Layout) -> Tensor {
+        if operand == Operand::C || partition.has_basis() {
+            return Tensor::registers(partition.shape(), self.dtype(operand));
+        }
+        let values = crate::column_major(partition.mode(0).or_fail().shape());
+        let like = Layout::from_modes([values].into_iter().chain(partition.modes().skip(1)));
+        Tensor::registers_in(
+            like.and_then(|it| it.make_fragment_like()).or_fail(),
+            self.dtype(operand),
+        )
+    }
+
+    /// Whether the instruction itself can be told not to add to its accumulator, as `wgmma` can.
+    pub fn has_accumulate_field(self) -> bool {
+        matches!(self.op, MmaOp::Warpgroup(..))
+    }
+
     /// `d = a * b + c` on one thread's fragments, adding along K in order. With V for the values of
     /// one instruction, the modes of `a`, `b` and `c` are one of:
     ///

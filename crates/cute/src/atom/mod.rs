@@ -1,6 +1,7 @@
 //! Atoms: single instructions with the layouts of their operands, and their tilings over threads.
 
 mod copy;
+mod fields;
 mod mma;
 mod qualified;
 pub mod sm90;
@@ -8,6 +9,7 @@ pub mod sm90;
 use ferrocute_ir::{Builder, DType, Value};
 
 pub use self::copy::{Cache, CopyAtom, CopyOp, TiledCopy};
+pub use self::fields::CopyFields;
 pub use self::mma::{MmaAtom, TiledMma};
 
 /// `{$3, $4}`: placeholders for a vector of registers.

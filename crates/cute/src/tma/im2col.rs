@@ -53,6 +53,26 @@ impl Window {
         }
     }
 
+    /// The window that CuTe gives by its corners and paddings. The filter's positions start at
+    /// `first_offset`, and step by `dilation` until they meet the padding's end.
+    pub fn between(
+        [lower_corner, upper_corner]: [Int; 2],
+        [below, above]: [Int; 2],
+        [traversal_stride, first_offset, dilation]: [Int; 3],
+    ) -> Self {
+        crate::require(dilation.not_equal(0), "im2col needs a dilation other than 0", &[]);
+        let span = dilation.greater(0).select(above - upper_corner, lower_corner - below).to_int();
+        let filter_extent = span / dilation + 1;
+        Window {
+            lower_corner,
+            upper_corner,
+            traversal_stride,
+            filter_extent,
+            first_offset,
+            dilation,
+        }
+    }
+
     /// The positions of the base in an image of this extent, before the traversal stride.
     fn span(self, extent: Int) -> Int {
         extent + self.upper_corner - self.lower_corner

@@ -9,6 +9,7 @@ mod order;
 mod rules;
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use ferrocute_ir::DType;
 pub use ferrocute_ir::{TensorMap, TensorMapOptions};
@@ -248,6 +249,11 @@ impl Tma {
         self.0.get().elements
     }
 
+    /// How many CTAs share each load.
+    pub fn ctas(self) -> i64 {
+        self.0.get().blocks
+    }
+
     /// CuTe's `tma_partition`. Mode 0 of both tensors is one tile, in shared memory and in
     /// [`Tma::coordinates`]. It becomes `(box, boxes)` in the order of shared memory, and both move
     /// to the start of the share with this number.
@@ -327,6 +333,21 @@ impl Tma {
         let row_bytes = view.extents[0] * data.internal.bytes();
         rules.extend(is_stored.then(|| rules::of_stored(row_bytes, subject)));
         (operands, rules)
+    }
+}
+
+/// Two are equal if one is a copy of the other.
+impl PartialEq for Tma {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.id() == other.0.id()
+    }
+}
+
+impl Eq for Tma {}
+
+impl Hash for Tma {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.id().hash(state);
     }
 }
 

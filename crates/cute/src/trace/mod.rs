@@ -253,6 +253,13 @@ impl<T> Clone for Handle<T> {
 
 impl<T> Copy for Handle<T> {}
 
+impl<T> Handle<T> {
+    /// What tells it from every other handle.
+    pub(crate) fn id(self) -> (Stamp, u32) {
+        (self.trace, self.index)
+    }
+}
+
 impl<T: 'static> Handle<T> {
     pub(crate) fn new(object: T) -> Self {
         with(|trace| {

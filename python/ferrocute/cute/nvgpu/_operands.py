@@ -3,6 +3,7 @@
 from typing import Any
 
 from ferrocute._core import _cute
+from ferrocute._core._hopper import OpKind
 from ferrocute.cute.nvgpu import cpasync
 from ferrocute.cute.nvgpu.common import Op
 
@@ -14,7 +15,7 @@ def partitioned_tile(partition: Any, tile: tuple[Any, Any]) -> Any:
 
 def count_sharing(op: Op, cluster_shape_vmnk: Any, mode: int) -> Any:
     """How many CTAs share each load: those along one mode of the cluster, for a multicast."""
-    if getattr(op, "_tma", None) != "multicast":
+    if op._kind not in (OpKind.TmaMulticast, OpKind.Im2colMulticast):
         return 1
     if cluster_shape_vmnk is None:
         raise ValueError("a multicast load of an MMA's operand needs `cluster_shape_vmnk`")
@@ -33,7 +34,7 @@ def make_tiled_tma_atom_A(
     loc: Any = None,
     ip: Any = None,
 ) -> cpasync.TmaInfo:
-    """Describes A for tiles laid out as `(MMA, MMA_M, MMA_K)`, perhaps with stages."""
+    """The TMA atom of A, for tiles laid out as `(MMA, MMA_M, MMA_K)`, perhaps with stages."""
     tile = partitioned_tile(
         tiled_mma.get_slice(0).partition_A, (mma_tiler_mnk[0], mma_tiler_mnk[2])
     )
@@ -53,7 +54,7 @@ def make_tiled_tma_atom_B(
     loc: Any = None,
     ip: Any = None,
 ) -> cpasync.TmaInfo:
-    """Describes B for tiles laid out as `(MMA, MMA_N, MMA_K)`, perhaps with stages."""
+    """The TMA atom of B, for tiles laid out as `(MMA, MMA_N, MMA_K)`, perhaps with stages."""
     tile = partitioned_tile(
         tiled_mma.get_slice(0).partition_B, (mma_tiler_mnk[1], mma_tiler_mnk[2])
     )
@@ -72,7 +73,7 @@ def make_tiled_tma_atom_C(
     loc: Any = None,
     ip: Any = None,
 ) -> cpasync.TmaInfo:
-    """Describes C for tiles laid out as `(MMA, MMA_M, MMA_N)`, perhaps with stages."""
+    """The TMA atom of C, for tiles laid out as `(MMA, MMA_M, MMA_N)`, perhaps with stages."""
     tile = partitioned_tile(
         tiled_mma.get_slice(0).partition_C, (mma_tiler_mnk[0], mma_tiler_mnk[1])
     )
@@ -96,7 +97,7 @@ def make_im2col_tma_atom_A(
     loc: Any = None,
     ip: Any = None,
 ) -> cpasync.TmaInfo:
-    """Describes images `((w,h,d,n),c)` as A of a forward convolution, in a partition's modes."""
+    """The TMA atom of images `((w,h,d,n),c)`, as A of a forward convolution."""
     given = filter_trs, upper_padding_dhw, lower_padding_dhw, stride_dhw, dilation_dhw
     extents, above, below, strides, dilations = (tuple(it)[::-1] for it in given)
     ends = zip(above, extents, dilations, strict=True)

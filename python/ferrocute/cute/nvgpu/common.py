@@ -6,6 +6,7 @@ from typing import Any
 
 from ferrocute import _core
 from ferrocute._core import _cute
+from ferrocute._core._hopper import OpKind
 
 CacheEvictionPriority = Enum(
     "CacheEvictionPriority", "EVICT_NORMAL EVICT_FIRST EVICT_LAST EVICT_UNCHANGED NO_ALLOCATE"
@@ -22,6 +23,8 @@ OperandMajorMode = Enum("OperandMajorMode", "MN K")
 class Op:
     """An operation. Two are equal if their classes and fields are."""
 
+    _kind: Any = None
+
     def __repr__(self) -> str:
         fields = (f"{name}={value}" for name, value in vars(self).items() if name[0] != "_")
         return f"{type(self).__name__}({', '.join(fields)})"
@@ -36,7 +39,7 @@ class Op:
 class CopyUniversalOp(Op):
     """Loads and stores between any two memories, as wide as is proved to be aligned."""
 
-    _kind = "universal"
+    _kind = OpKind.Universal
 
 
 class CopyG2ROp(CopyUniversalOp):
@@ -58,8 +61,10 @@ class CopyR2SOp(CopyUniversalOp):
 class MmaUniversalOp(Op):
     """One thread's multiply-add."""
 
+    _kind = OpKind.Fma
+
     def __init__(self, abacc_dtype: Any) -> None:
-        self.abacc_dtype, self._types = abacc_dtype, (abacc_dtype,) * 3
+        self.abacc_dtype = abacc_dtype
 
 
 # PTX's cache operator for each mode that is not the default.

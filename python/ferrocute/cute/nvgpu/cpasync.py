@@ -7,6 +7,7 @@ from typing import Any
 from ferrocute import _core
 from ferrocute._compat.names import refuse_others
 from ferrocute._core import _cute, _hopper
+from ferrocute._core._hopper import OpKind
 from ferrocute._core._hopper import copy_tensormap as copy_tensormap
 from ferrocute._core._hopper import cp_fence_tma_desc_release as cp_fence_tma_desc_release
 from ferrocute._core._hopper import fence_tma_desc_acquire as fence_tma_desc_acquire
@@ -22,40 +23,40 @@ ReductionOp = ReductionKind
 class CopyG2SOp(Op):
     """`cp.async`, from global to shared memory. Where a predicate fails, it writes zeros."""
 
-    _kind = "cp.async"
+    _kind = OpKind.CpAsync
 
     def __init__(self, cache_mode: LoadCacheMode = LoadCacheMode.ALWAYS) -> None:
         self.cache_mode = cache_mode
 
 
 class CopyBulkG2SOp(Op):
-    """A bulk load of contiguous memory into this block."""
+    """A bulk load of contiguous memory into this CTA."""
 
-    _kind = "bulk load"
+    _kind = OpKind.BulkLoad
 
 
 class CopyBulkG2SMulticastOp(Op):
-    """A bulk load of contiguous memory into each block of `mcast_mask`."""
+    """A bulk load of contiguous memory into each CTA of `mcast_mask`."""
 
-    _kind = "bulk multicast"
+    _kind = OpKind.BulkMulticast
 
 
 class CopyBulkS2GOp(Op):
     """A bulk store of contiguous memory."""
 
-    _kind = "bulk store"
+    _kind = OpKind.BulkStore
 
 
 class CopyBulkS2SOp(Op):
     """A bulk copy from this CTA's shared memory to that of the CTA `cta_rank`."""
 
-    _kind = "bulk to peer"
+    _kind = OpKind.BulkToPeer
 
 
 class CopyDsmemStoreOp(Op):
     """`st.async`, from registers to a CTA's shared memory. It counts at that CTA's `mbar_ptr`."""
 
-    _kind = "st.async"
+    _kind = OpKind.StoreAsync
 
 
 class TmaTrait:
@@ -100,7 +101,7 @@ class TmaCopyOp(Op):
 class _Load(TmaCopyOp):
     def __init__(self, cta_group: Any = None) -> None:
         if cta_group is not None and cta_group.__name__ != "ONE":
-            raise _core.UnsupportedError(_core.located("a pair of blocks needs Blackwell"))
+            raise _core.UnsupportedError(_core.located("a pair of CTAs needs Blackwell"))
 
     @property
     def cta_group(self) -> Any:
@@ -109,48 +110,48 @@ class _Load(TmaCopyOp):
 
 
 class CopyBulkTensorTileG2SOp(_Load):
-    """A TMA load of a tile into this block."""
+    """A TMA load of a tile into this CTA."""
 
-    _tma, _trait_class = "load", CopyBulkTensorTileG2SNonExecTrait
+    _kind, _trait_class = OpKind.TmaLoad, CopyBulkTensorTileG2SNonExecTrait
 
 
 class CopyBulkTensorTileG2SMulticastOp(_Load):
-    """A TMA load of this block's share of a tile into several blocks."""
+    """A TMA load of this CTA's share of a tile into several CTAs."""
 
-    _tma, _trait_class = "multicast", CopyBulkTensorTileG2SMulticastNonExecTrait
+    _kind, _trait_class = OpKind.TmaMulticast, CopyBulkTensorTileG2SMulticastNonExecTrait
 
 
 class CopyBulkTensorTileS2GOp(TmaCopyOp):
     """A TMA store of a tile."""
 
-    _tma, _trait_class = "store", CopyBulkTensorTileS2GNonExecTrait
+    _kind, _trait_class = OpKind.TmaStore, CopyBulkTensorTileS2GNonExecTrait
 
 
 class CopyReduceBulkTensorTileS2GOp(TmaCopyOp):
     """A TMA store that combines each element with the one that is there."""
 
-    _trait_class = CopyReduceBulkTensorTileS2GNonExecTrait
+    _kind, _trait_class = OpKind.TmaReduce, CopyReduceBulkTensorTileS2GNonExecTrait
 
     def __init__(self, reduction_kind: Any = ReductionKind.ADD) -> None:
-        self.reduction_kind = self._tma = reduction_kind
+        self.reduction_kind = reduction_kind
 
 
 class CopyBulkTensorIm2ColG2SOp(_Load):
-    """A TMA load of a tile of a convolution's unfolded images into this block."""
+    """A TMA load of a tile of a convolution's unfolded images into this CTA."""
 
-    _tma, _is_im2col = "load", True
+    _kind = OpKind.Im2colLoad
 
 
 class CopyBulkTensorIm2ColG2SMulticastOp(_Load):
-    """A TMA load of this block's share of a tile of unfolded images into several blocks."""
+    """A TMA load of this CTA's share of a tile of unfolded images into several CTAs."""
 
-    _tma, _is_im2col = "multicast", True
+    _kind = OpKind.Im2colMulticast
 
 
 class CopyBulkTensorIm2ColS2GOp(TmaCopyOp):
     """A TMA store of a tile whose rows are consecutive pixels of a batch of images."""
 
-    _tma, _is_im2col = "store", True
+    _kind = OpKind.Im2colStore
 
 
 class TmaInfo:
@@ -177,12 +178,12 @@ def make_tiled_tma_atom(
     loc: Any = None,
     ip: Any = None,
 ) -> TmaInfo:
-    """Describes a tensor for copies of the tiles that a tiler, or a layout of coordinates, cuts.
+    """Makes the TMA atom for the tiles that a tiler, or a layout of coordinates, cuts.
 
-    `smem_layout_` lays out one tile, perhaps with a last mode of stages. `num_multicast` blocks
+    `smem_layout_` lays out one tile, perhaps with a last mode of stages. `num_multicast` CTAs
     share each load. `internal_type` is the tensor map's type, if not the tensor's.
     """
-    made = _hopper.make_tiled_tma_atom(
+    made = _hopper.make_tma_atom(
         op, gmem_tensor, smem_layout_, cta_tiler, num_multicast, internal_type
     )
     return TmaInfo(*made, smem_layout_)
@@ -206,7 +207,7 @@ def make_im2col_tma_atom(
     loc: Any = None,
     ip: Any = None,
 ) -> TmaInfo:
-    """Describes images `((w,h,d,n),c)` as the matrix `(pixels,(c,s,r,t))` of a convolution.
+    """Makes the TMA atom of images `((w,h,d,n),c)`, as the matrix `(pixels,(c,s,r,t))`.
 
     The filter's base moves by `stride_whd` between the corners. Its positions start at the offsets
     `lower_srt` and step by `stride_srt` until they meet the padding's end. Without these, the
@@ -214,8 +215,8 @@ def make_im2col_tma_atom(
     """
     geometry = [lower_corner_whd, upper_corner_whd, lower_padding_whd, upper_padding_whd]
     geometry += [stride_whd, lower_srt, stride_srt]
-    made = _hopper.make_im2col_tma_atom(
-        op, gmem_tensor, smem_layout_, cta_tiler, geometry, num_multicast, internal_type
+    made = _hopper.make_tma_atom(
+        op, gmem_tensor, smem_layout_, cta_tiler, num_multicast, internal_type, geometry
     )
     return TmaInfo(*made, smem_layout_)
 
@@ -230,7 +231,7 @@ def group_bulk_copy_modes(
 def create_tma_multicast_mask(
     cta_layout_vmnk: Any, cta_coord_vmnk: Any, mcast_mode: int, *, loc: Any = None, ip: Any = None
 ) -> Any:
-    """A bit for the rank of each block that differs from this one only along a mode."""
+    """A bit for the rank of each CTA that differs from this one only along a mode."""
     return _cute.make_layout_image_mask(cta_layout_vmnk, cta_coord_vmnk, mcast_mode)
 
 

@@ -11,6 +11,7 @@ from ferrocute._compat.mma_traits import make_atom as make_atom
 from ferrocute._compat.names import refuse_others
 from ferrocute._compat.versions import Arch
 from ferrocute._core import UnsupportedError, located
+from ferrocute._core._hopper import OpKind
 from ferrocute._types.numeric import Float32, TFloat32
 from ferrocute.cute.nvgpu.common import Op
 
@@ -21,6 +22,8 @@ SparseMetadataFormat = Enum("SparseMetadataFormat", "TID")
 
 class WarpMmaOp(Op):
     """`mma.sync`. A subclass's `_make_trait` says which shape and types it has."""
+
+    _kind = OpKind.MmaSync
 
     def _make_trait(self, *, loc: Any = None, ip: Any = None) -> Trait:
         raise TypeError(located(f"{type(self).__name__} must define `_make_trait`"))
@@ -87,13 +90,13 @@ class _Matrices(Op):
 class LdMatrix8x8x16bOp(_Matrices):
     """`ldmatrix`: reads 1, 2 or 4 matrices of 8x8 16-bit elements from shared memory."""
 
-    _kind = "ldmatrix"
+    _kind = OpKind.LdMatrix
 
 
 class LdMatrix8x16x8bOp(_Matrices):
     """`ldmatrix`, on matrices of 8x16 8-bit elements."""
 
-    _kind = "ldmatrix"
+    _kind = OpKind.LdMatrix
 
     def __init__(
         self, transpose: bool = False, num_matrices: int = 1, unpack_bits: int | None = None
@@ -106,7 +109,7 @@ class LdMatrix8x16x8bOp(_Matrices):
 class StMatrix8x8x16bOp(_Matrices):
     """`stmatrix`: writes 1, 2 or 4 matrices of 8x8 16-bit elements, from sm_90 on."""
 
-    _kind = "stmatrix"
+    _kind = OpKind.StMatrix
 
 
 __getattr__ = refuse_others(__name__)

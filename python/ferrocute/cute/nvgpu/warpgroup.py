@@ -4,6 +4,7 @@ from enum import Enum
 from typing import Any
 
 from ferrocute._compat.names import refuse_others
+from ferrocute._core._hopper import OpKind
 from ferrocute._core._hopper import commit_group as commit_group
 from ferrocute._core._hopper import fence as fence
 from ferrocute._core._hopper import make_smem_layout_atom as make_smem_layout_atom
@@ -21,6 +22,8 @@ SmemLayoutAtomKind = Enum(
 class MmaOp(Op):
     """`wgmma`. How it reads an operand in shared memory follows from that operand's layout."""
 
+    _kind = OpKind.Wgmma
+
     def __init__(
         self,
         a_dtype: Any,
@@ -31,7 +34,7 @@ class MmaOp(Op):
         a_major_mode: OperandMajorMode,
         b_major_mode: OperandMajorMode,
     ) -> None:
-        self.a_dtype, self.b_dtype, self.acc_dtype = self._types = a_dtype, b_dtype, acc_dtype
+        self.a_dtype, self.b_dtype, self.acc_dtype = a_dtype, b_dtype, acc_dtype
         self.shape_mnk, self.a_src = tuple(instruction_shape), OperandSource(a_src)
         self.a_major_mode, self.b_major_mode = a_major_mode, b_major_mode
 

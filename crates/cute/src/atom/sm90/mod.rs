@@ -1,11 +1,37 @@
 //! The atoms that sm_90 adds, and the choices that a GEMM on it usually makes.
 
 mod smem;
+mod tma;
 pub(super) mod wgmma;
 
 pub(crate) use self::smem::{SharedTile, hardware_swizzle};
 pub use self::smem::{SmemLayoutAtom, smem_layout};
-use crate::{CopyOp, DType};
+pub use self::tma::{TmaAtom, TmaOp, update_descriptors};
+use crate::control::when;
+use crate::{CopyAtom, CopyOp, DType, Tensor, Vector, column_major, ensure};
+
+/// Runs a copy of whole tensors. With a mask, it cuts both into as many equal parts as the mask has
+/// values, and copies each part whose value holds.
+pub(super) fn copy_parts(
+    atom: CopyAtom,
+    mask: Option<Vector>,
+    [from, to]: [Tensor; 2],
+    copy: &dyn Fn(Tensor, Tensor),
+) {
+    let Some(mask) = mask else { return copy(from, to) };
+    let (holds, size) = (mask.elements(), from.size().expect_static());
+    let count = holds.len() as i64;
+    ensure!(
+        mask.dtype() == DType::Bool && count > 0 && size % (count * atom.shape().values()) == 0,
+        Layout,
+        "the mask {mask} does not have a truth value for each instruction of {from}"
+    );
+    let parts = column_major((size / count, count));
+    for (part, &holds) in (0_i64..).zip(holds.iter()) {
+        let cut = |it: Tensor| it.transform(|it| it.composition(&parts)).slice((.., part));
+        when(holds, || copy(cut(from), cut(to)));
+    }
+}
 
 /// The K of a `wgmma` on operands of a type, which spans 32 bytes.
 pub fn wgmma_k(dtype: DType) -> i64 {

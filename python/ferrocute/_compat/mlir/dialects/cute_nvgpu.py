@@ -49,9 +49,7 @@ def _make(op: Any, tensors: tuple[Any, ...], ctas: int | None, tma_format: Any) 
         raise _core.UnsupportedError(_core.located(f"the TMA format {tma_format} is not supported"))
     gmem_tensor, smem_layout, cta_v_map = tensors
     internal_type = _TYPES.get(tma_format)
-    return _hopper.make_tiled_tma_atom(
-        op, gmem_tensor, smem_layout, cta_v_map, ctas or 1, internal_type
-    )
+    return _hopper.make_tma_atom(op, gmem_tensor, smem_layout, cta_v_map, ctas or 1, internal_type)
 
 
 def atom_make_non_exec_tiled_tma_load(
