@@ -36,7 +36,7 @@ class LayoutEnum(Enum):
     is_m_major_a = is_n_major_b = is_m_major_c = _is_column_major
 
     def mma_major_mode(self) -> OperandMajorMode:
-        """The mode along which a factor in this order is contiguous."""
+        """The mode along which an MMA's operand in this order is contiguous."""
         return OperandMajorMode.K if self._is_row_major() else OperandMajorMode.MN
 
     sm90_mma_major_mode = mma_major_mode

@@ -1,4 +1,4 @@
-//! Typed addresses.
+//! Pointers: addresses with an element type, a memory and perhaps a swizzle.
 
 use std::fmt;
 
@@ -91,7 +91,8 @@ impl Pointer {
         Pointer::new(reserve_shared(bytes, alignment.max(dtype.bytes())), dtype, Memory::Shared)
     }
 
-    /// The same, on top of what [`Kernel::shared_bytes`](crate::Kernel::shared_bytes) asks for.
+    /// Reserves elements of shared memory on top of what
+    /// [`Kernel::shared_bytes`](crate::Kernel::shared_bytes) asks for.
     pub fn extra_shared(dtype: DType, elements: u64, alignment: u32) -> Self {
         let bytes = bytes_of(dtype, elements);
         Pointer::new(
@@ -150,7 +151,7 @@ impl Pointer {
         self.max_alignment.min(proved).max(self.dtype.bytes())
     }
 
-    /// The same pointer, with the unchecked promise that it has just this alignment.
+    /// Returns the pointer with exactly this alignment in bytes, which nothing checks.
     pub fn assume_aligned(self, bytes: u32) -> Self {
         check_alignment(bytes);
         self.check_owner();
@@ -167,7 +168,7 @@ impl Pointer {
         Pointer { address, half: 0.into(), max_alignment: self.max_alignment.max(bytes), ..self }
     }
 
-    /// The pointer so many elements further on.
+    /// The pointer advanced by a number of elements.
     pub fn offset(self, elements: impl Into<Int>) -> Self {
         self.check_owner();
         if self.dtype.is_packed() {
@@ -186,7 +187,7 @@ impl Pointer {
         Pointer { address: self.address + bytes, ..self }
     }
 
-    /// The same address as that of another type.
+    /// Views the address as one of another type.
     pub fn cast(self, dtype: DType) -> Self {
         ensure!(dtype.is_packed() || self.half.as_static() == Some(0), Layout,
             "{self} is not proved to start a byte, so it cannot point to {dtype}";
@@ -194,7 +195,7 @@ impl Pointer {
         Pointer { dtype, label: 0, ..self }
     }
 
-    /// A number by which a face tells apart types of its own that have one [`DType`], or else 0. The
+    /// A number by which a front end tells apart types of its own that have one [`DType`], or else 0. The
     /// tracer only passes it on, until a [`cast`](Pointer::cast).
     #[doc(hidden)]
     pub fn label(self) -> u32 {
@@ -224,7 +225,7 @@ impl Pointer {
         Tensor::new(self, Layout::unit()).set(0, value);
     }
 
-    /// The same pointer, with a swizzle that acts on byte addresses, or with none.
+    /// Returns the pointer with a swizzle that acts on byte addresses, or with none.
     pub fn with_swizzle(self, swizzle: Option<Swizzle>) -> Self {
         let swizzle = swizzle.filter(|swizzle| swizzle.bits() > 0);
         if let Some(swizzle) = swizzle {
@@ -238,7 +239,7 @@ impl Pointer {
         Pointer { swizzle, ..self }
     }
 
-    /// The pointer to where the first element really is.
+    /// Applies the swizzle to the address, and returns the plain pointer to that element.
     pub fn unswizzled(self) -> Self {
         let Some(swizzle) = self.swizzle else { return self };
         let op = Op::XorShift { mask: swizzle.mask(), shift: swizzle.shift() };
@@ -246,7 +247,7 @@ impl Pointer {
         Pointer { address, swizzle: None, ..self }
     }
 
-    /// Compares the places that two pointers point to. Those into different memories are unequal,
+    /// Compares the addresses of two pointers. Those into different memories are unequal,
     /// and have no order.
     pub fn compare(self, comparison: Comparison, other: Pointer) -> Pred {
         let spaces = [self, other].map(|pointer| pointer.memory().space());
@@ -279,7 +280,7 @@ impl Pointer {
         self.max_alignment
     }
 
-    /// Refuses a use of memory that the code being traced cannot reach.
+    /// Refuses a use of memory that the code being traced cannot access.
     pub(crate) fn check_access(self) {
         self.check_owner();
         match (self.memory(), is_in_kernel()) {

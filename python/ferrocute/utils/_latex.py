@@ -49,7 +49,7 @@ def print_latex_tv(
     axis_labels: bool = False,
     render_func: Callable[[str], object] | None = None,
 ) -> None:
-    """The same with the thread and value that hold each element of a tile.
+    """Prints a document with the thread and value that hold each element of a tile.
 
     `palette` takes the place of `color`: a name, or a function from the numbers of threads and of
     values to a `color`.

@@ -1,4 +1,4 @@
-"""Copies of a block's whole tile."""
+"""Copies of a CTA's whole tile."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ def block_copy(
 ) -> None:
     """A warp copies a tile with a TMA atom. The options are those of `cute.copy`.
 
-    Each block loads all of its own tile, even where `tma_multicast` would let several share that.
+    Each CTA loads all of its own tile, even where `tma_multicast` would let several share that.
     """
     is_load = isinstance(dst.iterator, _cute.Pointer)
     sides = [_cute.group_modes(it, 0, _cute.rank(it)) for it in (src, dst)][:: -1 if is_load else 1]

@@ -37,7 +37,7 @@ class HardwareInfo:
         return self._attribute("MULTIPROCESSOR_COUNT")
 
     def get_l2_cache_size_in_bytes(self) -> int:
-        """The size of the second cache. The simulator has none."""
+        """The size of the L2 cache. The simulator has none."""
         return 0 if _core.is_simulating() else self._attribute("L2_CACHE_SIZE")
 
     def get_max_active_clusters(self, cluster_size: int, stream: Any = None) -> int:

@@ -104,7 +104,7 @@ impl ParameterType {
                 it.fields.bind(py).call1((pointer.into_python(py),)).or_raise()
             }
             (&mut Self::Tensor { label: label @ 1.. }, Argument::Tensor(tensor)) => {
-                tensor.with_label(label).into_python(py)
+                tensor.with_pointer(tensor.pointer().with_label(label)).into_python(py)
             }
             (&mut Self::Number { label }, Argument::Scalar(scalar)) => {
                 ElementType { dtype: scalar.dtype(), label }.instance(py, scalar)

@@ -72,7 +72,10 @@ impl ElementType {
 
     /// A tensor of the type that stores this one, as a tensor of this type.
     pub(super) fn tensor(self, tensor: Tensor) -> Tensor {
-        if self.label == 0 { tensor } else { tensor.with_label(self.label) }
+        match self.label {
+            0 => tensor,
+            label => tensor.with_pointer(tensor.pointer().with_label(label)),
+        }
     }
 
     /// The instance of this type that holds a value of the type that stores it.

@@ -1,4 +1,4 @@
-//! Pointers.
+//! The pointers of a function that is being compiled: arithmetic, loads, stores and casts.
 
 use ferrocute::algebra::Swizzle;
 use ferrocute::gpu::{Access, CacheHints};
@@ -273,12 +273,12 @@ members! { PyPointer, this, py;
     /// The pointer to where a swizzle of byte addresses moves this one.
     fn apply_swizzle(swizzle: Swizzle) { this.0.with_swizzle(Some(swizzle)).unswizzled() }
 
-    /// `load`, with each element where a swizzle of byte addresses moves it.
+    /// Loads one element or `count` of them, from where a swizzle of byte addresses moves each.
     fn load_swizzled(swizzle: Swizzle; alignment: Option<u32> = None, count: Option<usize> = None) {
         as_elements_of(py, this.0, read(this.0.with_swizzle(Some(swizzle)), count, alignment, false, false))
     }
 
-    /// `store`, with each element where a swizzle of byte addresses moves it.
+    /// Stores a number or a `TensorSSA`, where a swizzle of byte addresses moves each element.
     fn store_swizzled(value: Object<'py>, swizzle: Swizzle; alignment: Option<u32> = None) {
         let value = Elements::from_python(&ElementType::from(this.0).stored(&value));
         write(this.0.with_swizzle(Some(swizzle)), value, alignment, false)
@@ -298,7 +298,7 @@ members! { PyPointer, this, py;
         }
     }
 
-    /// The same address, without a swizzle.
+    /// The pointer to this address without its swizzle.
     fn raw_ptr() { this.0.with_swizzle(None) }
 
     /// The pointer itself, which is what the tracer works on.
@@ -329,7 +329,7 @@ functions! { register_functions, py;
         assumed_align.map_or(pointer, |it| pointer.assume_aligned(it)).with_swizzle(swizzle_)
     }
 
-    /// The same address with another type. It has the given swizzle of byte addresses, or none.
+    /// Views an address as another type. The result has the given swizzle of byte addresses, or none.
     fn recast_ptr(ptr: Pointer; swizzle_: Option<Swizzle> = None, dtype: ElementType = ptr.into()) {
         dtype.pointer(ptr).with_swizzle(swizzle_)
     }

@@ -3,7 +3,7 @@
 use ferrocute::algebra::Swizzle;
 use ferrocute::promotion::assign;
 use ferrocute::{DType, Elements, IntTuple, Layout, Number, OrFail, TensorIterator};
-use ferrocute::{Pointer, Tensor, TensorLayout, Vector, refuse};
+use ferrocute::{Tensor, TensorLayout, Vector, refuse};
 use pyo3::prelude::*;
 
 use super::algebra::leading_mode;
@@ -38,16 +38,6 @@ fn element_type(tensor: Tensor) -> ElementType {
         }
         _ => DType::I32.into(),
     }
-}
-
-fn with_pointer(tensor: Tensor, pointer: Pointer) -> Tensor {
-    if let Some(composition) = tensor.composition() {
-        return Tensor::composed(TensorIterator::Pointer(pointer), composition);
-    }
-    Tensor::new(
-        pointer,
-        tensor.composed_layout().map_or(tensor.layout().into(), TensorLayout::from),
-    )
 }
 
 fn stored(values: Vector, dtype: DType) -> Vector {
@@ -138,7 +128,7 @@ members! { PyTensor, this, py;
         element_type => element_type(this.0);
         /// The type of the elements.
         dtype => element_type(this.0);
-        /// The same.
+        /// The type of the elements, under the name that libraries read.
         _dtype => element_type(this.0);
         /// The tensor itself, which is what the tracer works on.
         value => this.0;
@@ -241,7 +231,7 @@ functions! { register_functions, py;
         registers_like(&src, dtype, Layout::make_layout_like)
     }
 
-    /// `make_rmem_tensor_like`, but a layout without a `dtype` gives just the new layout.
+    /// New registers with the shape of `src`. A layout without a `dtype` gives just their layout.
     fn make_fragment_like(src: Object<'py>; dtype: Option<ElementType> = None) {
         match Target::of(&src) {
             Some(target @ (Target::Plain(_) | Target::Composed(_) | Target::General(_))) if dtype.is_none() => {
@@ -255,18 +245,13 @@ functions! { register_functions, py;
     fn _shared_tensor(
         dtype: ElementType, layout: TensorLayout, alignment: u32, swizzle: Option<Swizzle>
     ) {
-        // A swizzle moves an address within an aligned run, and all of the last must be reserved.
-        let run = swizzle.map_or(1, Swizzle::reach);
-        let alignment = alignment.max(run.try_into().unwrap_or(u32::MAX));
-        let tensor = dtype.tensor(Tensor::shared_aligned(layout, dtype.dtype, alignment));
-        Pointer::shared(DType::U8, 0, run as u32);
-        with_pointer(tensor, tensor.pointer().with_swizzle(swizzle))
+        dtype.tensor(Tensor::shared_swizzled(layout, dtype.dtype, alignment, swizzle))
     }
 
-    /// The same memory as elements of another type. `swizzle_` acts on byte addresses.
+    /// Views a tensor's memory as elements of another type. `swizzle_` acts on byte addresses.
     fn recast_tensor(src: Tensor, dtype: ElementType; swizzle_: Option<Swizzle> = None) {
         let tensor = dtype.tensor(src.recast(dtype.dtype));
-        with_pointer(tensor, tensor.pointer().with_swizzle(swizzle_.or(src.pointer().swizzle())))
+        tensor.with_pointer(tensor.pointer().with_swizzle(swizzle_.or(src.pointer().swizzle())))
     }
 
     /// The elements at `index` along a mode and at its own coordinates along the others, as in
@@ -278,7 +263,7 @@ functions! { register_functions, py;
         output.scatter(mode, index, stored(data, output.dtype()))
     }
 
-    /// The same layout, from the element at a coordinate on.
+    /// Moves a tensor's iterator to the element at a coordinate, and keeps its layout.
     fn domain_offset(coord: Slice, tensor: Tensor) {
         tensor.part(|layout| Ok((layout.offset(coord)?, layout.clone())))
     }

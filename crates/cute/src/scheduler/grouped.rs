@@ -1,4 +1,4 @@
-//! The tiles of a group of matrix products with sizes of their own.
+//! The tile scheduler of a grouped GEMM, whose problems have sizes of their own.
 
 use crate::control::{Carry, Join, Leaf, Parts, Repeat, when};
 use crate::{DType, Int, Pred, Scalar, Tensor, ensure};
@@ -12,12 +12,12 @@ pub struct GroupTileScheduler {
     tile: [i64; 3],
 }
 
-/// Where a search stopped. The next one goes on from there, so a walk reads each size about once.
+/// Where a search stopped. The next one goes on from there, so a CTA reads each size about once.
 #[derive(Clone, Copy, Debug)]
 pub struct GroupSearchState {
     /// A problem, as an `i32`.
     pub group: Scalar,
-    /// The number of its first tile, as an `i32`.
+    /// The index of its first tile, as an `i32`.
     pub first: Scalar,
 }
 
@@ -86,25 +86,24 @@ impl GroupTileScheduler {
         GroupTileScheduler { sizes, count, tile }
     }
 
-    fn at(self, cursor: GroupSearchState, number: Scalar) -> GroupTile {
+    fn at(self, cursor: GroupSearchState, index: Scalar) -> GroupTile {
         let group = cursor.group.to_int();
         let sizes = [0, 1, 2].map(|mode| self.sizes.at((group, mode)).to(DType::I32).to_int());
         let tiles = [0, 1, 2].map(|mode| sizes[mode].max(0).ceil_div(self.tile[mode]));
-        let (within, rows) = ((number - cursor.first).to_int().max(0), tiles[0].max(1));
+        let (within, rows) = ((index - cursor.first).to_int().max(0), tiles[0].max(1));
         let exists = within.less(tiles[0] * tiles[1]);
         GroupTile { cursor, exists, sizes, tiles, place: [within % rows, within / rows] }
     }
 
-    /// The tile with a number, searched from `cursor`, or from the start if that is past it.
-    pub fn find(self, cursor: GroupSearchState, number: Int) -> GroupTile {
-        let number = number.to(DType::I32);
-        let is_ahead = number.to_int().greater_or_equal(cursor.first.to_int());
+    /// The tile with an index, searched from `cursor`, or from the start if that is past it.
+    pub fn find(self, cursor: GroupSearchState, index: Int) -> GroupTile {
+        let index = index.to(DType::I32);
+        let is_ahead = index.to_int().greater_or_equal(cursor.first.to_int());
         let [group, first] = [cursor.group, cursor.first].map(|it| is_ahead.select(it, 0));
 
         let (search, mut exit) = (Join::block(), None);
         let (repeat, leaves) = Repeat::forever(&GroupSearchState { group, first }.leaves());
-        let tile @ GroupTile { cursor, exists, .. } =
-            self.at(GroupSearchState::of(&leaves), number);
+        let tile @ GroupTile { cursor, exists, .. } = self.at(GroupSearchState::of(&leaves), index);
         let is_last = cursor.group.to_int().greater_or_equal(self.count - 1);
         when(exists | is_last, || exit = search.leave());
         let first = tile.end();
@@ -113,7 +112,7 @@ impl GroupTileScheduler {
         let found = search.finish(exit.map(|exit| (exit, leaves)).into_iter().collect());
         self.at(
             if found.is_empty() { GroupSearchState::start() } else { GroupSearchState::of(&found) },
-            number,
+            index,
         )
     }
 }

@@ -19,7 +19,7 @@ pub struct TileScheduler {
 }
 
 impl TileScheduler {
-    /// The schedule of so many tiles along M, along N and in batches, with bands of `band` rows.
+    /// The order of so many tiles along M, along N and in batches, with bands of `band` rows.
     pub fn new([rows, columns, batches]: [Int; 3], band: impl Into<Int>) -> Self {
         let band = band.into();
         crate::require(band.greater(0), "a band has at least one row of tiles, not {}", &[band]);
@@ -37,13 +37,13 @@ impl TileScheduler {
         self.count
     }
 
-    /// The row, the column and the batch of the tile with a number.
-    pub fn tile(self, number: Int) -> [Int; 3] {
+    /// The row, the column and the batch of the tile with an index.
+    pub fn tile(self, index: Int) -> [Int; 3] {
         // The minimums change nothing, but prove that everything fits 32 bits.
         let ([rows, columns], narrow) = (self.tiles, |count: Int| count.min(i32::MAX));
         let (per_batch, per_band) = (narrow(rows * columns), narrow(columns * self.band));
-        let number = narrow(number);
-        let (batch, tile) = (number / per_batch, number % per_batch);
+        let index = narrow(index);
+        let (batch, tile) = (index / per_batch, index % per_batch);
         let (top, within) = (tile / per_band * self.band, tile % per_band);
         let height = (rows - top).min(self.band).max(1);
         [(top + within % height).min(rows - 1), (within / height).min(columns - 1), batch]

@@ -73,7 +73,7 @@ impl Tensor {
         self.load_with(CacheHints::default())
     }
 
-    /// [`Tensor::load`] with hints for the caches.
+    /// Loads all elements, with hints for the caches. The shape must be static.
     pub fn load_with(self, hints: CacheHints) -> Vector {
         let places = Places::of(self).with_hints(hints);
         let elements: Vec<_> = with(|trace| {
@@ -96,7 +96,7 @@ impl Tensor {
         self.store_with(CacheHints::default(), values);
     }
 
-    /// [`Tensor::store`] with hints for the caches.
+    /// Stores a vector of the same size and type, with hints for the caches.
     pub fn store_with(self, hints: CacheHints, values: Vector) {
         let (places, elements) = (Places::of(self).with_hints(hints), values.elements());
         ensure!(places.all.len() == elements.len(), Layout, "{values} does not fit {self}");
@@ -121,7 +121,7 @@ impl Tensor {
     /// Sets all elements to one value.
     pub fn fill(self, value: impl Into<Number>) {
         let value = value.into().expect(self.dtype());
-        match self.rolled_mode() {
+        match self.loop_mode() {
             Some(mode) => {
                 for_each(self.extent(mode), |index| self.at_mode(mode, index).fill(value))
             }
@@ -136,13 +136,13 @@ impl Tensor {
         Transfer::default().copy(source, self);
     }
 
-    /// [`Tensor::copy_from`] with hints for the caches, for each side that is in global memory.
+    /// Copies a tensor's elements by index, with cache hints for each side in global memory.
     pub fn copy_from_with(self, hints: CacheHints, source: Tensor) {
         Transfer { hints, ..Transfer::default() }.copy(source, self);
     }
 
-    /// [`Tensor::copy_from`] for the elements where the mask holds. The others are
-    /// neither read nor written.
+    /// Copies a tensor's elements by index where the mask holds. The others are neither read nor
+    /// written.
     pub fn copy_from_if(self, mask: Vector, source: Tensor) {
         ensure!(
             mask.dtype() == DType::Bool,
@@ -168,7 +168,7 @@ impl Tensor {
 
     /// The mode to loop over, if the tensor is too large or not static: one of run-time size, else
     /// the one that is furthest from being contiguous.
-    pub(super) fn rolled_mode(self) -> Option<usize> {
+    pub(super) fn loop_mode(self) -> Option<usize> {
         let is_small = self.size().as_static().is_some_and(|size| size <= MAX_UNROLLED);
         if is_small || self.pointer().memory() == Memory::Register {
             return None;

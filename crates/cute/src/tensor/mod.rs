@@ -27,7 +27,7 @@ use crate::{
     ComposedLayout, Composition, Inner, Int, IntTuple, Layout, OrFail, Pointer, ensure, refuse,
 };
 
-/// A view: copying it or cutting it moves no element.
+/// An iterator and a layout. It is a view, so copying or slicing it moves no element.
 #[derive(Clone, Copy)]
 pub struct Tensor(Handle<Data>);
 
@@ -36,11 +36,11 @@ struct Data {
     layout: Layout,
 }
 
-/// What a tensor's offsets are added to. CuTe calls it the iterator.
+/// CuTe's iterator: what a tensor's offsets are added to.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum TensorIterator {
-    /// Memory.
+    /// A pointer to memory.
     Pointer(Pointer),
     /// Memory, where the element at offset `o` is `swizzle(start + o)` elements from the pointer.
     Swizzled {
@@ -149,7 +149,7 @@ impl Tensor {
         Tensor(Handle::new(Data { iterator, layout }))
     }
 
-    /// The tensor whose element at each coordinate is that coordinate. Cut like a tensor in memory,
+    /// The tensor whose element at each coordinate is that coordinate. Tiled like a tensor in memory,
     /// it tells where each element of the part lies in the whole, even past the edge.
     pub fn identity(shape: impl IntoIntTuple<Int>) -> Tensor {
         let shape = shape.into_int_tuple();
@@ -185,13 +185,27 @@ impl Tensor {
         Tensor::shared_aligned(layout, dtype, alignment)
     }
 
-    /// The same, aligned to so many bytes.
+    /// New shared memory in a static layout, aligned to `alignment` bytes.
     pub fn shared_aligned(layout: impl Into<TensorLayout>, dtype: DType, alignment: u32) -> Tensor {
         let layout = layout.into();
         Tensor::new(Pointer::shared(dtype, layout.extent(), alignment), layout)
     }
 
-    /// What its offsets are added to.
+    /// New shared memory in a static layout, whose pointer has a swizzle of byte addresses.
+    pub fn shared_swizzled(
+        layout: impl Into<TensorLayout>,
+        dtype: DType,
+        alignment: u32,
+        swizzle: Option<Swizzle>,
+    ) -> Tensor {
+        // A swizzle moves an address within an aligned span, and all of the last must be reserved.
+        let span = swizzle.map_or(1, Swizzle::reach).try_into().unwrap_or(u32::MAX);
+        let tensor = Tensor::shared_aligned(layout, dtype, alignment.max(span));
+        Pointer::shared(DType::U8, 0, span);
+        tensor.with_pointer(tensor.pointer().with_swizzle(swizzle))
+    }
+
+    /// Its iterator, which its offsets are added to.
     pub fn iterator(self) -> TensorIterator {
         self.data().iterator.clone()
     }

@@ -1,4 +1,4 @@
-//! Where each element of a tensor is, and which elements one instruction can reach together.
+//! Where each element of a tensor is, and which elements one instruction can access together.
 //!
 //! Vectorising works on addresses, not on layouts: elements go together if their addresses are one
 //! value plus consecutive constants, and the first is proved to be aligned. That covers swizzles
@@ -23,7 +23,7 @@ pub(crate) struct Place {
     offset: i64,
 }
 
-/// The indices of elements that lie side by side.
+/// A run: the indices of contiguous elements that one vector access moves.
 pub(crate) type Run = SmallVec<[usize; 16]>;
 
 /// The places of all elements of a tensor, the first mode fastest.
@@ -152,7 +152,8 @@ impl Places {
         }
     }
 
-    /// The same, where a packed element stands for its byte. So it does in the other `whole` forms.
+    /// Sorts some elements into the widest runs. A packed element stands for its whole byte here,
+    /// as in `read_whole` and `write_whole`.
     pub(super) fn whole_runs(&self, builder: &Builder, mut indices: Vec<usize>) -> Vec<Run> {
         indices.sort_by_key(|&index| self.all[index]);
         // Truth values in registers stay apart, so that each can become a predicate.

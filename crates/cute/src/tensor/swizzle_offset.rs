@@ -52,7 +52,7 @@ fn folded(layout: &Layout, swizzle: Swizzle, start: Int) -> Layout {
     if modes.len() == 1 { modes.remove(0) } else { Layout::from_modes(modes).or_fail() }
 }
 
-/// The same offset. If it is used while it has one of some bits, the kernel stops.
+/// Returns `start`, and makes the kernel trap if it is used while it has one of `bits`.
 fn without_bits(start: Int, bits: i64) -> Int {
     let text = "{ .reg .pred overlaps; setp.ne.u32 overlaps, $1, 0; \
                 @overlaps trap /* a swizzled tile starts inside its own pattern */; mov.u32 $0, 0; }";
@@ -62,8 +62,8 @@ fn without_bits(start: Int, bits: i64) -> Int {
 }
 
 impl Tensor {
-    /// The same elements, with as much of a swizzled layout's offset in the pointer as is proved to
-    /// pass through the swizzle. Where the layout never has both a bit that the swizzle reads and
+    /// Moves as much of a swizzled layout's offset into the pointer as is proved to commute with
+    /// the swizzle. Where the layout never has both a bit that the swizzle reads and
     /// the one that this flips, that is all of it, and the swizzle becomes run-time strides.
     pub fn fold_swizzle_offset(self) -> Tensor {
         let TensorIterator::Swizzled { pointer, swizzle, start } = self.iterator() else {

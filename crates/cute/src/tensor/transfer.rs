@@ -22,8 +22,7 @@ pub(crate) struct Transfer {
 impl Transfer {
     /// Copies elements by index, in a loop if the tensors are large or not static.
     pub(crate) fn copy(self, source: Tensor, destination: Tensor) {
-        let Some(mode) = destination.rolled_mode().filter(|_| source.rolled_mode().is_some())
-        else {
+        let Some(mode) = destination.loop_mode().filter(|_| source.loop_mode().is_some()) else {
             return self.unrolled(source, destination, None);
         };
         // Tensors whose modes match are cut alike, so that the inner ones can stay vectors.

@@ -1,4 +1,4 @@
-//! Parts and reshapings of a tensor. None of them touches an element.
+//! Slicing, tiling and reshaping a tensor. These make views, and touch no element.
 
 use std::ops::Range;
 
@@ -7,10 +7,10 @@ use ferrocute_layout::{IntoCoord, IntoIntTuple, IntoTiler, Offset, Result};
 
 use super::TensorIterator;
 use crate::shape::integer_offset;
-use crate::{Int, Layout, OrFail, Tensor};
+use crate::{Int, Layout, OrFail, Pointer, Tensor};
 
 impl TensorIterator {
-    /// The iterator so much further on.
+    /// The iterator advanced by an offset.
     pub fn offset(&self, offset: &Offset<Int>) -> TensorIterator {
         match *self {
             TensorIterator::Pointer(pointer) => {
@@ -42,14 +42,12 @@ impl TensorIterator {
         }
     }
 
-    fn with_label(mut self, label: u32) -> TensorIterator {
+    fn with_pointer(mut self, new: Pointer) -> TensorIterator {
         match &mut self {
             TensorIterator::Pointer(pointer) | TensorIterator::Swizzled { pointer, .. } => {
-                *pointer = pointer.with_label(label);
+                *pointer = new
             }
-            TensorIterator::Composed { base, .. } => {
-                *base = TensorIterator::clone(base).with_label(label).into()
-            }
+            TensorIterator::Composed { base, .. } => **base = (**base).clone().with_pointer(new),
             TensorIterator::Coordinate(_) => {}
         }
         self
@@ -63,7 +61,7 @@ impl TensorIterator {
 }
 
 impl Tensor {
-    /// The same iterator under the layout that an operation of the algebra gives, such as a divide.
+    /// Replaces the layout by the result of an operation of the algebra, such as a divide.
     pub fn transform(self, operation: impl FnOnce(&Layout) -> Result<Layout>) -> Tensor {
         let data = self.data();
         Tensor::from_iterator(data.iterator.clone(), operation(&data.layout).or_fail())
@@ -92,7 +90,7 @@ impl Tensor {
         self.part(|layout| layout.local_partition(threads, thread))
     }
 
-    /// The same layout, from the element at a coordinate on: CuTe's `domain_offset`.
+    /// Moves the iterator to the element at a coordinate, and keeps the layout.
     pub fn domain_offset(self, coordinate: impl IntoIntTuple<Int>) -> Tensor {
         self.part(|layout| Ok((layout.crd2idx(coordinate)?, layout.clone())))
     }
@@ -119,10 +117,9 @@ impl Tensor {
         self.recast(DType::U8)
     }
 
-    /// Returns this tensor with a pointer of another [`label`](crate::Pointer::label).
-    #[doc(hidden)]
-    pub fn with_label(self, label: u32) -> Tensor {
-        Tensor::from_iterator(self.iterator().with_label(label), self.layout())
+    /// The tensor with this one's layout, and any swizzle or inner function, over another pointer.
+    pub fn with_pointer(self, pointer: Pointer) -> Tensor {
+        Tensor::from_iterator(self.iterator().with_pointer(pointer), self.layout())
     }
 
     /// Views its memory as elements of another type. For a narrower one the mode of stride 1 grows,

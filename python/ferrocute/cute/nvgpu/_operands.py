@@ -8,12 +8,14 @@ from ferrocute.cute.nvgpu import cpasync
 from ferrocute.cute.nvgpu.common import Op
 
 
-def partitioned_tile(partition: Any, tile: tuple[Any, Any]) -> Any:
-    """The layout of the coordinates of a tile, in the modes that a partition gives them."""
+def _tile(tiled_mma: Any, operand: str, mma_tiler_mnk: Any) -> Any:
+    """The layout of the coordinates of an operand's tile, in the modes of its partition."""
+    tile = tuple(mma_tiler_mnk[mode] for mode in {"A": (0, 2), "B": (1, 2), "C": (0, 1)}[operand])
+    partition = getattr(tiled_mma.get_slice(0), f"partition_{operand}")
     return partition(_cute.make_identity_tensor(tile)).layout
 
 
-def count_sharing(op: Op, cluster_shape_vmnk: Any, mode: int) -> Any:
+def _multicast_ctas(op: Op, cluster_shape_vmnk: Any, mode: int) -> Any:
     """How many CTAs share each load: those along one mode of the cluster, for a multicast."""
     if op._kind not in (OpKind.TmaMulticast, OpKind.Im2colMulticast):
         return 1
@@ -35,10 +37,7 @@ def make_tiled_tma_atom_A(
     ip: Any = None,
 ) -> cpasync.TmaInfo:
     """The TMA atom of A, for tiles laid out as `(MMA, MMA_M, MMA_K)`, perhaps with stages."""
-    tile = partitioned_tile(
-        tiled_mma.get_slice(0).partition_A, (mma_tiler_mnk[0], mma_tiler_mnk[2])
-    )
-    ctas = count_sharing(op, cluster_shape_vmnk, 2)
+    tile, ctas = _tile(tiled_mma, "A", mma_tiler_mnk), _multicast_ctas(op, cluster_shape_vmnk, 2)
     return cpasync.make_tiled_tma_atom(op, gmem_tensor, smem_layout, tile, ctas, internal_type)
 
 
@@ -55,10 +54,7 @@ def make_tiled_tma_atom_B(
     ip: Any = None,
 ) -> cpasync.TmaInfo:
     """The TMA atom of B, for tiles laid out as `(MMA, MMA_N, MMA_K)`, perhaps with stages."""
-    tile = partitioned_tile(
-        tiled_mma.get_slice(0).partition_B, (mma_tiler_mnk[1], mma_tiler_mnk[2])
-    )
-    ctas = count_sharing(op, cluster_shape_vmnk, 1)
+    tile, ctas = _tile(tiled_mma, "B", mma_tiler_mnk), _multicast_ctas(op, cluster_shape_vmnk, 1)
     return cpasync.make_tiled_tma_atom(op, gmem_tensor, smem_layout, tile, ctas, internal_type)
 
 
@@ -74,9 +70,7 @@ def make_tiled_tma_atom_C(
     ip: Any = None,
 ) -> cpasync.TmaInfo:
     """The TMA atom of C, for tiles laid out as `(MMA, MMA_M, MMA_N)`, perhaps with stages."""
-    tile = partitioned_tile(
-        tiled_mma.get_slice(0).partition_C, (mma_tiler_mnk[0], mma_tiler_mnk[1])
-    )
+    tile = _tile(tiled_mma, "C", mma_tiler_mnk)
     return cpasync.make_tiled_tma_atom(op, gmem_tensor, smem_layout, tile, 1, internal_type)
 
 
@@ -105,13 +99,13 @@ def make_im2col_tma_atom_A(
         op,
         gmem_tensor,
         smem_layout,
-        partitioned_tile(tiled_mma.get_slice(0).partition_A, (mma_tiler_mnk[0], mma_tiler_mnk[2])),
+        _tile(tiled_mma, "A", mma_tiler_mnk),
         lower_corner_whd=tuple(-padding for padding in below),
         upper_corner_whd=tuple(padding - (extent - 1) * step for padding, extent, step in ends),
         lower_padding_whd=below,
         upper_padding_whd=above,
         stride_whd=strides,
         stride_srt=dilations,
-        num_multicast=count_sharing(op, cluster_shape_vmnk, 2),
+        num_multicast=_multicast_ctas(op, cluster_shape_vmnk, 2),
         internal_type=internal_type,
     )
