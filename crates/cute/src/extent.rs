@@ -5,10 +5,11 @@
 //! get that value; for any other use the host checks that the two are equal.
 
 use ferrocute_ir::{DType, Facts, Op};
+use ferrocute_layout::Tree;
 
 use crate::trace::is_in_kernel;
 use crate::trace::overflow::{Known, known};
-use crate::{Arithmetic, Int, Number, Scalar};
+use crate::{Arithmetic, Int, IntTuple, Number, OrFail, Scalar};
 
 /// From this many bits on, a left shift of a block's index packs bits, and may wrap.
 const PACKING_SHIFT: i64 = 16;
@@ -75,6 +76,25 @@ pub(crate) fn wide_operands(numbers: [Number; 2]) -> Option<[Int; 2]> {
 /// and if both fit 32 bits anyway.
 pub fn exactly(numbers: [Number; 2], work: impl FnOnce([Int; 2]) -> Int) -> Option<Scalar> {
     wide_operands(numbers).map(|exact| Scalar::extent(work(exact).to_scalar()))
+}
+
+/// What a function gives for two integers, if one is an extent that may not fit 32 bits.
+fn exactly_on_leaves(x: &IntTuple, y: &IntTuple, work: fn([Int; 2]) -> Int) -> Option<IntTuple> {
+    let (&Tree::Leaf(x), &Tree::Leaf(y)) = (x, y) else { return None };
+    let numbers = [x, y].map(|it| it.to_scalar().into());
+    exactly(numbers, work).map(|it| Tree::Leaf(it.to_int()))
+}
+
+/// How many tiles cover a shape, mode by mode. Host code computes it from an extent's exact value.
+pub fn ceil_div(shape: &IntTuple, tile: IntTuple) -> IntTuple {
+    exactly_on_leaves(shape, &tile, |[x, y]| x.ceil_div(y))
+        .unwrap_or_else(|| shape.ceil_div(tile).or_fail())
+}
+
+/// Rounds each mode up to a multiple of a tile's. Host code uses an extent's exact value.
+pub fn round_up(shape: &IntTuple, tile: IntTuple) -> IntTuple {
+    exactly_on_leaves(shape, &tile, |[x, y]| x.ceil_div(y) * y)
+        .unwrap_or_else(|| shape.round_up(tile).or_fail())
 }
 
 /// An extent that may not fit 32 bits, in another type. An integer of up to 32 bits gets its low

@@ -17,6 +17,7 @@ pub mod extent;
 mod fail;
 pub mod gpu;
 mod isa;
+mod layout_like;
 pub mod math;
 pub mod mbarrier;
 pub mod pipeline;
@@ -26,6 +27,7 @@ pub mod promotion;
 pub mod scheduler;
 mod shape;
 mod tensor;
+pub mod tensor_ssa;
 pub mod tma;
 mod trace;
 mod value;
@@ -39,10 +41,12 @@ pub use ferrocute_ir::{Arch, ArchSuffix, Code, DType, Diagnostic, Feature, Locat
 pub use ferrocute_layout as algebra;
 pub use ferrocute_layout::tiling::Operand;
 pub use ferrocute_macros::{device, host, kernel};
+pub use layout_like::LayoutLike;
 pub use pointer::{Memory, Pointer};
 pub use print::{Print, Printer};
 pub use shape::{
-    ComposedLayout, IntTuple, Layout, Shape, column_major, layout, row_major, swizzled, unrolled,
+    ComposedLayout, IntTuple, Layout, Shape, column_major, equal_layouts, layout, leading_mode,
+    row_major, swizzled, unrolled,
 };
 pub use tensor::{Tensor, TensorIterator, TensorLayout};
 pub use trace::{

@@ -4,7 +4,7 @@ use ferrocute_ir::{DType, Op};
 use ferrocute_layout::{MapIntegers, Tree};
 
 use crate::trace::with;
-use crate::{ComposedLayout, Int, Layout, Pointer, Pred, Scalar, Vector, ensure};
+use crate::{ComposedLayout, Int, Layout, Pointer, Pred, Scalar, Vector, ensure, refuse};
 
 /// The GPU's `printf` takes no more values than this.
 const MAX_VALUES: usize = 32;
@@ -62,21 +62,37 @@ impl Printer {
             match rest.get(..2) {
                 Some("{{" | "}}") => self.text(&rest[..1]),
                 Some("{}") if let Some(value) = left.next() => self.value(*value),
-                _ => crate::refuse!(
-                    Value,
-                    "the format {format:?} does not fit {} values",
-                    values.len()
-                ),
+                _ => misfit(format, values.len()),
             };
             rest = &rest[2..];
         }
-        ensure!(
-            left.len() == 0,
-            Value,
-            "the format {format:?} does not fit {} values",
-            values.len()
-        );
-        self.text(rest)
+        if left.next().is_some() { misfit(format, values.len()) } else { self.text(rest) }
+    }
+
+    /// Adds a format in which `{}` or a conversion of C, such as `%5.2f`, stands for each value.
+    /// `add` prints a value, given its conversion's options and letter. A lone brace or `%` is text.
+    pub fn c_format<T>(
+        &mut self,
+        format: &str,
+        values: &[T],
+        add: impl for<'a> Fn(&'a mut Self, &T, Option<(&str, char)>) -> &'a mut Self,
+    ) -> &mut Self {
+        let (mut rest, mut left) = (format, values.iter());
+        while let Some(position) = rest.find(['{', '}', '%']) {
+            self.text(&rest[..position]);
+            rest = &rest[position..];
+            let mut next = || left.next().unwrap_or_else(|| misfit(format, values.len()));
+            let (_, length) = match (rest.get(..2), conversion(rest)) {
+                (Some("{{" | "}}" | "%%"), _) => (self.text(&rest[..1]), 2),
+                (Some("{}"), _) => (add(self, next(), None), 2),
+                (_, Some((options, letter, length))) => {
+                    (add(self, next(), Some((options, letter))), length)
+                }
+                _ => (self.text(&rest[..1]), 1),
+            };
+            rest = &rest[length..];
+        }
+        if left.next().is_some() { misfit(format, values.len()) } else { self.text(rest) }
     }
 
     /// Adds a number as C prints it with `%`, the options and the conversion, such as `08` and `x`.
@@ -100,7 +116,7 @@ impl Printer {
                     _ => (value.to(DType::I32), ""),
                 }
             }
-            _ => crate::refuse!(Type, "`%{conversion}` does not print {dtype}"),
+            _ => refuse!(Type, "`%{conversion}` does not print {dtype}"),
         };
         let (format, values) = self.call(1);
         format.push_str(&format!("%{options}{length}{conversion}"));
@@ -133,6 +149,19 @@ impl Printer {
         }
         self.text(close);
     }
+}
+
+fn misfit(format: &str, count: usize) -> ! {
+    refuse!(Value, "the format {format:?} does not fit {count} values")
+}
+
+/// The options, the letter and the length of the C conversion that a text begins with.
+fn conversion(text: &str) -> Option<(&str, char, usize)> {
+    let rest = text.strip_prefix('%')?;
+    let sized = rest.trim_start_matches(|it: char| it.is_ascii_digit() || "-+ #.".contains(it));
+    let last = sized.trim_start_matches(['h', 'l', 'z']);
+    let letter = last.chars().next().filter(|&it| "diuxXocfFeEgGsp".contains(it))?;
+    Some((&rest[..rest.len() - sized.len()], letter, text.len() - last.len() + 1))
 }
 
 impl Print for Scalar {

@@ -9,7 +9,7 @@ use crate::math::{self, Function};
 use crate::trace::{is_in_kernel, try_with, with};
 use crate::{Arithmetic, Comparison, Int, Number, Pred, Scalar, ensure, extent};
 
-/// The type in which values of two types meet.
+/// The common type of two types, to which an operation converts both operands.
 ///
 /// ```
 /// use ferrocute_cute::{DType::*, promotion::promote};
@@ -44,7 +44,7 @@ pub fn dtype_of(number: Number) -> DType {
     }
 }
 
-/// The type in which some numbers meet; `bool` if there are none.
+/// The common type of some numbers; `bool` if there are none.
 pub fn common_type(numbers: &[Number]) -> DType {
     let has_float = numbers.iter().any(|&number| dtype_of(number).is_float());
     let types = numbers.iter().map(|&number| match number {
@@ -109,7 +109,7 @@ pub(crate) fn exact(x: Number, y: Number) -> Option<[Int; 2]> {
         .then(|| both.map(|number| scalar(number).to_int()))
 }
 
-/// The same integer as an `i64`, so that it stays exact in what follows, however small it is.
+/// Converts an integer to `i64`, so that it stays exact in what follows, however small it is.
 pub fn widened(int: Int) -> Int {
     int.to(DType::I64).to_int()
 }
@@ -170,6 +170,62 @@ impl DivmodSemantics {
     }
 }
 
+/// One of Python's binary operators.
+#[derive(Clone, Copy, Debug)]
+pub enum Operator {
+    /// An operator that [`apply`] has.
+    Plain(Arithmetic),
+    /// A comparison.
+    Compare(Comparison),
+    /// `x / y`.
+    Divide,
+    /// `x ** y`.
+    Power,
+}
+
+impl Operator {
+    /// Applies it to two numbers. Constants follow Python, whatever the [`DivmodSemantics`] are.
+    pub fn apply(self, x: Number, y: Number) -> Number {
+        let is_constant = |number| scalar(number).as_constant().is_some();
+        match self {
+            Operator::Plain(op) if is_constant(x) && is_constant(y) => apply(op, x, y),
+            Operator::Divide => divide(x, y).into(),
+            _ => self.apply_to_elements(x, y),
+        }
+    }
+
+    /// Applies it to two elements of tensor values, where `/` on integers gives an integer.
+    pub fn apply_to_elements(self, x: Number, y: Number) -> Number {
+        match self {
+            Operator::Plain(op @ (Arithmetic::FloorDiv | Arithmetic::FloorRem)) => {
+                DivmodSemantics::current().apply(op, x, y)
+            }
+            Operator::Plain(op) => apply(op, x, y),
+            Operator::Compare(comparison) => compare(comparison, x, y).into(),
+            Operator::Divide => divide_elements(x, y),
+            Operator::Power => power(x, y, false).into(),
+        }
+    }
+}
+
+/// Gives a literal a type that can hold it. Any other number stays as it is.
+pub fn literal_as(number: Number, dtype: DType) -> Number {
+    let fits = match number {
+        Number::Integer(value) if dtype.is_integer() => {
+            (dtype.range().0..=dtype.range().1).contains(&value)
+        }
+        Number::Integer(_) | Number::Float(_) => dtype.is_float(),
+        _ => false,
+    };
+    if fits { number.to(dtype).into() } else { number }
+}
+
+/// An integer's bits with the sign that is asked for, if any is. Other numbers stay as they are.
+pub fn with_signedness(value: Scalar, signed: Option<bool>) -> Scalar {
+    let signed = signed.filter(|_| value.dtype().is_integer());
+    signed.and_then(|it| DType::integer(value.dtype().bits(), it)).map_or(value, |it| value.to(it))
+}
+
 /// Compares two numbers in their common type.
 pub fn compare(comparison: Comparison, x: Number, y: Number) -> Pred {
     if let Some([x, y]) = extent::wide_operands([x, y]) {
@@ -186,7 +242,7 @@ pub fn select(condition: Pred, then: Number, otherwise: Number) -> Number {
     if exact(then, otherwise).is_some() { chosen.to_int().into() } else { chosen.into() }
 }
 
-/// Python's `x / y`. Integers meet in their common type, and then divide as `f32`.
+/// Python's `x / y`. Integers are converted to their common type, and then divide as `f32`.
 pub fn divide(x: Number, y: Number) -> Scalar {
     let common = common_type(&[x, y]);
     let operand = |it| match common {

@@ -35,6 +35,36 @@ pub fn swizzled([bits, base, shift]: [i64; 3], layout: Layout) -> ComposedLayout
     ComposedLayout::new(Swizzle::new(bits, base, shift).or_fail(), 0.into(), layout).or_fail()
 }
 
+/// Whether two layouts have the same nesting, extents and strides.
+pub fn equal_layouts(x: &Layout, y: &Layout) -> Pred {
+    let is_congruent = x.tree().congruent(y.tree());
+    x.leaves().zip(y.leaves()).fold(is_congruent.into(), |all: Pred, (x, y)| {
+        all & (x.stride.basis == y.stride.basis)
+            & x.extent.equal(y.extent)
+            & x.stride.scale.equal(y.stride.scale)
+    })
+}
+
+/// The index of the mode with stride 1, or the path to it if it is nested. One of extent 1 counts
+/// only if no other does.
+pub fn leading_mode(layout: &Layout) -> Option<Tree<usize>> {
+    fn find(layout: &Layout, allows_unit: bool) -> Option<Vec<usize>> {
+        let Some(leaf) = layout.tree().as_leaf() else {
+            return layout.modes().enumerate().find_map(|(index, mode)| {
+                Some([index].into_iter().chain(find(&mode, allows_unit)?).collect())
+            });
+        };
+        let is_unit = |int: Int| int.as_static() == Some(1);
+        (is_unit(leaf.stride.as_integer()?) && (allows_unit || !is_unit(leaf.extent)))
+            .then(Vec::new)
+    }
+    Some(match &find(layout, false).or_else(|| find(layout, true))?[..] {
+        [] => Tree::Leaf(0),
+        [index] => Tree::Leaf(*index),
+        path => Tree::tuple(path.iter().copied().map(Tree::Leaf)),
+    })
+}
+
 /// The numbers of a static range, for a loop that runs while tracing. A bare range records a loop.
 pub fn unrolled<T: Into<Int>>(range: Range<T>) -> Range<i64> {
     range.start.into().expect_static()..range.end.into().expect_static()

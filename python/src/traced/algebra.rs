@@ -1,12 +1,12 @@
 //! Making layouts, and the algebra of layouts and tensors.
 
 use ferrocute::algebra::{self, Basis, Step, Stride, Swizzle, Tree};
-use ferrocute::{ComposedLayout, Int, IntTuple, Layout, OrFail, ensure, refuse};
+use ferrocute::{ComposedLayout, Int, IntTuple, Layout, LayoutLike, OrFail, extent, refuse};
 use pyo3::prelude::*;
 
 use super::composed::PyComposedLayout;
 use super::convert::{Slice, Tiles, items, native};
-use super::layout::{PySwizzle, Target};
+use super::layout::{PySwizzle, as_layout};
 use super::{FromPython, Object, OrRaise, PyLayout, ToPython};
 
 fn of_layouts(modes: &Tree<Object<'_>>) -> Layout {
@@ -24,13 +24,6 @@ impl<'py> FromPython<'py> for Sizes {
         let sizes = Tiles::from_python(object).tile_sizes();
         Sizes(sizes.unwrap_or_else(|| refuse!(Type, "{object} has a None in place of a size")))
     }
-}
-
-/// What a function gives for two integers, if one is an extent that may not fit 32 bits.
-fn exactly(x: &IntTuple, y: &IntTuple, work: fn([Int; 2]) -> Int) -> Option<IntTuple> {
-    let (&Tree::Leaf(x), &Tree::Leaf(y)) = (x, y) else { return None };
-    let numbers = [x, y].map(|it| it.to_scalar().into());
-    ferrocute::extent::exactly(numbers, work).map(|it| Tree::Leaf(it.to_int()))
 }
 
 functions! { register, py;
@@ -54,7 +47,7 @@ functions! { register, py;
     fn make_identity_layout(shape: IntTuple) { Layout::identity(shape).or_fail() }
 
     /// The compact layout with this shape and this order of strides.
-    fn make_layout_like(input: Target) { input.layout().make_layout_like().or_fail() }
+    fn make_layout_like(input: LayoutLike) { input.layout().make_layout_like().or_fail() }
 
     /// The tile that threads with these values cover, and the map from (thread, value) into it.
     fn make_layout_tv(thr_layout: Layout, val_layout: Layout) {
@@ -69,37 +62,37 @@ functions! { register, py;
 
     /// The swizzle of a layout, which for a plain one changes nothing.
     fn get_swizzle_portion(layout: Object<'py>) {
-        match Target::of(&layout) {
-            Some(Target::Composed(it)) => it.swizzle,
-            Some(Target::General(it)) => refuse!(Layout, "{it} does not end in a swizzle"),
+        match as_layout(&layout) {
+            Some(LayoutLike::Composed(it)) => it.swizzle,
+            Some(LayoutLike::General(it)) => refuse!(Layout, "{it} does not end in a swizzle"),
             _ => Swizzle::IDENTITY,
         }
     }
 
     /// A layout without its swizzle.
-    fn get_nonswizzle_portion(layout: Target) { layout.offsets() }
+    fn get_nonswizzle_portion(layout: LayoutLike) { layout.offsets() }
 
     /// The distance from the lowest offset to one past the highest, of the mode at a path.
-    fn cosize(a: Target; mode: Vec<usize> = vec![]) {
+    fn cosize(a: LayoutLike; mode: Vec<usize> = vec![]) {
         a.offsets().get(&mode).and_then(|layout| layout.cosize()).or_fail()
     }
 
     /// The bytes that a layout spans with elements of a type.
-    fn size_in_bytes(dtype: Object<'py>, layout: Option<Target>) {
+    fn size_in_bytes(dtype: Object<'py>, layout: Option<LayoutLike>) {
         let bits = u32::from_python(&dtype.getattr("width").or_raise());
         layout.map_or(0.into(), |it| it.offsets().size_in_bytes(bits).or_fail())
     }
 
-    /// The same function in the fewest modes, within each mode that `target_profile` has.
-    fn coalesce(input: Target; target_profile: Option<Tree<Object<'py>>> = None) {
+    /// Merges modes without changing the function, within each mode that `target_profile` has.
+    fn coalesce(input: LayoutLike; target_profile: Option<Tree<Object<'py>>> = None) {
         input.transform(|it| target_profile.map_or_else(|| it.coalesce(), |by| it.coalesce_by(&by)))
     }
 
     /// The coalesced modes whose stride is not 0.
-    fn filter(input: Target) { input.transform(Layout::filter) }
+    fn filter(input: LayoutLike) { input.transform(Layout::filter) }
 
     /// The layout with extent 1 wherever its stride, or else `target_profile`, is 0.
-    fn filter_zeros(input: Target; target_profile: Option<Stride<Int>> = None) {
+    fn filter_zeros(input: LayoutLike; target_profile: Option<Stride<Int>> = None) {
         input.transform(|layout| {
             let strides = target_profile.unwrap_or_else(|| layout.stride());
             let shape = Layout::new(layout.shape(), strides)?.filter_zeros().shape();
@@ -111,11 +104,11 @@ functions! { register, py;
     fn composition(lhs: Object<'py>, rhs: Object<'py>) {
         if let Some(swizzle) = native::<PySwizzle>(&lhs) {
             let layout = Layout::from_python(&rhs);
-            Target::Composed(ComposedLayout::new(swizzle.0, 0.into(), layout).or_fail())
+            LayoutLike::Composed(ComposedLayout::new(swizzle.0, 0.into(), layout).or_fail())
         } else if rhs.is_instance_of::<PyComposedLayout>() {
             refuse!(Unsupported, "a layout cannot follow the inner function of {rhs}")
         } else {
-            Target::from_python(&lhs).transform(|it| it.composition(Tiles::from_python(&rhs)))
+            LayoutLike::from_python(&lhs).transform(|it| it.composition(Tiles::from_python(&rhs)))
         }
     }
 
@@ -132,106 +125,74 @@ functions! { register, py;
     fn nullspace(layout: Layout) { layout.nullspace().or_fail() }
 
     /// Splits each mode into `(tile, rest)`.
-    fn logical_divide(target: Target, tiler: Tiles) {
+    fn logical_divide(target: LayoutLike, tiler: Tiles) {
         target.transform(|it| it.logical_divide(tiler))
     }
 
     /// Splits into `((tiles...), (rests...))`.
-    fn zipped_divide(target: Target, tiler: Tiles) {
+    fn zipped_divide(target: LayoutLike, tiler: Tiles) {
         target.transform(|it| it.zipped_divide(tiler))
     }
 
     /// Splits into `((tiles...), rests...)`.
-    fn tiled_divide(target: Target, tiler: Tiles) { target.transform(|it| it.tiled_divide(tiler)) }
+    fn tiled_divide(target: LayoutLike, tiler: Tiles) { target.transform(|it| it.tiled_divide(tiler)) }
 
     /// Splits into `(tiles..., rests...)`.
-    fn flat_divide(target: Target, tiler: Tiles) { target.transform(|it| it.flat_divide(tiler)) }
+    fn flat_divide(target: LayoutLike, tiler: Tiles) { target.transform(|it| it.flat_divide(tiler)) }
 
     /// Repeats a block, as `(block, repeats)`.
-    fn logical_product(block: Target, tiler: Tiles) {
+    fn logical_product(block: LayoutLike, tiler: Tiles) {
         block.transform(|it| it.logical_product(tiler))
     }
 
     /// Repeats a block, as `((blocks...), (repeats...))`.
-    fn zipped_product(block: Target, tiler: Tiles) {
+    fn zipped_product(block: LayoutLike, tiler: Tiles) {
         block.transform(|it| it.zipped_product(tiler))
     }
 
     /// Repeats a block, as `((blocks...), repeats...)`.
-    fn tiled_product(block: Target, tiler: Tiles) { block.transform(|it| it.tiled_product(tiler)) }
+    fn tiled_product(block: LayoutLike, tiler: Tiles) { block.transform(|it| it.tiled_product(tiler)) }
 
     /// Repeats a block, as `(blocks..., repeats...)`.
-    fn flat_product(block: Target, tiler: Tiles) { block.transform(|it| it.flat_product(tiler)) }
+    fn flat_product(block: LayoutLike, tiler: Tiles) { block.transform(|it| it.flat_product(tiler)) }
 
     /// Repeats a block along each mode, keeping each copy in one piece.
-    fn blocked_product(block: Target, tiler: Layout) {
+    fn blocked_product(block: LayoutLike, tiler: Layout) {
         block.transform(|it| it.blocked_product(&tiler))
     }
 
     /// Repeats a block along each mode, interleaving the copies.
-    fn raked_product(block: Target, tiler: Layout) {
+    fn raked_product(block: LayoutLike, tiler: Layout) {
         block.transform(|it| it.raked_product(&tiler))
     }
 
     /// Repeats a block to fill a shape, first along the mode with the least `order`.
-    fn tile_to_shape(atom: Target, trg_shape: IntTuple, order: IntTuple) {
+    fn tile_to_shape(atom: LayoutLike, trg_shape: IntTuple, order: IntTuple) {
         atom.transform(|it| it.tile_to_shape(trg_shape, order))
     }
 
-    /// The same memory in elements of another width.
+    /// The layout of the same memory, counted in elements of another width.
     fn recast_layout(new_type_bits: u32, old_type_bits: u32, src_layout: Object<'py>) {
-        let (new, old) = (new_type_bits, old_type_bits);
-        match Target::of(&src_layout) {
-            Some(Target::Composed(it)) => Target::Composed(it.recast(new, old).or_fail()),
-            Some(Target::General(it)) => {
-                ensure!(new == old, Layout,
-                    "the inner function of {it} counts in {old}-bit elements");
-                Target::General(it)
-            }
-            _ => Target::Plain(Layout::from_python(&src_layout).recast(new, old).or_fail()),
-        }
+        let composed = native::<PyComposedLayout>(&src_layout).map(|it| it.0.target());
+        let layout = composed.unwrap_or_else(|| LayoutLike::Plain(Layout::from_python(&src_layout)));
+        layout.recast(new_type_bits, old_type_bits)
     }
 
     /// The layout of the coordinates that lie side by side in both.
-    fn max_common_layout(a: Target, b: Target) {
-        match a.composition().or(b.composition()) {
-            Some(_) => Layout::unit(),
-            None => a.layout().max_common_layout(&b.layout()).or_fail(),
-        }
-    }
+    fn max_common_layout(a: LayoutLike, b: LayoutLike) { a.max_common_layout(&b) }
 
     /// How many elements lie side by side in both.
-    fn max_common_vector(a: Target, b: Target) {
-        let common = match a.composition().or(b.composition()) {
-            Some(_) => 1,
-            None => a.layout().max_common_vector(&b.layout()).or_fail(),
-        };
-        let swizzles = [a, b].into_iter().filter_map(|target| match target {
-            Target::Plain(_) | Target::General(_) => None,
-            Target::Composed(composed) => Some(composed.swizzle),
-            Target::Tensor(tensor) => Some(tensor.composed_layout()?.swizzle),
-        });
-        swizzles.filter(|it| it.bits() > 0).fold(common, |most, it| most.min(1 << it.base()))
-    }
+    fn max_common_vector(a: LayoutLike, b: LayoutLike) { a.max_common_vector(&b) }
 
     /// The tile at a coordinate among the tiles, where `None` keeps that mode of tiles. With
     /// `proj`, only the modes of `tiler` and `coord` where it is not `None` count.
-    fn local_tile(input: Target, tiler: Tiles, coord: Slice; proj: Option<Slice> = None) {
-        input.part(|layout| match proj {
-            // The coordinate's modes past the projection, such as a batch, are kept.
-            Some(proj) if proj.as_leaf().is_none() && coord.rank() > proj.rank() => {
-                let kept = std::iter::repeat(Tree::Leaf(algebra::Index::At(1.into())));
-                let longer = proj.modes().iter().cloned().chain(kept).take(coord.rank());
-                layout.local_tile(tiler.dice(&proj)?, coord.dice::<Int>(&Tree::tuple(longer))?)
-            }
-            Some(proj) => layout.local_tile_projected(tiler, coord, proj),
-            None => layout.local_tile(tiler, coord),
-        })
+    fn local_tile(input: LayoutLike, tiler: Tiles, coord: Slice; proj: Option<Slice> = None) {
+        input.local_tile(tiler, coord, proj)
     }
 
     /// The elements of thread `index` when the threads of `tiler` are repeated over the target.
     fn local_partition(
-        target: Target, tiler: Object<'py>, index: Int;
+        target: LayoutLike, tiler: Object<'py>, index: Int;
         proj: Slice = Tree::Leaf(algebra::Index::At(1.into()))
     ) {
         let threads = match items(&tiler) {
@@ -255,16 +216,8 @@ functions! { register, py;
 
     /// The offset of a coordinate in a layout, or its position in a shape.
     fn crd2idx(coord: Slice, layout: Object<'py>) {
-        match Target::of(&layout) {
-            Some(Target::Composed(it)) => {
-                Tree::Leaf(it.swizzle.apply(it.slice(coord).or_fail().offset))
-            }
-            Some(target) if let Some(it) = target.composition() => {
-                it.inner.apply(it.part(|layout| layout.slice_and_offset(coord)).offset)
-            }
-            Some(target) => target.layout().offset(coord).or_fail(),
-            None => ferrocute::column_major(IntTuple::from_python(&layout)).offset(coord).or_fail(),
-        }
+        let compact = || LayoutLike::Plain(ferrocute::column_major(IntTuple::from_python(&layout)));
+        as_layout(&layout).unwrap_or_else(compact).offset(coord)
     }
 
     /// The coordinate at a position in a shape, nested as the shape is.
@@ -288,15 +241,10 @@ functions! { register, py;
     }
 
     /// How many tiles cover a shape, mode by mode.
-    fn ceil_div(input: IntTuple, tiler: Sizes) {
-        exactly(&input, &tiler.0, |[x, y]| x.ceil_div(y))
-            .unwrap_or_else(|| input.ceil_div(tiler.0).or_fail())
-    }
+    fn ceil_div(input: IntTuple, tiler: Sizes) { extent::ceil_div(&input, tiler.0) }
 
     /// Rounds each mode up to a multiple of that of `b`.
-    fn round_up(a: IntTuple, b: IntTuple) {
-        exactly(&a, &b, |[x, y]| x.ceil_div(y) * y).unwrap_or_else(|| a.round_up(b).or_fail())
-    }
+    fn round_up(a: IntTuple, b: IntTuple) { extent::round_up(&a, b) }
 
     /// Divides a shape, using up the divisor from the left.
     fn shape_div(lhs: IntTuple, rhs: IntTuple) { lhs.shape_div(rhs).or_fail() }
@@ -307,25 +255,6 @@ functions! { register, py;
     /// The mode, or the path to the nested mode, whose stride is 1; `None` if there is none. One
     /// of extent 1 counts only if no other does.
     fn leading_dim(shape: IntTuple, stride: Stride<Int>) {
-        leading_mode(&ferrocute::layout(shape, stride)).into_python(py)
+        ferrocute::leading_mode(&ferrocute::layout(shape, stride)).into_python(py)
     }
-}
-
-/// The index of the mode with stride 1, or the path to it.
-pub(super) fn leading_mode(layout: &Layout) -> Option<Tree<usize>> {
-    fn find(layout: &Layout, allows_unit: bool) -> Option<Vec<usize>> {
-        let Some(leaf) = layout.tree().as_leaf() else {
-            return layout.modes().enumerate().find_map(|(index, mode)| {
-                Some([index].into_iter().chain(find(&mode, allows_unit)?).collect())
-            });
-        };
-        let is_unit = |int: Int| int.as_static() == Some(1);
-        (is_unit(leaf.stride.as_integer()?) && (allows_unit || !is_unit(leaf.extent)))
-            .then(Vec::new)
-    }
-    Some(match &find(layout, false).or_else(|| find(layout, true))?[..] {
-        [] => Tree::Leaf(0),
-        [index] => Tree::Leaf(*index),
-        path => Tree::tuple(path.iter().copied().map(Tree::Leaf)),
-    })
 }

@@ -2,11 +2,11 @@
 
 use ferrocute::gpu::{self, Lanes, MemoryScope, Shuffle};
 use ferrocute::promotion::assign;
+use ferrocute::tensor_ssa::elementwise;
 use ferrocute::{Arch, DType, Dim3, Effect, Elements, Instruction, Int, Number};
 use ferrocute::{Pred, Scalar, ensure, refuse};
 use pyo3::prelude::*;
 
-use super::vector::elementwise;
 use super::{FromPython, Object, ToPython};
 
 /// Three `Int32`, even where the launch fixes them.

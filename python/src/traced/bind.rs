@@ -157,7 +157,7 @@ macro_rules! members_with_operators {
                     other: &Object<'py>,
                     modulus: &Object<'py>,
                 ) -> PyResult<Object<'py>> {
-                    self.binary(Operator::power(modulus)?, other, false)
+                    self.binary($crate::traced::numeric::power(modulus)?, other, false)
                 }
 
                 fn __rpow__<'py>(
@@ -165,7 +165,7 @@ macro_rules! members_with_operators {
                     other: &Object<'py>,
                     modulus: &Object<'py>,
                 ) -> PyResult<Object<'py>> {
-                    self.binary(Operator::power(modulus)?, other, true)
+                    self.binary($crate::traced::numeric::power(modulus)?, other, true)
                 }
 
                 fn __richcmp__<'py>(
@@ -173,7 +173,7 @@ macro_rules! members_with_operators {
                     other: &Object<'py>,
                     op: pyo3::basic::CompareOp,
                 ) -> PyResult<Object<'py>> {
-                    self.binary(op.into(), other, false)
+                    self.binary(Operator::Compare($crate::traced::numeric::comparison(op)), other, false)
                 }
 
                 fn __neg__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use ferrocute::algebra::{Picture, Tree};
 use ferrocute::control::{Carry, Parts};
 use ferrocute::{
-    ComposedLayout, Composition, Inner, InnerFunction, Int, IntTuple, Layout, OrFail, Pred,
+    ComposedLayout, Composition, Inner, InnerFunction, Int, IntTuple, Layout, LayoutLike, OrFail,
+    Pred,
 };
 use pyo3::basic::CompareOp;
 use pyo3::prelude::*;
 
 use super::convert::{Slice, mismatch, native};
-use super::layout::{PySwizzle, Target, compare, equal};
+use super::layout::{PySwizzle, as_layout, compare};
 use super::picture::preview;
 use super::{Content, FromPython, Object, OrRaise, ToPython};
 
@@ -39,10 +40,10 @@ fn callable(inner: &Inner) -> Option<&Py<PyAny>> {
 
 impl<'py> FromPython<'py> for Inner {
     fn from_python(object: &Object<'py>) -> Self {
-        match Target::of(object) {
-            Some(Target::Plain(layout)) => Inner::Layout(layout),
-            Some(Target::Composed(layout)) => Inner::Swizzled(layout),
-            Some(Target::General(composition)) => Inner::Composition(Arc::new(composition)),
+        match as_layout(object) {
+            Some(LayoutLike::Plain(layout)) => Inner::Layout(layout),
+            Some(LayoutLike::Composed(layout)) => Inner::Swizzled(layout),
+            Some(LayoutLike::General(composition)) => Inner::Composition(Arc::new(composition)),
             None if object.is_callable() => {
                 Inner::Function(Arc::new(Callable(object.clone().unbind())))
             }
@@ -107,14 +108,14 @@ impl Composed {
             _ => false.into(),
         };
         let (x, y) = (self.offset(), other.offset());
-        let start = inner & x.congruent(&y) & equal(self.outer(), other.outer());
+        let start = inner & x.congruent(&y) & ferrocute::equal_layouts(self.outer(), other.outer());
         x.leaves().zip(y.leaves()).fold(start, |all, (x, &y)| all & x.equal(y))
     }
 
-    pub(super) fn target(&self) -> Target {
+    pub(super) fn target(&self) -> LayoutLike {
         match self.clone() {
-            Composed::Swizzled(it) => Target::Composed(it),
-            Composed::General(it) => Target::General(it),
+            Composed::Swizzled(it) => LayoutLike::Composed(it),
+            Composed::General(it) => LayoutLike::General(it),
         }
     }
 }
@@ -122,7 +123,7 @@ impl Composed {
 fn equal_inner(x: &Inner, y: &Inner) -> Pred {
     let general = |it: &Composition| Composed::General(it.clone());
     match (x, y) {
-        (Inner::Layout(x), Inner::Layout(y)) => equal(x, y),
+        (Inner::Layout(x), Inner::Layout(y)) => ferrocute::equal_layouts(x, y),
         (Inner::Swizzled(x), Inner::Swizzled(y)) => {
             Composed::Swizzled(x.clone()).equal(&Composed::Swizzled(y.clone()))
         }

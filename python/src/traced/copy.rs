@@ -8,12 +8,13 @@ use ferrocute::atom::CopyFields;
 use ferrocute::gpu::{CacheHints, CachePolicy};
 use ferrocute::mbarrier::Mbarrier;
 use ferrocute::tma::TmaDescriptor;
-use ferrocute::{CopyAtom, CopyOp, Int, Layout, Operand, OrFail, Pointer, Tensor, refuse};
+use ferrocute::{
+    CopyAtom, CopyOp, Int, Layout, LayoutLike, Operand, OrFail, Pointer, Tensor, refuse,
+};
 use pyo3::prelude::*;
 
 use super::convert::{mismatch, native};
 use super::hints::Qualifiers;
-use super::layout::Target;
 use super::mma::Tiled as TiledMma;
 use super::picture::preview;
 use super::vector::Mask;
@@ -215,7 +216,7 @@ members! { PyTiledCopy, this, py;
     }
 
     /// A thread's fragment, such as an MMA's, in the modes of this copy's partitions.
-    fn retile(src: Target) { src.transform(|layout| this.0.1.retile(layout)) }
+    fn retile(src: LayoutLike) { src.transform(|layout| this.0.1.retile(layout)) }
 }
 
 members! { PyThrCopy, this, py;

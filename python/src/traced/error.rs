@@ -20,7 +20,7 @@ pub(crate) fn traced<T>(py: Python<'_>, work: impl FnOnce() -> T) -> PyResult<T>
     guarded(work)
 }
 
-/// [`traced`], with the line left as it is.
+/// Runs tracing code and raises what stops it. Unlike [`traced`], it does not note the user's line.
 pub(crate) fn guarded<T>(work: impl FnOnce() -> T) -> PyResult<T> {
     match catch_unwind(AssertUnwindSafe(|| ferrocute::catch(work))) {
         Ok(outcome) => outcome.map_err(raise),
@@ -127,26 +127,17 @@ fn classes(py: Python<'_>) -> PyResult<&[Py<PyType>; 5]> {
             let class = py.get_type::<PyType>().call1((name, PyTuple::new(py, bases)?, members))?;
             PyResult::Ok(class.cast_into::<PyType>()?.unbind())
         };
-        let base = class(
-            "CompileError",
-            "A program cannot be compiled.",
-            &[&py.get_type::<PyException>()],
-        )?;
+        let doc = "A program cannot be compiled.";
+        let base = class("CompileError", doc, &[&py.get_type::<PyException>()])?;
         let kind = |name, doc, builtin| class(name, doc, &[base.bind(py), &builtin]);
+        let unsupported = "The target or Ferrocute does not have a feature.";
+        let misplaced = "Something is used out of place, or a tool failed.";
         Ok([
             base.clone_ref(py),
             kind("CompileTypeError", "A value has the wrong type.", py.get_type::<PyTypeError>())?,
             kind("CompileValueError", "A value is not allowed.", py.get_type::<PyValueError>())?,
-            kind(
-                "UnsupportedError",
-                "The target or Ferrocute does not have a feature.",
-                py.get_type::<PyNotImplementedError>(),
-            )?,
-            kind(
-                "CompileRuntimeError",
-                "Something is used out of place, or a tool failed.",
-                py.get_type::<PyRuntimeError>(),
-            )?,
+            kind("UnsupportedError", unsupported, py.get_type::<PyNotImplementedError>())?,
+            kind("CompileRuntimeError", misplaced, py.get_type::<PyRuntimeError>())?,
         ])
     })
 }

@@ -1,8 +1,8 @@
 //! The classes of layouts, swizzles and basis strides.
 
-use ferrocute::algebra::{self, Basis, MapIntegers, Offset, Picture, Step, Swizzle, Tree};
+use ferrocute::algebra::{self, Basis, MapIntegers, Picture, Step, Swizzle, Tree};
 use ferrocute::{
-    ComposedLayout, Composition, Int, IntTuple, Layout, OrFail, Pred, Tensor, TensorLayout, refuse,
+    Int, IntTuple, Layout, LayoutLike, OrFail, Pred, TensorLayout, equal_layouts, refuse,
 };
 use pyo3::basic::CompareOp;
 use pyo3::exceptions::PyIndexError;
@@ -23,16 +23,6 @@ impl<'py> ToPython<'py> for &algebra::Layout {
     fn into_python(self, py: Python<'py>) -> Object<'py> {
         self.lift::<Int>().into_python(py)
     }
-}
-
-/// Where two layouts have the same nesting, extents and strides.
-pub(super) fn equal(x: &Layout, y: &Layout) -> Pred {
-    let is_congruent = x.tree().congruent(y.tree());
-    x.leaves().zip(y.leaves()).fold(is_congruent.into(), |all: Pred, (x, y)| {
-        all & (x.stride.basis == y.stride.basis)
-            & x.extent.equal(y.extent)
-            & x.stride.scale.equal(y.stride.scale)
-    })
 }
 
 /// `==` or `!=` with another object of the same class: Python's `bool` if that is known now.
@@ -57,7 +47,7 @@ where
 members! { PyLayout, this, py;
     plain {
         fn __richcmp__<'py>(&self, other: &Object<'py>, op: CompareOp) -> PyResult<Object<'py>> {
-            compare(other, op, |other: &Self| equal(&self.0, &other.0))
+            compare(other, op, |other: &Self| equal_layouts(&self.0, &other.0))
         }
 
         fn __hash__(&self, py: Python<'_>) -> PyResult<u64> {
@@ -206,102 +196,44 @@ impl<'py> ToPython<'py> for Step<Int> {
 /// A layout, a composed layout, or a shape that stands for its column-major layout.
 impl<'py> FromPython<'py> for TensorLayout {
     fn from_python(object: &Object<'py>) -> Self {
-        match Target::of(object) {
-            Some(Target::Composed(composed)) => composed.into(),
-            Some(Target::Plain(layout)) => layout.into(),
-            Some(Target::General(it)) => refuse!(Layout, "memory cannot be reserved for {it}";
+        match as_layout(object) {
+            Some(LayoutLike::Composed(composed)) => composed.into(),
+            Some(LayoutLike::Plain(layout)) => layout.into(),
+            Some(LayoutLike::General(it)) => refuse!(Layout, "memory cannot be reserved for {it}";
                 "reserve it in a plain layout, and give its pointer to `make_tensor`"),
             _ => ferrocute::column_major(IntTuple::from_python(object)).into(),
         }
     }
 }
 
-/// What the layout algebra acts on. The result is of the same kind.
-pub(super) enum Target {
-    Plain(Layout),
-    Composed(ComposedLayout),
-    General(Composition),
-    Tensor(Tensor),
+/// The layout or tensor that an object is. Outside a trace, a tensor argument is its layout.
+pub(super) fn as_layout(object: &Object<'_>) -> Option<LayoutLike> {
+    let outside = || {
+        let [shape, stride] = ["shape", "stride"].map(|name| object.getattr(name).or_raise());
+        ferrocute::layout(IntTuple::from_python(&shape), Tree::<Step<_>>::from_python(&stride))
+    };
+    (native::<PyTensor>(object).map(|it| LayoutLike::Tensor(it.0)))
+        .or_else(|| native::<PyLayout>(object).map(|it| LayoutLike::Plain(it.0.clone())))
+        .or_else(|| native::<PyComposedLayout>(object).map(|it| it.0.target()))
+        .or_else(|| {
+            let is_outside = object.is_instance_of::<TensorBase>() && !ferrocute::is_tracing();
+            is_outside.then(|| LayoutLike::Plain(outside()))
+        })
 }
 
-impl Target {
-    pub(super) fn of(object: &Object<'_>) -> Option<Target> {
-        let outside = || {
-            let [shape, stride] = ["shape", "stride"].map(|name| object.getattr(name).or_raise());
-            ferrocute::layout(IntTuple::from_python(&shape), Tree::<Step<_>>::from_python(&stride))
-        };
-        (native::<PyTensor>(object).map(|it| Target::Tensor(it.0)))
-            .or_else(|| native::<PyLayout>(object).map(|it| Target::Plain(it.0.clone())))
-            .or_else(|| native::<PyComposedLayout>(object).map(|it| it.0.target()))
-            .or_else(|| {
-                let is_outside = object.is_instance_of::<TensorBase>() && !ferrocute::is_tracing();
-                is_outside.then(|| Target::Plain(outside()))
-            })
-    }
-
-    /// The layout, without any swizzle or other inner function.
-    pub(super) fn layout(&self) -> Layout {
-        match self {
-            Target::Plain(layout) => layout.clone(),
-            Target::Composed(composed) => composed.layout.clone(),
-            Target::General(composition) => composition.outer.clone(),
-            Target::Tensor(tensor) => tensor.layout(),
-        }
-    }
-
-    /// The layout with its inner function, if that is more than a swizzle.
-    pub(super) fn composition(&self) -> Option<Composition> {
-        match self {
-            Target::General(composition) => Some(composition.clone()),
-            Target::Tensor(tensor) => tensor.composition(),
-            _ => None,
-        }
-    }
-
-    /// [`Target::layout`] for a question about offsets, which only a swizzle leaves answerable.
-    pub(super) fn offsets(&self) -> Layout {
-        if let Some(it) = self.composition() {
-            refuse!(Layout, "the offsets of {it} depend on its inner function")
-        }
-        self.layout()
-    }
-
-    pub(super) fn transform(self, op: impl FnOnce(&Layout) -> algebra::Result<Layout>) -> Target {
-        match self {
-            Target::Plain(layout) => Target::Plain(op(&layout).or_fail()),
-            Target::Composed(composed) => Target::Composed(composed.transform(op).or_fail()),
-            Target::General(composition) => Target::General(composition.transform(op)),
-            Target::Tensor(tensor) => Target::Tensor(tensor.transform(op)),
-        }
-    }
-
-    /// The part that an operation picks. A plain layout has nowhere to keep the part's offset.
-    pub(super) fn part(
-        self,
-        op: impl FnOnce(&Layout) -> algebra::Result<(Offset<Int>, Layout)>,
-    ) -> Target {
-        match self {
-            Target::Plain(layout) => Target::Plain(op(&layout).or_fail().1),
-            Target::Composed(composed) => Target::Composed(composed.part(op).or_fail()),
-            Target::General(composition) => Target::General(composition.part(op)),
-            Target::Tensor(tensor) => Target::Tensor(tensor.part(op)),
-        }
-    }
-}
-
-impl<'py> FromPython<'py> for Target {
+impl<'py> FromPython<'py> for LayoutLike {
     fn from_python(object: &Object<'py>) -> Self {
-        Target::of(object).unwrap_or_else(|| mismatch("a layout or a traced tensor", object))
+        as_layout(object).unwrap_or_else(|| mismatch("a layout or a traced tensor", object))
     }
 }
 
-impl<'py> ToPython<'py> for Target {
+impl<'py> ToPython<'py> for LayoutLike {
     fn into_python(self, py: Python<'py>) -> Object<'py> {
         match self {
-            Target::Plain(layout) => layout.into_python(py),
-            Target::Composed(composed) => composed.into_python(py),
-            Target::General(composition) => composition.into_python(py),
-            Target::Tensor(tensor) => tensor.into_python(py),
+            LayoutLike::Plain(layout) => layout.into_python(py),
+            LayoutLike::Composed(composed) => composed.into_python(py),
+            LayoutLike::General(composition) => composition.into_python(py),
+            LayoutLike::Tensor(tensor) => tensor.into_python(py),
         }
     }
 }

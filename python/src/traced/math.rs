@@ -2,11 +2,11 @@
 
 use ferrocute::math::{self, Function, Rounded, Rounding};
 use ferrocute::promotion::{self, unify};
+use ferrocute::tensor_ssa::elementwise;
 use ferrocute::{Arithmetic, DType, Effect, Elements, Number, Pred, Scalar, ensure, refuse};
 use pyo3::prelude::*;
 
 use super::arch::ptx;
-use super::vector::elementwise;
 use super::{FromPython, Object};
 
 /// Applies a function to operands of one type.

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 
 use super::convert::{field, items, mismatch, native};
 use super::copy::table;
-use super::layout::Target;
+use super::layout::as_layout;
 use super::picture::preview;
 use super::{Content, FromPython, Object, OrRaise, ToPython};
 
@@ -125,7 +125,7 @@ impl PyMmaAtom {
     /// there.
     fn fragment(&self, operand: Operand, partition: &Object<'_>) -> Tensor {
         let atom = self.0.0;
-        match Target::of(partition) {
+        match as_layout(partition) {
             _ if atom.memory(operand) == Memory::Shared => Tensor::from_python(partition),
             Some(target) => atom.make_fragment(operand, &target.layout()),
             None => Tensor::registers(IntTuple::from_python(partition), atom.dtype(operand)),

@@ -1,45 +1,45 @@
 //! Picking and regrouping the modes of tuples, layouts and tensors alike.
 
 use ferrocute::algebra::{self, Tree};
-use ferrocute::{Int, IntTuple, Layout, OrFail, ensure};
+use ferrocute::{Int, IntTuple, Layout, LayoutLike, OrFail, ensure};
 use pyo3::intern;
 use pyo3::prelude::*;
 
 use super::convert::{Slice, items};
-use super::layout::{PyBasis, Target};
+use super::layout::{PyBasis, as_layout};
 use super::{FromPython, Object, OrRaise, PyNumeric, PyPointer, PyVector, ToPython};
 
 /// Nested tuples of anything.
-type Nest<'py> = Tree<Object<'py>>;
+type Nested<'py> = Tree<Object<'py>>;
 
-/// Applies an operation to a layout or tensor, or its twin to a tuple.
+/// Applies an operation to a layout or tensor, or its counterpart to a tuple.
 fn rearrange<'py>(
     input: &Object<'py>,
     of_layout: impl FnOnce(&Layout) -> algebra::Result<Layout>,
-    of_tuple: impl FnOnce(&Nest<'py>) -> algebra::Result<Nest<'py>>,
+    of_tuple: impl FnOnce(&Nested<'py>) -> algebra::Result<Nested<'py>>,
 ) -> Object<'py> {
-    match Target::of(input) {
+    match as_layout(input) {
         Some(target) => target.transform(of_layout).into_python(input.py()),
-        None => of_tuple(&Nest::from_python(input)).or_fail().into_python(input.py()),
+        None => of_tuple(&Nested::from_python(input)).or_fail().into_python(input.py()),
     }
 }
 
 /// The shape of whatever has one. In a tuple, each layout stands for its shape.
-fn shape_of<'py>(object: &Object<'py>) -> Nest<'py> {
-    fn expand<'py>(nest: &Nest<'py>) -> Nest<'py> {
-        match nest {
+fn shape_of<'py>(object: &Object<'py>) -> Nested<'py> {
+    fn expand<'py>(nested: &Nested<'py>) -> Nested<'py> {
+        match nested {
             Tree::Tuple(modes) => Tree::tuple(modes.iter().map(expand)),
-            Tree::Leaf(leaf) if leaf.is_instance_of::<pyo3::types::PyInt>() => nest.clone(),
+            Tree::Leaf(leaf) if leaf.is_instance_of::<pyo3::types::PyInt>() => nested.clone(),
             Tree::Leaf(leaf) => match leaf.getattr_opt(intern!(leaf.py(), "shape")).or_raise() {
-                Some(shape) => Nest::from_python(&shape),
-                None => nest.clone(),
+                Some(shape) => Nested::from_python(&shape),
+                None => nested.clone(),
             },
         }
     }
-    expand(&Nest::from_python(object))
+    expand(&Nested::from_python(object))
 }
 
-fn grow<'py>(
+fn add_modes<'py>(
     input: &Object<'py>,
     mode: &Object<'py>,
     rank: Option<usize>,
@@ -60,15 +60,15 @@ fn grow<'py>(
             false => layout.append_to_rank(&Layout::from_python(mode), wanted(layout.rank())),
         },
         |tuple| match is_in_front {
-            true => tuple.prepend_to_rank(Nest::from_python(mode), wanted(tuple.rank())),
-            false => tuple.append_to_rank(Nest::from_python(mode), wanted(tuple.rank())),
+            true => tuple.prepend_to_rank(Nested::from_python(mode), wanted(tuple.rank())),
+            false => tuple.append_to_rank(Nested::from_python(mode), wanted(tuple.rank())),
         },
     )
 }
 
 /// The mode of size 1 that pads a layout or a tuple.
 fn unit<'py>(padded: &Object<'py>) -> Object<'py> {
-    match Target::of(padded) {
+    match as_layout(padded) {
         Some(_) => Layout::unit().into_python(padded.py()),
         None => 1_i64.into_python(padded.py()),
     }
@@ -76,16 +76,18 @@ fn unit<'py>(padded: &Object<'py>) -> Object<'py> {
 
 /// A position among some modes, counted from the end if it is negative.
 fn position(index: i64, rank: usize) -> usize {
-    usize::try_from(if index < 0 { index + rank as i64 } else { index }).unwrap_or(usize::MAX)
+    usize::try_from(ferrocute::tensor_ssa::from_end(index, rank)).unwrap_or(usize::MAX)
 }
 
-fn is_fixed(leaf: &Object<'_>) -> bool {
-    match Target::of(leaf) {
-        Some(Target::Plain(layout)) => layout.is_static(),
-        Some(Target::Composed(it)) => it.layout.is_static() && it.offset.as_static().is_some(),
-        Some(Target::General(it)) => super::composed::is_static(&it),
-        Some(Target::Tensor(_)) => false,
-        None if leaf.is_instance_of::<PyBasis>() => is_fixed(&leaf.getattr("value").or_raise()),
+fn is_static_leaf(leaf: &Object<'_>) -> bool {
+    match as_layout(leaf) {
+        Some(LayoutLike::Plain(layout)) => layout.is_static(),
+        Some(LayoutLike::Composed(it)) => it.layout.is_static() && it.offset.as_static().is_some(),
+        Some(LayoutLike::General(it)) => super::composed::is_static(&it),
+        Some(LayoutLike::Tensor(_)) => false,
+        None if leaf.is_instance_of::<PyBasis>() => {
+            is_static_leaf(&leaf.getattr("value").or_raise())
+        }
         None => {
             !leaf.is_instance_of::<PyNumeric>()
                 && !leaf.is_instance_of::<PyPointer>()
@@ -98,7 +100,7 @@ functions! { register, py;
     /// The number of elements of a shape, layout or tensor, or of its mode at a path. For a tiled
     /// copy or MMA, the number of threads.
     fn size(a: Object<'py>; mode: Vec<usize> = vec![]) {
-        if let Some(target) = Target::of(&a) {
+        if let Some(target) = as_layout(&a) {
             target.layout().get(&mode).or_fail().size()
         } else if items(&a).is_none() && let Some(threads) = a.getattr_opt("size").or_raise() {
             Int::from_python(&threads)
@@ -143,10 +145,10 @@ functions! { register, py;
 
     /// The modes where the coordinate has `None`, at the position that it gives to the others.
     fn slice_(src: Object<'py>, coord: Slice) {
-        match Target::of(&src) {
-            Some(Target::Plain(layout)) => layout.slice(coord).or_fail().into_python(py),
+        match as_layout(&src) {
+            Some(LayoutLike::Plain(layout)) => layout.slice(coord).or_fail().into_python(py),
             Some(target) => target.part(|layout| layout.slice_and_offset(coord)).into_python(py),
-            None => Nest::from_python(&src).slice(&coord).or_fail().into_python(py),
+            None => Nested::from_python(&src).slice(&coord).or_fail().into_python(py),
         }
     }
 
@@ -155,34 +157,34 @@ functions! { register, py;
         rearrange(&src, |layout| layout.dice(&dicer), |tuple| tuple.dice(&dicer))
     }
 
-    /// The same leaves with no nesting.
+    /// Removes all nesting, and keeps the leaves in order.
     fn flatten(a: Object<'py>) { rearrange(&a, |it| Ok(it.flatten()), |it| Ok(it.flatten())) }
 
     /// Adds a mode at the end, or as many as reach a rank.
     fn append(input: Object<'py>, elem: Object<'py>; up_to_rank: Option<usize> = None) {
-        grow(&input, &elem, up_to_rank, false)
+        add_modes(&input, &elem, up_to_rank, false)
     }
 
     /// Adds a mode in front, or as many as reach a rank.
     fn prepend(input: Object<'py>, elem: Object<'py>; up_to_rank: Option<usize> = None) {
-        grow(&input, &elem, up_to_rank, true)
+        add_modes(&input, &elem, up_to_rank, true)
     }
 
     /// Adds a mode of size 1 at the end, or as many as reach a rank.
     fn append_ones(t: Object<'py>; up_to_rank: Option<usize> = None) {
-        grow(&t, &unit(&t), up_to_rank, false)
+        add_modes(&t, &unit(&t), up_to_rank, false)
     }
 
     /// Adds a mode of size 1 in front, or as many as reach a rank.
     fn prepend_ones(t: Object<'py>; up_to_rank: Option<usize> = None) {
-        grow(&t, &unit(&t), up_to_rank, true)
+        add_modes(&t, &unit(&t), up_to_rank, true)
     }
 
     /// The nesting of `target`, with `x` at every leaf.
-    fn repeat_like(x: Object<'py>, target: Nest<'py>) { target.repeat_like(x) }
+    fn repeat_like(x: Object<'py>, target: Nested<'py>) { target.repeat_like(x) }
 
     /// Gives the leaves of a sequence the nesting of `profile`.
-    fn unflatten(sequence: Nest<'py>, profile: Nest<'py>) { sequence.unflatten(&profile).or_fail() }
+    fn unflatten(sequence: Nested<'py>, profile: Nested<'py>) { sequence.unflatten(&profile).or_fail() }
 
     /// Whether the two have the same nesting.
     fn is_congruent(a: Object<'py>, b: Object<'py>) { shape_of(&a).congruent(&shape_of(&b)) }
@@ -193,10 +195,10 @@ functions! { register, py;
     }
 
     /// Whether all of it is known while tracing. An instance of a numeric type never counts.
-    fn is_static(x: Nest<'py>) { x.leaves().all(is_fixed) }
+    fn is_static(x: Nested<'py>) { x.leaves().all(is_static_leaf) }
 
     /// A nested tuple in CuTe's notation.
-    fn pretty_str(arg: Nest<'py>) {
+    fn pretty_str(arg: Nested<'py>) {
         arg.map(|leaf| if leaf.is_none() { "_".into() } else { leaf.to_string() }).to_string()
     }
 }

@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 
-use ferrocute::promotion::{self, DivmodSemantics, dtype_of};
+use ferrocute::promotion::{self, Operator, dtype_of, with_signedness};
 use ferrocute::{Arithmetic, Comparison, Constant, DType, Elements, Int, Number, Pred, Scalar};
-use ferrocute::{ensure, refuse};
+use ferrocute::{ensure, refuse, tensor_ssa};
 use pyo3::basic::CompareOp;
 use pyo3::exceptions::{PyRuntimeError, PyTypeError};
 use pyo3::intern;
@@ -13,7 +13,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyTuple, PyType};
 
 use super::convert::{mismatch, native};
-use super::vector::{PyVector, as_row_major};
+use super::vector::PyVector;
 use super::{ElementType, FromPython, Object, OrRaise, ToPython, guarded, traced};
 use crate::flow::note_unknown;
 
@@ -153,29 +153,23 @@ impl<'py> FromPython<'py> for Int {
 /// An instance of a numeric class, even for a constant.
 impl<'py> ToPython<'py> for Number {
     fn into_python(self, py: Python<'py>) -> Object<'py> {
-        instance(py, self, Role::Plain)
+        instance(py, self, Provenance::Plain)
     }
 }
 
-fn instance(py: Python<'_>, number: Number, role: Role) -> Object<'_> {
+fn instance(py: Python<'_>, number: Number, provenance: Provenance) -> Object<'_> {
     let dtype = dtype_of(number);
     let number = match number {
         Number::Int(_) if dtype == DType::I64 => number,
         _ => number.to(dtype).into(),
     };
-    dtype.into_python(py).call1((PyNumeric(number, role),)).or_raise()
+    dtype.into_python(py).call1((PyNumeric(number, provenance),)).or_raise()
 }
 
 /// The instance of a derived class that holds a value, made without the class's constructor.
 pub(super) fn derived_instance(py: Python<'_>, kind: ElementType, value: Scalar) -> Object<'_> {
-    let bare = PyNumeric(value.into(), Role::Derived(kind.label));
+    let bare = PyNumeric(value.into(), Provenance::Derived(kind.label));
     py.get_type::<PyNumeric>().call_method1("__new__", (kind.into_python(py), bare)).or_raise()
-}
-
-/// An integer's bits with the sign that is asked for, if any is. Other numbers stay as they are.
-pub(super) fn with_signedness(value: Scalar, signed: Option<bool>) -> Scalar {
-    let signed = signed.filter(|_| value.dtype().is_integer());
-    signed.and_then(|it| DType::integer(value.dtype().bits(), it)).map_or(value, |it| value.to(it))
 }
 
 /// A result of one of MLIR's operations: a number that is an `ir.Value`, or a `cutlass.Vector`.
@@ -183,14 +177,14 @@ pub(crate) struct IrValue(pub(crate) Elements);
 
 /// Whether an object is a number that is an `ir.Value`.
 pub(crate) fn is_ir_value(object: &Object<'_>) -> bool {
-    native::<PyNumeric>(object).is_some_and(|number| number.1 == Role::Value)
+    native::<PyNumeric>(object).is_some_and(|number| number.1 == Provenance::IrValue)
 }
 
 impl<'py> ToPython<'py> for IrValue {
     fn into_python(self, py: Python<'py>) -> Object<'py> {
         match self.0 {
-            Elements::All(number) => instance(py, number, Role::Value),
-            Elements::Each(vector) => as_row_major(vector).into_python(py),
+            Elements::All(number) => instance(py, number, Provenance::IrValue),
+            Elements::Each(vector) => tensor_ssa::as_row_major(vector).into_python(py),
         }
     }
 }
@@ -212,11 +206,13 @@ impl<'py> ToPython<'py> for Int {
     fn into_python(self, py: Python<'py>) -> Object<'py> {
         match self.as_static() {
             Some(value) => value.into_python(py),
-            None if IS_WIDE.get() => instance(py, promotion::widened(self).into(), Role::Extent),
-            None if dtype_of(self.into()) == DType::I32 => {
-                instance(py, Scalar::extent(self.to(DType::I32)).into(), Role::Extent)
+            None if IS_WIDE.get() => {
+                instance(py, promotion::widened(self).into(), Provenance::Extent)
             }
-            None => instance(py, self.into(), Role::Extent),
+            None if dtype_of(self.into()) == DType::I32 => {
+                instance(py, Scalar::extent(self.to(DType::I32)).into(), Provenance::Extent)
+            }
+            None => instance(py, self.into(), Provenance::Extent),
         }
     }
 }
@@ -233,68 +229,37 @@ impl<'py> ToPython<'py> for Constant {
     }
 }
 
-/// One of Python's binary operators.
-#[derive(Clone, Copy)]
-pub(super) enum Operator {
-    Plain(Arithmetic),
-    Compare(Comparison),
-    Divide,
-    Power,
+/// The operator `**`, to which Python's `pow` may give a modulus.
+pub(super) fn power(modulus: &Object<'_>) -> PyResult<Operator> {
+    let refusal = || PyTypeError::new_err("pow() takes no modulus here");
+    modulus.is_none().then_some(Operator::Power).ok_or_else(refusal)
 }
 
-impl Operator {
-    pub(super) fn power(modulus: &Object<'_>) -> PyResult<Self> {
-        let refusal = || PyTypeError::new_err("pow() takes no modulus here");
-        modulus.is_none().then_some(Operator::Power).ok_or_else(refusal)
-    }
-
-    /// Applies it to two numbers. Constants follow Python, whatever `--divmod-semantics` says.
-    fn apply_to_numbers(self, x: Number, y: Number) -> Number {
-        let is_constant = |number| promotion::scalar(number).as_constant().is_some();
-        match self {
-            Operator::Plain(op) if is_constant(x) && is_constant(y) => promotion::apply(op, x, y),
-            _ => self.apply(x, y),
-        }
-    }
-
-    pub(super) fn apply(self, x: Number, y: Number) -> Number {
-        match self {
-            Operator::Plain(op @ (Arithmetic::FloorDiv | Arithmetic::FloorRem)) => {
-                DivmodSemantics::current().apply(op, x, y)
-            }
-            Operator::Plain(op) => promotion::apply(op, x, y),
-            Operator::Compare(comparison) => promotion::compare(comparison, x, y).into(),
-            Operator::Divide => promotion::divide(x, y).into(),
-            Operator::Power => promotion::power(x, y, false).into(),
-        }
-    }
-}
-
-impl From<CompareOp> for Operator {
-    fn from(op: CompareOp) -> Self {
-        Operator::Compare(match op {
-            CompareOp::Lt => Comparison::Less,
-            CompareOp::Le => Comparison::LessOrEqual,
-            CompareOp::Eq => Comparison::Equal,
-            CompareOp::Ne => Comparison::NotEqual,
-            CompareOp::Gt => Comparison::Greater,
-            CompareOp::Ge => Comparison::GreaterOrEqual,
-        })
+/// The tracer's name for one of Python's comparisons.
+pub(super) fn comparison(op: CompareOp) -> Comparison {
+    match op {
+        CompareOp::Lt => Comparison::Less,
+        CompareOp::Le => Comparison::LessOrEqual,
+        CompareOp::Eq => Comparison::Equal,
+        CompareOp::Ne => Comparison::NotEqual,
+        CompareOp::Gt => Comparison::Greater,
+        CompareOp::Ge => Comparison::GreaterOrEqual,
     }
 }
 
 /// A number of a fixed type: a constant, or a value known only at run time.
 // It holds a scalar, or an exact integer that needs 64 bits.
 #[pyclass(name = "NumericBase", module = "ferrocute._core", subclass, frozen)]
-pub(crate) struct PyNumeric(pub(crate) Number, Role);
+pub(crate) struct PyNumeric(pub(crate) Number, Provenance);
 
 /// Where a number comes from. One of a layout prints with its divisibility, as it does there.
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+enum Provenance {
     Plain,
+    /// It is an extent, a stride or an index of a layout.
     Extent,
     /// It stands for one of MLIR's values, which programs tell from numbers by `ir.Value`.
-    Value,
+    IrValue,
     /// It is an instance of the derived class with this label.
     Derived(u32),
 }
@@ -306,7 +271,7 @@ impl PyNumeric {
 
     /// The label of its class if that is derived, and else 0.
     pub(super) fn label(&self) -> u32 {
-        if let Role::Derived(label) = self.1 { label } else { 0 }
+        if let Provenance::Derived(label) = self.1 { label } else { 0 }
     }
 
     fn element_type(&self) -> ElementType {
@@ -320,20 +285,6 @@ impl PyNumeric {
         })
     }
 
-    /// The other operand of an operator. Beside an `ir.Value`, a literal takes that value's type if
-    /// it fits.
-    fn beside(&self, other: Number) -> Number {
-        let dtype = dtype_of(self.0);
-        let fits = match other {
-            Number::Integer(value) if dtype.is_integer() => {
-                (dtype.range().0..=dtype.range().1).contains(&value)
-            }
-            Number::Integer(_) | Number::Float(_) => dtype.is_float(),
-            _ => false,
-        };
-        if self.1 == Role::Value && fits { other.to(dtype).into() } else { other }
-    }
-
     fn binary<'py>(
         &self,
         op: Operator,
@@ -341,12 +292,19 @@ impl PyNumeric {
         is_reflected: bool,
     ) -> PyResult<Object<'py>> {
         let py = other.py();
-        let is_value = self.1 == Role::Value
-            && native::<PyNumeric>(other).is_none_or(|other| other.1 == Role::Value);
-        let role = if is_value { Role::Value } else { Role::Plain };
-        traced(py, || match as_number(other).map(|it| self.beside(it)) {
-            Some(other) if is_reflected => instance(py, op.apply_to_numbers(other, self.0), role),
-            Some(other) => instance(py, op.apply_to_numbers(self.0, other), role),
+        let is_value = self.1 == Provenance::IrValue
+            && native::<PyNumeric>(other).is_none_or(|other| other.1 == Provenance::IrValue);
+        let provenance = if is_value { Provenance::IrValue } else { Provenance::Plain };
+        let beside = |it| {
+            if self.1 == Provenance::IrValue {
+                promotion::literal_as(it, dtype_of(self.0))
+            } else {
+                it
+            }
+        };
+        traced(py, || match as_number(other).map(beside) {
+            Some(other) if is_reflected => instance(py, op.apply(other, self.0), provenance),
+            Some(other) => instance(py, op.apply(self.0, other), provenance),
             None => {
                 if matches!(op, Operator::Compare(_)) && self.scalar().as_constant().is_none() {
                     super::keys::check_comparable(other);
@@ -390,7 +348,7 @@ members_with_operators! { PyNumeric, this, py;
                     Some(&[only]) => only.into(),
                     _ => Number::from_python(x),
                 };
-                PyNumeric(Conversion::from_python(class).apply(number).into(), Role::Plain)
+                PyNumeric(Conversion::from_python(class).apply(number).into(), Provenance::Plain)
             })
         }
 
@@ -435,14 +393,14 @@ members_with_operators! { PyNumeric, this, py;
         /// Its numeric type.
         dtype => this.element_type();
         /// Whether it is an instance of `ir.Value`.
-        _is_ir_value => this.1 == Role::Value;
+        _is_ir_value => this.1 == Provenance::IrValue;
     }
     special {
         fn __str__() {
             match this.scalar().as_constant() {
                 Some(constant) if constant.dtype() == DType::F32 => constant.to_string(),
                 Some(constant) => constant.into_python(py).to_string(),
-                None if this.1 == Role::Extent => this.scalar().to_int().to_string(),
+                None if this.1 == Provenance::Extent => this.scalar().to_int().to_string(),
                 None => "?".to_owned(),
             }
         }
@@ -461,7 +419,7 @@ members_with_operators! { PyNumeric, this, py;
         }
     }
 
-    /// The same number in another numeric type, or a constant as Python's `bool`, `int` or `float`.
+    /// Converts the number to a numeric type, or a constant to Python's `bool`, `int` or `float`.
     fn to(dtype: Object<'py>) {
         let builtins = [py.get_type::<PyBool>(), py.get_type::<PyInt>(), py.get_type::<PyFloat>()];
         match builtins.iter().any(|builtin| dtype.is(builtin)) {
@@ -473,7 +431,7 @@ members_with_operators! { PyNumeric, this, py;
         }
     }
 
-    /// The same bits as another type of the same width.
+    /// Reinterprets the bits as another type of the same width.
     fn bitcast(dtype: DType) {
         this.scalar().bit_cast(dtype)
     }
@@ -495,14 +453,14 @@ functions! { register_functions, py;
         obj
     }
 
-    /// The same integer, with the unchecked promise that it is a multiple of `divby`.
+    /// Returns an integer that the compiler takes, unchecked, to be a multiple of `divby`.
     fn assume(src: Object<'py>; divby: u64 = 1) {
         let number = Number::from_python(&src);
         let assumed = promotion::scalar(number).assume_multiple_of(divby);
         match number {
             Number::Integer(_) => src,
-            Number::Int(_) => instance(py, assumed.to_int().into(), Role::Extent),
-            _ if assumed.dtype().is_signed() => instance(py, assumed.into(), Role::Extent),
+            Number::Int(_) => instance(py, assumed.to_int().into(), Provenance::Extent),
+            _ if assumed.dtype().is_signed() => instance(py, assumed.into(), Provenance::Extent),
             _ => assumed.into_python(py),
         }
     }

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use ferrocute::algebra::{self, Cell, Picture};
-use ferrocute::{IntTuple, Layout, OrFail, ensure};
+use ferrocute::{IntTuple, Layout, LayoutLike, OrFail, ensure};
 use pyo3::prelude::*;
 
 use super::convert::{mismatch, native};
-use super::layout::{PyLayout, PySwizzle, Target};
+use super::layout::{PyLayout, PySwizzle, as_layout};
 use super::{FromPython, Object, OrRaise, ToPython, copy, mma, traced};
 
 /// A picture. Jupyter shows it inline, and `print` as a table.
@@ -57,9 +57,11 @@ pub(super) fn preview(picture: algebra::Result<Picture>) -> Option<String> {
 }
 
 fn draw(x: &Object<'_>, tile: Option<Layout>) -> algebra::Result<Picture> {
-    match (Target::of(x), tile) {
-        (Some(Target::Composed(it)), None) => Picture::of_composed(&it),
-        (Some(Target::Composed(it)), Some(tile)) => Picture::of_composed_thread_values(&it, &tile),
+    match (as_layout(x), tile) {
+        (Some(LayoutLike::Composed(it)), None) => Picture::of_composed(&it),
+        (Some(LayoutLike::Composed(it)), Some(tile)) => {
+            Picture::of_composed_thread_values(&it, &tile)
+        }
         (Some(other), None) => Picture::of_layout(&other.offsets()),
         (Some(other), Some(tile)) => Picture::of_thread_values(&other.offsets(), &tile),
         (None, tile) => {

@@ -3,6 +3,7 @@
 use ferrocute::algebra::Swizzle;
 use ferrocute::gpu::{Access, CacheHints};
 use ferrocute::promotion::assign;
+use ferrocute::tensor_ssa::assign_elements;
 use ferrocute::{DType, Elements, Int, Memory, Pointer, Scalar, Tensor, Vector};
 use ferrocute::{OrFail, ensure, refuse, row_major};
 use pyo3::basic::CompareOp;
@@ -11,8 +12,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple, PyType};
 
 use super::convert::native;
-use super::numeric::Operator;
-use super::vector::{Mask, operand};
+use super::vector::Mask;
 use super::{ElementType, FromPython, Object, OrRaise, ToPython, traced};
 
 const PRIMITIVES: &str = "ferrocute.experimental.primitives";
@@ -162,7 +162,7 @@ members! { PyPointer, this, py;
                         "compare its address, which `toint()` gives");
                     return py.NotImplemented().into_bound(py);
                 };
-                let Operator::Compare(comparison) = op.into() else { unreachable!("it compares") };
+                let comparison = super::numeric::comparison(op);
                 let holds = self.0.compare(comparison, *other);
                 holds.as_static().map_or_else(|| holds.into_python(py), |it| it.into_python(py))
             })
@@ -246,7 +246,7 @@ members! { PyPointer, this, py;
         ElementType::from(this.0).expect_built_in(py);
         let values = run(this.0, mask.0.elements().len(), alignment).load_if(mask.0).to_row_major();
         let mask = mask.0.reshape(values.shape());
-        pass_thru.map_or(values, |other| mask.select(values, operand(other, values.dtype())))
+        pass_thru.map_or(values, |other| mask.select(values, assign_elements(other, values.dtype())))
     }
 
     /// The elements at some offsets. Where `mask` fails, each is that of `pass_thru`, or zero.
@@ -260,7 +260,7 @@ members! { PyPointer, this, py;
             let element = run(this.0 + offsets.elements()[at].to_int(), 1, alignment);
             element.load_if(Vector::full([1], mask.elements()[at])).elements()[0]
         });
-        pass_thru.map_or(values, |other| mask.select(values, operand(other, values.dtype())))
+        pass_thru.map_or(values, |other| mask.select(values, assign_elements(other, values.dtype())))
     }
 
     /// Sets the elements where `mask` holds.

@@ -1,11 +1,11 @@
 //! Printing at run time.
 
 use ferrocute::algebra::Tree;
-use ferrocute::{Print, Printer, Scalar, Tensor, ensure, promotion, refuse};
+use ferrocute::{LayoutLike, Print, Printer, Scalar, Tensor, ensure, promotion};
 use pyo3::prelude::*;
 
 use super::convert::native;
-use super::layout::Target;
+use super::layout::as_layout;
 use super::{FromPython, Object, OrRaise, PyPointer, PyVector, as_number};
 
 /// Any object. What is not one of the tracer's values is printed as its text is now.
@@ -20,11 +20,11 @@ impl<'py> FromPython<'py> for Printed<'py> {
 impl Print for Printed<'_> {
     fn print_to(&self, printer: &mut Printer) {
         let object = &self.0;
-        match Target::of(object) {
-            Some(Target::Plain(layout)) => printer.value(&layout),
-            Some(Target::Composed(layout)) => printer.value(&layout),
-            Some(Target::General(layout)) => printer.value(&layout),
-            Some(Target::Tensor(tensor)) => printer.value(&tensor),
+        match as_layout(object) {
+            Some(LayoutLike::Plain(layout)) => printer.value(&layout),
+            Some(LayoutLike::Composed(layout)) => printer.value(&layout),
+            Some(LayoutLike::General(layout)) => printer.value(&layout),
+            Some(LayoutLike::Tensor(tensor)) => printer.value(&tensor),
             None if let Some(number) = as_number(object) => {
                 printer.value(&promotion::scalar(number).exact())
             }
@@ -38,41 +38,11 @@ impl Print for Printed<'_> {
 
 /// Adds a format that has `{}`, or C's conversions such as `%5.2f`, for the values.
 fn format(printer: &mut Printer, format: &str, values: &[Object<'_>]) {
-    let count = values.len();
-    let mismatch = || -> ! { refuse!(Value, "the format {format:?} does not fit {count} values") };
-    let (mut rest, mut values) = (format, values.iter());
-    while let Some(position) = rest.find(['{', '}', '%']) {
-        printer.text(&rest[..position]);
-        rest = &rest[position..];
-        let mut next = || values.next().unwrap_or_else(|| mismatch());
-        let length = match rest.get(..2) {
-            Some("{{" | "}}" | "%%") => (printer.text(&rest[..1]), 2).1,
-            Some("{}") => (printer.value(&Tree::<Printed>::from_python(next())), 2).1,
-            _ if let Some((options, conversion, length)) = conversion(rest) => {
-                let value = next();
-                match conversion {
-                    's' | 'p' => printer.value(&Printed(value.clone())),
-                    _ => printer.number(Scalar::from_python(value), options, conversion),
-                };
-                length
-            }
-            _ => (printer.text(&rest[..1]), 1).1,
-        };
-        rest = &rest[length..];
-    }
-    if values.next().is_some() {
-        mismatch();
-    }
-    printer.text(rest);
-}
-
-/// The options, the letter and the length of the C conversion that a text begins with.
-fn conversion(text: &str) -> Option<(&str, char, usize)> {
-    let rest = text.strip_prefix('%')?;
-    let sized = rest.trim_start_matches(|it: char| it.is_ascii_digit() || "-+ #.".contains(it));
-    let last = sized.trim_start_matches(['h', 'l', 'z']);
-    let letter = last.chars().next().filter(|&it| "diuxXocfFeEgGsp".contains(it))?;
-    Some((&rest[..rest.len() - sized.len()], letter, text.len() - last.len() + 1))
+    printer.c_format(format, values, |printer, value, conversion| match conversion {
+        None => printer.value(&Tree::<Printed>::from_python(value)),
+        Some((_, 's' | 'p')) => printer.value(&Printed(value.clone())),
+        Some((options, letter)) => printer.number(Scalar::from_python(value), options, letter),
+    });
 }
 
 /// Prints when the program runs. A format has `{}`, or C's conversions such as `%5.2f`, for the

@@ -2,14 +2,14 @@
 
 use ferrocute::algebra::Swizzle;
 use ferrocute::promotion::assign;
-use ferrocute::{DType, Elements, IntTuple, Layout, Number, OrFail, TensorIterator};
+use ferrocute::tensor_ssa::assign_elements;
+use ferrocute::{DType, Elements, IntTuple, Layout, LayoutLike, Number, OrFail, TensorIterator};
 use ferrocute::{Tensor, TensorLayout, Vector, refuse};
 use pyo3::prelude::*;
 
-use super::algebra::leading_mode;
 use super::convert::{Slice, native};
-use super::layout::Target;
-use super::vector::{Mask, operand};
+use super::layout::as_layout;
+use super::vector::Mask;
 use super::{ElementType, FromPython, Object, OrRaise, PyPointer, PyVector, ToPython, traced};
 use crate::flow::check_identity;
 
@@ -54,14 +54,14 @@ fn registers_like(
         let kind = kind.unwrap_or(values.0.dtype().into());
         return kind.tensor(Tensor::registers(values.0.shape(), kind.dtype));
     }
-    let registers = match (Target::from_python(source), kind.map(|it| it.dtype)) {
-        (Target::Tensor(tensor), None) if start(tensor).is_none() => {
+    let registers = match (LayoutLike::from_python(source), kind.map(|it| it.dtype)) {
+        (LayoutLike::Tensor(tensor), None) if start(tensor).is_none() => {
             element_type(tensor).tensor(tensor.registers_like(tensor.dtype()))
         }
         (target, Some(dtype)) if target.layout().has_basis() => {
             Tensor::registers(target.layout().shape(), dtype)
         }
-        (Target::Tensor(tensor), Some(dtype)) => tensor.registers_like(dtype),
+        (LayoutLike::Tensor(tensor), Some(dtype)) => tensor.registers_like(dtype),
         (target, Some(dtype)) => Tensor::registers_in(arrange(&target.layout()).or_fail(), dtype),
         _ => refuse!(Type, "{source} has no element type"; "give a `dtype`"),
     };
@@ -115,9 +115,9 @@ members! { PyTensor, this, py;
         /// The layout, composed if it ends in a swizzle or another function.
         layout => {
             let tensor = this.0.fold_swizzle_offset();
-            (tensor.composed_layout().map(Target::Composed))
-                .or_else(|| tensor.composition().map(Target::General))
-                .unwrap_or_else(|| Target::Plain(tensor.layout()))
+            (tensor.composed_layout().map(LayoutLike::Composed))
+                .or_else(|| tensor.composition().map(LayoutLike::General))
+                .unwrap_or_else(|| LayoutLike::Plain(tensor.layout()))
         };
         /// The pointer, or the coordinate, that its offsets are added to.
         iterator => match start(this.0) {
@@ -147,7 +147,7 @@ members! { PyTensor, this, py;
             }
         };
         /// The mode whose stride is 1, or `None`.
-        leading_dim => leading_mode(&this.0.layout()).filter(|_| this.0.composition().is_none());
+        leading_dim => ferrocute::leading_mode(&this.0.layout()).filter(|_| this.0.composition().is_none());
     }
     special {
         fn __repr__() { this.0.to_string() }
@@ -169,7 +169,7 @@ members! { PyTensor, this, py;
             (Some(Mask(mask)), None) => this.0.load_if(mask),
             (Some(Mask(mask)), Some(other)) => {
                 let values = this.0.load_if(mask);
-                let other = operand(other, values.dtype());
+                let other = assign_elements(other, values.dtype());
                 mask.reshape(values.shape()).select(values, other)
             }
         }
@@ -198,7 +198,7 @@ members! { PyTensor, this, py;
 functions! { register_functions, py;
     /// The tensor of a layout's offsets from a pointer, or from a coordinate.
     fn make_tensor(iterator: Object<'py>, layout: Object<'py>) {
-        if let Some(Target::General(composition)) = Target::of(&layout) {
+        if let Some(LayoutLike::General(composition)) = as_layout(&layout) {
             let base = match native::<PyPointer>(&iterator) {
                 Some(pointer) => TensorIterator::Pointer(pointer.0),
                 None => TensorIterator::Coordinate(IntTuple::from_python(&iterator)),
@@ -210,7 +210,7 @@ functions! { register_functions, py;
             refuse!(Scope, "{iterator} is not a pointer of a function that is being compiled";
                 "pass it as an argument to a function marked @cute.jit")
         } else {
-            let layout = match Target::of(&layout) {
+            let layout = match as_layout(&layout) {
                 Some(_) => Layout::from_python(&layout),
                 None => ferrocute::column_major(IntTuple::from_python(&layout)),
             };
@@ -233,11 +233,11 @@ functions! { register_functions, py;
 
     /// New registers with the shape of `src`. A layout without a `dtype` gives just their layout.
     fn make_fragment_like(src: Object<'py>; dtype: Option<ElementType> = None) {
-        match Target::of(&src) {
-            Some(target @ (Target::Plain(_) | Target::Composed(_) | Target::General(_))) if dtype.is_none() => {
-                Target::Plain(target.layout().make_fragment_like().or_fail())
+        match as_layout(&src) {
+            Some(target @ (LayoutLike::Plain(_) | LayoutLike::Composed(_) | LayoutLike::General(_))) if dtype.is_none() => {
+                LayoutLike::Plain(target.layout().make_fragment_like().or_fail())
             }
-            _ => Target::Tensor(registers_like(&src, dtype, Layout::make_fragment_like)),
+            _ => LayoutLike::Tensor(registers_like(&src, dtype, Layout::make_fragment_like)),
         }
     }
 

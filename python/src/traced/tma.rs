@@ -5,12 +5,14 @@ use ferrocute::control::when;
 use ferrocute::gpu::{self, CacheHints, CachePolicy};
 use ferrocute::mbarrier::Mbarrier;
 use ferrocute::tma::{self, InternalType, TensorMapOptions, TmaDescriptor, Window};
-use ferrocute::{CopyOp, DType, Int, IntTuple, Layout, OrFail, Pointer, Pred, Tensor, ensure};
+use ferrocute::{
+    CopyOp, DType, Int, IntTuple, Layout, LayoutLike, OrFail, Pointer, Pred, Tensor, ensure,
+};
 use pyo3::prelude::*;
 
 use super::convert::{Tiles, mismatch};
 use super::copy::Atom;
-use super::layout::Target;
+use super::layout::as_layout;
 use super::operation::tma_op;
 use super::{FromPython, Object, OrRaise};
 
@@ -68,9 +70,9 @@ functions! { register, py;
         internal_type: Option<InternalType>; geometry: Option<[Option<Vec<Int>>; 7]> = None
     ) {
         let instruction = tma_op(&op, geometry.is_some());
-        let shared = match Target::of(&smem_layout) {
-            Some(Target::Plain(layout)) => ferrocute::swizzled([0, 4, 3], layout),
-            Some(Target::Composed(layout)) => layout,
+        let shared = match as_layout(&smem_layout) {
+            Some(LayoutLike::Plain(layout)) => ferrocute::swizzled([0, 4, 3], layout),
+            Some(LayoutLike::Composed(layout)) => layout,
             _ => mismatch("a layout of shared memory", &smem_layout),
         };
         let windows = geometry.map(|it| windows(tensor.layout().leaves().count().saturating_sub(2), it));

@@ -1,15 +1,15 @@
-//! Tensor values.
+//! The class `TensorSSA`, which is also `cutlass.Vector`. Its rules are in [`tensor_ssa`].
 
 use ferrocute::algebra::{Index, Tree};
-use ferrocute::promotion::{self, assign, convert};
-use ferrocute::{Arithmetic, DType, Elements, IntTuple, Number, OrFail, Pred, Scalar, Shape};
-use ferrocute::{Vector, ensure, refuse};
+use ferrocute::promotion::{self, Operator, convert, with_signedness};
+use ferrocute::tensor_ssa::{self, Reduction, as_row_major, from_end};
+use ferrocute::{Arithmetic, DType, Elements, IntTuple, Number, Scalar, Vector, ensure, refuse};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PySlice, PyType};
 
 use super::convert::{Slice, mismatch, native};
-use super::numeric::{Conversion, Operator, with_signedness};
+use super::numeric::Conversion;
 use super::{FromPython, Object, OrRaise, PyTensor, ToPython, as_number, traced};
 
 /// A thread's elements in a static shape, held as values. Operators apply to each element.
@@ -53,89 +53,32 @@ impl<'py> FromPython<'py> for Mask {
     }
 }
 
-/// An operand where elements of `dtype` are stored.
-pub(super) fn operand(elements: Elements, dtype: DType) -> Elements {
-    match elements {
-        Elements::Each(vector) => vector.map(|element| assign(element.into(), dtype)).into(),
-        Elements::All(number) => assign(number, dtype).into(),
-    }
-}
-
-/// Pads a shape with modes of size 1 at its end, where CuTe DSL broadcasts.
-fn padded(vector: Vector, target: &IntTuple) -> Vector {
-    let shape = vector.shape();
-    match shape.rank() < target.rank() && shape.size().as_static() != target.size().as_static() {
-        true => vector.reshape(shape.append_to_rank(Tree::Leaf(1.into()), target.rank()).or_fail()),
-        false => vector,
-    }
-}
-
-/// Applies a function to numbers, or to each element if an operand is a tensor value.
-pub(super) fn elementwise<const N: usize>(
-    operands: [Elements; N],
-    function: impl Fn([Number; N]) -> Number,
-) -> Elements {
-    let vectors = operands.into_iter().filter_map(|operand| match operand {
-        Elements::Each(vector) => Some(vector),
-        Elements::All(_) => None,
-    });
-    let Some(widest) = vectors.clone().map(Vector::shape).max_by_key(IntTuple::rank) else {
-        return Elements::All(function(operands.map(|operand| match operand {
-            Elements::All(number) => number,
-            Elements::Each(_) => unreachable!("there is no vector"),
-        })));
-    };
-    // An exact integer counts as an `i32` if it fits one, and beside floats.
-    let is_row_major = vectors.clone().all(Vector::is_row_major);
-    let has_float = vectors.map(Vector::dtype).any(DType::is_float);
-    let operands = operands.map(|operand| match operand {
-        Elements::Each(vector) if !is_row_major => padded(vector, &widest).into(),
-        Elements::All(Number::Int(int)) if !has_float => int.to_scalar().into(),
-        number => number,
-    });
-    Elements::zip(operands, |numbers| promotion::scalar(function(numbers))).into()
-}
-
-/// Combines elements with an initial value. Sums and products go in order; a NaN wins the others.
-fn reduction(op: &str) -> fn(Scalar, &[Scalar]) -> Scalar {
-    fn pairwise(elements: &[Scalar], combine: fn(Scalar, Scalar) -> Scalar) -> Scalar {
-        match elements.split_at(elements.len() / 2) {
-            ([], only) => only[0],
-            (left, right) => combine(pairwise(left, combine), pairwise(right, combine)),
+/// The operation that `cute.ReductionOp` or a word names.
+fn reduction(name: &str) -> Arithmetic {
+    match &*name.to_uppercase() {
+        "ADD" => Arithmetic::Add,
+        "MUL" => Arithmetic::Mul,
+        "MIN" => Arithmetic::Min,
+        "MAX" => Arithmetic::Max,
+        op => {
+            refuse!(Value, "{op} is no reduction"; "use ADD, MUL, MIN or MAX of cute.ReductionOp")
         }
     }
-    match op {
-        "ADD" => |first, rest| rest.iter().fold(first, |sum, &element| sum + element),
-        "MUL" => |first, rest| rest.iter().fold(first, |product, &element| product * element),
-        "MIN" => |first, rest| pairwise(rest, |x, y| x.minimum(y)).minimum(first),
-        "MAX" => |first, rest| pairwise(rest, |x, y| x.maximum(y)).maximum(first),
-        _ => refuse!(Value, "{op} is no reduction"; "use ADD, MUL, MIN or MAX of cute.ReductionOp"),
-    }
 }
 
-/// Whether a number beside a vector gets the vector's type, as it does beside a `cutlass.Vector`.
-fn takes_number(vector: Vector, number: Number) -> bool {
-    let dtype = vector.dtype();
-    vector.is_row_major()
-        && dtype != DType::Bool
-        && (dtype.is_float() || !matches!(number, Number::Float(_)))
-}
-
-/// The elements of a `cutlass.Vector` that Python's slices and integers pick, one for each mode.
-/// `None` if the index is a coordinate instead.
-fn sliced(vector: Vector, index: &Object<'_>) -> Option<Vector> {
+/// An element, or the vector that a slice or a coordinate with `None` keeps.
+fn item(vector: Vector, index: &Object<'_>) -> Elements {
     let parts = Vec::<Object<'_>>::from_python(index);
     if !vector.is_row_major() || !parts.iter().any(|it| it.is_instance_of::<PySlice>()) {
-        return None;
+        return tensor_ssa::index(vector, Slice::from_python(index));
     }
-    let (extents, storage) = (vector.extents(), vector.storage());
+    let extents = vector.extents();
     ensure!(
         parts.len() == extents.len(),
         Value,
         "{index} has not one item for each mode of {vector}"
     );
-    let (mut shape, mut offsets) = (Vec::new(), vec![0]);
-    for (part, &extent) in parts.iter().zip(&extents) {
+    let picks = parts.iter().zip(extents).map(|(part, extent)| {
         let (start, step, count) = match part.cast::<PySlice>() {
             Ok(slice) => slice
                 .indices(extent as isize)
@@ -148,66 +91,15 @@ fn sliced(vector: Vector, index: &Object<'_>) -> Option<Vector> {
             Value,
             "{part} picks nothing of a mode of {extent} elements"
         );
-        let picks = |outer| {
-            (0..count as isize).map(move |it| outer * extent + (start + it * step) as usize)
-        };
-        offsets = offsets.into_iter().flat_map(picks).collect();
-        shape.push(count);
-    }
-    Some(Vector::from_row_major(&shape, |index| storage[offsets[index]]))
-}
-
-/// The profile that combines some modes of a vector and keeps the others.
-fn profile(vector: Vector, modes: &[i64]) -> Slice {
-    let rank = vector.shape().rank();
-    let modes = Vec::from_iter(modes.iter().map(|&mode| from_end(mode, rank)));
-    ensure!(
-        modes.iter().all(|mode| (0..rank as i64).contains(mode)),
-        Value,
-        "{vector} has not all of the modes {modes:?}"
-    );
-    let index = |mode| if modes.contains(&mode) { Index::At(0.into()) } else { Index::Keep };
-    match (0..rank as i64).all(|mode| modes.contains(&mode)) {
-        true => Tree::Leaf(Index::At(0.into())),
-        false => Tree::tuple((0..rank as i64).map(|mode| Tree::Leaf(index(mode)))),
-    }
-}
-
-/// An element, or the vector that a slice or a coordinate with `None` keeps.
-fn item(vector: Vector, index: &Object<'_>) -> Elements {
-    if let Some(part) = sliced(vector, index) {
-        return part.into();
-    }
-    let coord = Slice::from_python(index);
-    match coord.to_int_tuple() {
-        Some(Tree::Leaf(at)) if vector.is_row_major() => {
-            ensure!(vector.extents().len() == 1, Value, "{vector} needs an index for each mode");
-            let size = vector.elements().len();
-            vector.at(at.as_static().map_or(at, |at| from_end(at, size).into())).into()
-        }
-        Some(position) => vector.at(position).into(),
-        None => vector.slice(coord).into(),
-    }
-}
-
-/// An index of which a negative one counts from the end, as in Python.
-fn from_end(index: i64, extent: usize) -> i64 {
-    if index < 0 { index + extent as i64 } else { index }
+        Vec::from_iter((0..count as isize).map(|it| (start + it * step) as usize))
+    });
+    tensor_ssa::gather(vector, &Vec::from_iter(picks)).into()
 }
 
 /// Reinterprets a vector's bits as another type, unless that is not given.
 fn retyped(vector: Vector, dtype: Option<&Object<'_>>) -> Vector {
     let dtype = dtype.map(DType::from_python).filter(|&it| it != vector.dtype());
     dtype.map_or(vector, |dtype| vector.map(|it| it.bit_cast(dtype)))
-}
-
-/// The vector as MLIR sees it: a tensor value is one row.
-pub(super) fn as_row_major(vector: Vector) -> Vector {
-    if vector.is_row_major() {
-        vector
-    } else {
-        vector.reshape([vector.elements().len()]).to_row_major()
-    }
 }
 
 impl PyVector {
@@ -222,21 +114,9 @@ impl PyVector {
         is_reflected: bool,
     ) -> PyResult<Object<'py>> {
         let py = other.py();
-        traced(py, || {
-            let Some(other) = as_elements(other) else { return py.NotImplemented().into_bound(py) };
-            let other = match other {
-                Elements::All(number) if takes_number(self.0, number) => {
-                    convert(number, self.0.dtype()).into()
-                }
-                other => other,
-            };
-            let operands =
-                if is_reflected { [other, self.0.into()] } else { [self.0.into(), other] };
-            let apply = |[x, y]: [Number; 2]| match op {
-                Operator::Divide => promotion::divide_elements(x, y),
-                _ => op.apply(x, y),
-            };
-            elementwise(operands, apply).into_python(py)
+        traced(py, || match as_elements(other) {
+            Some(other) => tensor_ssa::apply(op, self.0, other, is_reflected).into_python(py),
+            None => py.NotImplemented().into_bound(py),
         })
     }
 }
@@ -326,16 +206,14 @@ members_with_operators! { PyVector, this, py;
     /// Converts each element.
     fn to(dtype: Conversion) { this.0.map(|element| dtype.apply(element.into())) }
 
-    /// The same bits as elements of another type.
+    /// Reinterprets the bits as elements of another type.
     fn bitcast(dtype: DType) { this.0.bit_cast(dtype) }
 
-    /// The same elements, in order, in another shape of the same size.
+    /// Puts the elements, in order, into another shape of the same size.
     fn reshape(shape: IntTuple) { this.0.reshape(shape) }
 
     /// Repeats the modes of size 1, and the whole for modes at the end, to fill a shape.
-    fn broadcast_to(target_shape: IntTuple) {
-        padded(this.0, &target_shape).broadcast_to(target_shape)
-    }
+    fn broadcast_to(target_shape: IntTuple) { tensor_ssa::broadcast(this.0, target_shape) }
 
     /// Combines `init_val` and the elements along the modes where the profile is not `None`. A
     /// profile of one integer gives a number, and so does "add", "mul", "min" or "max" alone, in
@@ -348,25 +226,12 @@ members_with_operators! { PyVector, this, py;
         acc: Option<Elements> = None, fastmath: bool = false
     ) {
         let _ = fastmath;
-        let reduction_profile = dim.map(|dim| profile(this.0, &dim)).or(reduction_profile);
+        let profile = dim.map(|dim| tensor_ssa::profile_of(this.0, &dim)).or(reduction_profile);
         // Python's `None` is a profile too, which keeps every mode.
         let whole = || Tree::Leaf(if init_val.is_some() { Index::Keep } else { Index::At(0.into()) });
-        let reduction_profile = reduction_profile.unwrap_or_else(whole);
-        let combine = |along: &[Scalar]| match init_val {
-            Some(first) => reduction(&op.to_uppercase())(convert(first, this.0.dtype()), along),
-            None if op == "min" => along.iter().fold(along[0], |best, &it| best.min(it)),
-            None if op == "max" => along.iter().fold(along[0], |best, &it| best.max(it)),
-            None => reduction(&op.to_uppercase())(along[0], &along[1..]),
-        };
-        let combined = match reduction_profile {
-            Tree::Leaf(Index::Keep) => Elements::from(this.0),
-            Tree::Leaf(_) => combine(&this.0.storage()).into(),
-            profile if this.0.is_row_major() => this.0.combine_modes(profile, combine).to_row_major().into(),
-            profile => this.0.combine_modes(profile, combine).into(),
-        };
-        acc.map_or(combined, |acc| {
-            elementwise([acc, combined], |pair| combine(&pair.map(|it| convert(it, this.0.dtype()))).into())
-        })
+        let propagates_nan = init_val.is_some() || !["min", "max"].contains(&&*op);
+        let reduction = Reduction { op: reduction(&op), initial: init_val, propagates_nan };
+        reduction.apply(this.0, profile.unwrap_or_else(whole), acc)
     }
 
     /// The `cutlass.Vector` with the same element at each coordinate. A shape that nests needs
@@ -414,29 +279,19 @@ functions! { register_functions, py;
         Vector::full(shape, convert(fill_value, dtype))
     }
 
-    /// `full`, with the shape of a tensor or tensor value and by default with its type.
+    /// A tensor value of `fill_value`, with the shape of `a` and by default with its type.
     fn full_like(a: Object<'py>, fill_value: Number; dtype: Option<DType> = None) {
         filled(&a, fill_value, dtype)
     }
 
-    /// `full_like`, with zeros.
+    /// A tensor value of zeros, with the shape of `a` and by default with its type.
     fn zeros_like(a: Object<'py>; dtype: Option<DType> = None) { filled(&a, 0.into(), dtype) }
 
-    /// `full_like`, with ones.
+    /// A tensor value of ones, with the shape of `a` and by default with its type.
     fn ones_like(a: Object<'py>; dtype: Option<DType> = None) { filled(&a, 1.into(), dtype) }
 
     /// `x` where the condition holds, else `y`. A literal takes the type of the other if it can.
-    fn r#where(cond: Elements, x: Elements, y: Elements) {
-        elementwise([cond, x, y], |[cond, x, y]| {
-            let cond = Pred::from(cond.to(DType::Bool));
-            match (x, y) {
-                (Number::Scalar(typed), Number::Float(_) | Number::Integer(_))
-                | (Number::Float(_) | Number::Integer(_), Number::Scalar(typed))
-                    if typed.dtype().is_float() => cond.select(x, y).into(),
-                _ => promotion::select(cond, x, y),
-            }
-        })
-    }
+    fn r#where(cond: Elements, x: Elements, y: Elements) { tensor_ssa::select(cond, x, y) }
 
     /// Whether any element is not zero.
     fn any_(x: Mask) { x.0.reduce(Arithmetic::Or) }

@@ -17,4 +17,5 @@ pub use number::Number;
 pub use pred::Pred;
 pub(crate) use scalar::Repr;
 pub use scalar::Scalar;
+pub(crate) use vector::pairwise;
 pub use vector::{Elements, Vector};

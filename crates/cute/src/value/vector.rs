@@ -28,7 +28,7 @@ struct Data {
 pub enum Elements {
     /// One for each element.
     Each(Vector),
-    /// The same for every element.
+    /// One number that stands for every element.
     All(Number),
 }
 
@@ -211,7 +211,7 @@ impl Vector {
         Vector::from_fn(kept.shape(), |index| self.element(start + kept.at(index).or_fail()))
     }
 
-    /// The same elements, in order, in another shape of the same size.
+    /// Puts the elements, in order, into another shape of the same size.
     pub fn reshape(self, shape: impl IntoIntTuple<Int>) -> Vector {
         let (shape, elements) = (shape.into_int_tuple(), self.elements());
         ensure!(
@@ -270,15 +270,16 @@ impl Vector {
 
     /// Combines all elements, pairwise: with `Add` their sum, with `Max` the greatest.
     pub fn reduce(self, op: Arithmetic) -> Scalar {
-        pairwise(op, &self.elements())
+        reduce(op, &self.elements())
     }
 
     /// Combines along the modes where the profile has an index, and keeps those where it has `..`.
     pub fn reduce_modes(self, op: Arithmetic, profile: impl IntoCoord<Int>) -> Vector {
-        self.combine_modes(profile, |elements| pairwise(op, elements))
+        self.combine_modes(profile, |elements| reduce(op, elements))
     }
 
-    /// The same, where `combine` makes one value of the elements along those modes.
+    /// Keeps the modes where the profile has `..`. `combine` makes one value of the elements along
+    /// the others.
     pub fn combine_modes(
         self,
         profile: impl IntoCoord<Int>,
@@ -295,7 +296,7 @@ impl Vector {
         })
     }
 
-    /// The same bits as elements of another type, the first element lowest. The shape becomes flat
+    /// Reinterprets the bits as elements of another type, the first element lowest. The shape becomes flat
     /// if the width changes.
     pub fn bit_cast(self, dtype: DType) -> Vector {
         let (from, elements) = (self.dtype(), self.elements());
@@ -346,16 +347,21 @@ fn packed(parts: &[Scalar]) -> Scalar {
     }
 }
 
-fn pairwise(op: Arithmetic, elements: &[Scalar]) -> Scalar {
+fn reduce(op: Arithmetic, elements: &[Scalar]) -> Scalar {
     use Arithmetic::*;
     ensure!(
         matches!(op, Add | Mul | Min | Max | And | Or | Xor),
         Value,
         "`{op:?}` is no reduction"
     );
+    pairwise(elements, &|x, y| op.apply(x, y))
+}
+
+/// Combines one or more elements as a balanced tree.
+pub(crate) fn pairwise(elements: &[Scalar], combine: &impl Fn(Scalar, Scalar) -> Scalar) -> Scalar {
     match elements.split_at(elements.len() / 2) {
         ([], only) => only[0],
-        (left, right) => op.apply(pairwise(op, left), pairwise(op, right)),
+        (left, right) => combine(pairwise(left, combine), pairwise(right, combine)),
     }
 }
 
