@@ -88,12 +88,15 @@ def _refusal(module: str, name: str) -> MissingName:
 
 
 def _retired(module: str, name: str) -> Any:
-    """What a name of an older release of CuTe DSL means now."""
+    """What a name of an older release means now."""
     from ferrocute._compat import retired
 
     old = f"{module}.{name}".removeprefix(f"{PACKAGE}.")
     if successor := retired.RENAMED.get(old):
         return attrgetter(successor)(sys.modules[PACKAGE])
+    if other := retired.INHERITED.get(module.removeprefix(f"{PACKAGE}.")):
+        if name in (members := vars(importlib.import_module(f"{PACKAGE}.{other}"))):
+            return members[name]
     if successor := retired.REPLACED.get(old):
         raise MissingName(f"CuTe DSL has removed `{old}`; use {successor}")
     raise _refusal(module, name)

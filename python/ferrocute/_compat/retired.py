@@ -1,4 +1,4 @@
-"""The names that CuTe DSL has removed, and that programs for its older releases still use."""
+"""The names that CuTe DSL or Ferrocute has removed, and that older programs still use."""
 
 # Each name that works again, and the name that it means now.
 RENAMED = {
@@ -11,7 +11,11 @@ RENAMED = {
     "cute.typing.Constexpr": "Constexpr",
     "cute.nvgpu.OpError": "CompileError",
     "range_dynamic": "range",
+    "_compat.versions.BaseDSL": "base_dsl.BaseDSL",
 }
+
+# Each module that shares an alias with another module of an older release, whose names it keeps.
+INHERITED = {"vector": "cute.typing"}
 
 # Each name that is refused, and what replaces it.
 REPLACED = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 from enum import Enum
 from typing import Any, NamedTuple
 
+from ferrocute._compat.names import refuse_others
 from ferrocute._core._arch import _architectures
 
 __all__ = ["CUDA_VERSION", "DSL_VERSION", "Arch", "target_version"]
@@ -74,3 +75,6 @@ class _Ordered(Enum):
 
 _MEMBERS = {name: (*numbers, name[3:].lstrip("0123456789")) for name, numbers in _architectures()}
 Arch: Any = _Ordered("Arch", _MEMBERS)  # type: ignore[call-arg,arg-type]
+
+
+__getattr__ = refuse_others(__name__)

@@ -59,7 +59,7 @@ class FakeStream:
     def __init__(self, *, use_tvm_ffi_env_stream: bool = False) -> None: ...
 
 class FakeTensor(Tensor):
-    """The promises about a tensor argument, without a tensor."""
+    """The type and layout of a tensor argument, without data."""
 
     @property
     def dynamic_shapes_mask(self) -> tuple[int, ...]: ...
@@ -91,10 +91,10 @@ class RuntimePointer(Pointer):
     def size_in_bytes(self) -> int: ...
 
 class CompiledFunction:
-    _structures: list[Any]
-    _constants: list[Any]
     """A compiled or loaded function. Call it without its `Constexpr` arguments."""
 
+    _structures: list[Any]
+    _constants: list[Any]
     def __call__(self, *arguments: Any, **keywords: Any) -> Any: ...
     @property
     def function_name(self) -> str: ...

@@ -34,7 +34,10 @@ def has_adapter(cls: type) -> bool:
 
 
 def hint(annotation: Any, evaluate: Callable[[str], Any]) -> Any:
-    """A word, a numeric type, a tuple of hints, or a list of one hint for every item.
+    """What an annotation says about an argument, in the form that `Hint` in Rust is made from.
+
+    That is a word such as "tensor", a numeric type, a tuple of hints for the items of a tuple, or a
+    list of one hint that holds for every item.
 
     `evaluate` gives the value of each part that is text, or raises.
     """
@@ -214,7 +217,7 @@ def other_attributes(instance: Any, fields: Any) -> dict[str, Any]:
 
 
 def _split(instance: Any) -> tuple[tuple[Any, ...], Any]:
-    """The values of an object with the protocol are our own tensors, pointers and numbers."""
+    """The tensors, pointers and numbers that `__c_pointers__` or its like gives, and the object."""
     if isinstance(instance, (_core.Tensor, _core.Pointer, _core.NumericBase)):
         return (instance,), None
     extract = getattr(instance, "__c_pointers__", None) or instance.__extract_mlir_values__

@@ -211,7 +211,7 @@ class _Compile:
     """`compile(function, *args, options=None, **kwargs)` compiles a `@cute.jit` function, a method
     or a callable object for such arguments, which may be fake. It traces each time.
 
-    `compile[options]` is the same with some options set.
+    `compile[options](...)` compiles with some options set.
     """
 
     def __init__(self, flags: dict[str, Any]) -> None:

@@ -47,9 +47,9 @@ def _read(kind: Any, base: Any, offset: int, path: str) -> Any:
 
 def _number_type(kind: Any) -> Any:
     code = getattr(kind, "_type_", None)
-    # A type in the other byte order is not its own little-endian twin.
-    twin = getattr(kind, "__ctype_le__", None)
-    if not isinstance(code, str) or twin and not issubclass(kind, twin):
+    # A type in the other byte order does not derive from its little-endian variant.
+    little = getattr(kind, "__ctype_le__", None)
+    if not isinstance(code, str) or little and not issubclass(kind, little):
         return None
     for codes, name in (("bhilq", "Int"), ("BHILQc", "Uint"), ("fd", "Float")):
         if code in codes:

@@ -1,7 +1,8 @@
 """Checks that a call of a compiled function passes the kind of structure that it was compiled for.
 
-Only the items of a named tuple, a dataclass or an object with the protocol reach the compiled code.
-The trace has also used the class and the other attributes, so a call must agree in those.
+A structure is a named tuple, a dataclass, or an object with the protocol `JitArgument` or with
+`__extract_mlir_values__`. Only its items reach the compiled code. The trace has also used its class
+and its other attributes, so a call must agree in those.
 """
 
 from __future__ import annotations

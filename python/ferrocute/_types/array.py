@@ -65,7 +65,7 @@ class Array:
     ir_value = data_ptr
 
     def subview(self, idx: Any = 0, *, loc: Any = None, ip: Any = None) -> Array:
-        """The same extents and strides, from an element on."""
+        """The array with these extents and strides that starts at an element."""
         return _view(self.data_ptr(idx), self.shape, self.strides)
 
     def tospace(self, space: Any, *, loc: Any = None, ip: Any = None) -> Array:

@@ -1,4 +1,4 @@
-"""The same as `ferrocute.testing`."""
+"""Timing, tuning and checking kernels: the names of `ferrocute.testing`, under `cute`."""
 
 from ferrocute._compat.names import refuse_others
 from ferrocute.testing import *

@@ -21,7 +21,7 @@ use super::tensor::RuntimeTensor;
 use super::walk::Expectation;
 use crate::traced::{ElementType, Object, PyNumeric, guarded, label_of};
 
-/// A number's value.
+/// The value of a number that is an argument.
 #[derive(Clone, Copy)]
 pub(super) enum Number {
     Bool(bool),
@@ -101,7 +101,7 @@ impl<'py> Real<'py> {
         }
     }
 
-    /// The promises to compile for: `from_dlpack`'s marks, or else a dynamic layout.
+    /// What to compile for: `from_dlpack`'s marks, or else a dynamic layout.
     pub fn marks(&self) -> Marks {
         match self.owner.cast_exact::<RuntimeTensor>() {
             Ok(wrapper) => wrapper.get().state().marks.clone(),

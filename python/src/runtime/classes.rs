@@ -1,4 +1,6 @@
-//! What annotations and classes say about arguments. Python's side finds that out, once for each.
+//! What a parameter's annotation and an argument's class say about how the argument is passed.
+//!
+//! `_jit/hints.py` finds that out, once for each annotation and class.
 
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
@@ -9,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use crate::traced::{Object, extract};
 
-/// What an annotation says.
+/// What a parameter's type hint says about its argument.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Hint {
     Any,
@@ -27,7 +29,7 @@ pub(super) enum Hint {
 }
 
 impl Hint {
-    /// Reads what `hints.hint` gives.
+    /// Converts the result of `hints.hint`.
     pub fn new(hint: &Object<'_>) -> PyResult<Self> {
         if let Ok(items) = hint.cast::<PyTuple>() {
             return items.iter().map(|it| Hint::new(&it)).collect::<PyResult<_>>().map(Hint::Items);
@@ -60,32 +62,32 @@ impl Hint {
 
 /// How the instances of a class are passed.
 pub(super) enum Role {
-    /// As a constant.
+    /// Each instance is a constant that the function is compiled for.
     Constant,
-    /// As the Python number that `item()` gives.
+    /// An instance is the Python number that its `item()` gives.
     Number,
-    /// Through DLPack.
+    /// An instance is a tensor, and is read through DLPack.
     Tensor,
-    /// As the handle that this function gives.
+    /// An instance is a stream, whose handle this function gives.
     Stream(Py<PyAny>),
-    /// As the address that this function gives.
+    /// An instance is an event, whose handle this function gives.
     Event(Py<PyAny>),
-    /// As the pointer that this function gives.
+    /// An instance is the pointer that this function gives.
     Pointer(Py<PyAny>),
-    /// As the address of a C struct.
+    /// An instance is a C struct, and is passed by its address.
     Struct(Struct),
-    /// As a tuple.
+    /// An instance is passed as the tuple of its items.
     Group(Group),
 }
 
-/// A named tuple, a dataclass, or a class with the protocol for arguments.
+/// A named tuple, a dataclass, or a class with `__c_pointers__` or `__extract_mlir_values__`.
 pub(super) struct Group {
-    /// Gives an instance's items, and what else of it a trace can read.
+    /// Gives an instance's items, and the rest of it that a trace can read, for the guards.
     pub split: Py<PyAny>,
     /// Makes a copy of an instance with other items.
     pub join: Py<PyAny>,
     pub hint: Hint,
-    /// Whether what else a trace can read includes the items.
+    /// Whether that rest contains the items too.
     pub holds_items: bool,
 }
 

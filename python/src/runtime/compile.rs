@@ -1,4 +1,4 @@
-//! From Python's arguments to a signature, and from the tracer's arguments back to Python's.
+//! Compiles a Python function: makes a signature of its example arguments, and traces its body.
 
 use ferrocute::promotion::DivmodSemantics;
 use ferrocute::{Argument, ArgumentSpec, Number as Traced, Options, Scalar, Signature, refuse};

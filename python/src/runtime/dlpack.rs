@@ -97,7 +97,7 @@ impl View {
         if view.dtype.bits == 4 { view.unpaired(flags) } else { Ok(view) }
     }
 
-    /// The same tensor of 4-bit elements, counting them singly where it counted pairs. They are
+    /// Counts 4-bit elements singly, where the producer has counted pairs of them. They are
     /// paired along the last mode with stride 1.
     #[cold]
     pub fn unpaired(mut self, flags: u64) -> PyResult<Self> {
@@ -178,7 +178,7 @@ impl Predicate {
             if bound.is_exact_instance_of::<PyCFunction>()
                 // SAFETY: it is a built-in function.
                 && unsafe { ffi::PyCFunction_GetFlags(bound.as_ptr()) } == ffi::METH_NOARGS
-                // SAFETY: as above.
+                // SAFETY: it is a built-in function.
                 && let Some(function) = unsafe { ffi::PyCFunction_GetFunction(bound.as_ptr()) }
             {
                 return Ok(Predicate::Native(function));
@@ -268,7 +268,7 @@ impl Producer {
             let mut tensor = MaybeUninit::uninit();
             // SAFETY: the object is of the table's type, and a call that succeeds fills the tensor.
             return match unsafe { describe(object.as_ptr().cast(), tensor.as_mut_ptr()) } {
-                // SAFETY: as above.
+                // SAFETY: the call has succeeded, so it has filled the tensor.
                 0 => Ok((unsafe { View::new(tensor.assume_init_ref(), 0) }?, None)),
                 _ => Ok((self.read_meta(object, PyErr::fetch(py))?, None)),
             };
@@ -384,7 +384,7 @@ fn open(capsule: &Bound<'_, PyAny>) -> PyResult<View> {
             let message = format!("it has DLPack version {major}, and Ferrocute reads version 1");
             return Err(PyValueError::new_err(message));
         }
-        // SAFETY: as above.
+        // SAFETY: the capsule's name and the version promise this structure.
         return unsafe { View::new(&(*managed).dl_tensor, (*managed).flags) };
     }
     match capsule_pointer::<DLManagedTensor>(capsule, c"dltensor") {

@@ -1,4 +1,4 @@
-//! Symbolic integers and fake tensors: promises to compile for, without data.
+//! Symbolic integers and fake tensors, which describe arguments for compiling and hold no data.
 
 use ferrocute::{DType, DeviceKind, Extent, Stride, SymInt, TensorSpec, Width};
 use pyo3::IntoPyObjectExt;
@@ -78,7 +78,7 @@ impl PySymInt {
     }
 }
 
-/// The promises about a tensor argument, without a tensor.
+/// The type and layout of a tensor argument, without data.
 #[pyclass(module = "ferrocute.cute.runtime", extends = TensorArgument, frozen)]
 pub(super) struct FakeTensor(pub TensorSpec, pub ElementType);
 
@@ -90,7 +90,7 @@ impl FakeTensor {
         to_python(py, self.1)
     }
 
-    /// The same as `element_type`.
+    /// The numeric type of its elements.
     #[getter]
     fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         self.element_type(py)

@@ -1,4 +1,4 @@
-//! The values of one call, and the loaded code that takes them.
+//! Packs the arguments of one call as TVM-FFI values, and calls the loaded code with them.
 
 use std::sync::{LazyLock, Mutex, PoisonError};
 

@@ -293,14 +293,14 @@ impl CompiledFunction {
         }
     }
 
-    /// The same function: each call finds its device from its tensors.
+    /// Returns the function itself, since each call finds its device from its tensors.
     #[pyo3(signature = (device = None))]
     fn to(slf: Py<Self>, device: Option<Py<PyAny>>) -> Py<Self> {
         let _ = device;
         slf
     }
 
-    /// The same code as a `tvm_ffi.Function`, which takes its arguments by position.
+    /// The function as a `tvm_ffi.Function`, which takes its arguments by position.
     fn __tvm_ffi_object__<'py>(slf: &Bound<'py, Self>) -> PyResult<Object<'py>> {
         let (py, address) = (slf.py(), slf.get().function()?.packed_address().expose_provenance());
         let keywords = PyDict::new(py);

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::dlpack::View;
 
-/// What is promised about one extent or stride.
+/// What compiled code assumes of one extent or stride.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Mark {
     Static(i64),
@@ -56,7 +56,7 @@ impl fmt::Display for Mark {
     }
 }
 
-/// What is promised about a real tensor.
+/// What compiled code assumes of a real tensor.
 #[derive(Clone, Debug)]
 pub(super) struct Marks {
     pub alignment: u64,
@@ -88,8 +88,8 @@ impl Marks {
         Marks { alignment, shape, strides }
     }
 
-    /// Frees one extent of a compact tensor, whose modes `order` lists from the slowest on.
-    pub fn free_compact(
+    /// Makes one extent of a compact tensor dynamic. `order` lists its modes from the slowest on.
+    pub fn mark_compact_dynamic(
         &mut self,
         view: &View,
         mode: usize,

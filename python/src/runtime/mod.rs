@@ -1,4 +1,4 @@
-//! Real tensors, compiling, calling and exporting.
+//! Compiling Python's functions and calling them: arguments, the cache with its guards, and export.
 
 mod argument;
 mod build;

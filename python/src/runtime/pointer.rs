@@ -46,7 +46,7 @@ impl RuntimePointer {
         to_python(py, self.0.spec.dtype)
     }
 
-    /// The same as `dtype`.
+    /// The numeric type of its elements, under CuTe DSL's other name for `dtype`.
     #[getter]
     fn value_type<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         self.dtype(py)
@@ -74,7 +74,7 @@ impl RuntimePointer {
         self.0.value
     }
 
-    /// The same, under the name by which programs free it.
+    /// The address, under the private name that programs read to free the memory.
     #[getter]
     fn _pointer(&self) -> usize {
         self.0.value

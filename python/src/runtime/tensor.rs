@@ -1,4 +1,5 @@
-//! What `from_dlpack` gives: another library's tensor, with the promises to compile for.
+//! What `from_dlpack` gives: another library's tensor, and which of its extents and strides are
+//! dynamic.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -60,10 +61,10 @@ impl RuntimeTensor {
 
     fn check_stride_width(&self, view: &View) -> PyResult<()> {
         let modes = view.shape.iter().zip(&view.strides);
-        let reach = modes.fold(0_i64, |reach, (&extent, &stride)| {
-            reach.saturating_add(stride.saturating_abs().saturating_mul((extent - 1).max(0)))
+        let span = modes.fold(0_i64, |span, (&extent, &stride)| {
+            span.saturating_add(stride.saturating_abs().saturating_mul((extent - 1).max(0)))
         });
-        if self.stride_width == Width::I32 && reach > i32::MAX.into() {
+        if self.stride_width == Width::I32 && span > i32::MAX.into() {
             let message =
                 "the tensor's offsets overflow 32 bits, so `use_32bit_stride` must be off";
             return Err(PyValueError::new_err(message));
@@ -129,8 +130,9 @@ impl RuntimeTensor {
             return Err(PyValueError::new_err(message));
         }
         let mode = mode_of(view, "mode", mode)?;
-        let freed = marks.free_compact(view, mode, &order, divisibility, this.stride_width);
-        freed.map_err(PyValueError::new_err)?;
+        let marked =
+            marks.mark_compact_dynamic(view, mode, &order, divisibility, this.stride_width);
+        marked.map_err(PyValueError::new_err)?;
         *earlier = Some(order);
         drop(state);
         Ok(slf)
@@ -156,27 +158,27 @@ impl RuntimeTensor {
         Ok(())
     }
 
-    /// The same as `element_type`.
+    /// The numeric type of its elements.
     #[getter]
     fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         self.element_type(py)
     }
 
-    /// Its extents as they are, marked or not.
+    /// Its actual extents, including those that are marked as dynamic.
     #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         let shape = self.state().view.shape.clone();
         PyTuple::new(py, shape)
     }
 
-    /// Its strides as they are, marked or not.
+    /// Its actual strides, including those that are marked as dynamic.
     #[getter]
     fn stride<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         let strides = self.state().view.strides.clone();
         PyTuple::new(py, strides)
     }
 
-    /// Its layout as it is, marked or not.
+    /// Its actual layout, whatever is marked as dynamic.
     #[getter]
     fn layout<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         let keywords = PyDict::new(py);

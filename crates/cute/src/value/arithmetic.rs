@@ -58,8 +58,8 @@ pub enum Comparison {
 }
 
 impl Arithmetic {
-    /// Applies it. Dividing an integer by zero is an error on the host, and gives an unspecified
-    /// value on the GPU.
+    /// Applies the operation. Dividing an integer by zero is an error on the host, and gives an
+    /// unspecified value on the GPU.
     pub fn apply(self, x: impl Into<Number>, y: impl Into<Number>) -> Scalar {
         use Arithmetic::*;
         let (x, mut y) = (x.into(), y.into());
@@ -173,7 +173,7 @@ fn floor_float(op: Arithmetic, x: Scalar, y: Scalar) -> Scalar {
 }
 
 impl Comparison {
-    /// Applies it.
+    /// Compares two numbers of one type.
     pub fn apply(self, x: impl Into<Number>, y: impl Into<Number>) -> Pred {
         let [x, y] = Number::pair(x.into(), y.into());
         let [x, y] = [x, y].map(|operand| match operand.dtype() {

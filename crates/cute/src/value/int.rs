@@ -46,12 +46,12 @@ impl Int {
         })
     }
 
-    /// The same number as a scalar, wrapped or rounded if the type cannot hold it.
+    /// Converts it to a scalar, wrapped or rounded if the type cannot hold it.
     pub fn to(self, dtype: DType) -> Scalar {
         self.0.to(dtype)
     }
 
-    /// The same number as an `i32` scalar if it is known to fit one, else as an `i64`.
+    /// Converts it to an `i32` scalar if it is known to fit one, and else to an `i64`.
     pub fn to_scalar(self) -> Scalar {
         self.to(width([self.0.facts()]))
     }
@@ -61,7 +61,7 @@ impl Int {
         self.0.facts().divisor
     }
 
-    /// The same integer, with the unchecked promise that it is a multiple of `divisor`.
+    /// Lets the compiler assume, unchecked, that it is a multiple of `divisor`.
     pub fn assume_multiple_of(self, divisor: u64) -> Int {
         Int::from_signed(self.0.assume_multiple_of(divisor))
     }

@@ -116,7 +116,7 @@ impl Scalar {
         known.unwrap_or(Facts::of_type(self.dtype))
     }
 
-    /// The same number in another type, as Rust's `as` gives it: integers wrap, floats round to
+    /// Converts it to another type, as Rust's `as` does: integers wrap, floats round to
     /// nearest, and a float becomes an integer by truncating and saturating. Floats of 8 and
     /// 4 bits saturate, but for `F8E8M0`, which drops the sign, rounds ties up and overflows to
     /// NaN. Whatever is not zero is true.
@@ -152,7 +152,7 @@ impl Scalar {
         value.equal(value).select(rounded.bit_cast(DType::F32), f64::NAN)
     }
 
-    /// The same bits as another type of the same width.
+    /// Reinterprets its bits as another type of the same width.
     pub fn bit_cast(self, dtype: DType) -> Scalar {
         let from = self.dtype;
         ensure!(from.element_bits() == dtype.element_bits() && from != DType::Bool && dtype != DType::Bool, Type,
@@ -178,8 +178,8 @@ impl Scalar {
         self.to(DType::Bool).into()
     }
 
-    /// The same integer, with the promise that it is a multiple of `divisor`. Nothing checks a
-    /// run-time value, and a broken promise gives wrong results.
+    /// Lets the compiler assume that this integer is a multiple of `divisor`. Nothing checks a
+    /// run-time value, and a false assumption gives wrong results.
     pub fn assume_multiple_of(self, divisor: u64) -> Scalar {
         ensure!(self.dtype.is_integer(), Type, "only an integer has a divisor, not {}", self.dtype);
         ensure!(divisor > 0, Value, "a divisor must be positive");
