@@ -70,7 +70,7 @@ impl Printer {
     }
 
     /// Adds a format in which `{}` or a conversion of C, such as `%5.2f`, stands for each value.
-    /// `add` prints a value, given its conversion's options and letter. A lone brace or `%` is text.
+    /// `add` prints a value, given its conversion's options and letter. A lone `%` is text.
     pub fn c_format<T>(
         &mut self,
         format: &str,

@@ -1,8 +1,8 @@
 //! CuTe DSL's rules for its two kinds of [`Vector`]. The Python face uses them.
 //!
 //! A `TensorSSA`, or tensor value, is column-major, and broadcasts by adding modes at its end. A
-//! `cutlass.Vector` is [row-major](Vector::is_row_major), broadcasts and is indexed as NumPy's arrays
-//! are, and gives its type to a number beside it.
+//! `cutlass.Vector` is [row-major](Vector::is_row_major), broadcasts and is indexed as NumPy's
+//! arrays are, and gives its type to a number beside it.
 
 use ferrocute_ir::DType;
 use ferrocute_layout::{Coord, Index, Tree};

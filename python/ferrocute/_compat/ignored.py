@@ -21,6 +21,7 @@ _IMPLIED = "the other arguments imply them"
 
 IGNORED = (
     Ignored("vectorize at_least_once", "range", _SCHEDULE),
+    Ignored("rnd", "cute.arch.exp_packed_f32x2", "the result is an approximation"),
     Ignored("unroll_factor", "cute.copy", _SCHEDULE),
     Ignored("then_weight else_weight branch_weights", "weighted_condition if_generate", _SCHEDULE),
     Ignored(

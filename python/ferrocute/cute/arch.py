@@ -177,7 +177,9 @@ def fma_packed_f32x2(
     return _packed(_math.fma, (src_a, src_b, src_c), rnd, ftz)
 
 
-def exp_packed_f32x2(a: Any, *, loc: Any = None, ip: Any = None) -> tuple[Any, ...]:
+def exp_packed_f32x2(
+    a: Any, *, rnd: Any = None, loc: Any = None, ip: Any = None
+) -> tuple[Any, ...]:
     """The hardware's approximation of e to the power of each of a pair."""
     return tuple(map(exp, a))
 

@@ -135,10 +135,14 @@ functions! { register, py;
     }
 
     /// Splits into `((tiles...), rests...)`.
-    fn tiled_divide(target: LayoutLike, tiler: Tiles) { target.transform(|it| it.tiled_divide(tiler)) }
+    fn tiled_divide(target: LayoutLike, tiler: Tiles) {
+        target.transform(|it| it.tiled_divide(tiler))
+    }
 
     /// Splits into `(tiles..., rests...)`.
-    fn flat_divide(target: LayoutLike, tiler: Tiles) { target.transform(|it| it.flat_divide(tiler)) }
+    fn flat_divide(target: LayoutLike, tiler: Tiles) {
+        target.transform(|it| it.flat_divide(tiler))
+    }
 
     /// Repeats a block, as `(block, repeats)`.
     fn logical_product(block: LayoutLike, tiler: Tiles) {
@@ -151,10 +155,14 @@ functions! { register, py;
     }
 
     /// Repeats a block, as `((blocks...), repeats...)`.
-    fn tiled_product(block: LayoutLike, tiler: Tiles) { block.transform(|it| it.tiled_product(tiler)) }
+    fn tiled_product(block: LayoutLike, tiler: Tiles) {
+        block.transform(|it| it.tiled_product(tiler))
+    }
 
     /// Repeats a block, as `(blocks..., repeats...)`.
-    fn flat_product(block: LayoutLike, tiler: Tiles) { block.transform(|it| it.flat_product(tiler)) }
+    fn flat_product(block: LayoutLike, tiler: Tiles) {
+        block.transform(|it| it.flat_product(tiler))
+    }
 
     /// Repeats a block along each mode, keeping each copy in one piece.
     fn blocked_product(block: LayoutLike, tiler: Layout) {
@@ -174,8 +182,8 @@ functions! { register, py;
     /// The layout of the same memory, counted in elements of another width.
     fn recast_layout(new_type_bits: u32, old_type_bits: u32, src_layout: Object<'py>) {
         let composed = native::<PyComposedLayout>(&src_layout).map(|it| it.0.target());
-        let layout = composed.unwrap_or_else(|| LayoutLike::Plain(Layout::from_python(&src_layout)));
-        layout.recast(new_type_bits, old_type_bits)
+        let plain = || LayoutLike::Plain(Layout::from_python(&src_layout));
+        composed.unwrap_or_else(plain).recast(new_type_bits, old_type_bits)
     }
 
     /// The layout of the coordinates that lie side by side in both.

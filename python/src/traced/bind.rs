@@ -173,7 +173,8 @@ macro_rules! members_with_operators {
                     other: &Object<'py>,
                     op: pyo3::basic::CompareOp,
                 ) -> PyResult<Object<'py>> {
-                    self.binary(Operator::Compare($crate::traced::numeric::comparison(op)), other, false)
+                    let comparison = $crate::traced::numeric::comparison(op);
+                    self.binary(Operator::Compare(comparison), other, false)
                 }
 
                 fn __neg__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {

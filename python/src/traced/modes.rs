@@ -184,7 +184,9 @@ functions! { register, py;
     fn repeat_like(x: Object<'py>, target: Nested<'py>) { target.repeat_like(x) }
 
     /// Gives the leaves of a sequence the nesting of `profile`.
-    fn unflatten(sequence: Nested<'py>, profile: Nested<'py>) { sequence.unflatten(&profile).or_fail() }
+    fn unflatten(sequence: Nested<'py>, profile: Nested<'py>) {
+        sequence.unflatten(&profile).or_fail()
+    }
 
     /// Whether the two have the same nesting.
     fn is_congruent(a: Object<'py>, b: Object<'py>) { shape_of(&a).congruent(&shape_of(&b)) }

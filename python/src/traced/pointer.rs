@@ -246,7 +246,7 @@ members! { PyPointer, this, py;
         ElementType::from(this.0).expect_built_in(py);
         let values = run(this.0, mask.0.elements().len(), alignment).load_if(mask.0).to_row_major();
         let mask = mask.0.reshape(values.shape());
-        pass_thru.map_or(values, |other| mask.select(values, assign_elements(other, values.dtype())))
+        pass_thru.map_or(values, |it| mask.select(values, assign_elements(it, values.dtype())))
     }
 
     /// The elements at some offsets. Where `mask` fails, each is that of `pass_thru`, or zero.
@@ -260,7 +260,7 @@ members! { PyPointer, this, py;
             let element = run(this.0 + offsets.elements()[at].to_int(), 1, alignment);
             element.load_if(Vector::full([1], mask.elements()[at])).elements()[0]
         });
-        pass_thru.map_or(values, |other| mask.select(values, assign_elements(other, values.dtype())))
+        pass_thru.map_or(values, |it| mask.select(values, assign_elements(it, values.dtype())))
     }
 
     /// Sets the elements where `mask` holds.

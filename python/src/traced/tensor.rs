@@ -147,7 +147,8 @@ members! { PyTensor, this, py;
             }
         };
         /// The mode whose stride is 1, or `None`.
-        leading_dim => ferrocute::leading_mode(&this.0.layout()).filter(|_| this.0.composition().is_none());
+        leading_dim => ferrocute::leading_mode(&this.0.layout())
+            .filter(|_| this.0.composition().is_none());
     }
     special {
         fn __repr__() { this.0.to_string() }
@@ -234,7 +235,8 @@ functions! { register_functions, py;
     /// New registers with the shape of `src`. A layout without a `dtype` gives just their layout.
     fn make_fragment_like(src: Object<'py>; dtype: Option<ElementType> = None) {
         match as_layout(&src) {
-            Some(target @ (LayoutLike::Plain(_) | LayoutLike::Composed(_) | LayoutLike::General(_))) if dtype.is_none() => {
+            Some(target @ (LayoutLike::Plain(_) | LayoutLike::Composed(_) | LayoutLike::General(_)))
+                if dtype.is_none() => {
                 LayoutLike::Plain(target.layout().make_fragment_like().or_fail())
             }
             _ => LayoutLike::Tensor(registers_like(&src, dtype, Layout::make_fragment_like)),

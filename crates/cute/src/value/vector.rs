@@ -296,8 +296,8 @@ impl Vector {
         })
     }
 
-    /// Reinterprets the bits as elements of another type, the first element lowest. The shape becomes flat
-    /// if the width changes.
+    /// Reinterprets the bits as elements of another type, the first element lowest. The shape
+    /// becomes flat if the width changes.
     pub fn bit_cast(self, dtype: DType) -> Vector {
         let (from, elements) = (self.dtype(), self.elements());
         if from.element_bits() == dtype.element_bits() {

@@ -202,9 +202,17 @@ def select(
     return pick(condition, true_value, false_value).ir_value()
 
 
-def bitcast(out: Any, in_: Any, *, loc: Any = None, ip: Any = None) -> Any:
-    """Reinterprets a value's bits as a number or a vector of another type."""
-    return _arch._bit_cast(out, in_)
+def bitcast(
+    out: Any = None,
+    in_: Any = None,
+    *,
+    res: Any = None,
+    arg: Any = None,
+    loc: Any = None,
+    ip: Any = None,
+) -> Any:
+    """Reinterprets a value's bits as another type. `res` and `arg` are LLVM's names for the two."""
+    return _arch._bit_cast(out if res is None else res, in_ if arg is None else arg)
 
 
 __getattr__ = refuse_others(__name__)
