@@ -399,7 +399,7 @@ def a_stored_tile_with_a_hole(x, out, tiles, bug: Constexpr):
         arch.cp_async_bulk_wait_group(0)
 
 
-@case(r"a missing wait: this reads the sums of the `wgmma`")
+@case(r"a missing wait: this reads the accumulator of the `wgmma`")
 def sums_that_are_read_in_flight(x, out, tiles, bug: Constexpr):
     operands = square(loaded(tiles[0]))
     cute.gemm(*operands)  # <-

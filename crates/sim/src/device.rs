@@ -1,4 +1,4 @@
-//! The switch, and the simulated devices.
+//! Switches the simulator on, and holds the state of the simulated devices.
 //!
 //! Only the switch belongs to the process. The rest belongs to a thread, so that tests which run
 //! side by side do not disturb each other.

@@ -147,7 +147,7 @@ impl Format {
         }
     }
 
-    /// Like [`Format::encode`], but what would be infinite is the largest finite value.
+    /// Rounds to this format, and saturates at the largest finite value.
     pub fn encode_finite(self, x: f64, rounding: Rounding) -> u64 {
         let max = self.decode(self.max());
         self.encode(x.clamp(-max, max), rounding)

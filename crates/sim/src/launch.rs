@@ -70,19 +70,19 @@ impl Launch {
         }
     }
 
-    /// The same launch with this much dynamic shared memory.
+    /// Sets the bytes of dynamic shared memory.
     #[must_use]
     pub fn with_shared(self, shared_bytes: u32) -> Self {
         Launch { shared_bytes, ..self }
     }
 
-    /// The same launch in clusters of this many blocks.
+    /// Groups the blocks into clusters of these extents.
     #[must_use]
     pub fn with_cluster(self, cluster: [u32; 3]) -> Self {
         Launch { cluster: Some(cluster), ..self }
     }
 
-    /// The same launch, with the cluster that the kernel requires if it names none.
+    /// Takes the cluster that the kernel requires, if the launch names none.
     pub(crate) fn for_program(self, program: &Program) -> Self {
         Launch { cluster: self.cluster.or(program.bounds.required_cluster), ..self }
     }

@@ -24,6 +24,7 @@
 //! # Ok::<(), ferrocute_sim::Error>(())
 //! ```
 
+mod check;
 mod cooperative;
 mod decode;
 mod device;

@@ -46,7 +46,7 @@ impl<'a> Region<'a> {
         Region { name, start, bytes, writable, elements: None, borrow: PhantomData }
     }
 
-    /// The same memory, as that of a tensor.
+    /// Says that the memory holds the elements of a tensor.
     pub(crate) fn of(self, elements: Option<&'a Elements>) -> Self {
         Region { elements, ..self }
     }

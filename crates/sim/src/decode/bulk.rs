@@ -1,7 +1,7 @@
 //! `cp.async.bulk`, `cp.reduce.async.bulk`, `tensormap`, `st.async` and `red.async`.
 
 use super::Decoder;
-use super::memory::{is_hint, updater};
+use super::memory::{atomic_function, is_hint};
 use crate::error::{Error, Result};
 use crate::program::{Address, Atomic, Bulk, Extent, Field, Op, Reduce, Reg, Transfer};
 use crate::syntax::Operand;
@@ -58,9 +58,9 @@ impl Decoder<'_, '_> {
             return Ok(None);
         }
         self.flag("noftz");
-        let (combine, ty) = (self.combine()?, (!is_tile).then(|| self.ty()).transpose()?);
-        self.require(ty.is_none_or(|ty| combine.suits_bulk(ty)))?;
-        Ok(Some((combine, ty)))
+        let (op, ty) = (self.atomic_op()?, (!is_tile).then(|| self.ty()).transpose()?);
+        self.require(ty.is_none_or(|ty| op.suits_bulk(ty)))?;
+        Ok(Some((op, ty)))
     }
 
     pub fn bulk(&mut self) -> Result<()> {
@@ -121,7 +121,7 @@ impl Decoder<'_, '_> {
             let addresses = [self.address(Space::Global)?, self.address(Space::Shared)?];
             let bytes = self.number()?;
             self.require(bytes == 128)?;
-            return self.emit_bulk(Bulk::Publish(addresses));
+            return self.emit_bulk(Bulk::CopyTensorMap(addresses));
         }
         self.flags(&["replace", "tile", "b1024"])?;
         let name = self.one_of(&["global_address", "global_dim", "global_stride"]);
@@ -138,11 +138,11 @@ impl Decoder<'_, '_> {
             Field::Stride(i) => ty.bits == 64 && i < MAX_RANK,
         })?;
         let value = self.src(ty)?;
-        self.emit_bulk(Bulk::Replace { map, field, value })
+        self.emit_bulk(Bulk::ReplaceInTensorMap { map, field, value })
     }
 
     /// `st.async` and `red.async`.
-    pub fn send(&mut self) -> Result<()> {
+    pub fn store_async(&mut self) -> Result<()> {
         self.flags(&[COMPLETE_TX])?;
         self.ignore(is_hint);
         let (space, (ty, length)) = (self.space(), self.shape()?);
@@ -151,11 +151,11 @@ impl Decoder<'_, '_> {
         let barrier = self.address(space)?;
         if self.opcode() == "st" {
             let store = Transfer { address, ty, regs, is_atomic: false };
-            return self.emit_bulk(Bulk::Send { store, barrier });
+            return self.emit_bulk(Bulk::StoreAsync { store, barrier });
         }
-        let apply = updater(self.combine()?, ty).ok_or_else(|| self.unsupported())?;
+        let apply = atomic_function(self.atomic_op()?, ty).ok_or_else(|| self.unsupported())?;
         let transfer = Transfer { address, ty, regs: vec![Reg::SINK; length], is_atomic: true };
         let operands = regs.into_iter().map(|value| [value, Reg::ZERO]).collect();
-        self.emit_bulk(Bulk::Update { atomic: Atomic { transfer, operands, apply }, barrier })
+        self.emit_bulk(Bulk::ReduceAsync { atomic: Atomic { transfer, operands, apply }, barrier })
     }
 }

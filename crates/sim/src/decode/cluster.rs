@@ -2,7 +2,7 @@
 
 use super::Decoder;
 use crate::error::{Error, Result};
-use crate::program::{Action, Address, Mbarrier, Op, Reg};
+use crate::program::{Address, Mbarrier, MbarrierOp, Op, Reg};
 use crate::types::{RANK_SHIFT, Space, Type};
 
 const U32: Type = Type::U32;
@@ -38,11 +38,11 @@ impl Decoder<'_, '_> {
     }
 
     /// `cp.async.mbarrier.arrive`.
-    pub fn track_copies(&mut self) -> Result<()> {
+    pub fn cp_async_arrive(&mut self) -> Result<()> {
         self.flags(&["arrive", "b64"])?;
-        let action = Action::TrackCopies { counts: self.flag("noinc") };
+        let op = MbarrierOp::CpAsyncArrive { counts: self.flag("noinc") };
         let address = self.barrier_address(false)?;
-        self.emit(Op::Mbarrier(Mbarrier { address, action }))
+        self.emit(Op::Mbarrier(Mbarrier { address, op }))
     }
 
     pub fn mbarrier(&mut self) -> Result<()> {
@@ -51,7 +51,7 @@ impl Decoder<'_, '_> {
         if self.flag("pending_count") {
             return self.compute(U32, &[Type::U64], |[state, ..]| state >> 32);
         }
-        let (address, action) = if let Some(kind) = self.one_of(&["arrive", "arrive_drop"]) {
+        let (address, op) = if let Some(kind) = self.one_of(&["arrive", "arrive_drop"]) {
             self.arrive(kind == "arrive_drop")?
         } else if let Some(kind) = self.one_of(&["test_wait", "try_wait"]) {
             let ty = if self.flag("parity") { U32 } else { Type::U64 };
@@ -60,23 +60,23 @@ impl Decoder<'_, '_> {
             if kind == "try_wait" && !self.remaining().is_empty() {
                 self.src(U32)?;
             }
-            (address, Action::Test { done, parity })
+            (address, MbarrierOp::TestWait { done, parity })
         } else {
             let kind = self.one_of(&["init", "inval", "expect_tx", "complete_tx"]);
             let kind = kind.ok_or_else(|| self.unsupported())?;
             let address = self.barrier_address(kind.ends_with("_tx"))?;
-            let action = match kind {
-                "init" => Action::Init(self.src(U32)?),
-                "inval" => Action::Invalidate,
-                "expect_tx" => Action::Expect(self.src(U32)?),
-                _ => Action::Complete(self.src(U32)?),
+            let op = match kind {
+                "init" => MbarrierOp::Init(self.src(U32)?),
+                "inval" => MbarrierOp::Invalidate,
+                "expect_tx" => MbarrierOp::ExpectTx(self.src(U32)?),
+                _ => MbarrierOp::CompleteTx(self.src(U32)?),
             };
-            (address, action)
+            (address, op)
         };
-        self.emit(Op::Mbarrier(Mbarrier { address, action }))
+        self.emit(Op::Mbarrier(Mbarrier { address, op }))
     }
 
-    fn arrive(&mut self, drops: bool) -> Result<(Address, Action)> {
+    fn arrive(&mut self, drops: bool) -> Result<(Address, MbarrierOp)> {
         let (expects, may_complete) = (self.flag("expect_tx"), !self.flag("noComplete"));
         let (state, address) = (self.dst(Type::U64)?, self.barrier_address(may_complete)?);
         if address.space == Space::Cluster && state != Reg::SINK {
@@ -85,6 +85,6 @@ impl Decoder<'_, '_> {
         let bytes = if expects { self.src(U32)? } else { Reg::ZERO };
         let counted = !expects && !self.remaining().is_empty();
         let count = if counted { self.src(U32)? } else { self.builder.constant(1)? };
-        Ok((address, Action::Arrive { state, count, bytes, drops, may_complete }))
+        Ok((address, MbarrierOp::Arrive { state, count, bytes, drops, may_complete }))
     }
 }

@@ -18,8 +18,8 @@ pub fn defined<'a>(source: &'a Source<'a>) -> impl Iterator<Item = (&'a Function
 
 impl<'a> Globals<'a> {
     /// The functions that an initialiser or a `mov` takes the address of.
-    fn pointed_at(&self) -> &[(&'a Function<'a>, u64)] {
-        self.pointed_at.get_or_init(|| {
+    fn address_taken(&self) -> &[(&'a Function<'a>, u64)] {
+        self.address_taken.get_or_init(|| {
             let mut operands: Vec<&Operand> = Vec::new();
             let initialiser = |variable: &'a Variable<'a>| variable.init.iter().map(|(_, x)| x);
             operands.extend(self.source.variables.iter().flat_map(initialiser));
@@ -130,7 +130,7 @@ impl<'a> Decoder<'_, 'a> {
         let (module, place) = (self.builder.module, self.instruction.place);
         self.guarded(guard, |this, after| {
             let pointer = this.kept(pointer, Type::U64)?;
-            for &(function, address) in module.pointed_at() {
+            for &(function, address) in module.address_taken() {
                 module.spend(1, (place.span.1 - place.span.0) as usize)?;
                 if !this.agree(&function.results, results)?
                     || !this.agree(&function.params, arguments)?

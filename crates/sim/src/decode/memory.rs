@@ -5,7 +5,7 @@ use super::float::Mode;
 use super::warp::REDUCTIONS;
 use crate::error::{Error, Result};
 use crate::float::{self, Format, Rounding};
-use crate::program::{AsyncCopy, Atomic, Combine, Op, Reduction, Reg, Transfer, Update};
+use crate::program::{AsyncCopy, Atomic, AtomicFn, AtomicOp, Op, Reduction, Reg, Transfer};
 use crate::syntax::Operand;
 use crate::types::{RANK_SHIFT, Space, Type};
 
@@ -20,23 +20,23 @@ pub fn is_hint(modifier: &str) -> bool {
 }
 
 /// The function that combines values of a type, if there is one.
-pub fn updater(combine: Combine, ty: Type) -> Option<Update> {
+pub fn atomic_function(op: AtomicOp, ty: Type) -> Option<AtomicFn> {
     let int = ty.int();
-    let reduction = match combine {
-        Combine::CompareAndSwap => {
+    let reduction = match op {
+        AtomicOp::CompareAndSwap => {
             return Some(Box::new(move |old, b, c, _| if old == b & int.mask { c } else { old }));
         }
-        Combine::Exchange => return Some(Box::new(|_, b, _, _| b)),
-        Combine::Increment => {
+        AtomicOp::Exchange => return Some(Box::new(|_, b, _, _| b)),
+        AtomicOp::Increment => {
             return Some(Box::new(
                 move |old, b, _, _| if old >= b & int.mask { 0 } else { old + 1 },
             ));
         }
-        Combine::Decrement => {
+        AtomicOp::Decrement => {
             let wraps = move |old, b| old == 0 || old > b & int.mask;
             return Some(Box::new(move |old, b, _, _| if wraps(old, b) { b } else { old - 1 }));
         }
-        Combine::Reduce(reduction) => reduction,
+        AtomicOp::Reduce(reduction) => reduction,
     };
     let format = match (ty.format(), reduction) {
         (None, _) if !ty.packed => {
@@ -103,9 +103,9 @@ impl Decoder<'_, '_> {
 
     pub fn atomic(&mut self) -> Result<()> {
         let (has_policy, space, (ty, length)) = (self.hints(), self.space(), self.shape()?);
-        let combine = self.combine()?;
-        let compares = combine == Combine::CompareAndSwap;
-        let apply = updater(combine, ty).ok_or_else(|| self.unsupported())?;
+        let op = self.atomic_op()?;
+        let compares = op == AtomicOp::CompareAndSwap;
+        let apply = atomic_function(op, ty).ok_or_else(|| self.unsupported())?;
         if ty.format().is_some() {
             self.flag("noftz");
         }
@@ -122,14 +122,14 @@ impl Decoder<'_, '_> {
         self.emit(Op::Atomic(Box::new(Atomic { transfer, operands, apply })))
     }
 
-    pub fn combine(&mut self) -> Result<Combine> {
+    pub fn atomic_op(&mut self) -> Result<AtomicOp> {
         let others = [
-            ("cas", Combine::CompareAndSwap),
-            ("exch", Combine::Exchange),
-            ("inc", Combine::Increment),
-            ("dec", Combine::Decrement),
+            ("cas", AtomicOp::CompareAndSwap),
+            ("exch", AtomicOp::Exchange),
+            ("inc", AtomicOp::Increment),
+            ("dec", AtomicOp::Decrement),
         ];
-        self.choice(&REDUCTIONS).map_or_else(|| self.mode(&others), |r| Ok(Combine::Reduce(r)))
+        self.choice(&REDUCTIONS).map_or_else(|| self.mode(&others), |r| Ok(AtomicOp::Reduce(r)))
     }
 
     /// `cvta` and `isspacep`.
@@ -160,7 +160,7 @@ impl Decoder<'_, '_> {
             return self.bulk();
         }
         if self.flag("mbarrier") {
-            return self.track_copies();
+            return self.cp_async_arrive();
         }
         match self.one_of(&["commit_group", "wait_group", "wait_all"]) {
             Some("commit_group") => return self.emit(Op::CommitGroup),

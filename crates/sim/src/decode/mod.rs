@@ -22,7 +22,7 @@ use std::cell::{Cell, OnceCell};
 use rustc_hash::FxHashMap;
 
 pub use data::Data;
-pub use memory::updater;
+pub use memory::atomic_function;
 use operands::Decoder;
 use scope::{Scope, Symbol};
 
@@ -78,9 +78,9 @@ pub fn decode<'a>(source: &'a Source<'a>, listing: &Listing) -> Result<(Data, Ve
     }
     let variables = source.variables.iter().map(|variable| (variable.name, variable)).collect();
     let target = source.target;
-    let (pointed_at, spent) = Default::default();
+    let (address_taken, spent) = Default::default();
     let module =
-        Globals { source, listing, target, functions, pointed_at, variables, addresses, spent };
+        Globals { source, listing, target, functions, address_taken, variables, addresses, spent };
     let kernels = indirect::defined(source).filter(|(function, _)| function.is_entry);
     let programs = kernels.map(|(function, _)| {
         Builder::new(&module)
@@ -97,7 +97,7 @@ struct Globals<'a> {
     target: Target,
     /// Each with its address.
     functions: FxHashMap<&'a str, (&'a Function<'a>, u64)>,
-    pointed_at: OnceCell<Vec<(&'a Function<'a>, u64)>>,
+    address_taken: OnceCell<Vec<(&'a Function<'a>, u64)>>,
     variables: FxHashMap<&'a str, &'a syntax::Variable<'a>>,
     addresses: data::Addresses,
     /// How many statements have been decoded, and how many bytes of text.
@@ -318,7 +318,7 @@ impl Decoder<'_, '_> {
             | "clz" | "brev" | "bfind" | "bfe" | "bfi" | "bmsk" | "szext" | "prmt" | "fns" => {
                 self.bits()
             }
-            "st" | "red" if self.flag("async") => self.send(),
+            "st" | "red" if self.flag("async") => self.store_async(),
             "ld" | "ldu" | "st" => self.load_or_store(),
             "atom" | "red" => self.atomic(),
             "cvta" | "isspacep" => self.address_space(),

@@ -1,4 +1,4 @@
-//! What names mean.
+//! Resolves the names of registers, variables and labels.
 
 use rustc_hash::FxHashMap;
 

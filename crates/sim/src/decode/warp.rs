@@ -1,10 +1,10 @@
 //! Instructions in which threads cooperate: shuffles, votes, barriers and matrices.
 
 use super::Decoder;
-use super::warpgroup::are_factors;
+use super::warpgroup::are_operand_types;
 use crate::error::Result;
 use crate::program::{
-    Barrier, Collective, Exchange, Matrix, Mma, Op, Reduction, Reg, Shuffle, Vote,
+    Barrier, Collective, CollectiveKind, Matrix, Mma, Op, Reduction, Reg, Shuffle, Vote,
 };
 use crate::types::{Class, Space, Type};
 
@@ -37,33 +37,34 @@ impl Decoder<'_, '_> {
         }
         self.flags(&["sync"])?;
         self.require(ty.format().is_none())?;
-        let (exchange, result, sources) = match self.opcode() {
+        let (kind, result, sources) = match self.opcode() {
             "shfl" => {
                 use Shuffle::{Butterfly, Down, Index, Up};
                 let modes = [("up", Up), ("down", Down), ("bfly", Butterfly), ("idx", Index)];
-                (Exchange::Shuffle(self.mode(&modes)?), U32, &[U32; 3][..])
+                (CollectiveKind::Shuffle(self.mode(&modes)?), U32, &[U32; 3][..])
             }
             "vote" => {
                 use Vote::{All, Any, Ballot, Uniform};
                 let modes = [("all", All), ("any", Any), ("uni", Uniform), ("ballot", Ballot)];
-                (Exchange::Vote(self.mode(&modes)?), ty, &[PRED][..])
+                (CollectiveKind::Vote(self.mode(&modes)?), ty, &[PRED][..])
             }
-            "redux" => (Exchange::Reduce(self.mode(&REDUCTIONS)?, ty), ty, &[ty][..]),
+            "redux" => (CollectiveKind::Reduce(self.mode(&REDUCTIONS)?, ty), ty, &[ty][..]),
             _ => {
-                let modes = [("any", Exchange::MatchAny(ty)), ("all", Exchange::MatchAll(ty))];
+                let modes =
+                    [("any", CollectiveKind::MatchAny(ty)), ("all", CollectiveKind::MatchAll(ty))];
                 (self.mode(&modes)?, U32, &[ty][..])
             }
         };
         let (dst, sources) = (self.dst_pair(result)?, self.sources(sources)?);
         let src = std::array::from_fn(|i| sources.get(i).copied().unwrap_or(Reg::ZERO));
         let members = self.src(U32)?;
-        self.emit(Op::Collective(Collective { exchange, members, dst, src }))
+        self.emit(Op::Collective(Collective { kind, members, dst, src }))
     }
 
     pub fn elect(&mut self) -> Result<()> {
         self.flags(&["sync"])?;
         let (dst, members, src) = (self.dst_pair(U32)?, self.src(U32)?, [Reg::ZERO; 3]);
-        self.emit(Op::Collective(Collective { exchange: Exchange::Elect, members, dst, src }))
+        self.emit(Op::Collective(Collective { kind: CollectiveKind::Elect, members, dst, src }))
     }
 
     pub fn barrier(&mut self) -> Result<()> {
@@ -73,8 +74,8 @@ impl Decoder<'_, '_> {
         if self.flag("warp") {
             self.flags(&["sync"])?;
             let (members, dst, src) = (self.src(U32)?, [Reg::SINK; 2], [Reg::ZERO; 3]);
-            let exchange = Exchange::Sync;
-            return self.emit(Op::Collective(Collective { exchange, members, dst, src }));
+            let kind = CollectiveKind::Sync;
+            return self.emit(Op::Collective(Collective { kind, members, dst, src }));
         }
         self.flag("cta");
         let is_aligned = self.flag("aligned") || self.opcode() == "bar";
@@ -127,8 +128,8 @@ impl Decoder<'_, '_> {
         let saturate = d.class == Class::Signed && self.flag("satfinite");
         self.require(
             layouts == [Some("row"), Some("col")]
-                && are_factors(a, b, d)
-                && are_factors(a, b, c)
+                && are_operand_types(a, b, d)
+                && are_operand_types(a, b, c)
                 && matches!(k / stored * a.bits as usize, 128 | 256)
                 && (!is_sparse || a.bits == 16),
         )?;

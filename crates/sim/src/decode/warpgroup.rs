@@ -3,7 +3,7 @@
 use super::Decoder;
 use crate::error::{Error, Result};
 use crate::float::Format;
-use crate::program::{Left, Op, Warpgroup, Wgmma};
+use crate::program::{Op, OperandA, Warpgroup, Wgmma};
 use crate::syntax::Operand;
 use crate::types::{Class, Type};
 
@@ -13,21 +13,25 @@ fn shape(name: &str) -> Option<(usize, usize)> {
     Some((n.parse::<u16>().ok()?.into(), k.parse::<u16>().ok()?.into()))
 }
 
-fn multiplies(input: Type, sum: Type) -> bool {
-    match (input.class, sum.class) {
-        _ if input.packed || sum.packed => false,
-        (Class::Signed | Class::Unsigned, Class::Signed) => input.bits == 8 && sum.bits == 32,
-        (Class::Float(Format::F16 | Format::E4M3 | Format::E5M2), Class::Float(sum)) => {
-            matches!(sum, Format::F16 | Format::F32)
+fn multiplies(input: Type, accumulator: Type) -> bool {
+    match (input.class, accumulator.class) {
+        _ if input.packed || accumulator.packed => false,
+        (Class::Signed | Class::Unsigned, Class::Signed) => {
+            input.bits == 8 && accumulator.bits == 32
+        }
+        (Class::Float(Format::F16 | Format::E4M3 | Format::E5M2), Class::Float(accumulator)) => {
+            matches!(accumulator, Format::F16 | Format::F32)
         }
         (Class::Float(Format::BF16 | Format::TF32), Class::Float(Format::F32)) => true,
         _ => false,
     }
 }
 
-/// Whether tensor cores multiply these types into sums of that type.
-pub fn are_factors(a: Type, b: Type, sum: Type) -> bool {
-    multiplies(a, sum) && multiplies(b, sum) && (a == b || (a.bits, b.bits) == (8, 8))
+/// Whether tensor cores multiply operands of types `a` and `b` into an accumulator of type `accumulator`.
+pub fn are_operand_types(a: Type, b: Type, accumulator: Type) -> bool {
+    multiplies(a, accumulator)
+        && multiplies(b, accumulator)
+        && (a == b || (a.bits, b.bits) == (8, 8))
 }
 
 impl Decoder<'_, '_> {
@@ -42,7 +46,7 @@ impl Decoder<'_, '_> {
             if !(24..=256).contains(&count) || !count.is_multiple_of(8) {
                 return Err(Error::invalid("the count must be a multiple of 8 from 24 to 256"));
             }
-            Warpgroup::Registers { count, grows }
+            Warpgroup::SetMaxRegisters { count, grows }
         } else {
             match self.one_of(&["fence", "commit_group", "wait_group", "mma_async"]) {
                 Some("fence") => Warpgroup::Fence,
@@ -65,24 +69,24 @@ impl Decoder<'_, '_> {
 
     fn wgmma(&mut self) -> Result<Wgmma> {
         let (n, k) = self.take(shape).ok_or_else(|| self.unsupported())?;
-        let types @ [sum, left, right] = [self.ty()?, self.ty()?, self.ty()?];
-        let is_float = sum.format().is_some();
+        let types @ [accumulator, left, right] = [self.ty()?, self.ty()?, self.ty()?];
+        let is_float = accumulator.format().is_some();
         self.require(
-            are_factors(left, right, sum)
+            are_operand_types(left, right, accumulator)
                 && k * left.bytes() == 32
                 && (8..=256).contains(&n)
                 && n.is_multiple_of(if is_float || n <= 32 { 8 } else { 16 }),
         )?;
         let saturate = !is_float && self.flag("satfinite");
-        let d = self.vector(Type::U32, n * sum.bytes() / 8, true)?;
+        let d = self.vector(Type::U32, n * accumulator.bytes() / 8, true)?;
         let a = match self.remaining().first() {
-            Some(Operand::Vector(_)) => Left::Registers(self.vector(Type::U32, 4, false)?),
-            _ => Left::Descriptor(self.src(Type::U64)?),
+            Some(Operand::Vector(_)) => OperandA::Registers(self.vector(Type::U32, 4, false)?),
+            _ => OperandA::Descriptor(self.src(Type::U64)?),
         };
         let (b, accumulates) = (self.src(Type::U64)?, self.src(Type::PRED)?);
         let negate = is_float && self.switch(1, -1)? != self.switch(1, -1)?;
         let transposed = match left.bits {
-            16 => [matches!(a, Left::Descriptor(_)) && self.switch(0, 1)?, self.switch(0, 1)?],
+            16 => [matches!(a, OperandA::Descriptor(_)) && self.switch(0, 1)?, self.switch(0, 1)?],
             _ => [false; 2],
         };
         Ok(Wgmma { n, types, d, a, b, accumulates, negate, transposed, saturate })

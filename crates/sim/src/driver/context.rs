@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_uint};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::inject;
-use super::status::{Code, Out, Outcome, give, guard};
+use super::status::{Code, Out, Outcome, guard, write_output};
 use crate::device::{self, DEFAULT_SHARED, DEVICE_COUNT, current_device, set_current_device};
 use crate::launch::{MAX_BLOCK, MAX_GRID, MAX_THREADS};
 
@@ -20,7 +20,7 @@ thread_local! {
     static PUSHED: RefCell<Vec<u32>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Like [`guard`], for a function that needs `cuInit` to have been called.
+/// Runs the body of a C function that needs `cuInit`, and turns its failure into a code.
 pub fn call(body: impl FnOnce() -> Outcome) -> c_int {
     guard(|| match INITIALIZED.load(Ordering::Acquire) {
         true => body(),
@@ -65,11 +65,11 @@ pub extern "C" fn init(flags: c_uint) -> c_int {
 }
 
 pub extern "C" fn device_count(out: Out<c_int>) -> c_int {
-    call(|| give(out, DEVICE_COUNT as c_int))
+    call(|| write_output(out, DEVICE_COUNT as c_int))
 }
 
 pub extern "C" fn device(out: Out<c_int>, device: c_int) -> c_int {
-    call(|| give(out, ordinal(device)? as c_int))
+    call(|| write_output(out, ordinal(device)? as c_int))
 }
 
 pub extern "C" fn device_attribute(out: Out<c_int>, attribute: c_int, device: c_int) -> c_int {
@@ -102,19 +102,19 @@ pub extern "C" fn device_attribute(out: Out<c_int>, attribute: c_int, device: c_
                 return Err(Code::InvalidValue.because(message));
             }
         };
-        give(out, value as c_int)
+        write_output(out, value as c_int)
     })
 }
 
 pub extern "C" fn retain(out: Out<Context>, device: c_int) -> c_int {
     call(|| {
         inject::check("cuDevicePrimaryCtxRetain")?;
-        give(out, context_of(ordinal(device)?))
+        write_output(out, context_of(ordinal(device)?))
     })
 }
 
 pub extern "C" fn get_current(out: Out<Context>) -> c_int {
-    call(|| give(out, current_device().map_or(0, context_of)))
+    call(|| write_output(out, current_device().map_or(0, context_of)))
 }
 
 pub extern "C" fn set_current(context: Context) -> c_int {
@@ -125,7 +125,7 @@ pub extern "C" fn set_current(context: Context) -> c_int {
 }
 
 pub extern "C" fn get_device(out: Out<c_int>) -> c_int {
-    call(|| give(out, current()? as c_int))
+    call(|| write_output(out, current()? as c_int))
 }
 
 pub extern "C" fn push(context: Context) -> c_int {

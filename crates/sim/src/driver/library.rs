@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::context::{self, call};
 use super::inject;
 use super::memory::with_regions;
-use super::status::{Code, Out, Outcome, give};
+use super::status::{Code, Out, Outcome, write_output};
 use crate::cooperative;
 use crate::device::{self, DEFAULT_SHARED, DEVICE_COUNT};
 use crate::error::{Error, ErrorKind};
@@ -87,7 +87,7 @@ pub unsafe extern "C" fn load(
         let entries: Vec<_> = module.kernels().map(entry).collect();
         let mut registry = registry();
         let handle = registry.next;
-        give(out, handle)?;
+        write_output(out, handle)?;
         registry.next += 1 + entries.len();
         registry.libraries.insert(handle, entries);
         device::record_load();
@@ -113,7 +113,7 @@ pub unsafe extern "C" fn get_kernel(
         let registry = registry();
         let entries = registry.libraries.get(&library).ok_or_else(|| stale("library", library))?;
         match entries.iter().position(|entry| entry.kernel.name() == name) {
-            Some(index) => give(out, library + 1 + index),
+            Some(index) => write_output(out, library + 1 + index),
             None => Err(Code::NotFound.because(format!("the module has no kernel `{name}`"))),
         }
     })
@@ -124,7 +124,7 @@ pub extern "C" fn get_function(out: Out<Handle>, kernel: Handle) -> c_int {
     call(|| {
         context::current()?;
         registry().entry(kernel)?;
-        give(out, kernel)
+        write_output(out, kernel)
     })
 }
 
@@ -262,7 +262,10 @@ pub extern "C" fn max_active_blocks(
         let threads =
             threads.ok_or_else(|| Code::InvalidValue.because("a block has no threads"))?;
         let shared = kernel.program().static_shared.saturating_add(shared_bytes as u64);
-        give(out, cooperative::blocks_that_fit(threads, shared, kernel.target().device()?) as c_int)
+        write_output(
+            out,
+            cooperative::blocks_that_fit(threads, shared, kernel.target().device()?) as c_int,
+        )
     })
 }
 
@@ -280,7 +283,10 @@ pub unsafe extern "C" fn max_active_clusters(
         launch.grid = cluster.map(|extent| extent.max(1));
         let checked = launch.check(kernel.program(), kernel.target().device()?);
         checked.map_err(|error| kernel.cannot_launch(error))?;
-        give(out, (device::multiprocessors() / launch.cluster_size() as u32).max(1) as c_int)
+        write_output(
+            out,
+            (device::multiprocessors() / launch.cluster_size() as u32).max(1) as c_int,
+        )
     })
 }
 

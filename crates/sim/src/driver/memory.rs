@@ -10,10 +10,10 @@ use crate::elements::Elements;
 use crate::region::Region;
 
 /// A region, with copies of what it points to.
-struct Kept(MemoryRegion, String, Option<Elements>);
+struct OwnedRegion(MemoryRegion, String, Option<Elements>);
 
 thread_local! {
-    static REGIONS: RefCell<Vec<Kept>> = const { RefCell::new(Vec::new()) };
+    static REGIONS: RefCell<Vec<OwnedRegion>> = const { RefCell::new(Vec::new()) };
 }
 
 /// # Safety
@@ -31,10 +31,14 @@ pub unsafe extern "C" fn set_memory(regions: *const MemoryRegion, count: usize) 
             // SAFETY: a tensor that is not null is whole.
             let elements = unsafe { tensor.as_ref().map(|tensor| Elements::of(tensor)) };
             if region.name.is_null() {
-                return Kept(region, format!("argument {i}"), elements);
+                return OwnedRegion(region, format!("argument {i}"), elements);
             }
             // SAFETY: a name that is not null is a C string.
-            Kept(region, unsafe { CStr::from_ptr(region.name) }.to_string_lossy().into(), elements)
+            OwnedRegion(
+                region,
+                unsafe { CStr::from_ptr(region.name) }.to_string_lossy().into(),
+                elements,
+            )
         });
         REGIONS.set(copies.collect());
         Ok(())
@@ -43,7 +47,7 @@ pub unsafe extern "C" fn set_memory(regions: *const MemoryRegion, count: usize) 
 
 pub fn with_regions<R>(f: impl FnOnce(&[Region]) -> R) -> R {
     REGIONS.with_borrow(|regions| {
-        let regions = regions.iter().map(|Kept(raw, name, elements)| {
+        let regions = regions.iter().map(|OwnedRegion(raw, name, elements)| {
             let bytes = (raw.flags & MemoryRegion::UNKNOWN_EXTENT == 0).then_some(raw.bytes);
             let writable = raw.flags & MemoryRegion::READ_ONLY == 0;
             // SAFETY: the caller of `set_memory` promised that this memory is valid.

@@ -97,7 +97,7 @@ pub fn guard(body: impl FnOnce() -> Outcome) -> c_int {
 }
 
 /// Stores a result through a C function's output pointer.
-pub fn give<T>(out: Option<&mut std::mem::MaybeUninit<T>>, value: T) -> Outcome {
+pub fn write_output<T>(out: Option<&mut std::mem::MaybeUninit<T>>, value: T) -> Outcome {
     out.ok_or_else(|| Code::InvalidValue.because("an output pointer is null"))?.write(value);
     Ok(())
 }
@@ -106,18 +106,18 @@ pub fn give<T>(out: Option<&mut std::mem::MaybeUninit<T>>, value: T) -> Outcome 
 pub type Out<'a, T> = Option<&'a mut std::mem::MaybeUninit<T>>;
 
 /// Leaves the last error alone, since callers ask for a code's name before they ask for its words.
-fn give_text(code: c_int, which: usize, out: Out<*const c_char>) -> c_int {
+fn write_text(code: c_int, which: usize, out: Out<*const c_char>) -> c_int {
     let text = describe(code).map(|texts| texts[which].as_ptr());
-    let given = give(out, text.unwrap_or(std::ptr::null())).is_ok() && text.is_some();
+    let given = write_output(out, text.unwrap_or(std::ptr::null())).is_ok() && text.is_some();
     (if given { Code::Success } else { Code::InvalidValue }) as c_int
 }
 
 pub extern "C" fn error_name(code: c_int, out: Out<*const c_char>) -> c_int {
-    give_text(code, 0, out)
+    write_text(code, 0, out)
 }
 
 pub extern "C" fn error_string(code: c_int, out: Out<*const c_char>) -> c_int {
-    give_text(code, 1, out)
+    write_text(code, 1, out)
 }
 
 /// Never null. The text lasts until this thread's next failure.

@@ -1,9 +1,9 @@
 //! The sixteen barriers of a block. They count warps: one arrives when all its live lanes have.
 
-use super::check::Checker;
 use super::collective::tally;
 use super::warp::Warp;
 use super::{Fault, Machine};
+use crate::check::{Event, Observers};
 use crate::error::ErrorKind;
 use crate::program::{LANES, Op, Program, lanes};
 
@@ -34,10 +34,10 @@ fn live_warps(warps: &[Warp]) -> usize {
 }
 
 impl Barriers {
-    /// Takes note of what a warp did in its turn, and opens the barriers that are complete.
-    pub(super) fn update(
+    /// Takes note of what a warp did in its turn, and completes the barriers that are full.
+    pub fn update(
         &mut self,
-        Machine { program, checker, .. }: &mut Machine,
+        Machine { program, observers, .. }: &mut Machine,
         warps: &mut [Warp],
         index: usize,
     ) -> Result<(), (usize, Fault)> {
@@ -45,16 +45,21 @@ impl Barriers {
         if warps[index].runnable() != 0 {
             return Ok(());
         }
-        self.arrive(program, checker, &mut warps[index], count).map_err(|fault| (index, fault))?;
+        self.arrive(program, observers, &mut warps[index], count)
+            .map_err(|fault| (index, fault))?;
         let live = live_warps(warps);
         for (id, state) in self.0.iter_mut().enumerate() {
             if state.arrived == 0 || state.arrived < state.expected.unwrap_or(live) {
                 continue;
             }
             let State { waiting, votes: (all, yes), expected, .. } = std::mem::take(state);
-            if let Some(checker) = checker {
-                checker.open(warps, id, waiting, expected.is_none())?;
-            }
+            let is_whole_block = expected.is_none();
+            observers.notify(Event::BarrierComplete {
+                warps,
+                barrier: id,
+                waiting,
+                is_whole_block,
+            })?;
             for index in lanes(waiting) {
                 let warp = &mut warps[index];
                 for lane in lanes(warp.live) {
@@ -75,7 +80,7 @@ impl Barriers {
     fn arrive(
         &mut self,
         program: &Program,
-        checker: &mut Option<Checker>,
+        observers: &mut Observers,
         warp: &mut Warp,
         warps: usize,
     ) -> Result<(), Fault> {
@@ -103,9 +108,7 @@ impl Barriers {
                 "barrier {id} is waiting for {theirs} threads, but this warp says {mine}"
             )));
         }
-        if let Some(checker) = checker {
-            checker.arrive(warp, id)?;
-        }
+        observers.notify(Event::BarrierArrive { warp, barrier: id })?;
         state.expected = expected;
         state.arrived += 1;
         if !barrier.waits {
@@ -126,7 +129,7 @@ impl Barriers {
     }
 
     /// The barrier that a lane waits at, and how many threads have reached it and must reach it.
-    pub(super) fn progress(
+    pub fn progress(
         &self,
         program: &Program,
         warps: &[Warp],

@@ -5,14 +5,15 @@
 
 use std::collections::VecDeque;
 
-use super::Fault;
 use super::memory::{Access, Memory};
 use super::tile::{Plan, Run};
 use super::warp::Warp;
-use crate::decode::updater;
-use crate::error::{Error, ErrorKind, Result};
+use super::{Fault, Machine};
+use crate::check::{BulkTarget, Event, Execution, Finding};
+use crate::decode::atomic_function;
+use crate::error::{Error, Result};
 use crate::float::Format;
-use crate::program::{Bulk, Extent, LANES, Mask, Reduce, Update, lanes};
+use crate::program::{AtomicFn, Bulk, Extent, LANES, Mask, Reduce, Reg, lanes};
 use crate::types::{Class, Type};
 
 /// How many of a warp's stores may have read their source and not written yet.
@@ -22,7 +23,7 @@ const MAX_UNWRITTEN: usize = 256;
 const MAX_STORES: usize = 1 << 14;
 
 /// How to combine elements, and their size in bytes.
-type Reducer = Option<(Update, usize)>;
+type Reducer = Option<(AtomicFn, usize)>;
 
 struct Store {
     pc: u32,
@@ -42,14 +43,13 @@ pub struct Stores {
 }
 
 fn reducer(reduce: Reduce, plan: &Plan) -> Result<Reducer> {
-    let Some((combine, Some(mut ty))) = reduce.map(|(combine, ty)| (combine, ty.or(plan.ty())))
-    else {
+    let Some((op, Some(mut ty))) = reduce.map(|(op, ty)| (op, ty.or(plan.ty()))) else {
         return Ok(None);
     };
     if ty.format() == Some(Format::TF32) {
         ty = Type::scalar(Class::Float(Format::F32), 32);
     }
-    match updater(combine, ty).filter(|_| combine.suits_bulk(ty)) {
+    match atomic_function(op, ty).filter(|_| op.suits_bulk(ty)) {
         Some(update) => Ok(Some((update, ty.bytes()))),
         None => Err(Error::illegal("this reduction does not apply to the tensor map's type")),
     }
@@ -114,48 +114,50 @@ impl Stores {
 }
 
 impl Warp {
-    pub(super) fn bulk(
+    pub fn bulk(
         &mut self,
         bulk: &Bulk,
         pc: u32,
         active: Mask,
-        memory: &mut Memory,
+        machine: &mut Machine,
     ) -> Result<(), Fault> {
         if let Bulk::Wait { pending, only_reads } = *bulk {
             let lane = active.trailing_zeros() as usize;
-            let waited = self.stores.wait(active, pending, only_reads, memory);
+            let waited = self.stores.wait(active, pending, only_reads, &mut machine.memory);
             return waited.map_err(|error| Fault { lane, error });
         }
         lanes(active).try_for_each(|lane| {
-            self.issue(bulk, pc, lane, memory).map_err(|error| Fault { lane, error })
+            self.issue(bulk, pc, lane, machine).map_err(|error| Fault { lane, error })
         })
     }
 
-    fn issue(&mut self, bulk: &Bulk, pc: u32, lane: usize, memory: &mut Memory) -> Result<()> {
+    fn issue(&mut self, bulk: &Bulk, pc: u32, lane: usize, machine: &mut Machine) -> Result<()> {
+        let Machine { memory, observers, .. } = machine;
         match bulk {
-            Bulk::Send { .. } | Bulk::Update { .. } if !memory.has_clusters => {
+            Bulk::StoreAsync { .. } | Bulk::ReduceAsync { .. } if !memory.has_clusters => {
                 return Err(Error::illegal(
                     "`st.async` and `red.async` need a launch in clusters, even if of one block",
                 ));
             }
             Bulk::Load { to, from, barrier, blocks, reduce } => {
-                let plan = self.plan(to, from, false, lane, memory)?;
-                let (data, barrier) = (plan.gather(memory)?, self.access(barrier, lane, 8));
-                if let reducer @ Some(_) = reducer(*reduce, &plan)? {
-                    put(plan.buffer, &data, &reducer, memory)?;
-                    return memory.signal(plan.buffer, plan.bytes, barrier);
-                }
-                let Some(blocks) = *blocks else {
-                    return memory.deliver(plan.buffer, data, barrier);
+                let plan = &self.plan(to, from, false, lane, memory)?;
+                let (buffer, mbarrier) = (plan.buffer, self.access(barrier, lane, 8));
+                let targets = &match *blocks {
+                    None => vec![BulkTarget { buffer, mbarrier }],
+                    Some(blocks) => lanes(self.multicast_mask(blocks, lane, memory)?)
+                        .map(|it| BulkTarget { buffer: buffer.at(it), mbarrier: mbarrier.at(it) })
+                        .collect(),
                 };
-                let (mask, size) = (self.registers[blocks][lane] as u16, memory.shared.len());
-                if mask == 0 || Mask::from(mask) >> size != 0 {
-                    return Err(Error::illegal(format!(
-                        "the multicast mask {mask:#x} does not suit a cluster of {size} blocks"
-                    )));
+                let at = &Execution { warp: self, pc, active: 1 << lane, memory };
+                let load = Event::BulkLoad { at, plan, targets, reduces: reduce.is_some() };
+                observers.notify(load).map_err(Finding::into_error)?;
+                let data = plan.gather(memory)?;
+                if let reducer @ Some(_) = reducer(*reduce, plan)? {
+                    put(buffer, &data, &reducer, memory)?;
+                    return memory.signal(buffer, plan.bytes, mbarrier);
                 }
-                for rank in lanes(mask.into()) {
-                    memory.deliver(plan.buffer.at(rank), data.clone(), barrier.at(rank))?;
+                for (target, data) in targets.iter().zip(std::iter::repeat_n(data, targets.len())) {
+                    memory.deliver(target.buffer, data, target.mbarrier)?;
                 }
             }
             Bulk::Store { to, from, reduce } => {
@@ -164,18 +166,20 @@ impl Warp {
                     return Err(Error::illegal(message));
                 }
                 let plan = self.plan(from, to, true, lane, memory)?;
+                let at = Execution { warp: self, pc, active: 1 << lane, memory };
+                observers.notify(Event::BulkStore(&at, &plan)).map_err(Finding::into_error)?;
                 let (group, reducer) = (self.stores.committed[lane], reducer(*reduce, &plan)?);
                 self.stores.pending.push_back(Store { pc, lane, group, plan, reducer, data: None });
             }
             Bulk::Prefetch(Extent::Tile { map, coordinates, offsets }) => {
                 self.tile(map, coordinates, offsets.is_some(), lane, memory)?;
             }
-            Bulk::Replace { map, field, value } => {
+            Bulk::ReplaceInTensorMap { map, field, value } => {
                 self.replace(map, (*field, self.registers[*value][lane]), lane, memory)?;
             }
-            Bulk::Publish(addresses) => self.publish(addresses, lane, memory)?,
+            Bulk::CopyTensorMap(addresses) => self.copy_tensor_map(addresses, lane, memory)?,
             Bulk::Commit => self.stores.committed[lane] += 1,
-            Bulk::Send { store, barrier } => {
+            Bulk::StoreAsync { store, barrier } => {
                 let element = |&reg| {
                     u64::to_le_bytes(self.registers[reg][lane]).into_iter().take(store.ty.bytes())
                 };
@@ -183,7 +187,7 @@ impl Warp {
                 let to = self.access(&store.address, lane, data.len());
                 memory.deliver(to, data, self.access(barrier, lane, 8))?;
             }
-            Bulk::Update { atomic, barrier } => {
+            Bulk::ReduceAsync { atomic, barrier } => {
                 let bytes = atomic.transfer.ty.bytes() * atomic.operands.len();
                 let to = self.access(&atomic.transfer.address, lane, bytes);
                 self.atomic(atomic, 1 << lane, memory).map_err(|fault| fault.error)?;
@@ -194,20 +198,25 @@ impl Warp {
         Ok(())
     }
 
-    /// Completes the stores of a block that has ended. One that has not read its source yet is a
-    /// mistake, which only the checks report.
-    pub(super) fn finish_stores(
-        &mut self,
-        memory: &mut Memory,
-        is_checked: bool,
-    ) -> Result<(), Fault> {
+    /// The blocks that a lane's multicast copy goes to.
+    fn multicast_mask(&self, blocks: Reg, lane: usize, memory: &Memory) -> Result<Mask> {
+        let (mask, size) = (Mask::from(self.registers[blocks][lane] as u16), memory.shared.len());
+        if mask == 0 || mask >> size != 0 {
+            return Err(Error::illegal(format!(
+                "the multicast mask {mask:#x} does not suit a cluster of {size} blocks"
+            )));
+        }
+        Ok(mask)
+    }
+
+    /// Completes the stores of a block that has ended.
+    pub fn finish_stores(&mut self, machine: &mut Machine) -> Result<(), Fault> {
+        let Machine { memory, observers, .. } = machine;
         while let Some(mut store) = self.stores.pending.pop_front() {
             let lane = store.lane;
             self.pcs[lane] = store.pc;
-            if is_checked && store.data.is_none() {
-                let message = "a missing wait: the block ended, and gave up its shared memory, \
-                               before a `cp.async.bulk.wait_group` covered this store";
-                return Err(Fault::new(lane, ErrorKind::MissingWait, message));
+            if store.data.is_none() {
+                observers.notify(Event::UnwaitedStore { warp: self, lane })?;
             }
             store.read(memory).map_err(|error| Fault { lane, error })?;
             let written = store.write(store.data.as_deref().unwrap_or_default(), memory);

@@ -4,6 +4,7 @@ use super::barrier::Barriers;
 use super::warp::Warp;
 use super::warpgroup::Warpgroups;
 use super::{Fault, Machine, deadlock};
+use crate::check::Event;
 use crate::error::ErrorKind;
 use crate::program::{Mask, Op, lanes};
 
@@ -11,7 +12,7 @@ use crate::program::{Mask, Op, lanes};
 /// written, the waits count as endless.
 const MAX_IDLE_ROUNDS: u32 = 1 << 14;
 
-/// The instructions that the other warps may run to show why a read found unwritten memory.
+/// The instructions that the other warps may run to show why a read found uninitialised memory.
 const GRACE: u64 = 1 << 22;
 
 pub struct Block {
@@ -65,8 +66,7 @@ impl Block {
         }
         if warps.iter().all(|warp| warp.live == 0) {
             for warp in warps {
-                warp.finish_stores(&mut machine.memory, machine.checker.is_some())
-                    .map_err(|fault| (warp.index, fault))?;
+                warp.finish_stores(machine).map_err(|fault| (warp.index, fault))?;
             }
             machine.memory.own().exited = true;
         }
@@ -76,13 +76,14 @@ impl Block {
 
 /// Completes the cluster's barrier if every live thread has arrived, and lets those that wait for a
 /// complete one go on. Says whether there were any.
-fn open_barrier(Machine { program, checker, .. }: &mut Machine, blocks: &mut [Block]) -> bool {
+fn update_barrier(machine: &mut Machine, blocks: &mut [Block]) -> Result<bool, Located> {
+    let Machine { program, observers, .. } = machine;
     let mut warps = blocks.iter().flat_map(|block| &block.warps);
     let complete = warps.all(|warp| warp.live & !warp.arrived == 0);
-    if let Some(checker) = checker.as_mut().filter(|_| complete) {
-        checker.open_cluster(blocks.iter().flat_map(|block| &block.warps));
+    if complete {
+        observers.notify(Event::ClusterBarrierComplete(blocks))?;
     }
-    let mut opened = false;
+    let mut released = false;
     for warp in blocks.iter_mut().flat_map(|block| &mut block.warps) {
         if complete {
             warp.admitted |= std::mem::take(&mut warp.arrived);
@@ -92,12 +93,12 @@ fn open_barrier(Machine { program, checker, .. }: &mut Machine, blocks: &mut [Bl
         let waiting: Mask = waiting.map(|lane| 1 << lane).sum();
         warp.admitted &= !waiting;
         warp.release(waiting);
-        if let Some(checker) = checker.as_mut().filter(|_| waiting != 0) {
-            checker.pass_cluster(warp);
+        if waiting != 0 {
+            observers.notify(Event::ClusterWait(warp))?;
+            released = true;
         }
-        opened |= waiting != 0;
     }
-    opened
+    Ok(released)
 }
 
 pub fn run(machine: &mut Machine, blocks: &mut [Block]) -> Result<(), Located> {
@@ -129,7 +130,7 @@ fn take_turns(
     if machine.memory.shared.iter().all(|shared| shared.exited) {
         return Ok(true);
     }
-    if open_barrier(machine, blocks) || machine.memory.writes != writes {
+    if update_barrier(machine, blocks)? || machine.memory.writes != writes {
         activity = Activity::Progress;
     }
     *idle = if activity == Activity::Progress { 0 } else { *idle + 1 };
@@ -139,7 +140,7 @@ fn take_turns(
     Ok(false)
 }
 
-/// Looks for the cause of a race or of a read of unwritten memory. The write may be just about to
+/// Looks for the cause of a race or of a read of uninitialised memory. The write may be just about to
 /// come, from a warp that has not had its turn; and the barrier between them may be divergent.
 fn trace_back(machine: &mut Machine, blocks: &mut [Block], mut found: Located) -> Located {
     let kind = |(_, (_, fault)): &Located| fault.error.kind();
@@ -161,7 +162,9 @@ fn trace_back(machine: &mut Machine, blocks: &mut [Block], mut found: Located) -
     }
     let (rank, (index, Fault { lane, .. })) = found;
     let warps = &blocks[rank].warps;
-    let checker = machine.checker.as_mut().filter(|_| kind(&found) != ErrorKind::Interrupted);
-    let bypass = checker.and_then(|checker| checker.find_bypass(warps, &warps[index], lane));
-    bypass.map_or(found, |fault| (rank, fault))
+    if kind(&found) == ErrorKind::Interrupted {
+        return found;
+    }
+    let diagnosis = machine.observers.notify(Event::Diagnose { warps, warp: &warps[index], lane });
+    diagnosis.map_or_else(Into::into, |()| found)
 }

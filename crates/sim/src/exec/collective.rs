@@ -2,8 +2,9 @@
 
 use super::warp::{POISON, Warp};
 use super::{Fault, Machine};
+use crate::check::Event;
 use crate::error::ErrorKind;
-use crate::program::{Collective, Exchange, LANES, Mask, Op, Row, Shuffle, Vote, lanes};
+use crate::program::{Collective, CollectiveKind, LANES, Mask, Op, Row, Shuffle, Vote, lanes};
 
 /// The result of a vote in which `yes` of `all` threads hold a true predicate.
 pub fn tally(vote: Vote, yes: u32, all: u32) -> u64 {
@@ -31,19 +32,19 @@ fn source_lane(mode: Shuffle, lane: usize, b: u64, c: u64) -> Option<usize> {
 }
 
 /// The value and the predicate that each member gets.
-pub fn exchange(kind: Exchange, members: Mask, [a, b, c]: &[Row; 3]) -> [Row; 2] {
+pub fn evaluate(kind: CollectiveKind, members: Mask, [a, b, c]: &[Row; 3]) -> [Row; 2] {
     let which = |test: &dyn Fn(u64) -> bool| -> Mask {
         lanes(members).filter(|&lane| test(a[lane])).map(|lane| 1 << lane).sum()
     };
     let same = |mask: u64, x: u64| which(&|y| (x ^ y) & mask == 0);
     let all = |value: u64, predicate: bool| [[value; LANES], [predicate.into(); LANES]];
     match kind {
-        Exchange::Sync => all(0, false),
-        Exchange::Elect => {
+        CollectiveKind::Sync => all(0, false),
+        CollectiveKind::Elect => {
             let leader = members.trailing_zeros() as usize;
             [[leader as u64; LANES], std::array::from_fn(|lane| (lane == leader).into())]
         }
-        Exchange::Shuffle(mode) => {
+        CollectiveKind::Shuffle(mode) => {
             let mut results = all(0, false);
             for lane in lanes(members) {
                 let source = source_lane(mode, lane, b[lane], c[lane]);
@@ -52,16 +53,16 @@ pub fn exchange(kind: Exchange, members: Mask, [a, b, c]: &[Row; 3]) -> [Row; 2]
             }
             results
         }
-        Exchange::Vote(Vote::Ballot) => all(same(1, 1).into(), false),
-        Exchange::Vote(vote) => {
+        CollectiveKind::Vote(Vote::Ballot) => all(same(1, 1).into(), false),
+        CollectiveKind::Vote(vote) => {
             all(tally(vote, same(1, 1).count_ones(), members.count_ones()), false)
         }
-        Exchange::Reduce(reduction, ty) => {
+        CollectiveKind::Reduce(reduction, ty) => {
             let values = lanes(members).map(|lane| a[lane]);
             all(values.reduce(|x, y| reduction.apply(ty.int(), x, y)).unwrap_or(0), false)
         }
-        Exchange::MatchAny(ty) => [a.map(|x| same(ty.int().mask, x).into()), [0; LANES]],
-        Exchange::MatchAll(ty) => {
+        CollectiveKind::MatchAny(ty) => [a.map(|x| same(ty.int().mask, x).into()), [0; LANES]],
+        CollectiveKind::MatchAll(ty) => {
             let agree = same(ty.int().mask, a[members.trailing_zeros() as usize]) == members;
             all(if agree { members.into() } else { 0 }, agree)
         }
@@ -70,14 +71,14 @@ pub fn exchange(kind: Exchange, members: Mask, [a, b, c]: &[Row; 3]) -> [Row; 2]
 
 impl Warp {
     /// Runs each warp-level instruction whose lanes are all parked at it.
-    pub(super) fn meet(&mut self, machine: &mut Machine) -> Result<(), Fault> {
+    pub fn run_converged(&mut self, machine: &mut Machine) -> Result<(), Fault> {
         let mut waiting = self.parked;
         while let Some(lane) = lanes(waiting).next() {
             let here = self.lanes_at(self.pcs[lane], self.parked);
             waiting &= !match self.op(machine.program, lane) {
                 Op::Collective(collective) => self.collective(machine, collective, lane)?,
                 Op::Matrix(matrix) if here == Mask::MAX => {
-                    self.watched_matrix(matrix, self.pcs[lane], machine)?;
+                    self.matrix(matrix, self.pcs[lane], machine)?;
                     self.release(here);
                     here
                 }
@@ -115,7 +116,7 @@ impl Warp {
         for member in lanes(members) {
             match self.op(program, member) {
                 Op::Collective(other)
-                    if other.exchange == of.exchange
+                    if other.kind == of.kind
                         && self.registers[other.members][member] as Mask == named =>
                 {
                     for (row, reg) in sources.iter_mut().zip(other.src) {
@@ -125,10 +126,15 @@ impl Warp {
                 _ => return Ok(1 << lane),
             }
         }
-        let results = exchange(of.exchange, members, &sources);
-        if let Some(checker) = &mut machine.checker {
-            checker.collective(self, of.exchange, members, &sources, &results);
-        }
+        let results = evaluate(of.kind, members, &sources);
+        let (kind, sources, results) = (of.kind, &sources, &results);
+        machine.observers.notify(Event::Collective {
+            warp: self,
+            kind,
+            members,
+            sources,
+            results,
+        })?;
         for member in lanes(members) {
             if let Op::Collective(other) = self.op(program, member) {
                 for (row, reg) in results.iter().zip(other.dst) {

@@ -36,7 +36,7 @@ fn waits(machine: &Machine, block: &Block, warp: &Warp, missing: u32) -> Vec<Str
                      reached"
                 )
             }
-            Op::Warpgroup(Warpgroup::Registers { count, grows: true }) => format!(
+            Op::Warpgroup(Warpgroup::SetMaxRegisters { count, grows: true }) => format!(
                 "({line}) for its warpgroup, or for others to give up enough for its {count} \
                  registers"
             ),

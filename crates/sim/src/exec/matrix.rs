@@ -3,12 +3,13 @@
 //! In the fragments of the PTX manual, a warp is eight groups of four lanes. One register across
 //! the warp holds a tile of eight rows of 16 bytes: a row in each group, four bytes in each lane.
 
-use super::memory::{Access, Memory};
+use super::memory::Access;
 use super::warp::Warp;
 use super::{Fault, Machine};
+use crate::check::{Event, Execution};
 use crate::error::ErrorKind;
 use crate::float::{Format, Rounding};
-use crate::program::{Address, LANES, Matrix, Mma, Reg, Row};
+use crate::program::{Address, LANES, Mask, Matrix, Mma, Reg, Row};
 use crate::types::{Class, Space, Type};
 
 /// The most elements in one register.
@@ -45,22 +46,10 @@ fn unpack(ty: Type, register: &Row, tile: &mut Tile) {
 
 impl Warp {
     /// Runs the instruction at `pc`, which all lanes have come to.
-    pub(super) fn watched_matrix(
-        &mut self,
-        matrix: &Matrix,
-        pc: u32,
-        machine: &mut Machine,
-    ) -> Result<(), Fault> {
-        if let Some(traffic) = &mut machine.traffic {
-            traffic.count_matrix(self, matrix, pc);
-        }
-        match &mut machine.checker {
-            Some(checker) => checker.matrix(self, matrix, pc, &mut machine.memory),
-            None => self.matrix(matrix, &mut machine.memory),
-        }
-    }
-
-    pub(super) fn matrix(&mut self, matrix: &Matrix, memory: &mut Memory) -> Result<(), Fault> {
+    pub fn matrix(&mut self, matrix: &Matrix, pc: u32, machine: &mut Machine) -> Result<(), Fault> {
+        let Machine { memory, observers, .. } = machine;
+        let at = Execution { warp: self, pc, active: Mask::MAX, memory };
+        observers.notify(Event::Matrix(&at, matrix))?;
         match matrix {
             Matrix::Load { address, regs, transpose } => {
                 // The address may be in one of the destinations, so they are written last.
@@ -118,8 +107,8 @@ impl Warp {
             let (block, half) = (index / 2, index % 2);
             for (lane, &pair) in self.registers[reg].iter().enumerate() {
                 let (group, chunk) = (lane / 4, lane % 4);
-                let giver = 4 * group + selector * mma.k / 16 + block;
-                let places = self.registers[metadata][giver] >> (16 * half + 4 * chunk);
+                let source_lane = 4 * group + selector * mma.k / 16 + block;
+                let places = self.registers[metadata][source_lane] >> (16 * half + 4 * chunk);
                 for element in 0..2 {
                     let column = 16 * block + 4 * chunk + (places >> (2 * element) & 3) as usize;
                     let bits = pair >> (16 * element) & 0xffff;
@@ -131,41 +120,43 @@ impl Warp {
         dense
     }
 
-    /// Sums in `f64`, which is exact for integers, and rounds once at the end.
-    fn mma(&mut self, mma: &Mma) {
+    /// Accumulates in `f64`, which is exact for integers, and rounds once at the end.
+    pub fn mma(&mut self, mma: &Mma) {
         let [(d_type, d), (a_type, a), (b_type, b), (c_type, c)] = &mma.fragments;
-        let (mut left, mut right) = ([0.0; _], [0.0; _]);
+        let (mut tile_a, mut tile_b) = ([0.0; _], [0.0; _]);
 
         // Element `i` of a lane is in row `lane / 4 + i / 2 * 8` and column `lane % 4 * 2 + i % 2`,
-        // which makes it `sums[i / 2][lane * 2 + i % 2]`.
-        let mut sums = [[0.0; 64]; 2];
+        // which makes it `accumulator[i / 2][lane * 2 + i % 2]`.
+        let mut accumulator = [[0.0; 64]; 2];
         let packed = 4 / c.len();
         for (r, &reg) in c.iter().enumerate() {
-            unpack(*c_type, &self.registers[reg], &mut left);
+            unpack(*c_type, &self.registers[reg], &mut tile_a);
             for (e, i) in (r * packed..).take(packed).enumerate() {
-                (0..LANES).for_each(|lane| sums[i / 2][lane * 2 + i % 2] = left[lane * packed + e]);
+                (0..LANES).for_each(|lane| {
+                    accumulator[i / 2][lane * 2 + i % 2] = tile_a[lane * packed + e]
+                });
             }
         }
 
-        // Each register of B is a slice along K of all 8 columns. It meets two registers of A,
+        // Each register of B is a slice along K of all 8 columns. It multiplies two registers of A,
         // which hold the same slice of the upper and the lower 8 rows.
         let depth = mma.k / b.len();
         let mut slice = [[0.0; 8]; 4 * PACKED];
         let expanded =
             mma.sparsity.map(|(metadata, selector)| self.expand(mma, metadata, selector));
         for (step, &b) in b.iter().enumerate() {
-            unpack(*b_type, &self.registers[b], &mut right);
+            unpack(*b_type, &self.registers[b], &mut tile_b);
             for (k, row) in slice[..depth].iter_mut().enumerate() {
-                *row = std::array::from_fn(|column| right[column * depth + k]);
+                *row = std::array::from_fn(|column| tile_b[column * depth + k]);
             }
-            for (index, half) in (2 * step..).zip(&mut sums) {
+            for (index, half) in (2 * step..).zip(&mut accumulator) {
                 let tile =
                     expanded.as_ref().map_or_else(|| &self.registers[a[index]], |it| &it[index]);
-                unpack(*a_type, tile, &mut left);
-                for (row, factors) in half.as_chunks_mut::<8>().0.iter_mut().zip(left.chunks(depth))
+                unpack(*a_type, tile, &mut tile_a);
+                for (row, a_row) in half.as_chunks_mut::<8>().0.iter_mut().zip(tile_a.chunks(depth))
                 {
-                    *row = factors.iter().zip(&slice).fold(*row, |sums, (a, b)| {
-                        std::array::from_fn(|column| sums[column] + a * b[column])
+                    *row = a_row.iter().zip(&slice).fold(*row, |accumulator, (a, b)| {
+                        std::array::from_fn(|column| accumulator[column] + a * b[column])
                     });
                 }
             }
@@ -173,7 +164,7 @@ impl Warp {
 
         let nearest = Rounding::NearestEven;
         for (r, &reg) in d.iter().enumerate() {
-            let sum = |lane: usize, i: usize| sums[i / 2][lane * 2 + i % 2];
+            let sum = |lane: usize, i: usize| accumulator[i / 2][lane * 2 + i % 2];
             let half = |lane, i| Format::F16.encode(sum(lane, i), nearest);
             self.registers[reg] = match d_type.format() {
                 Some(Format::F16) => {

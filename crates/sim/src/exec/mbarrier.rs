@@ -1,25 +1,26 @@
-//! mbarriers.
+//! The state of mbarriers, and the instructions on them.
 //!
 //! An asynchronous operation signals its mbarrier at once, but its data is kept with the mbarrier
-//! and lands only when a wait sees that phase complete.
+//! and is written only when a wait sees that phase complete.
 
 use super::Fault;
 use super::memory::{Access, Memory};
 use super::shared::Shared;
 use super::warp::{POISON, Warp};
 use crate::error::{Error, Result};
-use crate::program::{Action, Mask, Mbarrier, Reg, lanes};
+use crate::program::{Mask, Mbarrier, MbarrierOp, Reg, lanes};
 
 /// What an mbarrier's eight bytes hold, which shows if they are overwritten. It is a NaN.
-const MARK: [u8; 8] = [0xb1, 0xff, 0xb2, 0xff, 0xb3, 0xff, 0xf4, 0xff];
+const CANARY: [u8; 8] = [0xb1, 0xff, 0xb2, 0xff, 0xb3, 0xff, 0xf4, 0xff];
 
 /// The largest count of arrivals or of bytes.
 const MAX_COUNT: i64 = (1 << 20) - 1;
 
-/// The most bytes that may wait to land.
+/// The most bytes that may wait to be written.
 const MAX_HELD: usize = 16 << 20;
 
-enum Landing {
+/// A write that takes place when a wait sees its phase complete.
+enum PendingWrite {
     Bytes {
         offset: usize,
         data: Vec<u8>,
@@ -32,9 +33,10 @@ enum Landing {
     },
 }
 
-impl Landing {
+impl PendingWrite {
     fn size(&self) -> usize {
-        size_of::<Landing>() + if let Landing::Bytes { data, .. } = self { data.len() } else { 0 }
+        size_of::<PendingWrite>()
+            + if let PendingWrite::Bytes { data, .. } = self { data.len() } else { 0 }
     }
 }
 
@@ -45,7 +47,7 @@ pub struct State {
     pending: i64,
     bytes: i64,
     /// Each with its phase, oldest first.
-    landings: Vec<(u64, Landing)>,
+    writes: Vec<(u64, PendingWrite)>,
     held: usize,
 }
 
@@ -54,7 +56,7 @@ impl State {
         self.phase
     }
 
-    fn settle(&mut self) {
+    fn complete_phase_if_done(&mut self) {
         if (self.pending, self.bytes) == (0, 0) {
             self.phase += 1;
             self.pending = self.expected;
@@ -70,7 +72,7 @@ impl State {
                 "the mbarrier would expect {bytes} bytes; it can count {MAX_COUNT}"
             )));
         }
-        self.settle();
+        self.complete_phase_if_done();
         Ok(())
     }
 
@@ -79,16 +81,16 @@ impl State {
             return Err(Error::illegal(format!("{count} arrivals at an mbarrier {self}")));
         }
         self.pending -= count;
-        self.settle();
+        self.complete_phase_if_done();
         Ok(())
     }
 
-    fn hold(&mut self, landing: Landing) -> Result<()> {
-        self.held += landing.size();
+    fn hold(&mut self, write: PendingWrite) -> Result<()> {
+        self.held += write.size();
         if self.held > MAX_HELD {
             return Err(Error::illegal("16 MB of copies to this mbarrier were never waited for"));
         }
-        self.landings.push((self.phase, landing));
+        self.writes.push((self.phase, write));
         Ok(())
     }
 }
@@ -103,29 +105,29 @@ impl std::fmt::Display for State {
 impl Shared {
     fn mbarrier(&mut self, offset: usize) -> Result<&mut State> {
         let problem = match self.mbarriers.get_mut(&offset) {
-            Some(state) if self.bytes[offset..][..8] == MARK => return Ok(state),
+            Some(state) if self.bytes[offset..][..8] == CANARY => return Ok(state),
             Some(_) => "has been overwritten",
             None => "is not initialised",
         };
         Err(Error::illegal(format!("the mbarrier at byte {offset} of shared memory {problem}")))
     }
 
-    /// Whether the latest phase of this parity is complete. If so, its data lands.
+    /// Whether the latest phase of this parity is complete. If so, its data is written.
     fn test(&mut self, offset: usize, parity: u64) -> Result<bool> {
         let state = self.mbarrier(offset)?;
         if (state.phase ^ parity) & 1 == 0 {
             return Ok(false);
         }
-        let complete = state.landings.partition_point(|(phase, _)| *phase < state.phase);
-        let landings: Vec<_> = state.landings.drain(..complete).collect();
-        state.held -= landings.iter().map(|(_, landing)| landing.size()).sum::<usize>();
-        for (_, landing) in landings {
-            match landing {
-                Landing::Bytes { offset, data } => {
+        let complete = state.writes.partition_point(|(phase, _)| *phase < state.phase);
+        let writes: Vec<_> = state.writes.drain(..complete).collect();
+        state.held -= writes.iter().map(|(_, write)| write.size()).sum::<usize>();
+        for (_, write) in writes {
+            match write {
+                PendingWrite::Bytes { offset, data } => {
                     self.bytes[offset..][..data.len()].copy_from_slice(&data);
                 }
-                Landing::Copies { warp, lanes, issued } => {
-                    self.copies[warp].land_issued(lanes, issued, &mut self.bytes);
+                PendingWrite::Copies { warp, lanes, issued } => {
+                    self.copies[warp].complete_issued(lanes, issued, &mut self.bytes);
                 }
             }
         }
@@ -146,18 +148,18 @@ impl Memory<'_> {
     }
 
     /// Reports bytes that have been written at `to` already.
-    pub(super) fn signal(&mut self, to: Access, bytes: usize, barrier: Access) -> Result<()> {
+    pub fn signal(&mut self, to: Access, bytes: usize, barrier: Access) -> Result<()> {
         let (rank, _) = self.place(to, bytes, true)?;
         self.signalled(barrier, rank)?.expect(-(bytes as i64))
     }
 
-    /// Poisons the destination until a wait on the mbarrier lets the data land.
-    pub(super) fn deliver(&mut self, to: Access, data: Vec<u8>, barrier: Access) -> Result<()> {
+    /// Poisons the destination until a wait on the mbarrier lets the data be written.
+    pub fn deliver(&mut self, to: Access, data: Vec<u8>, barrier: Access) -> Result<()> {
         let bytes = data.len();
         let (rank, offset) = self.place(to, bytes, true)?;
         self.shared[rank].bytes[offset..][..bytes].fill(POISON as u8);
         let state = self.signalled(barrier, rank)?;
-        state.hold(Landing::Bytes { offset, data })?;
+        state.hold(PendingWrite::Bytes { offset, data })?;
         state.expect(-(bytes as i64))
     }
 }
@@ -173,22 +175,23 @@ pub struct Poll {
 
 impl Warp {
     /// Runs the instruction at `pc`. A wait that fails is left in `self.poll`.
-    pub(super) fn mbarrier(
+    pub fn mbarrier(
         &mut self,
-        op: &Mbarrier,
+        instruction: &Mbarrier,
         pc: u32,
         active: Mask,
         memory: &mut Memory,
     ) -> Result<(), Fault> {
-        let Action::Test { done, parity } = op.action else {
+        let MbarrierOp::TestWait { done, parity } = instruction.op else {
             return lanes(active).try_for_each(|lane| {
-                self.change_mbarrier(op, lane, memory).map_err(|error| Fault { lane, error })
+                self.change_mbarrier(instruction, lane, memory)
+                    .map_err(|error| Fault { lane, error })
             });
         };
         let mut last = None;
         for lane in lanes(active) {
             let (access, parity) =
-                (self.access(&op.address, lane, 8), self.registers[parity][lane]);
+                (self.access(&instruction.address, lane, 8), self.registers[parity][lane]);
             let answer = match last {
                 Some((question, answer)) if question == (access.address, parity) => answer,
                 _ => {
@@ -207,35 +210,42 @@ impl Warp {
         Ok(())
     }
 
-    fn change_mbarrier(&mut self, op: &Mbarrier, lane: usize, memory: &mut Memory) -> Result<()> {
+    fn change_mbarrier(
+        &mut self,
+        instruction: &Mbarrier,
+        lane: usize,
+        memory: &mut Memory,
+    ) -> Result<()> {
         let number = |reg: Reg| i64::from(self.registers[reg][lane] as u32);
-        let mut access = self.access(&op.address, lane, 8);
+        let mut access = self.access(&instruction.address, lane, 8);
         if !matches!(
-            op.action,
-            Action::Expect(_) | Action::Complete(_) | Action::Arrive { state: Reg::SINK, .. }
+            instruction.op,
+            MbarrierOp::ExpectTx(_)
+                | MbarrierOp::CompleteTx(_)
+                | MbarrierOp::Arrive { state: Reg::SINK, .. }
         ) {
             access = access.own();
         }
         let (rank, offset) = memory.place(access, 8, true)?;
         let shared = &mut memory.shared[rank];
-        match op.action {
-            Action::Init(count) => {
+        match instruction.op {
+            MbarrierOp::Init(count) => {
                 let count = number(count);
                 if !(1..=MAX_COUNT).contains(&count) {
                     let message = format!("the count is {count}, not 1 to {MAX_COUNT}");
                     return Err(Error::illegal(message));
                 }
-                shared.bytes[offset..][..8].copy_from_slice(&MARK);
+                shared.bytes[offset..][..8].copy_from_slice(&CANARY);
                 let state = State { expected: count, pending: count, ..State::default() };
                 shared.mbarriers.insert(offset, state);
             }
-            Action::Invalidate => {
+            MbarrierOp::Invalidate => {
                 shared.mbarrier(offset)?;
                 shared.mbarriers.remove(&offset);
             }
-            Action::Expect(bytes) => shared.mbarrier(offset)?.expect(number(bytes))?,
-            Action::Complete(bytes) => shared.mbarrier(offset)?.expect(-number(bytes))?,
-            Action::Arrive { state: result, count, bytes, drops, may_complete } => {
+            MbarrierOp::ExpectTx(bytes) => shared.mbarrier(offset)?.expect(number(bytes))?,
+            MbarrierOp::CompleteTx(bytes) => shared.mbarrier(offset)?.expect(-number(bytes))?,
+            MbarrierOp::Arrive { state: result, count, bytes, drops, may_complete } => {
                 let (state, count) = (shared.mbarrier(offset)?, number(count));
                 state.expect(number(bytes))?;
                 let (phase, pending) = (state.phase, state.pending);
@@ -246,22 +256,22 @@ impl Warp {
                 }
                 self.registers[result][lane] = (pending as u64) << 32 | phase & 1;
             }
-            Action::TrackCopies { counts } => {
+            MbarrierOp::CpAsyncArrive { counts } => {
                 let (warp, issued) = (self.index, shared.copies[self.index].issued);
                 let state = shared.mbarrier(offset)?;
-                match state.landings.last_mut() {
-                    Some((phase, Landing::Copies { warp: other, lanes, issued: then }))
+                match state.writes.last_mut() {
+                    Some((phase, PendingWrite::Copies { warp: other, lanes, issued: then }))
                         if (*phase, *other, *then) == (state.phase, warp, issued) =>
                     {
                         *lanes |= 1 << lane;
                     }
-                    _ => state.hold(Landing::Copies { warp, lanes: 1 << lane, issued })?,
+                    _ => state.hold(PendingWrite::Copies { warp, lanes: 1 << lane, issued })?,
                 }
                 if counts {
                     state.arrive(1)?;
                 }
             }
-            Action::Test { .. } => {}
+            MbarrierOp::TestWait { .. } => {}
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! The state spaces. Every access that a kernel makes is checked in [`Memory::locate`].
 
-use super::host::Host;
+use super::global::GlobalMemory;
 use super::shared::Shared;
 use super::warp::POISON;
 use crate::decode::Data;
@@ -35,30 +35,38 @@ impl Access {
         Access { thread, space, address, align, may_be_remote }
     }
 
-    /// The same access, for an instruction that cannot reach other blocks.
+    /// Confines the access to the block's own shared memory.
     pub fn own(self) -> Access {
         Access { may_be_remote: false, ..self }
     }
 
-    /// The same place in the shared memory of the block with this rank.
+    /// Moves the access to the same offset in the shared memory of the block with this rank.
     pub fn at(self, rank: usize) -> Access {
         let address = self.address % (1 << RANK_SHIFT) + ((rank as u64) << RANK_SHIFT);
         Access { address, may_be_remote: true, ..self }
     }
 }
 
+/// A byte of the cluster's shared memory.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct SharedPlace {
+    /// The rank of its block.
+    pub rank: usize,
+    pub offset: usize,
+}
+
 pub struct Memory<'a> {
-    pub(super) host: Host<'a>,
+    pub global: GlobalMemory<'a>,
     module: &'a mut Data,
     params: Vec<u8>,
-    /// That of each block of the cluster.
-    pub(super) shared: Vec<Shared>,
+    /// The shared memory of each block of the cluster.
+    pub shared: Vec<Shared>,
     /// The rank of the block that runs.
-    pub(super) rank: usize,
+    pub rank: usize,
     /// Whether the launch or the kernel gives a cluster's size, even that of one block.
-    pub(super) has_clusters: bool,
+    pub has_clusters: bool,
     /// Counts the writes that other threads could see.
-    pub(super) writes: u64,
+    pub writes: u64,
     /// The frames of the cluster's threads, one after another.
     local: Vec<u8>,
     frame: usize,
@@ -67,21 +75,21 @@ pub struct Memory<'a> {
 
 /// The memory of a cluster that waits for its turn.
 #[derive(Default)]
-pub(super) struct SetAside {
+pub struct SuspendedMemory {
     shared: Vec<Shared>,
     local: Vec<u8>,
 }
 
 impl<'a> Memory<'a> {
-    /// Exchanges the memory of the cluster that runs with that of another.
-    pub(super) fn exchange(&mut self, other: &mut SetAside) {
+    /// Swaps the memory of the cluster that runs with that of another.
+    pub fn swap(&mut self, other: &mut SuspendedMemory) {
         std::mem::swap(&mut self.shared, &mut other.shared);
         std::mem::swap(&mut self.local, &mut other.local);
     }
 
     pub fn new(regions: &'a [Region<'a>], params: Vec<u8>, module: &'a mut Data) -> Self {
         Memory {
-            host: Host::new(regions),
+            global: GlobalMemory::new(regions),
             module,
             params,
             shared: Vec::new(),
@@ -95,7 +103,7 @@ impl<'a> Memory<'a> {
     }
 
     /// Gets ready for a cluster. The sizes are those of one block, and of one thread's frame.
-    pub(super) fn start(&mut self, blocks: usize, shared: usize, frame: usize, threads: usize) {
+    pub fn start(&mut self, blocks: usize, shared: usize, frame: usize, threads: usize) {
         (self.frame, self.threads) = (frame, threads);
         self.shared.resize_with(blocks, Shared::default);
         self.shared.iter_mut().for_each(|block| block.start(shared, threads.div_ceil(LANES)));
@@ -104,7 +112,7 @@ impl<'a> Memory<'a> {
     }
 
     /// The shared memory of the block that runs.
-    pub(super) fn own(&mut self) -> &mut Shared {
+    pub fn own(&mut self) -> &mut Shared {
         &mut self.shared[self.rank]
     }
 
@@ -116,22 +124,27 @@ impl<'a> Memory<'a> {
         (rank, access.address.wrapping_sub(((rank as u64) << RANK_SHIFT) + ORIGIN) as usize)
     }
 
-    /// The rank and the offset of an access to shared memory that is aligned and in bounds.
+    /// The place of an access, if it is to shared memory, aligned and in bounds.
     #[inline(always)]
-    pub(super) fn find_shared(&self, access: Access, bytes: usize) -> Option<(usize, usize)> {
+    pub fn find_shared(&self, access: Access, bytes: usize) -> Option<SharedPlace> {
         if access.space != Space::Shared || access.address & (access.align as u64 - 1) != 0 {
             return None;
         }
         let (rank, offset) = self.owner(access);
         let is_reached = rank == self.rank || (access.may_be_remote && !self.shared[rank].exited);
         let is_inside = offset.checked_add(bytes)? <= self.shared[rank].bytes.len();
-        (is_reached && is_inside).then_some((rank, offset))
+        (is_reached && is_inside).then_some(SharedPlace { rank, offset })
+    }
+
+    /// The contents of a block's shared memory, from a place on.
+    pub fn shared_bytes(&self, place: SharedPlace) -> &[u8] {
+        &self.shared[place.rank].bytes[place.offset..]
     }
 
     /// Fails if an access to global memory falls between the elements of a tensor.
-    pub(super) fn check_gaps(&self, access: Access, bytes: usize, write: bool) -> Result<()> {
+    pub fn check_gaps(&self, access: Access, bytes: usize, write: bool) -> Result<()> {
         let Access { space: Space::Global, address, .. } = access else { return Ok(()) };
-        let checked = self.host.check_gaps(address, bytes, write);
+        let checked = self.global.check_gaps(address, bytes, write);
         checked.map_err(|error| describe(error, bytes, write, &format!("{address:#x}")))
     }
 
@@ -183,9 +196,9 @@ impl<'a> Memory<'a> {
             }
             _ => {
                 let checked = match aligned {
-                    true => self.host.check(address, bytes, write),
+                    true => self.global.check(address, bytes, write),
                     false => {
-                        Err(self.host.refuse(ErrorKind::Misaligned, &unaligned(align), address))
+                        Err(self.global.refuse(ErrorKind::Misaligned, &unaligned(align), address))
                     }
                 };
                 return match checked {
@@ -204,7 +217,7 @@ impl<'a> Memory<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn read(&mut self, access: Access, out: &mut [u8]) -> Result<()> {
+    pub fn read(&mut self, access: Access, out: &mut [u8]) -> Result<()> {
         let from = self.locate(access, out.len(), false)?;
         // SAFETY: `locate` has checked that these bytes can be read.
         unsafe { from.copy_to(out.as_mut_ptr(), out.len()) };
@@ -212,7 +225,7 @@ impl<'a> Memory<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn write(&mut self, access: Access, data: &[u8]) -> Result<()> {
+    pub fn write(&mut self, access: Access, data: &[u8]) -> Result<()> {
         let to = self.locate(access, data.len(), true)?;
         // SAFETY: `locate` has checked that these bytes can be written.
         unsafe { to.copy_from(data.as_ptr(), data.len()) };
@@ -220,24 +233,19 @@ impl<'a> Memory<'a> {
     }
 
     /// Reads an aligned number of up to eight bytes.
-    pub(super) fn read_number(&mut self, access: Access) -> Result<u64> {
+    pub fn read_number(&mut self, access: Access) -> Result<u64> {
         let mut bytes = [0; 8];
         self.read(access, &mut bytes[..access.align])?;
         Ok(u64::from_le_bytes(bytes))
     }
 
     /// Succeeds if the access would.
-    pub(super) fn check(&mut self, access: Access, bytes: usize, write: bool) -> Result<()> {
+    pub fn check(&mut self, access: Access, bytes: usize, write: bool) -> Result<()> {
         self.locate(access, bytes, write).map(drop)
     }
 
     /// Checks an access that must be to shared memory, and gives its block's rank and its offset.
-    pub(super) fn place(
-        &mut self,
-        access: Access,
-        bytes: usize,
-        write: bool,
-    ) -> Result<(usize, usize)> {
+    pub fn place(&mut self, access: Access, bytes: usize, write: bool) -> Result<(usize, usize)> {
         if access.space != Space::Shared {
             let message = format!("the address {:#x} is not in shared memory", access.address);
             return Err(Error::new(ErrorKind::OutOfBounds, message));

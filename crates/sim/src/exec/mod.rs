@@ -7,70 +7,66 @@
 
 mod barrier;
 mod bulk;
-mod check;
-mod cluster;
-mod collective;
+pub mod cluster;
+pub mod collective;
+mod cooperative;
 mod deadlock;
-mod describe;
-mod grid;
-mod host;
-mod matrix;
+mod global;
+pub mod matrix;
 mod mbarrier;
-mod memory;
+pub mod memory;
 mod printf;
-mod shared;
-mod tile;
-mod traffic;
+pub mod shared;
+mod tensor_map;
+pub mod tile;
 mod transfer;
-mod warp;
+pub mod warp;
 mod warpgroup;
-mod wgmma;
+pub mod wgmma;
 
 pub use memory::Memory;
 
-use check::{Checker, Names};
 use cluster::Block;
-use traffic::Traffic;
 use warp::Warp;
 
+use crate::check::{Context, Observers};
 use crate::decode::Listing;
+use crate::device;
 use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt::Interrupts;
 use crate::launch::Launch;
 use crate::program::{LANES, Program, Special};
-use crate::{device, report};
 
 /// An error, and the lane that caused it. The lane's program counter is at the instruction.
-struct Fault {
+pub struct Fault {
     lane: usize,
-    error: Error,
+    pub error: Error,
 }
 
 impl Fault {
-    fn new(lane: usize, kind: ErrorKind, message: impl Into<String>) -> Fault {
+    pub fn new(lane: usize, kind: ErrorKind, message: impl Into<String>) -> Fault {
         Fault { lane, error: Error::new(kind, message) }
     }
 }
 
 /// What the warps of a cluster share.
-struct Machine<'a, 'm> {
+pub struct Machine<'a, 'm> {
     program: &'a Program,
     listing: &'a Listing,
     memory: Memory<'m>,
     /// The number of instructions run so far.
     clock: u64,
     limit: u64,
-    checker: Option<Checker<'a>>,
-    traffic: Option<Traffic>,
+    observers: Observers<'a>,
     interrupts: Interrupts,
 }
 
-fn triple([x, y, z]: [u64; 3]) -> String {
+pub fn triple([x, y, z]: [u64; 3]) -> String {
     format!("({x}, {y}, {z})")
 }
 
 /// The coordinates of the element with this index; x varies fastest.
-fn coordinates(index: u64, extents: [u32; 3]) -> [u64; 3] {
+pub fn coordinates(index: u64, extents: [u32; 3]) -> [u64; 3] {
     let [x, y, _] = extents.map(u64::from);
     [index % x, index / x % y, index / x / y]
 }
@@ -87,22 +83,22 @@ pub fn run(
     let shared = program.static_shared + u64::from(launch.shared_bytes);
     let extents = launch.cluster_extents();
     let clusters: [u32; 3] = std::array::from_fn(|axis| launch.grid[axis] / extents[axis]);
-    let shape = Shape { launch, shared, clusters, workspace };
-    let names =
-        Names { program, listing, shape: &shape, cluster: 0, warps: threads.div_ceil(LANES) };
-    let (traffic, interrupts) = (report::is_wanted().then(Traffic::default), Interrupts::default());
-    let checker = is_checked.then(|| Checker::new(names));
-    let mut machine =
-        Machine { program, listing, memory, clock: 0, limit, checker, traffic, interrupts };
+    let grid = Grid { launch, shared, clusters, workspace };
+    let warps_per_block = threads.div_ceil(LANES);
+    let context = Context { program, listing, grid: &grid, cluster: 0, warps_per_block };
+    let (observers, interrupts) = (Observers::new(context, is_checked), Interrupts::default());
+    let mut machine = Machine { program, listing, memory, clock: 0, limit, observers, interrupts };
     machine.memory.has_clusters = launch.cluster.is_some();
     let new_block = |rank| {
-        Block::new((0..threads.div_ceil(LANES)).map(|i| Warp::new(i, rank, program)).collect())
+        Block::new(
+            (0..warps_per_block).map(|i| Warp::new(i, rank, warps_per_block, program)).collect(),
+        )
     };
     let new_cluster = || (0..launch.cluster_size() as u64).map(new_block).collect::<Vec<_>>();
     let start = |machine: &mut Machine, blocks: &mut [Block], index: u64, is_new: bool| {
         machine.clock = 0;
         machine.memory.start(blocks.len(), shared as usize, program.local as usize, threads);
-        machine.checker.iter_mut().for_each(|checker| checker.start(index));
+        machine.observers.start_cluster(index);
         for (rank, block) in (0..).zip(blocks) {
             block.start(threads);
             for &(reg, special) in &program.specials {
@@ -111,7 +107,7 @@ pub fn run(
                     Special::Block(_) | Special::Cluster(_) | Special::Multiprocessor
                 );
                 for warp in block.warps.iter_mut().filter(|_| is_new || moves) {
-                    let value = |lane| shape.value(special, index, rank, warp.thread(lane) as u64);
+                    let value = |lane| grid.value(special, index, rank, warp.thread(lane) as u64);
                     warp.registers[reg] =
                         if moves { [value(0); LANES] } else { std::array::from_fn(value) };
                 }
@@ -123,7 +119,7 @@ pub fn run(
         error.at(format_args!(
             "kernel `{}`, block {}, thread {}, at {}",
             program.name,
-            triple(shape.block(index, rank as u64)),
+            triple(grid.block(index, rank as u64)),
             triple(coordinates(warp.thread(lane) as u64, launch.block)),
             listing.describe(program.places[warp.pcs[lane] as usize]),
         ))
@@ -133,10 +129,10 @@ pub fn run(
         let residents = indices.map(|index| {
             let mut blocks = new_cluster();
             start(&mut machine, &mut blocks, index, true);
-            grid::Resident::new(&mut machine, index, blocks)
+            cooperative::Resident::new(&mut machine, index, blocks)
         });
         let residents = residents.collect();
-        grid::run(&mut machine, residents, describe)
+        cooperative::run(&mut machine, residents, describe)
     } else {
         let mut blocks = new_cluster();
         indices.try_for_each(|index| {
@@ -144,26 +140,24 @@ pub fn run(
             cluster::run(&mut machine, &mut blocks).map_err(|it| describe(&blocks, index, it))
         })
     };
-    if let Some(traffic) = machine.traffic {
-        report::publish(&traffic.into_lines(program, listing));
-    }
+    machine.observers.finish();
     outcome
 }
 
-/// What the special registers follow from.
-struct Shape<'a> {
-    launch: &'a Launch,
+/// The shape of a launch, from which the special registers follow.
+pub struct Grid<'a> {
+    pub launch: &'a Launch,
     /// All the shared memory of a block.
-    shared: u64,
+    pub shared: u64,
     /// The number of clusters along each axis.
     clusters: [u32; 3],
     /// The address of a cooperative grid's workspace, or 0.
     workspace: u64,
 }
 
-impl Shape<'_> {
+impl Grid<'_> {
     /// A block's coordinates in the grid.
-    fn block(&self, cluster: u64, rank: u64) -> [u64; 3] {
+    pub fn block(&self, cluster: u64, rank: u64) -> [u64; 3] {
         let extents = self.launch.cluster_extents();
         let (outer, inner) = (coordinates(cluster, self.clusters), coordinates(rank, extents));
         std::array::from_fn(|axis| outer[axis] * u64::from(extents[axis]) + inner[axis])

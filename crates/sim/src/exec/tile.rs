@@ -1,8 +1,8 @@
-//! What a bulk copy touches on the side that is not its buffer in shared memory.
+//! Plans a bulk copy: finds the runs of bytes that it moves to or from its buffer in shared memory.
 
-use super::describe::read_map;
-use super::memory::{Access, Memory};
+use super::memory::{Access, Memory, SharedPlace};
 use super::shared::CHUNK;
+use super::tensor_map::read_map;
 use super::warp::Warp;
 use crate::error::{Error, ErrorKind, Result};
 use crate::float::{Format, Rounding};
@@ -33,6 +33,11 @@ impl Plan {
     /// The type of the tensor's elements.
     pub fn ty(&self) -> Option<Type> {
         self.map.as_ref().map(TensorMap::ty)
+    }
+
+    /// The source of a copy from one block's shared memory to another's.
+    pub fn shared_source(&self, memory: &Memory) -> Option<SharedPlace> {
+        memory.find_shared(self.runs.first()?.access, self.bytes)
     }
 
     /// Applies the swizzle to the buffer's contents, or undoes it.
@@ -175,7 +180,7 @@ fn im2col_rows(
 
 impl Warp {
     /// A tensor map, and the coordinates of a box's first element.
-    pub(super) fn tile(
+    pub fn tile(
         &self,
         map: &Address,
         coordinates: &[Reg],
@@ -206,7 +211,7 @@ impl Warp {
     }
 
     /// Plans a copy between a buffer and `extent`, which `write` makes the destination.
-    pub(super) fn plan(
+    pub fn plan(
         &self,
         buffer: &Address,
         extent: &Extent,

@@ -50,29 +50,29 @@ impl AsyncCopies {
         lanes(active).for_each(|lane| self.committed[lane] += 1);
     }
 
-    /// Lands these lanes' copies among the warp's first `issued`.
-    pub fn land_issued(&mut self, lanes: Mask, issued: u64, shared: &mut [u8]) {
-        self.land(lanes, shared, |copy| copy.serial < issued);
+    /// Completes these lanes' copies among the warp's first `issued`.
+    pub fn complete_issued(&mut self, lanes: Mask, issued: u64, shared: &mut [u8]) {
+        self.complete(lanes, shared, |copy| copy.serial < issued);
     }
 
-    fn land(&mut self, lanes: Mask, shared: &mut [u8], is_due: impl Fn(&Pending) -> bool) {
+    fn complete(&mut self, lanes: Mask, shared: &mut [u8], is_due: impl Fn(&Pending) -> bool) {
         self.pending.retain(|copy| {
-            let lands = lanes >> copy.lane & 1 != 0 && is_due(copy);
-            if lands {
+            let is_complete = lanes >> copy.lane & 1 != 0 && is_due(copy);
+            if is_complete {
                 shared[copy.to..][..copy.bytes].copy_from_slice(&copy.data[..copy.bytes]);
             }
-            !lands
+            !is_complete
         });
     }
 }
 
 impl Warp {
     #[inline(always)]
-    pub(super) fn access(&self, address: &Address, lane: usize, align: usize) -> Access {
+    pub fn access(&self, address: &Address, lane: usize, align: usize) -> Access {
         Access::new(self.thread(lane), address.space, self.registers.address(address, lane), align)
     }
 
-    pub(super) fn load(
+    pub fn load(
         &mut self,
         load: &Transfer,
         active: Mask,
@@ -90,12 +90,7 @@ impl Warp {
         Ok(())
     }
 
-    pub(super) fn store(
-        &self,
-        store: &Transfer,
-        active: Mask,
-        memory: &mut Memory,
-    ) -> Result<(), Fault> {
+    pub fn store(&self, store: &Transfer, active: Mask, memory: &mut Memory) -> Result<(), Fault> {
         let width = store.ty.bytes();
         let (bytes, mut buffer) = (width * store.regs.len(), [0; _]);
         for lane in lanes(active) {
@@ -108,7 +103,7 @@ impl Warp {
         Ok(())
     }
 
-    pub(super) fn atomic(
+    pub fn atomic(
         &mut self,
         atomic: &Atomic,
         active: Mask,
@@ -133,25 +128,25 @@ impl Warp {
         Ok(())
     }
 
-    /// Lands the copies of all committed groups but the latest `allowed`.
-    pub(super) fn wait_copies(&self, active: Mask, allowed: u32, memory: &mut Memory) {
+    /// Completes the copies of all committed groups but the latest `allowed`.
+    pub fn wait_copies(&self, active: Mask, allowed: u32, memory: &mut Memory) {
         let shared = memory.own();
         let copies = &mut shared.copies[self.index];
         let committed = copies.committed;
-        copies.land(active, &mut shared.bytes, |copy| {
+        copies.complete(active, &mut shared.bytes, |copy| {
             copy.group + u64::from(allowed) < committed[copy.lane]
         });
     }
 
     /// How many bytes a lane's `cp.async` reads.
-    pub(super) fn copied_bytes(&self, copy: &AsyncCopy, lane: usize) -> usize {
+    pub fn copied_bytes(&self, copy: &AsyncCopy, lane: usize) -> usize {
         let ignored = self.registers[copy.ignore][lane] & 1 != 0;
         if ignored { 0 } else { self.registers[copy.read][lane] as u32 as usize }
     }
 
     /// Reads the source now. The destination is poisoned until the wait, since on a GPU it may
     /// change at any moment in between.
-    pub(super) fn copy_async(
+    pub fn copy_async(
         &mut self,
         copy: &AsyncCopy,
         active: Mask,

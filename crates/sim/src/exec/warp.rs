@@ -1,4 +1,4 @@
-//! A warp, and how its lanes diverge and meet again.
+//! A warp, and how its lanes diverge and reconverge.
 //!
 //! Each lane has its own program counter. The lanes at the lowest one run together until they
 //! branch apart or catch up with others, which reconverges structured code at its joins. Results
@@ -10,6 +10,7 @@ use std::ops::{Index, IndexMut};
 use super::bulk::Stores;
 use super::mbarrier::Poll;
 use super::{Fault, Machine};
+use crate::check::{Event, Execution};
 use crate::error::ErrorKind;
 use crate::launch::LIMIT_VARIABLE;
 use crate::program::{Address, LANES, Mask, Op, Program, Reg, Row, lanes};
@@ -58,11 +59,14 @@ impl Registers {
 }
 
 pub struct Warp {
+    /// Its index in its block.
     pub index: usize,
-    /// That of its block.
+    /// The rank of its block in the cluster.
     pub rank: usize,
+    /// Its index among all warps of the cluster.
+    pub id: usize,
     pub registers: Registers,
-    /// Not kept up to date for the lanes that are running.
+    /// The program counter of each lane. It is not kept up to date for the lanes that are running.
     pub pcs: [u32; LANES],
     /// The lanes that have not exited.
     pub live: Mask,
@@ -84,7 +88,7 @@ pub struct Warp {
 }
 
 impl Warp {
-    pub fn new(index: usize, rank: u64, program: &Program) -> Warp {
+    pub fn new(index: usize, rank: u64, warps_per_block: usize, program: &Program) -> Warp {
         let mut registers = Registers(vec![[POISON; LANES]; program.registers as usize]);
         for &(reg, value) in &program.constants {
             registers[reg] = [value; LANES];
@@ -95,6 +99,7 @@ impl Warp {
         Warp {
             index,
             rank: rank as usize,
+            id: rank as usize * warps_per_block + index,
             registers,
             pcs: [0; LANES],
             live: 0,
@@ -167,7 +172,7 @@ impl Warp {
             self.run_group(machine, group, &mut pc, stop, &mut turn)
                 .inspect_err(|fault| self.pcs[fault.lane] = pc)?;
             if self.parked != 0 {
-                self.meet(machine)?;
+                self.run_converged(machine)?;
             }
             if turn == 0 {
                 self.deferred |= group;
@@ -196,16 +201,14 @@ impl Warp {
                 Some((reg, true)) => group & self.registers.ballot(reg),
                 Some((reg, false)) => group & !self.registers.ballot(reg),
             };
-            if let Some(traffic) = &mut machine.traffic {
-                traffic.count(self, &instruction.op, *pc, active, &mut machine.memory);
+            let at = &Execution { warp: self, pc: *pc, active, memory: &machine.memory };
+            machine.observers.notify(Event::Issue { at, instruction, group })?;
+            if active != 0 && !matches!(instruction.op, Op::Compute(_)) {
+                machine.observers.notify(Event::Execute(at, &instruction.op))?;
             }
-            let is_done = match &mut machine.checker {
-                Some(checker) => checker.before(self, *pc, [group, active], &mut machine.memory)?,
-                None => false,
-            };
             let first = active.trailing_zeros() as usize;
             match &instruction.op {
-                _ if active == 0 || is_done => {}
+                _ if active == 0 => {}
                 Op::Compute(steps) => {
                     for step in steps {
                         (step.apply)(step.src.map(|reg| &self.registers[reg]), &mut scratch);
@@ -222,7 +225,7 @@ impl Warp {
                     machine.memory.own().copies[self.index].commit(active);
                     self.wait_copies(active, 0, &mut machine.memory);
                 }
-                Op::Bulk(bulk) => self.bulk(bulk, *pc, active, &mut machine.memory)?,
+                Op::Bulk(bulk) => self.bulk(bulk, *pc, active, machine)?,
                 Op::Mbarrier(op) => {
                     self.mbarrier(op, *pc, active, &mut machine.memory)?;
                     if self.poll.is_some() {
@@ -238,7 +241,7 @@ impl Warp {
                     self.admitted &= !active;
                 }
                 Op::Matrix(matrix) if active == Mask::MAX => {
-                    self.watched_matrix(matrix, *pc, machine)?;
+                    self.matrix(matrix, *pc, machine)?;
                 }
                 Op::Matrix(_)
                 | Op::Collective(_)

@@ -5,10 +5,11 @@
 
 use std::collections::VecDeque;
 
-use super::check::Checker;
 use super::shared::Shared;
 use super::warp::Warp;
-use super::{Fault, Machine, wgmma};
+use super::wgmma::Operands;
+use super::{Fault, Machine};
+use crate::check::{Event, Observers};
 use crate::error::Error;
 use crate::program::{LANES, Mask, Op, Program, Warpgroup, lanes};
 
@@ -40,7 +41,7 @@ fn waits_at<'a>(program: &'a Program, warp: &Warp, lane: usize) -> Option<&'a Wa
 }
 
 /// The instruction that all these warps have come to, if they have.
-fn meeting<'a>(
+fn converged_at<'a>(
     program: &'a Program,
     warps: &[Warp],
 ) -> Result<Option<&'a Warpgroup>, (usize, Fault)> {
@@ -63,23 +64,23 @@ fn meeting<'a>(
 
 impl Warpgroups {
     /// Runs the instructions that whole warpgroups wait at, and says whether there were any.
-    pub(super) fn update(
+    pub fn update(
         &mut self,
-        Machine { program, memory, checker, .. }: &mut Machine,
+        Machine { program, memory, observers, .. }: &mut Machine,
         warps: &mut [Warp],
     ) -> Result<bool, (usize, Fault)> {
         self.0.resize_with(warps.len().div_ceil(WARPS), State::default);
         let mut progressed = false;
         for index in 0..self.0.len() {
             let range = index * WARPS..warps.len().min((index + 1) * WARPS);
-            let Some(op) = meeting(program, &warps[range.clone()])? else { continue };
-            if let Warpgroup::Registers { count, grows: true } = *op
+            let Some(op) = converged_at(program, &warps[range.clone()])? else { continue };
+            if let Warpgroup::SetMaxRegisters { count, grows: true } = *op
                 && !self.can_grow(program, warps, index, count)
             {
                 continue;
             }
             let members = &mut warps[range];
-            self.0[index].run(op, members, memory.own(), checker)?;
+            self.0[index].run(op, members, memory.own(), observers)?;
             members.iter_mut().for_each(|warp| warp.release(Mask::MAX));
             progressed = true;
         }
@@ -104,7 +105,7 @@ impl State {
         op: &Warpgroup,
         warps: &mut [Warp],
         shared: &mut Shared,
-        checker: &mut Option<Checker>,
+        observers: &mut Observers,
     ) -> Result<(), (usize, Fault)> {
         let first = warps[0].index;
         let fault = |error| (first, Fault { lane: 0, error });
@@ -121,23 +122,27 @@ impl State {
                     let message = format!("{MAX_UNFINISHED} `wgmma` were never waited for");
                     return Err(fault(Error::illegal(message)));
                 }
-                let chunks = match checker {
-                    Some(checker) => checker.multiply(mma, self.committed, warps, shared)?,
-                    None => wgmma::multiply(mma, warps, shared).map_err(fault)?,
-                };
-                shared.hold(&chunks);
-                self.unfinished.push_back((self.committed, chunks));
+                let operands = Operands::gather(mma, warps, &shared.bytes).map_err(fault)?;
+                let (group, chunks) = (self.committed, &operands.chunks[..]);
+                observers.notify(Event::Wgmma {
+                    warps,
+                    mma,
+                    group,
+                    shared: &shared.bytes,
+                    chunks,
+                })?;
+                operands.multiply(mma, warps).map_err(fault)?;
+                shared.hold(chunks);
+                self.unfinished.push_back((group, operands.chunks));
             }
             Warpgroup::Wait(allowed) => {
                 let covered = self.committed.saturating_sub(allowed.into());
-                if let Some(checker) = checker {
-                    checker.wait_sums(warps, covered);
-                }
+                observers.notify(Event::WgmmaWait { warps, groups: covered })?;
                 while let Some((_, chunks)) = self.unfinished.pop_front_if(|it| it.0 < covered) {
                     shared.release(&chunks);
                 }
             }
-            Warpgroup::Registers { count, grows } => {
+            Warpgroup::SetMaxRegisters { count, grows } => {
                 let backward = |&now: &u32| if grows { count < now } else { count > now };
                 if let Some(now) = self.registers.replace(count).filter(backward) {
                     let verb = if grows { "raise" } else { "lower" };

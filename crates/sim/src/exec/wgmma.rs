@@ -1,13 +1,13 @@
 //! The arithmetic of `wgmma.mma_async`, and its matrix descriptors.
 //!
-//! Both factors are first gathered as rows of 32 bytes along K. Warp `w` of the warpgroup has rows
+//! Both operands are first gathered as rows of 32 bytes along K. Warp `w` of the warpgroup has rows
 //! `16 * w..` of A and D, in the fragments of `mma`.
 
-use super::shared::{CHUNK, Shared};
+use super::shared::CHUNK;
 use super::warp::Warp;
 use crate::error::{Error, ErrorKind, Result};
 use crate::float::{Format, Rounding};
-use crate::program::{LANES, Left, Reg, Row, Wgmma};
+use crate::program::{LANES, OperandA, Reg, Row, Wgmma};
 use crate::tensor_map::swizzle;
 use crate::types::{Class, ORIGIN, Type};
 
@@ -57,15 +57,15 @@ impl Descriptor {
         &self,
         count: usize,
         transposed: bool,
-        shared: &Shared,
+        shared: &[u8],
         chunks: &mut Vec<u16>,
     ) -> Result<Vec<Line>> {
-        let memory = shared.bytes.as_chunks::<CHUNK>().0;
+        let memory = shared.as_chunks::<CHUNK>().0;
         let mut read = |offset: u64| {
             let at = swizzle(self.start + offset, self.span, self.base_offset).wrapping_sub(ORIGIN);
             chunks.push((at as usize / CHUNK) as u16);
             memory.get(at as usize / CHUNK).ok_or_else(|| {
-                let (at, size) = (at as i64, shared.bytes.len());
+                let (at, size) = (at as i64, shared.len());
                 let message = format!(
                     "a read at byte {at} of the block's shared memory is outside its {size} bytes"
                 );
@@ -137,9 +137,9 @@ fn uniform(warps: &[Warp], reg: Reg, mask: u64, what: &str) -> Result<u64> {
 }
 
 /// An 8x8 tile of D: the even columns and the odd ones, by lane.
-type Sums = [[f64; LANES]; 2];
+type AccumulatorTile = [[f64; LANES]; 2];
 
-fn load_sums(mma: &Wgmma, warp: &Warp, tile: usize) -> Sums {
+fn load_accumulator(mma: &Wgmma, warp: &Warp, tile: usize) -> AccumulatorTile {
     let pair = || [0, 1].map(|e| &warp.registers[mma.d[2 * tile + e]]);
     match mma.types[0].format() {
         Some(Format::F16) => {
@@ -150,67 +150,80 @@ fn load_sums(mma: &Wgmma, warp: &Warp, tile: usize) -> Sums {
     }
 }
 
-fn store_sums(mma: &Wgmma, warp: &mut Warp, tile: usize, sums: &Sums) {
+fn store_accumulator(mma: &Wgmma, warp: &mut Warp, tile: usize, d: &AccumulatorTile) {
     let nearest = Rounding::NearestEven;
     if mma.types[0].bits == 16 {
-        let half = |e: usize, lane: usize| Format::F16.encode(sums[e][lane], nearest);
+        let half = |e: usize, lane: usize| Format::F16.encode(d[e][lane], nearest);
         warp.registers[mma.d[tile]] = std::array::from_fn(|i| half(0, i) | half(1, i) << 16);
         return;
     }
-    for (&reg, sums) in mma.d[2 * tile..].iter().zip(sums) {
+    for (&reg, d) in mma.d[2 * tile..].iter().zip(d) {
         let row: &mut Row = &mut warp.registers[reg];
         *row = match mma.types[0].format() {
-            Some(_) => sums.map(|x| Format::F32.encode(x, nearest)),
-            None if mma.saturate => sums.map(|x| x as i32 as u64),
-            None => sums.map(|x| x as i64 as u64),
+            Some(_) => d.map(|x| Format::F32.encode(x, nearest)),
+            None if mma.saturate => d.map(|x| x as i32 as u64),
+            None => d.map(|x| x as i64 as u64),
         };
     }
 }
 
-/// The lines of A and of B, and the chunks of shared memory that they come from, in that order.
-pub fn factors(mma: &Wgmma, warps: &[Warp], shared: &Shared) -> Result<([Vec<Line>; 2], Vec<u16>)> {
-    let mut chunks = Vec::with_capacity(2 * (64 + mma.n));
-    let mut gather = |reg, count, transposed, name: &str| {
-        let descriptor = Descriptor::new(uniform(warps, reg, u64::MAX, name)?);
-        descriptor.gather(count, transposed, shared, &mut chunks).map_err(|error| error.at(name))
-    };
-    let a = match &mma.a {
-        Left::Registers(regs) => fragments(warps, regs),
-        Left::Descriptor(reg) => gather(*reg, 64, mma.transposed[0], "the descriptor of A")?,
-    };
-    let b = gather(mma.b, mma.n, mma.transposed[1], "the descriptor of B")?;
-    Ok(([a, b], chunks))
+/// The rows of A and the columns of B of one `wgmma`.
+pub struct Operands {
+    a: Vec<Line>,
+    b: Vec<Line>,
+    /// The chunks of shared memory that A and then B come from.
+    pub chunks: Vec<u16>,
 }
 
-/// Sums in `f64` and rounds once, like `mma`. Returns the chunks of shared memory that were read.
-pub fn multiply(mma: &Wgmma, warps: &mut [Warp], shared: &Shared) -> Result<Vec<u16>> {
-    let ([a, b], chunks) = factors(mma, warps, shared)?;
-    let accumulates = uniform(warps, mma.accumulates, 1, "scale-d")? != 0;
-    let (mut a, b) = (values(&a, mma.types[1]), values(&b, mma.types[2]));
-    if mma.negate {
-        a.iter_mut().for_each(|x| *x = -*x);
+impl Operands {
+    pub fn gather(mma: &Wgmma, warps: &[Warp], shared: &[u8]) -> Result<Operands> {
+        let mut chunks = Vec::with_capacity(2 * (64 + mma.n));
+        let mut gather = |reg, count, transposed, name: &str| {
+            let descriptor = Descriptor::new(uniform(warps, reg, u64::MAX, name)?);
+            descriptor
+                .gather(count, transposed, shared, &mut chunks)
+                .map_err(|error| error.at(name))
+        };
+        let a = match &mma.a {
+            OperandA::Registers(regs) => fragments(warps, regs),
+            OperandA::Descriptor(reg) => {
+                gather(*reg, 64, mma.transposed[0], "the descriptor of A")?
+            }
+        };
+        let b = gather(mma.b, mma.n, mma.transposed[1], "the descriptor of B")?;
+        Ok(Operands { a, b, chunks })
     }
 
-    let depth = a.len() / 64;
-    let mut slice = [[0.0; 8]; 32];
-    for (octet, columns) in b.chunks(8 * depth).enumerate() {
-        // The even columns come first, as they do in `Sums`.
-        for (k, row) in slice[..depth].iter_mut().enumerate() {
-            *row = std::array::from_fn(|i| columns[(i % 4 * 2 + i / 4) * depth + k]);
+    /// Adds the product to the accumulator, in `f64`, and rounds once.
+    pub fn multiply(&self, mma: &Wgmma, warps: &mut [Warp]) -> Result<()> {
+        let accumulates = uniform(warps, mma.accumulates, 1, "scale-d")? != 0;
+        let (mut a, b) = (values(&self.a, mma.types[1]), values(&self.b, mma.types[2]));
+        if mma.negate {
+            a.iter_mut().for_each(|x| *x = -*x);
         }
-        for (i, rows) in a.chunks(8 * depth).enumerate() {
-            let (warp, tile) = (&mut warps[i / 2], 2 * octet + i % 2);
-            let mut sums = if accumulates { load_sums(mma, warp, tile) } else { [[0.0; LANES]; 2] };
-            for (row, factors) in rows.chunks(depth).enumerate() {
-                let before: [f64; 8] = std::array::from_fn(|i| sums[i / 4][4 * row + i % 4]);
-                let after = factors.iter().zip(&slice).fold(before, |sums, (a, b)| {
-                    std::array::from_fn(|column| sums[column] + a * b[column])
-                });
-                sums[0][4 * row..][..4].copy_from_slice(&after[..4]);
-                sums[1][4 * row..][..4].copy_from_slice(&after[4..]);
+
+        let depth = a.len() / 64;
+        let mut slice = [[0.0; 8]; 32];
+        for (octet, columns) in b.chunks(8 * depth).enumerate() {
+            // The even columns come first, as they do in `AccumulatorTile`.
+            for (k, row) in slice[..depth].iter_mut().enumerate() {
+                *row = std::array::from_fn(|i| columns[(i % 4 * 2 + i / 4) * depth + k]);
             }
-            store_sums(mma, warp, tile, &sums);
+            for (i, rows) in a.chunks(8 * depth).enumerate() {
+                let (warp, tile) = (&mut warps[i / 2], 2 * octet + i % 2);
+                let mut d =
+                    if accumulates { load_accumulator(mma, warp, tile) } else { [[0.0; LANES]; 2] };
+                for (row, a_row) in rows.chunks(depth).enumerate() {
+                    let before: [f64; 8] = std::array::from_fn(|i| d[i / 4][4 * row + i % 4]);
+                    let after = a_row.iter().zip(&slice).fold(before, |d, (a, b)| {
+                        std::array::from_fn(|column| d[column] + a * b[column])
+                    });
+                    d[0][4 * row..][..4].copy_from_slice(&after[..4]);
+                    d[1][4 * row..][..4].copy_from_slice(&after[4..]);
+                }
+                store_accumulator(mma, warp, tile, &d);
+            }
         }
+        Ok(())
     }
-    Ok(chunks)
 }

@@ -4,9 +4,11 @@
 //! registers of their own, which are filled before a block starts. A register has 64 bits in each
 //! lane. The bits above a value's type are unspecified, so whoever reads it truncates it.
 
-mod hopper;
+mod asynchronous;
 
-pub use hopper::{Action, Bulk, Extent, Field, Left, Mbarrier, Reduce, Warpgroup, Wgmma};
+pub use asynchronous::{
+    Bulk, Extent, Field, Mbarrier, MbarrierOp, OperandA, Reduce, Warpgroup, Wgmma,
+};
 
 use crate::error::Error;
 use crate::float::Format;
@@ -39,7 +41,7 @@ impl Reg {
     pub const ZERO: Reg = Reg(0);
     /// Takes the results that nobody reads.
     pub const SINK: Reg = Reg(1);
-    /// The carry flag of `add.cc` and its kin.
+    /// The carry flag of `add.cc` and `addc`.
     pub const CARRY: Reg = Reg(2);
     /// The first of [`Reg::TEMPORARIES`] registers that hold values within one instruction.
     pub const TEMPORARY: Reg = Reg(3);
@@ -147,7 +149,7 @@ pub struct Transfer {
     pub address: Address,
     pub ty: Type,
     pub regs: Vec<Reg>,
-    /// Whether threads may use it to talk to each other: it is volatile, or names an ordering.
+    /// Whether threads may synchronise through it: it is volatile, or names an ordering.
     pub is_atomic: bool,
 }
 
@@ -162,15 +164,15 @@ pub struct Atomic {
     pub transfer: Transfer,
     /// Two operands for each element.
     pub operands: Vec<[Reg; 2]>,
-    pub apply: Update,
+    pub apply: AtomicFn,
 }
 
 /// `(old, b, c, space) -> new`.
-pub type Update = Box<dyn Fn(u64, u64, u64, Space) -> u64 + Send + Sync>;
+pub type AtomicFn = Box<dyn Fn(u64, u64, u64, Space) -> u64 + Send + Sync>;
 
 /// How an operand changes a value in memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Combine {
+pub enum AtomicOp {
     CompareAndSwap,
     Exchange,
     Increment,
@@ -178,20 +180,20 @@ pub enum Combine {
     Reduce(Reduction),
 }
 
-impl Combine {
+impl AtomicOp {
     /// Whether `cp.reduce.async.bulk` has this operation on this type.
     pub fn suits_bulk(self, ty: Type) -> bool {
         let is_wide_integer = ty.format().is_none() && ty.bits >= 32;
         match self {
-            Combine::CompareAndSwap | Combine::Exchange => false,
-            Combine::Increment | Combine::Decrement => ty == Type::U32,
-            Combine::Reduce(Reduction::Add) => {
+            AtomicOp::CompareAndSwap | AtomicOp::Exchange => false,
+            AtomicOp::Increment | AtomicOp::Decrement => ty == Type::U32,
+            AtomicOp::Reduce(Reduction::Add) => {
                 ty.format().is_some() || (is_wide_integer && ty != Type::scalar(Class::Signed, 64))
             }
-            Combine::Reduce(Reduction::Min | Reduction::Max) => {
+            AtomicOp::Reduce(Reduction::Min | Reduction::Max) => {
                 is_wide_integer || matches!(ty.format(), Some(Format::F16 | Format::BF16))
             }
-            Combine::Reduce(_) => is_wide_integer,
+            AtomicOp::Reduce(_) => is_wide_integer,
         }
     }
 }
@@ -247,8 +249,9 @@ pub enum Vote {
     Count,
 }
 
+/// What the members of a [`Collective`] compute.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Exchange {
+pub enum CollectiveKind {
     Sync,
     Elect,
     Shuffle(Shuffle),
@@ -260,7 +263,7 @@ pub enum Exchange {
 
 /// An instruction that waits for the lanes of a member mask.
 pub struct Collective {
-    pub exchange: Exchange,
+    pub kind: CollectiveKind,
     pub members: Reg,
     /// A value and a predicate.
     pub dst: [Reg; 2],
@@ -305,6 +308,17 @@ pub enum Matrix {
     Mma(Box<Mma>),
 }
 
+impl Matrix {
+    /// For `ldmatrix` and `stmatrix`, the address of a row, and the lanes that give one.
+    pub fn row_addresses(&self) -> Option<(&Address, Mask)> {
+        let (Matrix::Load { address, regs, .. } | Matrix::Store { address, regs, .. }) = self
+        else {
+            return None;
+        };
+        Some((address, Mask::MAX >> (LANES - 8 * regs.len())))
+    }
+}
+
 pub enum Op {
     Compute(Vec<Step>),
     Load(Transfer),
@@ -312,7 +326,7 @@ pub enum Op {
     Atomic(Box<Atomic>),
     CopyAsync(Box<AsyncCopy>),
     CommitGroup,
-    /// Lands all but this many of the latest groups of asynchronous copies.
+    /// `cp.async.wait_group`, with the number of groups that may stay pending.
     WaitGroup(u32),
     WaitAll,
     Collective(Collective),
@@ -340,4 +354,16 @@ pub enum Op {
     Trap,
     /// A fault of each thread that gets here.
     Fail(Error),
+}
+
+impl Op {
+    /// The access of a load, a store or an atomic, and whether it writes.
+    pub fn transfer(&self) -> Option<(&Transfer, bool)> {
+        match self {
+            Op::Load(load) => Some((load, false)),
+            Op::Store(store) => Some((store, true)),
+            Op::Atomic(atomic) => Some((&atomic.transfer, true)),
+            _ => None,
+        }
+    }
 }

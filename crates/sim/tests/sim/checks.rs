@@ -119,7 +119,7 @@ fn one_early_reader_is_remembered_among_many() {
 }
 
 #[test]
-fn doubt_follows_the_bits_that_come_from_unwritten_memory() {
+fn taint_follows_the_bits_that_come_from_uninitialised_memory() {
     // Only the low half of each word is written.
     let start = ".local .u32 slot[2]; st.shared.u16 [%r1], 5; ld.shared.u32 %r2, [%r1];";
     for (harmless, harmful) in [
@@ -222,7 +222,7 @@ fn threads_may_leave_before_a_barrier_but_not_go_around_it() {
     run(128, &apart("barrier.sync")).unwrap();
     expect(run(128, &apart("bar.sync")), DivergentBarrier, &["of the same warp"]);
     let extra = format!("setp.lt.u32 %p0, %t, 32; @%p0 bar.sync 0;\n bar.sync 0; {work}");
-    expect(run(64, &extra), DivergentBarrier, &["were taken to meet"]);
+    expect(run(64, &extra), DivergentBarrier, &["were paired with"]);
 }
 
 thread_local! {

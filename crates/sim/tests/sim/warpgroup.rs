@@ -156,7 +156,7 @@ fn run(threads: u32, body: &str) -> Result<(), Error> {
 
 #[test]
 fn misused_wgmma() {
-    // Both factors are the 128 bytes at the descriptor's start.
+    // Both operands are the 128 bytes at the descriptor's start.
     let start = "shr.u32 %r4, %buffer, 4; cvt.u64.u32 %d0, %r4;";
     let fence = "wgmma.fence.sync.aligned;";
     let mma = "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%r0, %r1, %r2, %r3}, %d0, %d0, 0,

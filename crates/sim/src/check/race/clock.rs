@@ -1,23 +1,23 @@
-//! Which accesses happen before which, as vector clocks.
+//! The happens-before order of accesses, as vector clocks.
 //!
-//! An agent is a warp, or something that works for one in the background: an mbarrier that counts
-//! the bytes of copies, a thread's bulk stores, or a warpgroup's `wgmma`. Towards other agents a
-//! warp counts as one, so any of its lanes can signal or wait for all. Among themselves its lanes
-//! are ordered only by what synchronises them.
+//! A clock has an entry for each agent. An agent is a warp, or an
+//! [`AsyncAgent`](super::asynchronous::AsyncAgent). Towards other agents a warp counts as one
+//! thread, so any of its lanes can signal or wait for all. Among themselves its lanes are ordered
+//! only by the instructions that synchronise them.
 
 use crate::program::{LANES, Mask, lanes};
 
-/// The warps of a cluster come first, by rank and then by index.
+/// An entry of a vector clock. The warps of a cluster come first, by their index in it.
 pub type Agent = u32;
 
 /// The time of a `cp.async` that its thread has not waited for, which no clock reaches.
 pub const IN_FLIGHT: u32 = u32::MAX;
 
-/// For each agent, the time up to which its accesses are over.
+/// For each agent, the time up to which its accesses are known to be complete.
 #[derive(Clone, Default)]
-pub struct Clock(Vec<u32>);
+pub struct VectorClock(Vec<u32>);
 
-impl Clock {
+impl VectorClock {
     #[inline(always)]
     fn get(&self, agent: Agent) -> u32 {
         self.0.get(agent as usize).copied().unwrap_or(0)
@@ -29,7 +29,7 @@ impl Clock {
         self.0[agent] = self.0[agent].max(time);
     }
 
-    pub fn join(&mut self, other: &Clock) {
+    pub fn join(&mut self, other: &VectorClock) {
         self.0.resize(self.0.len().max(other.0.len()), 0);
         self.0.iter_mut().zip(&other.0).for_each(|(own, &other)| *own = other.max(*own));
     }
@@ -39,87 +39,97 @@ impl Clock {
     }
 }
 
+/// What an access does, and which instruction makes it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Kind {
+pub enum AccessKind {
     #[default]
     Read,
     Write,
     /// A load that is volatile or names an ordering.
     AtomicRead,
-    /// An atomic operation, or such a store.
+    /// An atomic operation, or a store that is volatile or names an ordering.
     AtomicWrite,
     /// The write of a `cp.async`.
     Copy,
+    /// The read of a bulk copy.
     BulkRead,
+    /// The write of a bulk copy or of `st.async`.
     BulkWrite,
     /// A reduction that signals an mbarrier.
-    BulkUpdate,
+    BulkReduce,
     /// The read of a `wgmma`.
-    Multiply,
+    Wgmma,
 }
 
-impl Kind {
-    /// Two such accesses never race.
+impl AccessKind {
+    /// Whether it is atomic. Two atomic accesses never race.
     #[inline(always)]
     pub fn is_atomic(self) -> bool {
-        matches!(self, Kind::AtomicRead | Kind::AtomicWrite | Kind::BulkUpdate)
+        matches!(self, AccessKind::AtomicRead | AccessKind::AtomicWrite | AccessKind::BulkReduce)
     }
 }
 
-/// An access by some lanes of a warp, or for them. The default is before everything.
+/// An access by some lanes of a warp, or on their behalf. The default happens before all others.
 #[derive(Clone, Copy, Default)]
-pub struct Mark {
+pub struct AccessRecord {
     pub agent: Agent,
     pub time: u32,
     pub pc: u32,
     pub lanes: Mask,
     /// The warp that issued it, as an agent.
     pub warp: u16,
-    pub kind: Kind,
+    pub kind: AccessKind,
 }
 
-/// What a warp knows to be over.
-pub struct View {
+impl AccessRecord {
+    #[inline(always)]
+    pub fn first_lane(&self) -> usize {
+        self.lanes.trailing_zeros() as usize
+    }
+}
+
+/// A warp's own time, and the accesses that happen before its next instruction.
+pub struct WarpClock {
     agent: Agent,
     now: u32,
     /// The warp's own entry holds for all its lanes.
-    clock: Clock,
+    clock: VectorClock,
     /// What each lane knows of each other one, once only some have synchronised.
     among_lanes: Option<Box<[[u32; LANES]; LANES]>>,
 }
 
-impl View {
-    pub fn new(agent: Agent) -> View {
-        View { agent, now: 1, clock: Clock::default(), among_lanes: None }
+impl WarpClock {
+    pub fn new(agent: Agent) -> WarpClock {
+        WarpClock { agent, now: 1, clock: VectorClock::default(), among_lanes: None }
     }
 
     pub fn now(&self) -> u32 {
         self.now
     }
 
-    /// An access that a lane makes now.
+    /// The record of an access that a lane makes now.
     #[inline(always)]
-    pub fn mark(&self, kind: Kind, pc: u32, lane: usize) -> Mark {
+    pub fn record(&self, kind: AccessKind, pc: u32, lane: usize) -> AccessRecord {
         let (agent, time) = (self.agent, self.now);
-        Mark { agent, time, pc, lanes: 1 << lane, warp: agent as u16, kind }
+        AccessRecord { agent, time, pc, lanes: 1 << lane, warp: agent as u16, kind }
     }
 
-    /// The lanes of an access that are not known to be done with it, as `lane` sees it.
+    /// The lanes of an earlier access that do not happen before the next instruction of `lane`.
     #[inline(always)]
-    pub fn unseen(&self, mark: &Mark, lane: usize) -> Mask {
-        if mark.time <= self.clock.get(mark.agent) {
+    pub fn unordered_lanes(&self, access: &AccessRecord, lane: usize) -> Mask {
+        if access.time <= self.clock.get(access.agent) {
             return 0;
         }
-        if mark.agent != self.agent || mark.time == IN_FLIGHT {
-            return mark.lanes;
+        if access.agent != self.agent || access.time == IN_FLIGHT {
+            return access.lanes;
         }
-        let others = mark.lanes & !(1 << lane);
+        let others = access.lanes & !(1 << lane);
         self.among_lanes.as_ref().map_or(others, |known| {
-            lanes(others).filter(|&other| known[lane][other] < mark.time).map(|it| 1 << it).sum()
+            lanes(others).filter(|&other| known[lane][other] < access.time).map(|it| 1 << it).sum()
         })
     }
 
-    /// Ends the present time, and gives it.
+    /// Advances the time, and returns the time before.
     fn tick(&mut self) -> u32 {
         let now = self.now;
         self.now = (now + 1).min(IN_FLIGHT - 1);
@@ -127,22 +137,22 @@ impl View {
     }
 
     /// Orders all that the warp has done and seen before whoever acquires `to`.
-    pub fn release(&mut self, to: &mut Clock) {
+    pub fn release(&mut self, to: &mut VectorClock) {
         to.join(&self.clock);
         to.raise(self.agent, self.tick());
     }
 
-    pub fn acquire(&mut self, from: &Clock) {
+    pub fn acquire(&mut self, from: &VectorClock) {
         self.clock.join(from);
     }
 
-    /// Takes note of a wait for a background agent.
-    pub fn await_agent(&mut self, agent: Agent, time: u32) {
+    /// Records a wait for the accesses that an asynchronous agent finishes by `time`.
+    pub fn wait_for(&mut self, agent: Agent, time: u32) {
         self.clock.raise(agent, time);
     }
 
     /// Synchronises `members`, out of the lanes that are `live`.
-    pub fn meet(&mut self, members: Mask, live: Mask) {
+    pub fn join_lanes(&mut self, members: Mask, live: Mask) {
         let now = self.tick();
         if members == live {
             return self.clock.raise(self.agent, now);

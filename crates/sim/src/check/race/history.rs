@@ -1,133 +1,132 @@
-//! What has happened to each piece of a block's shared memory.
+//! The history of accesses to a block's shared memory.
 //!
 //! A chunk of 16 bytes has cells as wide as the narrowest access to it, so each access covers whole
 //! cells, and memory that is only moved in vectors costs one look-up a vector.
 
 use rustc_hash::FxHashMap;
 
-use super::order::{Kind, Mark, View};
+use super::clock::{AccessRecord, WarpClock};
 use crate::exec::shared::CHUNK;
 use crate::program::Mask;
 
-/// A list of reads is thinned out when it is full and at least this long.
+/// A list of reads is pruned when it is full and at least this long.
 const FEW_READS: usize = 16;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Content {
-    #[default]
-    Unwritten,
-    Certain,
-    /// Some of it was computed from unwritten memory.
-    Doubtful,
-}
-
+/// The last accesses to some bytes, which have always been accessed together.
 #[derive(Clone, Default)]
 pub struct Cell {
     /// The last plain write. If it has several lanes, they all wrote the same.
-    pub write: Mark,
+    pub write: AccessRecord,
     /// The last atomic write since then.
-    update: Mark,
-    /// The last read since either, and the earlier ones that may not be over when that is.
-    read: Mark,
-    other_reads: Vec<Mark>,
+    atomic_write: AccessRecord,
+    /// The last read since either, and the earlier ones that do not happen before it.
+    read: AccessRecord,
+    other_reads: Vec<AccessRecord>,
     /// For a `cp.async`, the low bits of the distance to its source.
     pub source: u32,
-    pub content: Content,
 }
 
-/// Fails with the lanes of an earlier access that may not be over.
+/// Fails with those lanes of an earlier access that race with `access`.
 #[inline(always)]
-fn after(earlier: &Mark, kind: Kind, view: &View, lane: usize) -> Result<(), Mark> {
-    match view.unseen(earlier, lane) {
+fn check_after(
+    earlier: &AccessRecord,
+    access: &AccessRecord,
+    clock: &WarpClock,
+) -> Result<(), AccessRecord> {
+    match clock.unordered_lanes(earlier, access.first_lane()) {
         0 => Ok(()),
-        _ if kind.is_atomic() && earlier.kind.is_atomic() => Ok(()),
-        lanes => Err(Mark { lanes, ..*earlier }),
+        _ if access.kind.is_atomic() && earlier.kind.is_atomic() => Ok(()),
+        lanes => Err(AccessRecord { lanes, ..*earlier }),
     }
 }
 
 /// Adds an access to the one in `slot`, if they differ only in their lanes.
 #[inline(always)]
-fn merge(slot: &mut Mark, mark: &Mark) -> bool {
-    let is_alike = (slot.agent, slot.time, slot.pc) == (mark.agent, mark.time, mark.pc);
+fn merge(slot: &mut AccessRecord, access: &AccessRecord) -> bool {
+    let is_alike = (slot.agent, slot.time, slot.pc) == (access.agent, access.time, access.pc);
     if is_alike {
-        slot.lanes |= mark.lanes;
+        slot.lanes |= access.lanes;
     }
     is_alike
 }
 
 impl Cell {
-    /// Fails with the write that is not known to be over. Of lanes that wrote the same, one will
-    /// do.
+    /// Fails with the last write, if `access` is not ordered after it. Where several lanes wrote
+    /// the same value, being ordered after one of them is enough.
     #[inline(always)]
-    pub fn after_write(&self, kind: Kind, view: &View, lane: usize) -> Result<(), Mark> {
-        match after(&self.write, kind, view, lane) {
-            Err(unseen) if unseen.lanes == self.write.lanes => Err(unseen),
-            _ => after(&self.update, kind, view, lane),
+    pub fn check_after_write(
+        &self,
+        access: &AccessRecord,
+        clock: &WarpClock,
+    ) -> Result<(), AccessRecord> {
+        match check_after(&self.write, access, clock) {
+            Err(earlier) if earlier.lanes == self.write.lanes => Err(earlier),
+            _ => check_after(&self.atomic_write, access, clock),
         }
     }
 
     /// Checks and records a read.
     #[inline(always)]
-    pub fn read(&mut self, mark: &Mark, view: &View, lane: usize) -> Result<(), Mark> {
-        self.after_write(mark.kind, view, lane)?;
-        if merge(&mut self.read, mark) {
+    pub fn read(&mut self, access: &AccessRecord, clock: &WarpClock) -> Result<(), AccessRecord> {
+        self.check_after_write(access, clock)?;
+        if merge(&mut self.read, access) {
             return Ok(());
         }
-        let last = std::mem::replace(&mut self.read, *mark);
-        let is_weaker = mark.kind.is_atomic() && !last.kind.is_atomic() && last.time > 0;
-        if is_weaker || view.unseen(&last, lane) != 0 {
+        let (last, lane) = (std::mem::replace(&mut self.read, *access), access.first_lane());
+        let is_weaker = access.kind.is_atomic() && !last.kind.is_atomic() && last.time > 0;
+        if is_weaker || clock.unordered_lanes(&last, lane) != 0 {
             if self.other_reads.len() >= FEW_READS.max(self.other_reads.capacity()) {
-                self.thin_out(view, lane);
+                self.prune_reads(clock, lane);
             }
             self.other_reads.push(last);
         }
         Ok(())
     }
 
-    /// Keeps only each thread's last read, unless it is over, and leaves room for as many more.
+    /// Keeps only each thread's last read, unless it happens before `lane`, and leaves room for as many more.
     #[cold]
-    fn thin_out(&mut self, view: &View, lane: usize) {
+    fn prune_reads(&mut self, clock: &WarpClock, lane: usize) {
         let mut later = FxHashMap::<_, Mask>::default();
         for read in self.other_reads.iter_mut().rev() {
             let later = later.entry((read.agent, read.kind.is_atomic())).or_default();
-            (read.lanes, *later) = (view.unseen(read, lane) & !*later, *later | read.lanes);
+            (read.lanes, *later) =
+                (clock.unordered_lanes(read, lane) & !*later, *later | read.lanes);
         }
         self.other_reads.retain(|read| read.lanes != 0);
         self.other_reads.reserve(self.other_reads.len());
     }
 
-    /// Checks and records a write. `repeats` says whether it writes what the last one did, in
+    /// Checks and records a write. `is_redundant` says whether it writes what the last one did, in
     /// which case their order does not matter.
     #[inline(always)]
     pub fn write(
         &mut self,
-        mark: &Mark,
-        view: &View,
-        lane: usize,
-        repeats: impl FnOnce(&Cell) -> bool,
-    ) -> Result<(), Mark> {
-        after(&self.read, mark.kind, view, lane)?;
-        self.other_reads.iter().try_for_each(|read| after(read, mark.kind, view, lane))?;
-        self.read = Mark::default();
+        access: &AccessRecord,
+        clock: &WarpClock,
+        is_redundant: impl FnOnce() -> bool,
+    ) -> Result<(), AccessRecord> {
+        check_after(&self.read, access, clock)?;
+        self.other_reads.iter().try_for_each(|read| check_after(read, access, clock))?;
+        self.read = AccessRecord::default();
         self.other_reads.clear();
-        if mark.kind.is_atomic() {
-            self.after_write(mark.kind, view, lane)?;
-            if !merge(&mut self.update, mark) {
-                self.update = *mark;
+        if access.kind.is_atomic() {
+            self.check_after_write(access, clock)?;
+            if !merge(&mut self.atomic_write, access) {
+                self.atomic_write = *access;
             }
             return Ok(());
         }
-        after(&self.update, mark.kind, view, lane)?;
-        self.update = Mark::default();
-        if let Err(earlier) = after(&self.write, mark.kind, view, lane) {
-            if earlier.kind != mark.kind || !repeats(self) {
+        check_after(&self.atomic_write, access, clock)?;
+        self.atomic_write = AccessRecord::default();
+        if let Err(earlier) = check_after(&self.write, access, clock) {
+            if earlier.kind != access.kind || !is_redundant() {
                 return Err(earlier);
             }
-            if merge(&mut self.write, mark) {
+            if merge(&mut self.write, access) {
                 return Ok(());
             }
         }
-        self.write = *mark;
+        self.write = *access;
         Ok(())
     }
 }
@@ -160,12 +159,6 @@ impl History {
             self.cells.push(parent.cloned().unwrap_or_default());
         }
         self.chunks[index] = Chunk { first, width: width as u32 };
-    }
-
-    /// The cell of a byte that has been accessed, and its width.
-    pub fn cell(&self, offset: usize) -> (&Cell, usize) {
-        let Chunk { first, width } = self.chunks[offset / CHUNK];
-        (&self.cells[first as usize + ((offset % CHUNK) >> width.trailing_zeros())], width as usize)
     }
 
     /// Visits the cells of an aligned access, each with its offset and its width.

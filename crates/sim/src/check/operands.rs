@@ -1,9 +1,11 @@
 //! The registers that an instruction reads, and what for.
 
 use crate::program::{
-    Action, Address, Atomic, Bulk, Extent, Field, Left, Matrix, Op, Reg, Transfer, Warpgroup,
+    Address, Atomic, Bulk, Extent, Field, Matrix, MbarrierOp, Op, OperandA, Reg, Transfer,
+    Warpgroup,
 };
 
+/// What an instruction uses a register for.
 #[derive(Clone, Copy)]
 pub enum Role {
     /// A value that is computed with or moved.
@@ -61,36 +63,40 @@ impl<F: FnMut(Reg, Role)> Visitor<F> {
                 self.extent(to);
                 self.address(from);
             }
-            Bulk::Send { store, barrier } => {
+            Bulk::StoreAsync { store, barrier } => {
                 self.store(store);
                 self.address(barrier);
             }
-            Bulk::Update { atomic, barrier } => {
+            Bulk::ReduceAsync { atomic, barrier } => {
                 self.atomic(atomic);
                 self.address(barrier);
             }
-            Bulk::Replace { map, field, value } => {
+            Bulk::ReplaceInTensorMap { map, field, value } => {
                 self.address(map);
                 let is_narrow = matches!(field, Field::Extent(_));
                 self.0(*value, if is_narrow { NUMBER } else { Role::Control(u64::MAX) });
             }
-            Bulk::Publish(addresses) => addresses.iter().for_each(|address| self.address(address)),
+            Bulk::CopyTensorMap(addresses) => {
+                addresses.iter().for_each(|address| self.address(address))
+            }
             Bulk::Prefetch(_) | Bulk::Commit | Bulk::Wait { .. } => {}
         }
     }
 
-    fn mbarrier(&mut self, action: &Action) {
-        match action {
-            Action::Init(n) | Action::Expect(n) | Action::Complete(n) => self.0(*n, NUMBER),
-            Action::Arrive { count, bytes, .. } => self.all([count, bytes], NUMBER),
-            Action::Test { parity, .. } => self.0(*parity, PREDICATE),
-            Action::Invalidate | Action::TrackCopies { .. } => {}
+    fn mbarrier(&mut self, op: &MbarrierOp) {
+        match op {
+            MbarrierOp::Init(n) | MbarrierOp::ExpectTx(n) | MbarrierOp::CompleteTx(n) => {
+                self.0(*n, NUMBER)
+            }
+            MbarrierOp::Arrive { count, bytes, .. } => self.all([count, bytes], NUMBER),
+            MbarrierOp::TestWait { parity, .. } => self.0(*parity, PREDICATE),
+            MbarrierOp::Invalidate | MbarrierOp::CpAsyncArrive { .. } => {}
         }
     }
 
     fn matrix(&mut self, matrix: &Matrix) {
         match matrix {
-            // Only the lanes that give a row's address count, so their own check sees to it.
+            // Only the lanes that give a row's address count, which `Matrix::row_addresses` says.
             Matrix::Load { address, .. } => self.0(address.base, Role::Data),
             Matrix::Store { address, regs, .. } => {
                 self.all(regs.iter().chain([&address.base]), Role::Data);
@@ -103,7 +109,7 @@ impl<F: FnMut(Reg, Role)> Visitor<F> {
     }
 }
 
-/// Visits all that `op` reads, but for the sums of a `wgmma`.
+/// Visits all that `op` reads, but for the accumulator of a `wgmma`.
 pub fn each(op: &Op, visit: impl FnMut(Reg, Role)) {
     let mut visit = Visitor(visit);
     match op {
@@ -129,13 +135,13 @@ pub fn each(op: &Op, visit: impl FnMut(Reg, Role)) {
         Op::Matrix(matrix) => visit.matrix(matrix),
         Op::Mbarrier(mbarrier) => {
             visit.address(&mbarrier.address);
-            visit.mbarrier(&mbarrier.action);
+            visit.mbarrier(&mbarrier.op);
         }
         Op::Bulk(bulk) => visit.bulk(bulk),
         Op::Warpgroup(Warpgroup::Mma(mma)) => {
             match &mma.a {
-                Left::Registers(regs) => visit.all(regs, Role::Data),
-                Left::Descriptor(reg) => visit.0(*reg, Role::Address(u64::MAX)),
+                OperandA::Registers(regs) => visit.all(regs, Role::Data),
+                OperandA::Descriptor(reg) => visit.0(*reg, Role::Address(u64::MAX)),
             }
             visit.0(mma.b, Role::Address(u64::MAX));
             visit.0(mma.accumulates, PREDICATE);
@@ -144,16 +150,18 @@ pub fn each(op: &Op, visit: impl FnMut(Reg, Role)) {
     }
 }
 
-/// The registers that `op` fills with what does not depend on a doubtful operand. A load's may come
-/// into doubt again from its memory.
+/// The registers that `op` fills with values that depend on no other register. The results of a
+/// load may then be tainted by its memory.
 pub fn fresh_results(op: &Op) -> &[Reg] {
     use std::slice::from_ref;
     match op {
         Op::Load(load) => &load.regs,
         Op::ActiveMask(dst) | Op::Clock(dst) => from_ref(dst),
         Op::Barrier(barrier) => barrier.vote.as_ref().map_or(&[], |(_, dst, _)| from_ref(dst)),
-        Op::Mbarrier(mbarrier) => match &mbarrier.action {
-            Action::Arrive { state: dst, .. } | Action::Test { done: dst, .. } => from_ref(dst),
+        Op::Mbarrier(mbarrier) => match &mbarrier.op {
+            MbarrierOp::Arrive { state: dst, .. } | MbarrierOp::TestWait { done: dst, .. } => {
+                from_ref(dst)
+            }
             _ => &[],
         },
         _ => &[],

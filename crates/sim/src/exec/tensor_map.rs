@@ -7,7 +7,7 @@ use crate::program::{Address, Field};
 use crate::tensor_map::TensorMap;
 use crate::types::Space;
 
-pub(super) fn read_map(access: Access, memory: &mut Memory) -> Result<TensorMap> {
+pub fn read_map(access: Access, memory: &mut Memory) -> Result<TensorMap> {
     let mut words = [[0; 8]; 16];
     memory.read(access, words.as_flattened_mut()).map_err(|e| e.at("the tensor map"))?;
     TensorMap::decode(&words.map(u64::from_le_bytes)).ok_or_else(|| {
@@ -27,7 +27,7 @@ impl Warp {
     }
 
     /// `tensormap.replace`.
-    pub(super) fn replace(
+    pub fn replace(
         &self,
         address: &Address,
         (field, value): (Field, u64),
@@ -56,7 +56,7 @@ impl Warp {
     }
 
     /// `tensormap.cp_fenceproxy`.
-    pub(super) fn publish(
+    pub fn copy_tensor_map(
         &self,
         [to, from]: &[Address; 2],
         lane: usize,

@@ -1,19 +1,19 @@
-//! The decoded instructions of sm_90: mbarriers, bulk copies and warpgroup instructions.
+//! The decoded asynchronous instructions: mbarriers, bulk copies and warpgroup instructions.
 
-use super::{Address, Atomic, Combine, Reg, Transfer};
+use super::{Address, Atomic, AtomicOp, Reg, Transfer};
 use crate::types::Type;
 
 /// An `mbarrier` instruction.
 pub struct Mbarrier {
     pub address: Address,
-    pub action: Action,
+    pub op: MbarrierOp,
 }
 
-pub enum Action {
+pub enum MbarrierOp {
     Init(Reg),
     Invalidate,
-    Expect(Reg),
-    Complete(Reg),
+    ExpectTx(Reg),
+    CompleteTx(Reg),
     Arrive {
         state: Reg,
         count: Reg,
@@ -23,11 +23,11 @@ pub enum Action {
         may_complete: bool,
     },
     /// `cp.async.mbarrier.arrive`. It counts as an arrival only with `.noinc`.
-    TrackCopies {
+    CpAsyncArrive {
         counts: bool,
     },
     /// `test_wait` and `try_wait`. A state has its phase's parity in bit 0.
-    Test {
+    TestWait {
         done: Reg,
         parity: Reg,
     },
@@ -48,7 +48,7 @@ pub enum Extent {
 }
 
 /// How a copy is combined with its destination. A tile has its tensor map's type.
-pub type Reduce = Option<(Combine, Option<Type>)>;
+pub type Reduce = Option<(AtomicOp, Option<Type>)>;
 
 /// A field of a tensor map. The number is a dimension.
 #[derive(Clone, Copy)]
@@ -81,20 +81,20 @@ pub enum Bulk {
         only_reads: bool,
     },
     /// `tensormap.replace`.
-    Replace {
+    ReplaceInTensorMap {
         map: Address,
         field: Field,
         value: Reg,
     },
     /// `tensormap.cp_fenceproxy`, with its destination and its source.
-    Publish([Address; 2]),
+    CopyTensorMap([Address; 2]),
     /// `st.async`.
-    Send {
+    StoreAsync {
         store: Transfer,
         barrier: Address,
     },
     /// `red.async`.
-    Update {
+    ReduceAsync {
         atomic: Atomic,
         barrier: Address,
     },
@@ -102,7 +102,7 @@ pub enum Bulk {
 
 /// Where `wgmma` finds A.
 #[derive(PartialEq)]
-pub enum Left {
+pub enum OperandA {
     Registers(Vec<Reg>),
     Descriptor(Reg),
 }
@@ -114,7 +114,7 @@ pub struct Wgmma {
     /// The element types of D, A and B.
     pub types: [Type; 3],
     pub d: Vec<Reg>,
-    pub a: Left,
+    pub a: OperandA,
     pub b: Reg,
     /// A predicate.
     pub accumulates: Reg,
@@ -133,7 +133,7 @@ pub enum Warpgroup {
     Commit,
     Wait(u32),
     /// `setmaxnreg`.
-    Registers {
+    SetMaxRegisters {
         count: u32,
         grows: bool,
     },

@@ -1,4 +1,4 @@
-//! Decides which of the process's memory a kernel may touch.
+//! Global memory, which is the process's own. This decides which of it a kernel may touch.
 
 use std::ops::Range;
 
@@ -59,7 +59,7 @@ fn around(mappings: &[Extent], address: u64) -> &[Extent] {
     runs.find(|run| run.iter().any(|m| (m.start..m.end).contains(&address))).unwrap_or_default()
 }
 
-pub struct Host<'a> {
+pub struct GlobalMemory<'a> {
     regions: &'a [Region<'a>],
     /// The sized region that the last access fell in.
     recent: Extent,
@@ -69,11 +69,11 @@ pub struct Host<'a> {
     pub has_gaps: bool,
 }
 
-impl<'a> Host<'a> {
+impl<'a> GlobalMemory<'a> {
     pub fn new(regions: &'a [Region<'a>]) -> Self {
         let has_gaps = regions.iter().any(|region| region.elements.is_some_and(Elements::has_gaps))
             && regions.iter().all(|region| region.bytes.is_some());
-        Host { regions, recent: Extent::default(), unbounded: None, has_gaps }
+        GlobalMemory { regions, recent: Extent::default(), unbounded: None, has_gaps }
     }
 
     /// Where an address would be if its argument, which the CPU's allocator may have aligned to

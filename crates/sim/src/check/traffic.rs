@@ -2,12 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use super::host::Host;
-use super::memory::Memory;
-use super::shared::CHUNK;
-use super::warp::Warp;
-use crate::decode::Listing;
-use crate::program::{Address, Bulk, LANES, Mask, Matrix, Op, Program, lanes};
+use super::{Context, Event, Execution, Observer, Outcome};
+use crate::exec::shared::CHUNK;
+use crate::exec::tile::Plan;
+use crate::exec::warp::Warp;
+use crate::program::{Address, LANES, Mask, Matrix, Op, lanes};
 use crate::report::{LineTraffic, SECTOR};
 use crate::types::Space;
 
@@ -19,8 +18,8 @@ const WORD: u64 = 4;
 /// The address that each lane has in one kind of memory.
 type Addresses = [Option<u64>; LANES];
 
-/// The passes that some lanes' accesses need: the most distinct words that one bank must give.
-fn passes(addresses: &[Option<u64>], bytes: u64) -> u64 {
+/// The wavefronts, or passes over the banks, that some lanes' accesses need: the most distinct words that one bank must give.
+fn wavefronts(addresses: &[Option<u64>], bytes: u64) -> u64 {
     let words = |&at: &u64| at / WORD..at.saturating_add(bytes).div_ceil(WORD);
     let mut words: Vec<_> = addresses.iter().flatten().flat_map(words).collect();
     words.sort_unstable();
@@ -30,7 +29,7 @@ fn passes(addresses: &[Option<u64>], bytes: u64) -> u64 {
     counts.into_iter().max().unwrap_or(0)
 }
 
-/// How many lanes are served together. The banks give 128 bytes in a pass, which a load can share
+/// How many lanes are served together. The banks give 128 bytes in a wavefront, which a load can share
 /// out to twice as many lanes if those come in pairs with one address.
 fn lanes_together(addresses: &Addresses, bytes: u64, may_pair: bool) -> usize {
     let pairs = |distance: usize| {
@@ -58,6 +57,20 @@ fn sectors(ranges: impl Iterator<Item = (u64, u64)>) -> (u64, u64) {
 #[derive(Default)]
 pub struct Traffic(FxHashMap<(u32, bool, bool), LineTraffic>);
 
+impl Observer for Traffic {
+    #[inline(always)]
+    fn observe(&mut self, event: &Event, _: &Context) -> Outcome {
+        match *event {
+            Event::Execute(at, op) => self.count(at, op),
+            Event::Matrix(at, matrix) => self.count_matrix(at, matrix),
+            Event::BulkLoad { at, plan, .. } => self.count_bulk(at, plan, false),
+            Event::BulkStore(at, plan) => self.count_bulk(at, plan, true),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
 impl Traffic {
     fn request(&mut self, pc: u32, is_shared: bool, writes: bool) -> &mut LineTraffic {
         let counts = self.0.entry((pc, is_shared, writes)).or_default();
@@ -65,17 +78,11 @@ impl Traffic {
         counts
     }
 
-    fn global(
-        &mut self,
-        host: &Host,
-        pc: u32,
-        writes: bool,
-        ranges: impl Iterator<Item = (u64, u64)>,
-    ) {
+    fn global(&mut self, at: &Execution, writes: bool, ranges: impl Iterator<Item = (u64, u64)>) {
         if let (sectors @ 1.., used) =
-            sectors(ranges.map(|(at, bytes)| (host.as_on_gpu(at), bytes)))
+            sectors(ranges.map(|(start, bytes)| (at.memory.global.as_on_gpu(start), bytes)))
         {
-            let counts = self.request(pc, false, writes);
+            let counts = self.request(at.pc, false, writes);
             counts.transfers += sectors;
             counts.bytes_used += used;
         }
@@ -91,68 +98,46 @@ impl Traffic {
     ) {
         if addresses.iter().any(Option::is_some) {
             let counts = self.request(pc, true, writes);
-            for passes in addresses.chunks(together).map(|group| passes(group, bytes)) {
-                counts.transfers += passes;
-                counts.conflicts += passes.saturating_sub(1);
+            for wavefronts in addresses.chunks(together).map(|group| wavefronts(group, bytes)) {
+                counts.transfers += wavefronts;
+                counts.conflicts += wavefronts.saturating_sub(1);
             }
         }
     }
 
-    /// Counts an instruction that is about to run, unless it is one of a whole warp.
-    pub fn count(&mut self, warp: &Warp, op: &Op, pc: u32, active: Mask, memory: &mut Memory) {
+    fn count(&mut self, at: &Execution, op: &Op) {
+        let Execution { warp, active, .. } = *at;
         let (address, bytes, writes) = match op {
-            Op::Load(it) => (&it.address, it.bytes(), false),
-            Op::Store(it) => (&it.address, it.bytes(), true),
-            Op::Atomic(it) => (&it.transfer.address, it.transfer.bytes(), true),
             Op::CopyAsync(copy) => {
                 let range = |lane| {
                     (warp.registers.address(&copy.from, lane), warp.copied_bytes(copy, lane) as u64)
                 };
-                self.global(&memory.host, pc, false, lanes(active).map(range));
+                self.global(at, false, lanes(active).map(range));
                 (&copy.to, copy.bytes, true)
             }
-            Op::Bulk(bulk) => return self.count_bulk(warp, bulk, pc, active, memory),
+            _ if let Some((it, writes)) = op.transfer() => (&it.address, it.bytes(), writes),
             _ => return,
         };
         let (bytes, find) = (bytes as u64, |space| addresses(warp, address, active, space));
-        self.global(
-            &memory.host,
-            pc,
-            writes,
-            find(Space::Global).into_iter().flatten().map(|at| (at, bytes)),
-        );
+        self.global(at, writes, find(Space::Global).into_iter().flatten().map(|it| (it, bytes)));
         let shared = find(Space::Shared);
-        self.shared(pc, writes, &shared, bytes, lanes_together(&shared, bytes, !writes));
+        self.shared(at.pc, writes, &shared, bytes, lanes_together(&shared, bytes, !writes));
     }
 
-    fn count_bulk(&mut self, warp: &Warp, bulk: &Bulk, pc: u32, active: Mask, memory: &mut Memory) {
-        let (buffer, extent, writes) = match bulk {
-            Bulk::Load { to, from, .. } => (to, from, false),
-            Bulk::Store { to, from, .. } => (from, to, true),
-            _ => return,
-        };
-        for lane in lanes(active) {
-            let Ok(plan) = warp.plan(buffer, extent, writes, lane, memory) else { continue };
-            let runs = plan.runs.iter().filter(|run| run.access.space == Space::Global);
-            self.global(
-                &memory.host,
-                pc,
-                writes,
-                runs.map(|run| (run.access.address, run.range.len() as u64)),
-            );
+    fn count_bulk(&mut self, at: &Execution, plan: &Plan, writes: bool) {
+        let runs = plan.runs.iter().filter(|run| run.access.space == Space::Global);
+        self.global(at, writes, runs.map(|run| (run.access.address, run.range.len() as u64)));
+    }
+
+    /// Each 8x8 tile of an `ldmatrix` or `stmatrix` is served by itself.
+    fn count_matrix(&mut self, at: &Execution, matrix: &Matrix) {
+        if let Some((address, address_lanes)) = matrix.row_addresses() {
+            let rows = addresses(at.warp, address, address_lanes, Space::Shared);
+            self.shared(at.pc, matches!(matrix, Matrix::Store { .. }), &rows, CHUNK as u64, 8);
         }
     }
 
-    /// Each matrix is served by itself.
-    pub fn count_matrix(&mut self, warp: &Warp, matrix: &Matrix, pc: u32) {
-        if let Matrix::Load { address, regs, .. } | Matrix::Store { address, regs, .. } = matrix {
-            let rows =
-                addresses(warp, address, Mask::MAX >> (LANES - 8 * regs.len()), Space::Shared);
-            self.shared(pc, matches!(matrix, Matrix::Store { .. }), &rows, CHUNK as u64, 8);
-        }
-    }
-
-    pub fn into_lines(self, program: &Program, listing: &Listing) -> Vec<LineTraffic> {
+    pub fn into_lines(self, Context { program, listing, .. }: &Context) -> Vec<LineTraffic> {
         let line = |((pc, is_shared, writes), counts): ((u32, _, _), _)| {
             let place = program.places[pc as usize];
             let (file, line) = listing.source(place).unwrap_or(("PTX", place.line));

@@ -4,10 +4,10 @@ use std::hash::{Hash, Hasher};
 
 use rustc_hash::FxHasher;
 
-use super::check::Checker;
 use super::cluster::{self, Block, Located};
-use super::memory::SetAside;
+use super::memory::SuspendedMemory;
 use super::{Fault, Machine};
+use crate::check::Checks;
 use crate::error::{Error, ErrorKind, Result};
 use crate::program::{Program, Reg};
 
@@ -15,44 +15,45 @@ use crate::program::{Program, Reg};
 const QUIET_ROUNDS: u64 = 8;
 
 /// A cluster in flight.
-pub struct Resident<'a> {
+pub struct Resident {
     index: u64,
     blocks: Vec<Block>,
-    memory: SetAside,
-    checker: Option<Checker<'a>>,
+    memory: SuspendedMemory,
+    checks: Option<Checks>,
     idle: u32,
 }
 
-impl<'a> Resident<'a> {
+impl Resident {
     /// Takes over the cluster that the machine has just started.
-    pub fn new(machine: &mut Machine<'a, '_>, index: u64, blocks: Vec<Block>) -> Self {
-        let (memory, checker) =
-            (SetAside::default(), machine.checker.as_ref().map(Checker::another));
-        let mut resident = Resident { index, blocks, memory, checker, idle: 0 };
-        resident.exchange(machine);
+    pub fn new(machine: &mut Machine, index: u64, blocks: Vec<Block>) -> Self {
+        let memory = SuspendedMemory::default();
+        let checks = machine.observers.checks.as_ref().map(|_| Checks::default());
+        let mut resident = Resident { index, blocks, memory, checks, idle: 0 };
+        resident.swap(machine);
         resident
     }
 
     /// Changes places with the cluster that the machine holds.
-    fn exchange(&mut self, machine: &mut Machine<'a, '_>) {
-        machine.memory.exchange(&mut self.memory);
-        std::mem::swap(&mut machine.checker, &mut self.checker);
+    fn swap(&mut self, machine: &mut Machine) {
+        machine.memory.swap(&mut self.memory);
+        std::mem::swap(&mut machine.observers.checks, &mut self.checks);
+        machine.observers.context.cluster = self.index;
     }
 }
 
 /// Runs the clusters to their end. `describe` places a fault of the cluster with an index.
-pub fn run<'a>(
-    machine: &mut Machine<'a, '_>,
-    mut residents: Vec<Resident<'a>>,
+pub fn run(
+    machine: &mut Machine,
+    mut residents: Vec<Resident>,
     describe: impl Fn(&[Block], u64, Located) -> Error,
 ) -> Result<()> {
     let (all, mut quiet, mut seen) = (residents.len(), 0_u64, None);
     while !residents.is_empty() {
         let (writes, mut running) = (machine.memory.writes, Vec::with_capacity(residents.len()));
         for mut it in residents {
-            it.exchange(machine);
+            it.swap(machine);
             let outcome = cluster::round(machine, &mut it.blocks, &mut it.idle);
-            it.exchange(machine);
+            it.swap(machine);
             if !outcome.map_err(|fault| describe(&it.blocks, it.index, fault))? {
                 running.push(it);
             }

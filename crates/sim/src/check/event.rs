@@ -1,0 +1,97 @@
+//! What the executor tells the observers.
+
+use crate::exec::cluster::Block;
+use crate::exec::memory::{Access, Memory, SharedPlace};
+use crate::exec::tile::Plan;
+use crate::exec::warp::Warp;
+use crate::program::{Address, CollectiveKind, Instruction, Mask, Matrix, Op, Row, Wgmma, lanes};
+use crate::types::Space;
+
+/// A step in the run of a cluster. Registers and memory still hold what they did before it.
+#[derive(Clone, Copy)]
+pub enum Event<'e> {
+    /// A cluster is about to start, so the state of an earlier one is void.
+    ClusterStart,
+    /// The lanes of `group` have come to an instruction. Its guard may hold in none of them.
+    Issue { at: &'e Execution<'e>, instruction: &'e Instruction, group: Mask },
+    /// Some lanes run an instruction other than arithmetic, or start to wait at it for others.
+    Execute(&'e Execution<'e>, &'e Op),
+    /// A whole warp runs `ldmatrix`, `stmatrix`, `movmatrix` or `mma`.
+    Matrix(&'e Execution<'e>, &'e Matrix),
+    /// The `members` of a warp run a shuffle, a vote or another collective.
+    Collective {
+        warp: &'e Warp,
+        kind: CollectiveKind,
+        members: Mask,
+        sources: &'e [Row; 3],
+        results: &'e [Row; 2],
+    },
+    /// One lane starts a bulk copy or a bulk reduction into the shared memory of some blocks.
+    BulkLoad { at: &'e Execution<'e>, plan: &'e Plan, targets: &'e [BulkTarget], reduces: bool },
+    /// One lane starts a bulk copy from shared to global memory.
+    BulkStore(&'e Execution<'e>, &'e Plan),
+    /// A block has ended, and no wait has covered a lane's bulk store.
+    UnwaitedStore { warp: &'e Warp, lane: usize },
+    /// A warpgroup issues a `wgmma`, after it has committed `group` groups. `chunks` are the 16-byte
+    /// pieces of `shared` that hold A and then B.
+    Wgmma { warps: &'e [Warp], mma: &'e Wgmma, group: u64, shared: &'e [u8], chunks: &'e [u16] },
+    /// A warpgroup waits for the first `groups` that it has committed.
+    WgmmaWait { warps: &'e [Warp], groups: u64 },
+    /// All live lanes of a warp have come to one of the block's sixteen barriers.
+    BarrierArrive { warp: &'e Warp, barrier: usize },
+    /// A barrier releases the `waiting` ones among a block's `warps`.
+    BarrierComplete { warps: &'e [Warp], barrier: usize, waiting: Mask, is_whole_block: bool },
+    /// Every live thread of the cluster has arrived at the cluster's barrier.
+    ClusterBarrierComplete(&'e [Block]),
+    /// Lanes of a warp end their wait at the cluster's barrier.
+    ClusterWait(&'e Warp),
+    /// A lane of `warp`, which is one of a block's `warps`, has raced or read uninitialised memory.
+    /// An observer that knows the cause fails with that, and is reported in its place.
+    Diagnose { warps: &'e [Warp], warp: &'e Warp, lane: usize },
+}
+
+/// Where a bulk load puts its data in one block, and the mbarrier that it signals there.
+pub struct BulkTarget {
+    pub buffer: Access,
+    pub mbarrier: Access,
+}
+
+/// Some lanes of a warp at one instruction.
+pub struct Execution<'e> {
+    pub warp: &'e Warp,
+    pub pc: u32,
+    /// The lanes in which the instruction's guard holds.
+    pub active: Mask,
+    pub memory: &'e Memory<'e>,
+}
+
+impl Execution<'_> {
+    /// The lowest active lane.
+    pub fn first_lane(&self) -> usize {
+        self.active.trailing_zeros() as usize
+    }
+
+    /// The place in shared memory of a lane's access, if it is valid and goes there.
+    #[inline(always)]
+    pub fn shared_place(
+        &self,
+        address: &Address,
+        lane: usize,
+        bytes: usize,
+    ) -> Option<SharedPlace> {
+        self.memory.find_shared(self.warp.access(address, lane, bytes), bytes)
+    }
+
+    /// Each active lane whose access is valid and goes to shared memory, with its place there.
+    #[inline(always)]
+    pub fn shared_places(
+        &self,
+        address: &Address,
+        bytes: usize,
+    ) -> impl Iterator<Item = (usize, SharedPlace)> {
+        let may_be_shared =
+            matches!(address.space, Space::Shared | Space::Cluster | Space::Generic);
+        lanes(if may_be_shared { self.active } else { 0 })
+            .filter_map(move |lane| Some((lane, self.shared_place(address, lane, bytes)?)))
+    }
+}
