@@ -11,7 +11,7 @@ use ferrocute_ir::DType;
 use super::{DeviceBuffer, Error};
 
 mod sealed {
-    pub trait Sealed {}
+    pub trait Sealed: zerocopy::FromBytes + zerocopy::IntoBytes + zerocopy::Immutable {}
 }
 
 /// A Rust type of tensor elements. Any bits are a value of it, so `bool` is not one: see

@@ -86,6 +86,35 @@ fn vector_add_on_a_gpu() {
 }
 
 #[test]
+fn a_device_and_its_buffers_leave_the_current_context_alone() {
+    use cudarc::driver::result::ctx::get_current;
+
+    if local_arch().is_none() {
+        return eprintln!("skipped: there is no GPU");
+    }
+    let check = || {
+        let before = get_current().unwrap();
+        let device = Device::open(0).unwrap();
+        assert_eq!(get_current().unwrap(), before);
+        for data in [&[][..], &[7_u16, 8, 9]] {
+            let buffer = device.upload(data).unwrap();
+            assert!(!buffer.as_ptr().is_null() && buffer.as_ptr().addr().is_multiple_of(256));
+            assert_eq!(buffer.download().unwrap(), data);
+        }
+        drop(device);
+        assert_eq!(get_current().unwrap(), before);
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            check();
+            let _current = cudarc::driver::CudaContext::new(0).unwrap();
+            check();
+        });
+    });
+    assert!(Device::open(-1).unwrap_err().to_string().starts_with("opening device -1 failed"));
+}
+
+#[test]
 fn limits_name_the_axis() {
     let f = configurable().load();
     for (numbers, expected) in [

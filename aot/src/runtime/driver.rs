@@ -4,15 +4,12 @@
 
 use ferrocute_ffi::ErrorKind;
 
+use super::cuda::*;
 use super::entry::RTLD_NOW;
 use super::message::names;
 use super::{Call, Device, Driver, Fit, Kernel, Mode, Name, Program, locked};
 use crate::native::{E, Field, Routine, Word};
 
-const COMPUTE_CAPABILITY_MAJOR: i64 = 75;
-const COMPUTE_CAPABILITY_MINOR: i64 = 76;
-const MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: i64 = 97;
-const MAX_DYNAMIC_SHARED_SIZE_BYTES: i64 = 8;
 /// The shared memory that a kernel can have without asking.
 const DEFAULT_SHARED_BYTES: i64 = 48 * 1024;
 

@@ -1,13 +1,11 @@
-//! What host code can ask of the driver besides a launch.
+//! Routines that count a device's multiprocessors and encode tensor maps.
 
-use ferrocute_ir::{DType, TensorMap};
-
+use super::cuda::MULTIPROCESSOR_COUNT;
 use super::driver::{CONNECT, PREPARE, check, cuda, kernel_state};
 use super::launch::in_context;
 use super::{Call, Device, Driver, Kernel};
 use crate::native::{E, Routine};
 
-const MULTIPROCESSOR_COUNT: i64 = 16;
 /// A bit of a tensor map's second word that lets the hardware read ahead in a tensor of at least
 /// [`LARGE_BYTES`]. Drivers up to CUDA 13.1 also set it for some that span less, such as a
 /// broadcast.
@@ -33,11 +31,11 @@ pub(crate) static MULTIPROCESSORS: Routine = Routine::new("multiprocessors", |e|
 
 /// Encodes a tiled tensor map. `operands` holds those of
 /// [`Op::EncodeTensorMap`](ferrocute_ir::Op::EncodeTensorMap) as words, and `fixed` holds
-/// [`tensor_map_words`] as `i32`s.
+/// [`tensor_map_words`](super::tensor_map_words) as `i32`s.
 pub(crate) static ENCODE_TENSOR_MAP: Routine =
     Routine::new("encode_tensor_map", |e| encode(e, false));
 
-/// [`ENCODE_TENSOR_MAP`] for an im2col map.
+/// Encodes an im2col tensor map, from the parameters that [`ENCODE_TENSOR_MAP`] takes.
 pub(crate) static ENCODE_IM2COL: Routine = Routine::new("encode_im2col", |e| encode(e, true));
 
 fn encode(e: E<'_>, is_im2col: bool) {
@@ -88,29 +86,4 @@ fn encode(e: E<'_>, is_im2col: bool) {
         status
     };
     in_context(e, call, "encoding a tensor map", || e.text(""), encode);
-}
-
-/// The driver's data type, rank, interleave, swizzle, L2 promotion and fill; then the box, and the
-/// element stride of each dimension.
-pub(crate) fn tensor_map_words(map: &TensorMap) -> Vec<u32> {
-    let (options, rank) = (&map.options, map.tile.len());
-    let dtype = match map.dtype {
-        DType::F32 if options.rounds_to_tf32 => 11 + u32::from(options.flushes_subnormals),
-        DType::F32 if options.flushes_subnormals => 10,
-        DType::I32 => 3,
-        DType::I64 => 5,
-        DType::F16 => 6,
-        DType::F32 => 7,
-        DType::F64 => 8,
-        DType::BF16 => 9,
-        // The unsigned types of 1, 2, 4 and 8 bytes.
-        other => other.bytes() / 2,
-    };
-    // Each of these enumerations starts with "none", and then doubles the bytes.
-    let [interleave, swizzle, promotion] =
-        [options.interleave_bytes / 8, map.swizzle_bytes / 16, options.l2_promotion_bytes / 32]
-            .map(|it| it.checked_ilog2().unwrap_or(0));
-    let head = [dtype, rank as u32, interleave, swizzle, promotion, options.fills_nan.into()];
-    let steps = (0..rank).map(|it| options.element_strides.get(it).copied().unwrap_or(1));
-    head.into_iter().chain(map.tile.iter().copied()).chain(steps).collect()
 }

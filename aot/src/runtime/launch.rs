@@ -3,6 +3,7 @@
 use ferrocute_ffi::ErrorKind;
 use ferrocute_ir::LaunchOptions;
 
+use super::cuda::*;
 use super::driver::{DRIVER_ERROR, PREPARE, check, cuda, kernel_name, kernel_state};
 use super::{Call, Device, Driver, Kernel, MULTIPROCESSORS, Program};
 use crate::native::{E, Flag, Routine, Word};
@@ -16,25 +17,6 @@ const LIMITS: [(&str, i64, i64); 6] = [
     ("block y", 1, MAX_THREADS),
     ("block z", 1, 64),
 ];
-
-// `CUlaunchConfig`: the six numbers above as `unsigned`, and then these.
-const CONFIG_SHARED: usize = 24;
-const CONFIG_STREAM: usize = 32;
-const CONFIG_ATTRIBUTES: usize = 40;
-const CONFIG_ATTRIBUTE_COUNT: usize = 48;
-const CONFIG_SIZE: usize = 56;
-
-// `CUlaunchAttribute`: an `int` that says which, and a value.
-const ATTRIBUTE_VALUE: usize = 8;
-const ATTRIBUTE_SIZE: usize = 72;
-const COOPERATIVE: i64 = 2;
-const CLUSTER_DIMENSION: i64 = 4;
-const PROGRAMMATIC_STREAM_SERIALIZATION: i64 = 6;
-const PROGRAMMATIC_EVENT: i64 = 7;
-const LAUNCH_COMPLETION_EVENT: i64 = 12;
-
-const NON_PORTABLE_CLUSTER_SIZE_ALLOWED: i64 = 14;
-const COOPERATIVE_LAUNCH_TOO_LARGE: i64 = 720;
 
 /// Writes the driver's attributes for a launch, and gives their address and their number. `cluster`
 /// is empty, or has the three sizes of a cluster that the kernel does not declare.

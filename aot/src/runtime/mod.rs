@@ -2,6 +2,7 @@
 //!
 //! The routines learn about a program from constant tables. An object holds those that it reaches.
 
+mod cuda;
 mod device;
 mod driver;
 mod entry;
@@ -13,9 +14,10 @@ mod scalar;
 mod simulator;
 mod tensor;
 
+pub(crate) use cuda::tensor_map_words;
 pub(crate) use device::{COMMIT, MAX_DEVICES, SELECT_DEVICE, device_size};
 pub(crate) use entry::{CHECK_SIGNALS, DOC, METADATA, PACKED, PLAIN, begin_program, find_in_libm};
-pub(crate) use hardware::{ENCODE_IM2COL, ENCODE_TENSOR_MAP, MULTIPROCESSORS, tensor_map_words};
+pub(crate) use hardware::{ENCODE_IM2COL, ENCODE_TENSOR_MAP, MULTIPROCESSORS};
 pub(crate) use launch::{ALLOW_LARGE_CLUSTERS, LAUNCH, launch_attributes};
 pub(crate) use message::{FAIL, PRINT};
 pub(crate) use records::*;
