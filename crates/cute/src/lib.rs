@@ -17,12 +17,14 @@ pub mod extent;
 mod fail;
 pub mod gpu;
 mod isa;
+mod launch;
 mod layout_like;
 pub mod math;
 pub mod mbarrier;
 pub mod pipeline;
 mod pointer;
 mod print;
+mod program;
 pub mod promotion;
 pub mod scheduler;
 mod shape;
@@ -34,6 +36,7 @@ mod value;
 
 pub use atom::{Cache, CopyAtom, CopyOp, MmaAtom, TiledCopy, TiledMma};
 pub use composition::{Composition, Inner, InnerFunction};
+pub use control::require;
 #[doc(hidden)]
 pub use deprecated::{Origin, hopper};
 pub use fail::{OrFail, catch, fail, line, set_line};
@@ -41,18 +44,17 @@ pub use ferrocute_ir::{Arch, ArchSuffix, Code, DType, Diagnostic, Feature, Locat
 pub use ferrocute_layout as algebra;
 pub use ferrocute_layout::tiling::Operand;
 pub use ferrocute_macros::{device, host, kernel};
+pub use launch::{Dim3, Event, Kernel, Stream};
 pub use layout_like::LayoutLike;
 pub use pointer::{Memory, Pointer};
 pub use print::{Print, Printer};
+pub use program::{Argument, Program, place_arguments_by_use, trace};
 pub use shape::{
     ComposedLayout, IntTuple, Layout, Shape, column_major, equal_layouts, layout, leading_mode,
     row_major, swizzled, unrolled,
 };
 pub use tensor::{Tensor, TensorIterator, TensorLayout};
-pub use trace::{
-    Argument, Dim3, Event, Kernel, Program, Stream, expect_host_function, is_in_kernel, is_tracing,
-    place_arguments_by_use, require, target, trace, warn,
-};
+pub use trace::{expect_host_function, is_in_kernel, is_tracing, target, warn};
 pub use value::{Arithmetic, Comparison, Elements, FastDivmod, Int, Number, Pred, Scalar, Vector};
 
 /// What a kernel's source needs.

@@ -1,12 +1,12 @@
-//! What can be changed inside a run-time branch or loop.
+//! The trait of variables that a run-time branch or loop can change, and its implementations.
 
 use std::fmt::{Debug, Write};
 
 use ferrocute_ir::DType;
 use ferrocute_layout::{MapIntegers, Tree};
 
-use super::Leaf;
-use crate::{Int, Layout, Pred, Scalar, Stream, Vector};
+use super::leaf::Leaf;
+use crate::{Int, Layout, Pred, Scalar, Vector};
 
 /// A variable that a run-time branch or loop can change. Implement it for a struct by visiting each
 /// field.
@@ -26,8 +26,8 @@ pub struct Parts<'a> {
 }
 
 impl Parts<'_> {
-    /// Replaces each leaf of a value. Gives a description of its static parts: two values can meet
-    /// if theirs are equal.
+    /// Replaces each leaf of a value. Returns its static parts as text: two values can be merged
+    /// at a join if those are equal.
     pub fn map(value: &mut dyn Carry, mut replace: impl FnMut(Leaf) -> Leaf) -> String {
         let mut parts = Parts { form: String::new(), replace: &mut replace };
         value.visit(&mut parts);
@@ -61,12 +61,6 @@ impl Carry for Int {
 impl Carry for Pred {
     fn visit(&mut self, parts: &mut Parts<'_>) {
         *self = parts.leaf(Leaf::Scalar((*self).into())).into();
-    }
-}
-
-impl Carry for Stream {
-    fn visit(&mut self, parts: &mut Parts<'_>) {
-        *self = Stream::from_handle(parts.leaf(Leaf::Scalar(self.handle())));
     }
 }
 

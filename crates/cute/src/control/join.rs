@@ -1,14 +1,15 @@
-//! Constructs in which several paths meet: branches, and blocks that can be left early.
+//! Constructs in which several paths join: branches, and blocks that can be left early.
 
 use ferrocute_ir::{DType, RegionId, Values};
 
-use super::{Leaf, Open};
-use crate::trace::{out_of_view, with};
+use super::leaf::Leaf;
+use super::region::{OpenRegion, check_depth};
+use crate::trace::{out_of_scope, with};
 use crate::value::width;
 use crate::{Pred, Scalar, ensure, refuse};
 
 /// An open branch or block.
-pub struct Join(Open);
+pub struct Join(OpenRegion);
 
 /// One path to the end of a [`Join`].
 #[derive(Clone, Copy, Debug)]
@@ -17,7 +18,7 @@ pub struct Exit(RegionId);
 impl Join {
     /// Opens the arm that runs where the condition holds.
     pub fn branch(condition: Pred) -> Self {
-        with(super::check_depth);
+        with(check_depth);
         Join::uncounted_branch(condition)
     }
 
@@ -26,7 +27,7 @@ impl Join {
         with(|trace| {
             let condition = trace.value(condition.into());
             let region = trace.builder().begin_if(condition);
-            Join(Open::new(trace, region))
+            Join(OpenRegion::new(trace, region))
         })
     }
 
@@ -34,7 +35,7 @@ impl Join {
     pub fn block() -> Self {
         with(|trace| {
             let region = trace.builder().begin_scope();
-            Join(Open::new(trace, region))
+            Join(OpenRegion::new(trace, region))
         })
     }
 
@@ -66,7 +67,8 @@ impl Join {
         })
     }
 
-    /// The same, where scalars of two types meet in the type that `common` gives.
+    /// Ends the construct, given the values at each exit, and gives the values after it. A scalar
+    /// that has two types on two paths is converted to the type that `common` gives.
     pub fn finish_converting(
         mut self,
         exits: Vec<(Exit, Vec<Leaf>)>,
@@ -76,7 +78,7 @@ impl Join {
         ensure!(
             exits.iter().all(|(_, leaves)| leaves.len() == merged.len()),
             Type,
-            "the paths that meet here have different numbers of values"
+            "the paths that join here have different numbers of values"
         );
         let column = |index: usize| exits.iter().map(move |(_, leaves)| leaves[index].scalar());
         let is_shared = |index: usize| {
@@ -113,7 +115,7 @@ impl Join {
                 }
                 let builder = self.0.closing(trace);
                 if !values.iter().all(|&value| builder.is_visible_from(value, *region)) {
-                    out_of_view();
+                    out_of_scope();
                 }
                 builder.amend_exit(*region, |builder| {
                     let typed = values.iter().zip(&passed);
@@ -126,8 +128,28 @@ impl Join {
         self.0.is_ended = true;
         for ((index, _), result) in passed.into_iter().zip(results) {
             let result = if is_extent[index] { Scalar::extent(result) } else { result };
-            merged[index] = merged[index].holding(result);
+            merged[index] = merged[index].with_value(result);
         }
         merged
+    }
+}
+
+/// Runs `then` where a condition holds. It must change no variable of the caller's.
+pub fn when(condition: impl Into<Pred>, then: impl FnOnce()) {
+    either(condition.into(), then, || {});
+}
+
+/// Runs one of two closures, which must change no variable of the caller's.
+pub(crate) fn either(condition: Pred, then: impl FnOnce(), otherwise: impl FnOnce()) {
+    match condition.as_static() {
+        Some(true) => then(),
+        Some(false) => otherwise(),
+        None => {
+            let mut join = Join::uncounted_branch(condition);
+            then();
+            join.otherwise();
+            otherwise();
+            join.finish(Vec::new());
+        }
     }
 }

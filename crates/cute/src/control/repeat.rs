@@ -1,15 +1,17 @@
-//! Loops.
+//! Run-time loops, and the values that they carry from one iteration to the next.
 
 use ferrocute_ir::{BinaryOp, DType, Facts, RegionId, Unroll, Value, Values};
 
-use super::{Leaf, Open};
+use super::leaf::Leaf;
+use super::region::{OpenRegion, check_depth, is_reachable};
+use super::require::require;
 use crate::trace::{Trace, with};
 use crate::value::width;
-use crate::{Int, Scalar, ensure, require};
+use crate::{Int, Scalar, ensure};
 
 /// An open loop. Its body is traced once.
 pub struct Repeat {
-    open: Open,
+    open: OpenRegion,
     /// The leaves as they were before the loop.
     initial: Vec<Leaf>,
 }
@@ -60,7 +62,7 @@ impl Repeat {
     ) -> (Repeat, Vec<Scalar>) {
         let scalars = carried(initial);
         with(|trace| {
-            super::check_depth(trace);
+            check_depth(trace);
             let values: Values = scalars.iter().map(|&scalar| trace.value(scalar)).collect();
             let (region, parameters) = begin(trace, &values);
             let leaves = initial.iter().filter(|leaf| !matches!(leaf, Leaf::Extent(_)));
@@ -71,14 +73,14 @@ impl Repeat {
                         .promise(parameter, Facts::multiple_of(address.dtype(), alignment));
                 }
             }
-            let repeat = Repeat { open: Open::new(trace, region), initial: initial.to_vec() };
+            let repeat = Repeat { open: OpenRegion::new(trace, region), initial: initial.to_vec() };
             (repeat, parameters.into_iter().map(|value| trace.scalar(value)).collect())
         })
     }
 
     /// Jumps from here to the next iteration, with these values.
     pub fn next(&self, leaves: &[Leaf]) {
-        if !super::is_reachable() {
+        if !is_reachable() {
             return;
         }
         ensure!(
@@ -130,7 +132,7 @@ impl Repeat {
         let mut carried = carried.into_iter();
         let leaves = self.initial.iter().map(|&leaf| match leaf {
             Leaf::Extent(_) => leaf,
-            _ => carried.next().map_or(leaf, |scalar| leaf.holding(scalar)),
+            _ => carried.next().map_or(leaf, |scalar| leaf.with_value(scalar)),
         });
         leaves.collect()
     }
@@ -161,4 +163,12 @@ fn check_carried(before: Leaf, after: Leaf) {
             "give it one type, with `to`"),
         Leaf::Int(_) => {}
     }
+}
+
+/// Records a loop from 0 to `count`. `body` must change no variable of the caller's.
+pub(crate) fn for_each(count: Int, body: impl FnOnce(Int)) {
+    let (repeat, index, _) = Repeat::range([0.into(), count, 1.into()], Default::default(), &[]);
+    body(index);
+    repeat.next(&[]);
+    repeat.finish();
 }

@@ -3,11 +3,14 @@
 //!
 //! Users hold small `Copy` handles that are stamped with the function they belong to. A kernel can
 //! use any value of its host function: the first use makes it a parameter.
+//!
+//! This is the tracer's lowest layer. It uses the types of values, and nothing of control flow,
+//! instructions or launches, which all build on it.
 
-mod launch;
+mod arguments;
+mod hoist;
+mod kernel;
 pub(crate) mod overflow;
-mod program;
-mod require;
 mod shared;
 
 use std::any::Any;
@@ -20,14 +23,12 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use ferrocute_ir::{self as ir, Arch, Builder, Constant, DType, Diagnostic, Facts, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(crate) use self::launch::with_launch;
-pub use self::launch::{Dim3, Event, Kernel, Stream};
-pub use self::program::{Argument, Program, expect_host_function, place_arguments_by_use, trace};
-pub(crate) use self::program::{describe, name_arguments};
-pub use self::require::require;
-pub(crate) use self::require::{on_host, require_early};
+pub use self::arguments::expect_host_function;
+pub(crate) use self::arguments::{describe, name_arguments};
+pub(crate) use self::hoist::{on_host, require_early};
+pub(crate) use self::kernel::{KernelScope, KernelTrace, Launch, with_launch};
 pub(crate) use self::shared::{Reserved, dynamic_shared, reserve_extra_shared, reserve_shared};
-use crate::fail::{fail, line};
+use crate::fail::{fail, line, set_line};
 use crate::value::Repr;
 use crate::{Scalar, ensure, refuse};
 
@@ -46,39 +47,69 @@ impl Stamp {
     }
 }
 
+/// A compilation in progress.
 pub(crate) struct Trace {
     stamp: Stamp,
     arch: Arch,
-    host: Builder,
+    pub(crate) host: Builder,
     kernel: Option<KernelTrace>,
-    kernels: Vec<ir::Kernel>,
+    pub(crate) kernels: Vec<ir::Kernel>,
     objects: Vec<Rc<dyn Any>>,
-    environment_stream: Option<Value>,
+    pub(crate) environment_stream: Option<Scalar>,
     /// The path of the argument that each address parameter belongs to.
-    paths: FxHashMap<Value, String>,
+    pub(crate) paths: FxHashMap<Value, String>,
     /// The `#[host]` function that is being compiled, and once it is entered, its parameters'
     /// names.
     entry: Option<&'static str>,
-    names: Option<&'static [&'static str]>,
+    pub(crate) names: Option<&'static [&'static str]>,
     /// Whether arguments on the CPU may turn out to be the GPU's.
     pub(crate) places_by_use: bool,
     pub(crate) divmod: crate::promotion::DivmodSemantics,
-    warnings: BTreeSet<String>,
+    pub(crate) warnings: BTreeSet<String>,
     /// The exact values that are known to fit 32 bits in a region of the host function.
     checked: FxHashSet<(Stamp, Value, ir::RegionId)>,
     /// A mistake that was found where unwinding is not possible.
     pub(crate) fault: Option<Diagnostic>,
 }
 
-struct KernelTrace {
-    stamp: Stamp,
-    builder: Builder,
-    launch: launch::Launch,
-    /// The kernel's value for each host value that it uses, and the converse.
-    captured: FxHashMap<Value, Value>,
-    origins: FxHashMap<Value, Value>,
-    /// The host's value for each parameter.
-    arguments: Vec<Value>,
+/// Marks the time of a trace. It holds the trace and the line of an enclosing compilation, which
+/// become current again when it is dropped.
+pub(crate) struct TraceScope(Option<Trace>, ferrocute_ir::Location);
+
+impl TraceScope {
+    /// Starts a trace, and sets the current one aside.
+    pub(crate) fn begin(arch: Arch) -> Self {
+        let trace = Trace {
+            stamp: Stamp::new(),
+            arch,
+            host: Builder::new(),
+            kernel: None,
+            kernels: Vec::new(),
+            objects: Vec::new(),
+            environment_stream: None,
+            paths: FxHashMap::default(),
+            entry: None,
+            names: None,
+            places_by_use: false,
+            divmod: Default::default(),
+            warnings: Default::default(),
+            checked: Default::default(),
+            fault: None,
+        };
+        TraceScope(CURRENT.replace(Some(trace)), line())
+    }
+
+    /// Takes the trace, once it is complete.
+    pub(crate) fn take(&self) -> Trace {
+        CURRENT.take().expect("the trace is still current")
+    }
+}
+
+impl Drop for TraceScope {
+    fn drop(&mut self) {
+        CURRENT.set(self.0.take());
+        set_line(self.1);
+    }
 }
 
 /// Works on the current trace. `work` must not call anything that does so too.
@@ -159,18 +190,18 @@ impl Trace {
             return value;
         }
         if self.builder().is_reachable() {
-            out_of_view();
+            out_of_scope();
         }
         self.builder().constant(Constant::from_bits(scalar.dtype(), 0))
     }
 
-    /// A scalar's value in the current function, in view or not.
+    /// A scalar's value in the current function, in scope or not.
     pub(crate) fn value_anywhere(&mut self, scalar: Scalar) -> Value {
         let value = match scalar.repr() {
             Repr::Constant(constant) => self.builder().constant(constant),
             Repr::Recorded(stamp, value) if stamp == self.stamp() => value,
             Repr::Recorded(stamp, value) if stamp == self.stamp => self.capture(value),
-            Repr::Recorded(..) => stranger(),
+            Repr::Recorded(..) => foreign_value(),
         };
         if let Some((stamp, exact)) = scalar.unchecked() {
             self.check_fits(stamp, exact);
@@ -181,7 +212,7 @@ impl Trace {
     fn capture(&mut self, value: Value) -> Value {
         let kernel = self.kernel.as_mut().expect("the host's own values need no capture");
         if !self.host.is_visible(value) {
-            out_of_view();
+            out_of_scope();
         }
         let dtype = self.host.dtype(value);
         let parameter = *kernel.captured.entry(value).or_insert_with(|| {
@@ -228,12 +259,12 @@ impl Trace {
     }
 }
 
-pub(crate) fn out_of_view() -> ! {
+pub(crate) fn out_of_scope() -> ! {
     refuse!(Scope, "a value that was computed inside a run-time branch or loop is used outside it";
         "give a variable a value before the branch or loop, and assign to it inside")
 }
 
-fn stranger() -> ! {
+fn foreign_value() -> ! {
     refuse!(Scope, "a run-time value is used outside the kernel or compilation that made it";
         "pass results out of a kernel through a tensor")
 }
@@ -269,7 +300,7 @@ impl<T: 'static> Handle<T> {
     }
 
     pub(crate) fn get(self) -> Rc<T> {
-        self.try_get().unwrap_or_else(|| stranger())
+        self.try_get().unwrap_or_else(|| foreign_value())
     }
 
     pub(crate) fn try_get(self) -> Option<Rc<T>> {

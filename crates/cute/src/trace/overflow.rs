@@ -5,7 +5,7 @@
 
 use ferrocute_ir::{BinaryOp, Builder, DType, Function, LaunchRegister, Op, Value};
 
-use super::require::{is_repeatable, repeat};
+use super::hoist::{hoist, is_hoistable};
 use super::{KernelTrace, Stamp, Trace, with};
 use crate::Scalar;
 
@@ -13,7 +13,7 @@ use crate::Scalar;
 const MAX_OPERATIONS: u32 = 48;
 /// Arithmetic on an index whose constants have larger odd parts than this is taken for hashing,
 /// which must wrap.
-const MAX_STEP: i128 = 1 << 18;
+const MAX_FACTOR: i128 = 1 << 18;
 
 /// What the host knows of an integer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,15 +34,15 @@ pub(crate) fn known(scalar: Scalar) -> Known {
 
 fn known_in(kernel: &KernelTrace, value: Value) -> Known {
     let mut budget = MAX_OPERATIONS;
-    match step(kernel, value, &mut budget) {
-        Some(Step { is_uniform: true, .. }) => Known::Exactly,
-        Some(Step { greatest: Some(..=MAX_STEP), .. }) => Known::Greatest,
+    match dependence(kernel, value, &mut budget) {
+        Some(Dependence { is_uniform: true, .. }) => Known::Exactly,
+        Some(Dependence { greatest: Some(..=MAX_FACTOR), .. }) => Known::Greatest,
         _ => Known::No,
     }
 }
 
 /// How a kernel's integer depends on the launch.
-struct Step {
+struct Dependence {
     /// Whether the host can compute it.
     is_uniform: bool,
     /// Its greatest value if each index, each of the host's values and each power of two were 1.
@@ -57,15 +57,15 @@ fn special_register(function: &Function, value: Value) -> Option<LaunchRegister>
 }
 
 /// Whether an operation's result grows with each operand, if none is negative.
-fn is_rising(op: &Op) -> bool {
+fn is_monotonic(op: &Op) -> bool {
     matches!(op, Op::Binary(BinaryOp::Add | BinaryOp::Mul) | Op::Convert | Op::Assume(_))
 }
 
-fn step(kernel: &KernelTrace, value: Value, budget: &mut u32) -> Option<Step> {
+fn dependence(kernel: &KernelTrace, value: Value, budget: &mut u32) -> Option<Dependence> {
     *budget = budget.checked_sub(1)?;
     let (function, facts) = (kernel.builder.function(), kernel.builder.facts(value));
     let leaf = |is_uniform, greatest| {
-        Some(Step { is_uniform, greatest: (facts.min >= 0).then_some(greatest) })
+        Some(Dependence { is_uniform, greatest: (facts.min >= 0).then_some(greatest) })
     };
     if function.constant(value).is_some() {
         return leaf(true, facts.max >> facts.max.trailing_zeros().min(64));
@@ -74,13 +74,13 @@ fn step(kernel: &KernelTrace, value: Value, budget: &mut u32) -> Option<Step> {
     } else if special_register(function, value).is_some() {
         return leaf(false, 1);
     }
-    let Some(operation) = function.definition(value).filter(|it| is_repeatable(&it.op)) else {
+    let Some(operation) = function.definition(value).filter(|it| is_hoistable(&it.op)) else {
         return leaf(false, facts.max);
     };
-    let parts = operation.operands.iter().map(|&operand| step(kernel, operand, budget));
+    let parts = operation.operands.iter().map(|&operand| dependence(kernel, operand, budget));
     let parts = parts.collect::<Option<Vec<_>>>()?;
     let is_uniform = parts.iter().all(|it| it.is_uniform);
-    if !is_rising(&operation.op) || !function[operation.operands[0]].dtype.is_integer() {
+    if !is_monotonic(&operation.op) || !function[operation.operands[0]].dtype.is_integer() {
         return leaf(is_uniform, if is_uniform { 1 } else { facts.max });
     }
     let combine = match operation.op {
@@ -88,7 +88,7 @@ fn step(kernel: &KernelTrace, value: Value, budget: &mut u32) -> Option<Step> {
         _ => i128::saturating_add,
     };
     let greatest = parts.iter().map(|it| it.greatest).reduce(|x, y| Some(combine(x?, y?)))?;
-    Some(Step { is_uniform, greatest })
+    Some(Dependence { is_uniform, greatest })
 }
 
 impl Trace {
@@ -103,11 +103,13 @@ impl Trace {
             let size = self.host.convert(size, DType::I64);
             return self.host.binary_with(BinaryOp::Sub, size, is_index.into());
         }
-        if let Some(same) = repeat(kernel, &mut self.host, value, &mut Default::default()) {
+        if let Some(same) = hoist(kernel, &mut self.host, value, &mut Default::default()) {
             return self.host.convert(same, DType::I64);
         }
         let is_integer = |it: &[Value]| function[it[0]].dtype.is_integer();
-        match function.definition(value).filter(|it| is_rising(&it.op) && is_integer(&it.operands))
+        match function
+            .definition(value)
+            .filter(|it| is_monotonic(&it.op) && is_integer(&it.operands))
         {
             None => self.host.integer(DType::I64, kernel.builder.facts(value).max),
             Some(operation) => match (operation.op.clone(), &operation.operands.clone()[..]) {
@@ -138,7 +140,7 @@ impl Trace {
             Some(kernel) if known_in(kernel, exact) == Known::Greatest => {
                 (self.greatest(exact), "an index reaches")
             }
-            Some(kernel) => match repeat(kernel, &mut self.host, exact, &mut Default::default()) {
+            Some(kernel) => match hoist(kernel, &mut self.host, exact, &mut Default::default()) {
                 Some(same) => (same, "arithmetic on extents gives"),
                 None => return,
             },

@@ -2,9 +2,9 @@
 
 use ferrocute_ir as ir;
 
-use super::launch::kernel_of;
-use super::{KernelTrace, Trace, require, with, with_launch};
-use crate::{Int, Scalar, ensure};
+use super::kernel::kernel_of;
+use super::{KernelTrace, Trace, with, with_launch};
+use crate::{Scalar, ensure};
 
 /// What the start of shared memory can be aligned to.
 const MAX_SHARED_ALIGN: u32 = 1024;
@@ -56,7 +56,7 @@ impl Reserved {
     }
 }
 
-/// [`reserve_shared`], on top of the bytes that the launch asks for.
+/// Reserves static shared memory, on top of the bytes that the launch asks for.
 pub(crate) fn reserve_extra_shared(bytes: u64, align: u32) -> Scalar {
     let (before, is_late) =
         with_launch("shared memory", |it| (it.shared_bytes, it.has_dynamic_shared));
@@ -87,21 +87,4 @@ pub(crate) fn dynamic_shared(align: u32) -> Scalar {
         let address = builder.binary_with(ir::BinaryOp::Add, base, launch.extra_bytes.into());
         trace.scalar(address)
     })
-}
-
-/// The bytes that a launch gives each block: what it asks for, and at least what is allocated.
-pub(super) fn launch_bytes(asked: Option<Int>, allocated: u32) -> Int {
-    let Some(asked) = asked else { return allocated.into() };
-    let arch = super::target();
-    let limit = Int::from(arch.max_shared_bytes());
-    let message =
-        format!("the launch asks for {{}} bytes of shared memory, and a block of {arch} has {{}}");
-    require(asked.greater_or_equal(0) & asked.less_or_equal(limit), &message, &[asked, limit]);
-    if let Some(asked) = asked.as_static().filter(|&asked| asked < allocated.into()) {
-        super::warn(format!(
-            "the launch asks for {asked} bytes of shared memory, and gets the {allocated} that the \
-             kernel allocates"
-        ));
-    }
-    asked.max(allocated)
 }

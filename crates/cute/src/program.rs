@@ -1,14 +1,14 @@
 //! Traces a host function on the fake arguments that a signature describes.
 
-use ferrocute_ir::{Arch, Builder, DType, Diagnostic, Facts, Module};
+use ferrocute_ir::{Arch, DType, Diagnostic, Facts, Module};
 use ferrocute_signature::{
     ArgumentSpec, DeviceKind, Extent, ParameterKind, Signature, StreamSpec, Stride, SymbolId,
     TensorSpec,
 };
 use rustc_hash::FxHashMap;
 
-use super::{CURRENT, Stamp, Trace, try_with, with};
-use crate::fail::{OrFail, catch, line, set_line};
+use crate::fail::{OrFail, catch};
+use crate::trace::{TraceScope, with};
 use crate::{Int, Layout, Memory, Pointer, Scalar, Stream, Tensor, ensure};
 
 /// What a host function is given for one argument of its signature.
@@ -39,7 +39,8 @@ pub struct Program {
     pub module: Module,
     /// The signature, with the type of the result.
     pub signature: Signature,
-    /// The names of the parameters, if [`expect_host_function`] named a function that was entered.
+    /// The names of the parameters, if [`expect_host_function`](crate::expect_host_function)
+    /// named a function that was entered.
     pub names: Option<&'static [&'static str]>,
     /// What its author should know.
     pub warnings: Vec<String>,
@@ -51,7 +52,7 @@ pub fn trace(
     arch: Arch,
     function: impl FnOnce(Vec<Argument>) -> Option<Scalar>,
 ) -> Result<Program, Diagnostic> {
-    let _outer = Outer::set_aside(arch);
+    let scope = TraceScope::begin(arch);
     catch(|| {
         let result = function(arguments(&signature));
         with(|trace| {
@@ -60,7 +61,7 @@ pub fn trace(
             let body = trace.host.region();
             trace.host.leave(body, &values);
         });
-        let trace = CURRENT.take().expect("the trace is still current");
+        let trace = scope.take();
         let host = trace.host.finish().optimized().or_fail();
         let signature = match host.result_types() {
             &[dtype] => signature.returning(dtype),
@@ -96,70 +97,6 @@ fn placed(signature: Signature, module: &Module) -> Signature {
     })
 }
 
-/// Says that the arguments, so far called `arg0` and so on, are those of this `#[host]` function.
-pub fn expect_host_function(name: &'static str) {
-    with(|trace| trace.entry = Some(name));
-}
-
-pub(crate) fn name_arguments(function: &'static str, parameters: &'static [&'static str]) {
-    try_with(|trace| {
-        if trace.entry.take_if(|entry| *entry == function).is_some() {
-            trace.names = Some(parameters);
-        }
-    });
-}
-
-/// The argument that a host address lies in, as messages name it.
-pub(crate) fn describe(address: Scalar) -> Option<String> {
-    with(|trace| {
-        let (start, function) = (trace.value(address), trace.host.function());
-        let operands = |value| function.definition(value).map_or(&[][..], |it| &it.operands[..]);
-        let mut level = vec![start];
-        // An offset is a few additions away from its pointer.
-        let path = (0..8).find_map(|_| {
-            let path = level.iter().find_map(|value| trace.paths.get(value));
-            level = level.iter().flat_map(|&value| operands(value)).copied().collect();
-            path
-        })?;
-        let (root, rest) = path.split_at(path.find('[').unwrap_or(path.len()));
-        let renamed = || trace.names?.get(root.strip_prefix("arg")?.parse::<usize>().ok()?);
-        Some(format!("argument `{}{rest}`", renamed().unwrap_or(&root)))
-    })
-}
-
-/// The trace and line of an enclosing compilation, which come back when this is dropped.
-struct Outer(Option<Trace>, ferrocute_ir::Location);
-
-impl Outer {
-    fn set_aside(arch: Arch) -> Self {
-        let trace = Trace {
-            stamp: Stamp::new(),
-            arch,
-            host: Builder::new(),
-            kernel: None,
-            kernels: Vec::new(),
-            objects: Vec::new(),
-            environment_stream: None,
-            paths: FxHashMap::default(),
-            entry: None,
-            names: None,
-            places_by_use: false,
-            divmod: Default::default(),
-            warnings: Default::default(),
-            checked: Default::default(),
-            fault: None,
-        };
-        Outer(CURRENT.replace(Some(trace)), line())
-    }
-}
-
-impl Drop for Outer {
-    fn drop(&mut self) {
-        CURRENT.set(self.0.take());
-        set_line(self.1);
-    }
-}
-
 fn arguments(signature: &Signature) -> Vec<Argument> {
     let mut parameters = with(|trace| {
         let parameters = signature.parameters().into_iter().map(|parameter| {
@@ -172,7 +109,9 @@ fn arguments(signature: &Signature) -> Vec<Argument> {
                     trace.host.promise(value, Facts::multiple_of(parameter.dtype, alignment));
                     trace.paths.insert(value, parameter.name);
                 }
-                ParameterKind::EnvironmentStream => trace.environment_stream = Some(value),
+                ParameterKind::EnvironmentStream => {
+                    trace.environment_stream = Some(trace.scalar(value));
+                }
                 _ => {}
             }
             trace.scalar(value)
@@ -180,16 +119,16 @@ fn arguments(signature: &Signature) -> Vec<Argument> {
         parameters.collect::<Vec<_>>().into_iter()
     });
     let symbols = parameters.by_ref().take(signature.symbols().len()).map(Scalar::to_int).collect();
-    let mut fakes = Fakes { symbols, parameters };
+    let mut fakes = FakeArguments { symbols, parameters };
     signature.arguments().iter().map(|argument| fakes.argument(&argument.spec)).collect()
 }
 
-struct Fakes {
+struct FakeArguments {
     symbols: Vec<Int>,
     parameters: std::vec::IntoIter<Scalar>,
 }
 
-impl Fakes {
+impl FakeArguments {
     fn argument(&mut self, spec: &ArgumentSpec<SymbolId>) -> Argument {
         match spec {
             ArgumentSpec::Tensor(tensor) => {

@@ -1,11 +1,14 @@
-//! Launches. A kernel is traced at its launch, so its code knows the bounds of its indices.
+//! Kernels, their launch options, and the streams and events of a launch.
+//!
+//! A kernel is traced at its launch, so its code knows the bounds of its indices.
 
-use ferrocute_ir::{self as ir, Builder, DType, LaunchOptions, Location, Op};
+use ferrocute_ir::{self as ir, DType, LaunchOptions, Op};
 use ferrocute_layout::IntoIntTuple;
 
-use super::{KernelTrace, Stamp, Trace, require, try_with, with};
-use crate::fail::{OrFail, line, set_line};
-use crate::{Int, Scalar, Shape, ensure, refuse};
+use crate::control::{Carry, Leaf, Parts, require};
+use crate::fail::OrFail;
+use crate::trace::{KernelScope, KernelTrace, Launch, target, warn, with};
+use crate::{Int, Scalar, Shape, ensure};
 
 const MAX_THREADS: i64 = 1024;
 const MAX_BLOCK_Z: i64 = 64;
@@ -46,10 +49,7 @@ pub struct Stream(Scalar);
 impl Stream {
     /// The stream that is current for the caller, such as PyTorch's.
     pub fn current() -> Self {
-        Stream(with(|trace| {
-            let stream = trace.environment_stream.expect("every signature has this parameter");
-            Scalar::recorded(DType::U64, trace.stamp, stream)
-        }))
+        Stream(with(|trace| trace.environment_stream.expect("every signature has this parameter")))
     }
 
     /// The stream with this driver handle. Zero is the default stream.
@@ -79,32 +79,6 @@ impl Event {
         require(self.0.not_equal(0), message, &[]);
         self.0
     }
-}
-
-/// What a kernel knows of its launch.
-pub(crate) struct Launch {
-    pub(crate) grid: [Int; 3],
-    pub(crate) block: [Int; 3],
-    pub(crate) cluster: [Int; 3],
-    pub(crate) is_cooperative: bool,
-    pub(super) shared_bytes: u32,
-    pub(super) shared_align: u32,
-    /// How many of the shared bytes come on top of what the launch asks for.
-    pub(super) extra_bytes: u32,
-    /// Whether the kernel has the address of what the launch asks for.
-    pub(super) has_dynamic_shared: bool,
-}
-
-/// Reads the launch of the kernel that is being traced. `what` names the caller in the error.
-pub(crate) fn with_launch<T>(what: &str, read: impl FnOnce(&Launch) -> T) -> T {
-    with(|trace| read(&kernel_of(trace, what).launch))
-}
-
-pub(super) fn kernel_of<'a>(trace: &'a mut Trace, what: &str) -> &'a mut KernelTrace {
-    trace.kernel.as_mut().unwrap_or_else(|| {
-        refuse!(Scope, "{what} works only on the GPU, and this code runs on the host";
-            "move it into a kernel, and launch that")
-    })
 }
 
 /// A kernel with its arguments, ready to be launched. Calling a `#[kernel]` function gives one.
@@ -159,14 +133,14 @@ impl<F: FnOnce()> Kernel<F> {
     /// of a run-time size, need sm_90. There, even a cluster of one block allows `st.async`.
     pub fn cluster(self, sizes: impl IntoIntTuple<Int>) -> Self {
         let sizes = checked_cluster(sizes);
-        let (arch, is_single) = (super::target(), sizes.iter().all(|it| it.as_static() == Some(1)));
+        let (arch, is_single) = (target(), sizes.iter().all(|it| it.as_static() == Some(1)));
         ensure!(is_single || arch.supports(ir::Feature::Clusters), Unsupported, "{arch} has no clusters";
             "compile for sm_90");
         Kernel { cluster: arch.supports(ir::Feature::Clusters).then_some(sizes), ..self }
     }
 
-    /// [`Kernel::cluster`] with the `preferred` sizes if every GPU with clusters takes them, and
-    /// else with the `fallback` ones, which divide them. The kernel must be right for both.
+    /// Groups the blocks into clusters of the `preferred` sizes if every GPU with clusters takes them,
+    /// and else of the `fallback` ones, which divide them. The kernel must be right for both.
     pub fn preferred_cluster(
         self,
         preferred: impl IntoIntTuple<Int>,
@@ -243,7 +217,7 @@ impl<F: FnOnce()> Kernel<F> {
             extra_bytes: 0,
             has_dynamic_shared: false,
         };
-        let tracing = Tracing::begin(&self.name, launch);
+        let tracing = KernelScope::begin(&self.name, launch);
         (self.body)();
         let KernelTrace { builder, launch, mut arguments, .. } = tracing.end();
 
@@ -255,7 +229,7 @@ impl<F: FnOnce()> Kernel<F> {
             (0..arguments.len()).filter(|&index| host.is_tensor_map(arguments[index])).collect()
         });
         let asked = self.shared_bytes.map(|bytes| bytes + launch.extra_bytes);
-        let shared_bytes = super::shared::launch_bytes(asked, launch.shared_bytes);
+        let shared_bytes = launch_bytes(asked, launch.shared_bytes);
         let sizes = grid.into_iter().chain(block).chain([shared_bytes]);
         let handles = [stream.0].into_iter().chain(self.events);
         let settings: Vec<_> = sizes.map(|size| size.to(DType::I64)).chain(handles).collect();
@@ -291,42 +265,8 @@ impl<F: FnOnce()> Kernel<F> {
     }
 }
 
-/// Marks the time while a kernel's body runs. If that fails, the host function is current again.
-struct Tracing(Location);
-
-impl Tracing {
-    fn begin(name: &str, launch: Launch) -> Self {
-        with(|trace| {
-            ensure!(trace.kernel.is_none(), Unsupported,
-                "the kernel `{name}` is launched from another kernel"; "launch it from the host");
-            trace.kernel = Some(KernelTrace {
-                stamp: Stamp::new(),
-                builder: Builder::new(),
-                launch,
-                captured: Default::default(),
-                origins: Default::default(),
-                arguments: Vec::new(),
-            });
-        });
-        Tracing(line())
-    }
-
-    fn end(self) -> KernelTrace {
-        let kernel = with(|trace| trace.kernel.take()).expect("the kernel is still being traced");
-        ensure!(kernel.builder.depth() == 0, Scope, "a run-time branch or loop was never ended");
-        kernel
-    }
-}
-
-impl Drop for Tracing {
-    fn drop(&mut self) {
-        try_with(|trace| trace.kernel = None);
-        set_line(self.0);
-    }
-}
-
 fn needs_sm90(what: &str) {
-    let arch = super::target();
+    let arch = target();
     ensure!(arch.supports(ir::Feature::DependentLaunch), Unsupported, "{what} needs sm_90, and the target is {arch}";
         "compile for sm_90");
 }
@@ -405,4 +345,27 @@ fn identifier(name: &str) -> String {
 
 fn plain(text: &str) -> String {
     text.chars().take(200).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect()
+}
+
+/// The bytes that a launch gives each block: what it asks for, and at least what is allocated.
+fn launch_bytes(asked: Option<Int>, allocated: u32) -> Int {
+    let Some(asked) = asked else { return allocated.into() };
+    let arch = target();
+    let limit = Int::from(arch.max_shared_bytes());
+    let message =
+        format!("the launch asks for {{}} bytes of shared memory, and a block of {arch} has {{}}");
+    require(asked.greater_or_equal(0) & asked.less_or_equal(limit), &message, &[asked, limit]);
+    if let Some(asked) = asked.as_static().filter(|&asked| asked < allocated.into()) {
+        warn(format!(
+            "the launch asks for {asked} bytes of shared memory, and gets the {allocated} that the \
+             kernel allocates"
+        ));
+    }
+    asked.max(allocated)
+}
+
+impl Carry for Stream {
+    fn visit(&mut self, parts: &mut Parts<'_>) {
+        *self = Stream::from_handle(parts.leaf(Leaf::Scalar(self.handle())));
+    }
 }
