@@ -7,6 +7,7 @@ ALIASES = {
     "_compat.hooks.spec": "base_dsl.tvm_ffi_builder.spec",
     "_compat.mlir": "_mlir",
     "_compat.mlir.arith_helpers": "_mlir_helpers.arith",
+    "_compat.mlir.dialects.cute_nvgpu": "cute.nvgpu.warp._cute_nvgpu_ir",
     "_compat.mlir.dialects.nvvm": "cute.arch.nvvm",
     "_compat.mlir.dialect_proxy": "_mlir_helpers.dialect_proxy",
     "_compat.mlir.ir": "_mlir._mlir_libs._cutlass_ir._mlir.ir",

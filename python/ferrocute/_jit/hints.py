@@ -65,11 +65,11 @@ def hint(annotation: Any, evaluate: Callable[[str], Any]) -> Any:
         return "any" if hasattr(annotation, "_storage") else annotation
     if stream_reader(annotation):
         return "stream"
-    return {float: "real", _core.Tensor: "tensor", _core.Pointer: "pointer"}.get(annotation, "any")
+    return {float: "float", _core.Tensor: "tensor", _core.Pointer: "pointer"}.get(annotation, "any")
 
 
-def role(cls: type) -> tuple[Any, ...]:
-    """How instances are passed: a word, and for a group its `split`, its `join` and a hint."""
+def convention(cls: type) -> tuple[Any, ...]:
+    """How instances are passed: a word, and for an aggregate its `split`, its `join` and a hint."""
     if adapter := next((_ADAPTERS[base] for base in cls.__mro__ if base in _ADAPTERS), None):
         return "protocol", lambda it: _split(adapter(it)), lambda it, v: _join(adapter(it), v), ""
     if reader := stream_reader(cls):
@@ -99,10 +99,10 @@ def role(cls: type) -> tuple[Any, ...]:
     if issubclass(cls, tuple):
         fields = getattr(cls, "_fields", None)
         if fields is None:
-            return "group", lambda it: (tuple(it), None), lambda _, items: items, ""
-        return _named_tuple_role(cls, fields)
+            return "aggregate", lambda it: (tuple(it), None), lambda _, items: items, ""
+        return _named_tuple_convention(cls, fields)
     if hasattr(cls, "__dataclass_fields__"):
-        return _dataclass_role(cls)
+        return _dataclass_convention(cls)
     if hasattr(cls, "__extract_mlir_values__"):
         return "protocol", _split, _join, ""
     return ("constant",)
@@ -154,7 +154,7 @@ def _field_hints(cls: type, names: Any) -> tuple[tuple[Any, ...], Callable[[Any]
     return tuple(hints), checked if unknown else tuple
 
 
-def _named_tuple_role(cls: Any, names: Any) -> tuple[Any, ...]:
+def _named_tuple_convention(cls: Any, names: Any) -> tuple[Any, ...]:
     hints, checked = _field_hints(cls, names)
     has_attributes = cls.__dictoffset__ != 0
 
@@ -165,10 +165,15 @@ def _named_tuple_role(cls: Any, names: Any) -> tuple[Any, ...]:
     def join(instance: Any, items: tuple[Any, ...]) -> Any:
         return _with_attributes(tuple.__new__(cls, items), other_attributes(instance, ()))
 
-    return "group", split, join, tuple("literal" if it in ("any", "real") else it for it in hints)
+    return (
+        "aggregate",
+        split,
+        join,
+        tuple("literal" if it in ("any", "float") else it for it in hints),
+    )
 
 
-def _dataclass_role(cls: Any) -> tuple[Any, ...]:
+def _dataclass_convention(cls: Any) -> tuple[Any, ...]:
     import dataclasses
 
     names = [field.name for field in dataclasses.fields(cls)]
@@ -186,7 +191,7 @@ def _dataclass_role(cls: Any) -> tuple[Any, ...]:
             vars(traced).pop(name, None)
         return _with_attributes(traced, dict(zip(names, items, strict=True)))
 
-    return "group", split, join, hints
+    return "aggregate", split, join, hints
 
 
 def _with_attributes(instance: Any, attributes: dict[str, Any]) -> Any:

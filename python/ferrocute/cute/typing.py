@@ -4,6 +4,7 @@ from typing import Annotated, Any, Protocol, TypeAlias, TypeVar, runtime_checkab
 from typing import Optional as Optional
 from typing import Type as Type  # noqa: UP035
 
+from ferrocute._compat.mlir import MLIR_DYNAMIC_INDEX as MLIR_DYNAMIC_INDEX
 from ferrocute._compat.mlir import types as _types
 from ferrocute._compat.names import refuse_others
 from ferrocute._core import SymInt as SymInt
@@ -17,9 +18,6 @@ from ferrocute._core._cute import as_numeric as as_numeric
 from ferrocute._types.address_space import AddressSpace as AddressSpace
 from ferrocute._types.int_tuples import *
 from ferrocute._types.numeric import *
-
-# What stands for a run-time index in a list of MLIR's constant ones.
-MLIR_DYNAMIC_INDEX = -(2**31)
 
 T = _types
 

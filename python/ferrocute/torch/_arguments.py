@@ -13,6 +13,7 @@ import torch
 
 from ferrocute import _core
 from ferrocute._jit import hints
+from ferrocute.torch._dtypes import dtype
 
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
 
@@ -33,8 +34,6 @@ class Argument:
     """An argument, or an item of one, as `_core.describe_arguments` gives it."""
 
     def __init__(self, path: str, kind: str, details: Any) -> None:
-        from ferrocute.torch import dtype
-
         self.path, self.kind, self.details = path, kind, details
         if kind == "Tensor":
             self.details = Promises(dtype(details[0]), *details[1:])
@@ -131,7 +130,7 @@ def _items(value: Any) -> Sequence[Any] | None:
 def _number(value: Any) -> Any:
     if isinstance(value, _core.NumericBase):
         return value.value
-    return value.item() if hints.role(type(value))[0] == "number" else None
+    return value.item() if hints.convention(type(value))[0] == "number" else None
 
 
 def nest(arguments: list[Argument], flat: Iterator[Any]) -> list[Any]:

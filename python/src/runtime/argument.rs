@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyTuple};
 
 use super::build::Declared;
-use super::classes::{Hint, Role, role_of};
+use super::classes::{Convention, Hint, convention_of};
 use super::dlpack::{Producer, View};
 use super::fake::{FakeTensor, PySymInt};
 use super::marks::{Marks, leading_mode};
@@ -60,44 +60,49 @@ impl Number {
             };
             return Ok(Some((value, constant.dtype())));
         }
-        match *role_of(object)? {
-            Role::Number => Number::of(&object.call_method0(intern!(object.py(), "item"))?),
+        match *convention_of(object)? {
+            Convention::Number => Number::of(&object.call_method0(intern!(object.py(), "item"))?),
             _ => Ok(None),
         }
     }
 }
 
 /// A tensor with data.
-pub(super) struct Real<'py> {
+pub(super) struct RealTensor<'py> {
     pub view: View,
     pub producer: &'static Producer,
     /// What keeps the view valid: its capsule, else the tensor.
     pub owner: Object<'py>,
     /// The tensor, if its producer must be told on which stream it is used.
-    pub unready: Option<Object<'py>>,
+    pub needs_sync: Option<Object<'py>>,
 }
 
-impl<'py> Real<'py> {
+impl<'py> RealTensor<'py> {
     #[inline(always)]
     pub fn read(producer: &'static Producer, object: &Object<'py>) -> PyResult<Self> {
         let (view, capsule) = producer.read(object)?;
-        let unready =
+        let needs_sync =
             (!producer.has_stream() && view.device.gpu().is_some()).then(|| object.clone());
-        Ok(Real { view, producer, owner: capsule.unwrap_or_else(|| object.clone()), unready })
+        Ok(RealTensor {
+            view,
+            producer,
+            owner: capsule.unwrap_or_else(|| object.clone()),
+            needs_sync,
+        })
     }
 
     #[inline(always)]
     fn unwrap(wrapper: &Bound<'py, RuntimeTensor>) -> Self {
         let (view, producer) = (wrapper.get().state().view.clone(), wrapper.get().producer);
-        Real { view, producer, owner: wrapper.clone().into_any(), unready: None }
+        RealTensor { view, producer, owner: wrapper.clone().into_any(), needs_sync: None }
     }
 
     /// The tensor that an object is, if it is one.
     #[inline(always)]
     pub fn of(object: &Object<'py>) -> PyResult<Option<Self>> {
         match object.cast_exact::<RuntimeTensor>() {
-            Ok(wrapper) => Ok(Some(Real::unwrap(wrapper))),
-            Err(_) => Producer::of(object)?.map(|it| Real::read(it, object)).transpose(),
+            Ok(wrapper) => Ok(Some(RealTensor::unwrap(wrapper))),
+            Err(_) => Producer::of(object)?.map(|it| RealTensor::read(it, object)).transpose(),
         }
     }
 
@@ -116,8 +121,8 @@ impl<'py> Real<'py> {
 /// An object that is passed as a tuple.
 pub(super) struct Parts<'py> {
     pub items: Bound<'py, PyTuple>,
-    /// The role of its class, and what else of it a trace can read. A tuple or list has neither.
-    pub group: Option<(Arc<Role>, Object<'py>)>,
+    /// Its class's convention, and the rest of it that a trace can read. A tuple or list has none.
+    pub aggregate: Option<(Arc<Convention>, Object<'py>)>,
 }
 
 impl<'py> Parts<'py> {
@@ -126,28 +131,28 @@ impl<'py> Parts<'py> {
             Ok(items) => items.clone(),
             Err(_) => object.cast_exact::<PyList>().ok()?.to_tuple(),
         };
-        Some(Parts { items, group: None })
+        Some(Parts { items, aggregate: None })
     }
 
     pub fn of(object: &Object<'py>) -> PyResult<Option<Self>> {
         if let Some(parts) = Parts::of_builtin(object) {
             return Ok(Some(parts));
         }
-        let role = role_of(object)?;
-        let Role::Group(group) = &*role else { return Ok(None) };
-        let (items, rest) = group.split.bind(object.py()).call1((object,))?.extract()?;
-        Ok(Some(Parts { items, group: Some((role, rest)) }))
+        let convention = convention_of(object)?;
+        let Convention::Aggregate(aggregate) = &*convention else { return Ok(None) };
+        let (items, rest) = aggregate.split.bind(object.py()).call1((object,))?.extract()?;
+        Ok(Some(Parts { items, aggregate: Some((convention, rest)) }))
     }
 }
 
 /// What a Python value is as an argument.
-pub(super) enum Kind<'py> {
+pub(super) enum ArgumentKind<'py> {
     None,
     /// A value that the program is compiled for.
     Constant,
     /// An integer that the program is compiled for, and that callers pass all the same.
-    Exactly(i64),
-    Tensor(Real<'py>),
+    StaticInteger(i64),
+    Tensor(RealTensor<'py>),
     Pointer(Address),
     /// A C struct, and what gives its fields in the trace.
     Struct(Address, Py<PyAny>),
@@ -166,17 +171,23 @@ impl Expectation for Hint {
     }
 
     #[inline(always)]
-    fn classify<'py>(&self, object: &Object<'py>) -> PyResult<Kind<'py>> {
+    fn classify<'py>(&self, object: &Object<'py>) -> PyResult<ArgumentKind<'py>> {
         if *self == Hint::Constant {
-            return Ok(Kind::Constant);
+            return Ok(ArgumentKind::Constant);
         }
-        let kind = Kind::of(object, self)?;
+        let kind = ArgumentKind::of(object, self)?;
         let wanted = match (self, &kind) {
-            (_, Kind::None | Kind::Declared(_))
-            | (Hint::Tensor, Kind::Tensor(_) | Kind::Fake(ArgumentSpec::Tensor(_), _))
-            | (Hint::Tensor, Kind::Tuple(Parts { group: Some(_), .. }))
-            | (Hint::Pointer, Kind::Pointer(_))
-            | (Hint::Scalar(_), Kind::Scalar(..) | Kind::Fake(ArgumentSpec::Symbol(_), _)) => {
+            (_, ArgumentKind::None | ArgumentKind::Declared(_))
+            | (
+                Hint::Tensor,
+                ArgumentKind::Tensor(_) | ArgumentKind::Fake(ArgumentSpec::Tensor(_), _),
+            )
+            | (Hint::Tensor, ArgumentKind::Tuple(Parts { aggregate: Some(_), .. }))
+            | (Hint::Pointer, ArgumentKind::Pointer(_))
+            | (
+                Hint::Scalar(_),
+                ArgumentKind::Scalar(..) | ArgumentKind::Fake(ArgumentSpec::Symbol(_), _),
+            ) => {
                 return Ok(kind);
             }
             (Hint::Tensor, _) => "a tensor",
@@ -189,49 +200,54 @@ impl Expectation for Hint {
 
     /// The hints of the class's fields, if it has any, go before the annotation of the whole.
     fn items<'a>(&'a self, parts: &'a Parts<'_>) -> impl Iterator<Item = &'a Self> {
-        let hint = match parts.group.as_ref().map(|(role, _)| &**role) {
-            Some(Role::Group(group)) if group.hint != Hint::Any => &group.hint,
+        let hint = match parts.aggregate.as_ref().map(|(convention, _)| &**convention) {
+            Some(Convention::Aggregate(aggregate)) if aggregate.hint != Hint::Any => {
+                &aggregate.hint
+            }
             _ => self,
         };
         (0..).map(|index| hint.item(index))
     }
 }
 
-impl<'py> Kind<'py> {
+impl<'py> ArgumentKind<'py> {
     /// The kind that an object has where the annotation gives this hint, which it may not fit.
     #[inline(always)]
     fn of(object: &Object<'py>, hint: &Hint) -> PyResult<Self> {
         if object.is_none() {
-            return Ok(Kind::None);
+            return Ok(ArgumentKind::None);
         }
         if let Ok(wrapper) = object.cast_exact::<RuntimeTensor>() {
-            return Ok(Kind::Tensor(Real::unwrap(wrapper)));
+            return Ok(ArgumentKind::Tensor(RealTensor::unwrap(wrapper)));
         }
         if let Some(producer) = Producer::known(object) {
-            return Real::read(producer, object).map(Kind::Tensor);
+            return RealTensor::read(producer, object).map(ArgumentKind::Tensor);
         }
         if let Ok(fake) = object.cast_exact::<FakeStream>() {
-            return Ok(Kind::Fake(fake.get().0.into(), 0));
+            return Ok(ArgumentKind::Fake(fake.get().0.into(), 0));
         }
         if let Ok(declared) = object.cast_exact::<Declared>() {
-            return Ok(Kind::Declared(declared.get().0.clone()));
+            return Ok(ArgumentKind::Declared(declared.get().0.clone()));
         }
         if *hint == Hint::Stream {
-            return stream_handle(object).map(Kind::Stream);
+            return stream_handle(object).map(ArgumentKind::Stream);
         }
         let is_builtin = object.is_exact_instance_of::<PyInt>()
             || object.is_exact_instance_of::<PyFloat>()
             || object.is_exact_instance_of::<PyBool>();
         if is_builtin && *hint == Hint::Literal {
             let integer = object.cast_exact::<PyInt>().ok().and_then(|it| it.extract().ok());
-            return Ok(integer.map_or(Kind::Constant, Kind::Exactly));
+            return Ok(integer.map_or(ArgumentKind::Constant, ArgumentKind::StaticInteger));
         }
         let scalar = || {
             let (number, own) = Number::of(object)?.ok_or_else(|| mismatch("a number", object))?;
             Ok(match *hint {
-                Hint::Scalar(dtype) => Kind::Scalar(number, dtype.into()),
-                Hint::Real if is_builtin => Kind::Scalar(number, DType::F32.into()),
-                _ => Kind::Scalar(number, ElementType { dtype: own, label: label_of(object) }),
+                Hint::Scalar(dtype) => ArgumentKind::Scalar(number, dtype.into()),
+                Hint::Float if is_builtin => ArgumentKind::Scalar(number, DType::F32.into()),
+                _ => ArgumentKind::Scalar(
+                    number,
+                    ElementType { dtype: own, label: label_of(object) },
+                ),
             })
         };
         // A member of an enumeration is a number only if an annotation says so.
@@ -240,32 +256,36 @@ impl<'py> Kind<'py> {
             return scalar();
         }
         if let Some(address) = Address::of(object)? {
-            return Ok(Kind::Pointer(address));
+            return Ok(ArgumentKind::Pointer(address));
         }
         if let Ok(fake) = object.cast_exact::<FakeTensor>() {
-            return Ok(Kind::Fake(fake.get().0.clone().into(), fake.get().1.label));
+            return Ok(ArgumentKind::Fake(fake.get().0.clone().into(), fake.get().1.label));
         }
         if let Ok(symbol) = object.cast_exact::<PySymInt>() {
-            return Ok(Kind::Fake(symbol.get().0.into(), 0));
+            return Ok(ArgumentKind::Fake(symbol.get().0.into(), 0));
         }
         if let Some(parts) = Parts::of_builtin(object) {
-            return Ok(Kind::Tuple(parts));
+            return Ok(ArgumentKind::Tuple(parts));
         }
         let bytes = PointerSpec::new(DType::U8);
-        match &*role_of(object)? {
-            Role::Constant | Role::Pointer(_) => Ok(Kind::Constant),
-            Role::Event(_) => {
-                Ok(Kind::Pointer(Address { value: raw_address(object)?, spec: bytes }))
+        match &*convention_of(object)? {
+            Convention::Constant | Convention::Pointer(_) => Ok(ArgumentKind::Constant),
+            Convention::Event(_) => {
+                Ok(ArgumentKind::Pointer(Address { value: raw_address(object)?, spec: bytes }))
             }
-            Role::Struct(it) => {
+            Convention::Struct(it) => {
                 let spec = bytes.aligned(it.alignment).on(DeviceKind::Host);
                 let address = Address { value: raw_address(object)?, spec };
-                Ok(Kind::Struct(address, it.fields.clone_ref(object.py())))
+                Ok(ArgumentKind::Struct(address, it.fields.clone_ref(object.py())))
             }
-            Role::Number => scalar(),
-            Role::Tensor => Ok(Real::of(object)?.map_or(Kind::Constant, Kind::Tensor)),
-            Role::Stream(_) => stream_handle(object).map(Kind::Stream),
-            Role::Group(_) => Ok(Parts::of(object)?.map_or(Kind::Constant, Kind::Tuple)),
+            Convention::Number => scalar(),
+            Convention::Tensor => {
+                Ok(RealTensor::of(object)?.map_or(ArgumentKind::Constant, ArgumentKind::Tensor))
+            }
+            Convention::Stream(_) => stream_handle(object).map(ArgumentKind::Stream),
+            Convention::Aggregate(_) => {
+                Ok(Parts::of(object)?.map_or(ArgumentKind::Constant, ArgumentKind::Tuple))
+            }
         }
     }
 }

@@ -19,7 +19,7 @@ pub(super) enum Hint {
     /// Python's own numbers are constants, as in a named tuple or a `cute.Shape`.
     Literal,
     /// An integer is taken as a float.
-    Real,
+    Float,
     Tensor,
     Pointer,
     Stream,
@@ -41,7 +41,7 @@ impl Hint {
         Ok(match &*word.to_cow()? {
             "constant" => Hint::Constant,
             "literal" => Hint::Literal,
-            "real" => Hint::Real,
+            "float" => Hint::Float,
             "tensor" => Hint::Tensor,
             "pointer" => Hint::Pointer,
             "stream" => Hint::Stream,
@@ -60,8 +60,8 @@ impl Hint {
     }
 }
 
-/// How the instances of a class are passed.
-pub(super) enum Role {
+/// How the instances of a class are passed: their calling convention.
+pub(super) enum Convention {
     /// Each instance is a constant that the function is compiled for.
     Constant,
     /// An instance is the Python number that its `item()` gives.
@@ -77,11 +77,11 @@ pub(super) enum Role {
     /// An instance is a C struct, and is passed by its address.
     Struct(Struct),
     /// An instance is passed as the tuple of its items.
-    Group(Group),
+    Aggregate(Aggregate),
 }
 
 /// A named tuple, a dataclass, or a class with `__c_pointers__` or `__extract_mlir_values__`.
-pub(super) struct Group {
+pub(super) struct Aggregate {
     /// Gives an instance's items, and the rest of it that a trace can read, for the guards.
     pub split: Py<PyAny>,
     /// Makes a copy of an instance with other items.
@@ -100,48 +100,50 @@ pub(super) struct Struct {
     pub alignment: u64,
 }
 
-type Roles = FxHashMap<usize, (Py<PyType>, Arc<Role>)>;
-static ROLES: LazyLock<Mutex<Roles>> = LazyLock::new(Mutex::default);
+type Conventions = FxHashMap<usize, (Py<PyType>, Arc<Convention>)>;
+static CONVENTIONS: LazyLock<Mutex<Conventions>> = LazyLock::new(Mutex::default);
 
-/// The role of an object's class.
-pub(super) fn role_of(object: &Object<'_>) -> PyResult<Arc<Role>> {
+/// The convention of an object's class.
+pub(super) fn convention_of(object: &Object<'_>) -> PyResult<Arc<Convention>> {
     const REMEMBERED: usize = 1024;
-    let roles = || ROLES.lock().unwrap_or_else(PoisonError::into_inner);
+    let conventions = || CONVENTIONS.lock().unwrap_or_else(PoisonError::into_inner);
     let address = object.get_type_ptr().addr();
-    if let Some((_, role)) = roles().get(&address) {
-        return Ok(role.clone());
+    if let Some((_, convention)) = conventions().get(&address) {
+        return Ok(convention.clone());
     }
     let class = object.get_type();
-    let found = object.py().import("ferrocute._jit.hints")?.call_method1("role", (&class,))?;
+    let found =
+        object.py().import("ferrocute._jit.hints")?.call_method1("convention", (&class,))?;
     let part = |index: usize| found.get_item(index);
-    let role = Arc::new(match &*part(0)?.extract::<String>()? {
-        "number" => Role::Number,
-        "tensor" => Role::Tensor,
-        "stream" => Role::Stream(part(1)?.unbind()),
-        "event" => Role::Event(part(1)?.unbind()),
-        "pointer" => Role::Pointer(part(1)?.unbind()),
-        "struct" => Role::Struct(Struct {
+    let convention = Arc::new(match &*part(0)?.extract::<String>()? {
+        "number" => Convention::Number,
+        "tensor" => Convention::Tensor,
+        "stream" => Convention::Stream(part(1)?.unbind()),
+        "event" => Convention::Event(part(1)?.unbind()),
+        "pointer" => Convention::Pointer(part(1)?.unbind()),
+        "struct" => Convention::Struct(Struct {
             address: part(1)?.unbind(),
             fields: part(2)?.unbind(),
             alignment: part(3)?.extract()?,
         }),
-        "constant" => Role::Constant,
-        kind => Role::Group(Group {
+        "constant" => Convention::Constant,
+        kind => Convention::Aggregate(Aggregate {
             split: part(1)?.unbind(),
             join: part(2)?.unbind(),
             hint: Hint::new(&part(3)?)?,
             holds_items: kind == "protocol",
         }),
     });
-    if roles().len() >= REMEMBERED {
-        forget_roles();
+    if conventions().len() >= REMEMBERED {
+        forget_conventions();
     }
-    let _replaced = roles().insert(address, (class.unbind(), role.clone()));
-    Ok(role)
+    let _replaced = conventions().insert(address, (class.unbind(), convention.clone()));
+    Ok(convention)
 }
 
-/// Makes each class's role be found anew.
-pub(super) fn forget_roles() {
+/// Makes each class's convention be found anew.
+pub(super) fn forget_conventions() {
     // Dropping a class can run any code, so that waits until the lock is free.
-    let _forgotten = std::mem::take(&mut *ROLES.lock().unwrap_or_else(PoisonError::into_inner));
+    let _forgotten =
+        std::mem::take(&mut *CONVENTIONS.lock().unwrap_or_else(PoisonError::into_inner));
 }

@@ -8,9 +8,9 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
 
-use super::argument::{Kind, Number};
-use super::classes::{Hint, Role};
-use super::engine::{self, blame};
+use super::argument::{ArgumentKind, Number};
+use super::classes::{Convention, Hint};
+use super::engine::{self, argument_error};
 use super::function::CompiledFunction;
 use super::parameter::{CStruct, Container, Parameter, ParameterType};
 use super::walk::{Visitor, Walker};
@@ -29,30 +29,33 @@ impl<'py> Visitor<'py> for Describer {
     fn visit(
         &mut self,
         object: &Object<'py>,
-        kind: Kind<'py>,
+        kind: ArgumentKind<'py>,
         items: Vec<Self::Output>,
     ) -> PyResult<Self::Output> {
         let (py, example) = (object.py(), || object.clone().unbind());
         let spec = match kind {
-            Kind::None | Kind::Constant => {
+            ArgumentKind::None | ArgumentKind::Constant => {
                 return Ok((ArgumentSpec::None, ParameterType::Constant(example())));
             }
-            Kind::Fake(spec, label @ 1..) => return Ok((spec, ParameterType::Tensor { label })),
-            Kind::Scalar(_, it) => {
+            ArgumentKind::Fake(spec, label @ 1..) => {
+                return Ok((spec, ParameterType::Tensor { label }));
+            }
+            ArgumentKind::Scalar(_, it) => {
                 return Ok((it.dtype.into(), ParameterType::Number { label: it.label }));
             }
-            Kind::Struct(address, fields) => {
+            ArgumentKind::Struct(address, fields) => {
                 let c_struct = CStruct { class: object.get_type().into_any().unbind(), fields };
                 return Ok((
                     address.spec.into(),
                     ParameterType::Pointer(address.spec, Some(c_struct)),
                 ));
             }
-            Kind::Tuple(parts) => {
-                let container = match parts.group.as_ref().map(|(role, _)| &**role) {
-                    Some(Role::Group(group)) => {
+            ArgumentKind::Tuple(parts) => {
+                let container = match parts.aggregate.as_ref().map(|(convention, _)| &**convention)
+                {
+                    Some(Convention::Aggregate(aggregate)) => {
                         let module = py.import("ferrocute._jit.structures")?;
-                        let parts = (object.get_type(), &group.join, group.holds_items);
+                        let parts = (object.get_type(), &aggregate.join, aggregate.holds_items);
                         let structure = module.call_method1("Structure", parts)?.unbind();
                         Container::Instance {
                             structure,
@@ -66,14 +69,14 @@ impl<'py> Visitor<'py> for Describer {
                 let (specs, types): (Vec<_>, _) = items.into_iter().unzip();
                 return Ok((specs.into(), ParameterType::Tuple(types, container)));
             }
-            Kind::Tensor(real) => {
+            ArgumentKind::Tensor(real) => {
                 self.gpu = self.gpu.or(real.view.device.gpu());
                 real.marks().to_spec(real.view.element_type()?, real.view.device.kind()).into()
             }
-            Kind::Exactly(value) => ArgumentSpec::Constant(value),
-            Kind::Pointer(address) => address.spec.into(),
-            Kind::Stream(_) => StreamSpec::Explicit.into(),
-            Kind::Fake(spec, _) | Kind::Declared(spec) => spec,
+            ArgumentKind::StaticInteger(value) => ArgumentSpec::Constant(value),
+            ArgumentKind::Pointer(address) => address.spec.into(),
+            ArgumentKind::Stream(_) => StreamSpec::Explicit.into(),
+            ArgumentKind::Fake(spec, _) | ArgumentKind::Declared(spec) => spec,
         };
         let kind = ParameterType::of(py, &spec);
         Ok((spec, kind))
@@ -90,17 +93,19 @@ impl<'py> Visitor<'py> for Literals {
     fn visit(
         &mut self,
         _: &Object<'py>,
-        kind: Kind<'py>,
+        kind: ArgumentKind<'py>,
         items: Vec<Self::Output>,
     ) -> PyResult<Self::Output> {
         Ok(match kind {
-            Kind::None | Kind::Constant | Kind::Stream(0) => Some(Literal::None),
-            Kind::Pointer(address) if address.value == 0 => Some(Literal::None),
-            Kind::Exactly(value) => Some(Literal::Integer(value.into())),
-            Kind::Scalar(Number::Bool(value), _) => Some(Literal::Bool(value)),
-            Kind::Scalar(Number::Integer(value), _) => Some(Literal::Integer(value)),
-            Kind::Scalar(Number::Float(value), _) => Some(Literal::Float(value.to_bits())),
-            Kind::Tuple(_) => items.into_iter().collect::<Option<_>>().map(Literal::Tuple),
+            ArgumentKind::None | ArgumentKind::Constant | ArgumentKind::Stream(0) => {
+                Some(Literal::None)
+            }
+            ArgumentKind::Pointer(address) if address.value == 0 => Some(Literal::None),
+            ArgumentKind::StaticInteger(value) => Some(Literal::Integer(value.into())),
+            ArgumentKind::Scalar(Number::Bool(value), _) => Some(Literal::Bool(value)),
+            ArgumentKind::Scalar(Number::Integer(value), _) => Some(Literal::Integer(value)),
+            ArgumentKind::Scalar(Number::Float(value), _) => Some(Literal::Float(value.to_bits())),
+            ArgumentKind::Tuple(_) => items.into_iter().collect::<Option<_>>().map(Literal::Tuple),
             _ => None,
         })
     }
@@ -157,7 +162,7 @@ pub(super) fn compile_function<'py>(
             continue;
         }
         let described = walker.walk(&value, &hint);
-        let (spec, kind) = described.map_err(|error| blame(py, name, &argument, error))?;
+        let (spec, kind) = described.map_err(|error| argument_error(py, name, &argument, error))?;
         let default = defaults.get_item(&argument)?;
         if let Some(Ok(literal)) =
             default.as_ref().map(|it| Walker::<Literals>::default().walk(it, &hint))

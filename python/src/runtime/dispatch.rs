@@ -13,7 +13,7 @@ use pyo3::{PyTraverseError, PyVisit, intern};
 use rustc_hash::FxHashMap;
 
 use super::classes::Hint;
-use super::engine::blame;
+use super::engine::argument_error;
 use super::function::CompiledFunction;
 use super::guard::Guards;
 use super::key::Call;
@@ -189,7 +189,7 @@ impl Dispatcher {
             let value = source.value(function, arguments, keywords)?;
             let slot = walker.walk(&value, hint).map_err(|error| {
                 let own = function.getattr("__name__").map(|it| it.to_string());
-                blame(py, &own.unwrap_or_default(), name, error)
+                argument_error(py, &own.unwrap_or_default(), name, error)
             })?;
             if *hint != Hint::Constant {
                 walker.visitor.frame.push(slot);

@@ -19,7 +19,7 @@ use pyo3::types::{PyCFunction, PyCapsule, PyDict, PyType};
 use pyo3::{ffi, intern};
 use smallvec::SmallVec;
 
-use super::dataless::{self, Symbolic};
+use super::torch_fake::{self, Symbolic};
 
 /// The version of DLPack that is asked for. Every minor version has the same structures.
 const VERSION: (u32, u32) = (1, 3);
@@ -54,7 +54,7 @@ pub(super) struct View {
     pub shape: Modes,
     pub strides: Modes,
     /// Why it must not be written, if it must not.
-    pub frozen: Option<&'static str>,
+    pub read_only: Option<&'static str>,
     /// Set for a tensor without data, whose address is null.
     pub fake: Option<Symbolic>,
 }
@@ -82,7 +82,7 @@ impl View {
                 .map(|next| shape[next..].iter().fold(1, |size: i64, &it| size.saturating_mul(it)))
                 .collect(),
         };
-        let frozen = match flags {
+        let read_only = match flags {
             _ if flags & DLPACK_FLAG_BITMASK_READ_ONLY != 0 => Some("read-only"),
             _ if flags & DLPACK_FLAG_BITMASK_IS_COPIED != 0 => Some("exported as a copy"),
             _ => None,
@@ -93,14 +93,14 @@ impl View {
         };
         let device = Device { code: tensor.device.device_type, id: tensor.device.device_id };
         let view =
-            View { address, device, dtype: tensor.dtype, shape, strides, frozen, fake: None };
-        if view.dtype.bits == 4 { view.unpaired(flags) } else { Ok(view) }
+            View { address, device, dtype: tensor.dtype, shape, strides, read_only, fake: None };
+        if view.dtype.bits == 4 { view.unpack_pairs(flags) } else { Ok(view) }
     }
 
     /// Counts 4-bit elements singly, where the producer has counted pairs of them. They are
     /// paired along the last mode with stride 1.
     #[cold]
-    pub fn unpaired(mut self, flags: u64) -> PyResult<Self> {
+    pub fn unpack_pairs(mut self, flags: u64) -> PyResult<Self> {
         if flags & u64::from(DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED) != 0 {
             return Err(PyTypeError::new_err("its 4-bit elements are padded, and must be packed"));
         }
@@ -262,7 +262,7 @@ impl Producer {
             return Err(PyValueError::new_err(message));
         }
         if self.is_wrapper {
-            return Ok((dataless::read(object)?, None));
+            return Ok((torch_fake::read(object)?, None));
         }
         if let Some(describe) = self.exchange.and_then(|api| api.dltensor_from_py_object_no_sync) {
             let mut tensor = MaybeUninit::uninit();
@@ -280,7 +280,7 @@ impl Producer {
     #[cold]
     fn read_meta(&self, object: &Bound<'_, PyAny>, refusal: PyErr) -> PyResult<View> {
         let is_meta = self.is_torch() && object.getattr("is_meta")?.is_truthy()?;
-        if is_meta { dataless::read(object) } else { Err(refusal) }
+        if is_meta { torch_fake::read(object) } else { Err(refusal) }
     }
 
     fn read_capsule<'py>(

@@ -108,7 +108,12 @@ pub(super) fn bundle_error(error: BundleError) -> PyErr {
 
 /// An error about an argument, with that argument's name in front.
 #[cold]
-pub(super) fn blame(py: Python<'_>, function: &str, argument: impl Display, error: PyErr) -> PyErr {
+pub(super) fn argument_error(
+    py: Python<'_>,
+    function: &str,
+    argument: impl Display,
+    error: PyErr,
+) -> PyErr {
     let text = error.value(py).to_string();
     let first_line = text.lines().next().unwrap_or_default();
     let message = format!("{function}: argument `{argument}`: {first_line}");

@@ -11,10 +11,10 @@ use pyo3::prelude::*;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::argument::{Kind, Number, Real};
+use super::argument::{ArgumentKind, Number, RealTensor};
 use super::dlpack::make_ready;
 use super::walk::Visitor;
-use super::{dataless, engine};
+use super::{engine, torch_fake};
 use crate::traced::{Object, to_python};
 
 /// One value of a call.
@@ -46,7 +46,7 @@ impl From<Number> for Slot {
 pub(super) struct Frame<'py> {
     slots: SmallVec<[Slot; 8]>,
     /// In the signature's order.
-    tensors: SmallVec<[Real<'py>; 4]>,
+    tensors: SmallVec<[RealTensor<'py>; 4]>,
     streams: SmallVec<[usize; 2]>,
 }
 
@@ -54,7 +54,7 @@ impl<'py> Visitor<'py> for Frame<'py> {
     type Output = Slot;
 
     #[inline(always)]
-    fn visit_tensor(&mut self, _: &Object<'py>, tensor: Real<'py>) -> PyResult<Slot> {
+    fn visit_tensor(&mut self, _: &Object<'py>, tensor: RealTensor<'py>) -> PyResult<Slot> {
         self.tensors.push(tensor);
         Ok(Slot::Tensor(self.tensors.len() - 1))
     }
@@ -63,26 +63,28 @@ impl<'py> Visitor<'py> for Frame<'py> {
     fn visit(
         &mut self,
         object: &Object<'py>,
-        kind: Kind<'py>,
+        kind: ArgumentKind<'py>,
         mut items: Vec<Slot>,
     ) -> PyResult<Slot> {
         let pointer = |it| Slot::Ready(TVMFFIAny::pointer(std::ptr::with_exposed_provenance(it)));
         Ok(match kind {
-            Kind::None | Kind::Constant => Slot::Ready(TVMFFIAny::NONE),
-            Kind::Exactly(value) => Number::Integer(value.into()).into(),
-            Kind::Scalar(number, _) => number.into(),
-            Kind::Tensor(tensor) => return self.visit_tensor(object, tensor),
-            Kind::Pointer(address) | Kind::Struct(address, _) => pointer(address.value),
-            Kind::Stream(handle) => {
+            ArgumentKind::None | ArgumentKind::Constant => Slot::Ready(TVMFFIAny::NONE),
+            ArgumentKind::StaticInteger(value) => Number::Integer(value.into()).into(),
+            ArgumentKind::Scalar(number, _) => number.into(),
+            ArgumentKind::Tensor(tensor) => return self.visit_tensor(object, tensor),
+            ArgumentKind::Pointer(address) | ArgumentKind::Struct(address, _) => {
+                pointer(address.value)
+            }
+            ArgumentKind::Stream(handle) => {
                 self.streams.push(handle);
                 pointer(handle)
             }
-            Kind::Tuple(_) => {
+            ArgumentKind::Tuple(_) => {
                 items.retain(|item| !matches!(item, Slot::Omitted));
                 Slot::Tuple(items)
             }
-            Kind::Fake(ArgumentSpec::Stream(StreamSpec::Environment), _) => Slot::Omitted,
-            Kind::Fake(..) | Kind::Declared(_) => {
+            ArgumentKind::Fake(ArgumentSpec::Stream(StreamSpec::Environment), _) => Slot::Omitted,
+            ArgumentKind::Fake(..) | ArgumentKind::Declared(_) => {
                 return Err(PyTypeError::new_err("it is fake, so only `cute.compile` takes it"));
             }
         })
@@ -105,15 +107,15 @@ impl<'py> Frame<'py> {
     /// Calls a function on the current stream of the first tensor whose library has one.
     pub fn call(&self, py: Python<'py>, function: &Function) -> PyResult<Object<'py>> {
         let mut stream = None;
-        for Real { view, producer, .. } in &self.tensors {
-            if view.frozen.is_some() || view.fake.is_some() {
+        for RealTensor { view, producer, .. } in &self.tensors {
+            if view.read_only.is_some() || view.fake.is_some() {
                 self.check_usable(function)?;
             }
             if let (None, Some(gpu), true) = (stream, view.device.gpu(), producer.has_stream()) {
                 stream = Some(producer.current_stream(py, gpu)?);
             }
         }
-        for tensor in self.tensors.iter().filter_map(|tensor| tensor.unready.as_ref()) {
+        for tensor in self.tensors.iter().filter_map(|tensor| tensor.needs_sync.as_ref()) {
             self.streams.iter().chain(&stream).try_for_each(|&it| make_ready(tensor, it))?;
         }
 
@@ -153,10 +155,11 @@ impl<'py> Frame<'py> {
         for (path, tensor) in paths.iter().zip(&self.tensors) {
             let name = &manifest.name;
             if tensor.view.fake.is_some() {
-                let message = format!("{name}: argument `{path}` {}", dataless::REFUSAL);
+                let message = format!("{name}: argument `{path}` {}", torch_fake::REFUSAL);
                 return Err(PyTypeError::new_err(message));
             }
-            if let Some(reason) = tensor.view.frozen.filter(|_| manifest.written.contains(path)) {
+            if let Some(reason) = tensor.view.read_only.filter(|_| manifest.written.contains(path))
+            {
                 let message = format!("{name}: argument `{path}` is written, but it is {reason}");
                 return Err(PyValueError::new_err(message));
             }

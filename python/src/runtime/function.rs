@@ -12,13 +12,13 @@ use pyo3::types::{PyDict, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use smallvec::SmallVec;
 
-use super::engine::{blame, bundle_error, load_error};
+use super::engine::{argument_error, bundle_error, load_error};
 use super::frame::{self, Frame};
 use super::parameter::{Container, Parameter, ParameterType, check_constant};
 use super::walk::Walker;
 use crate::traced::Object;
 
-enum Origin {
+enum Code {
     Compiled(Box<Compiled>),
     Loaded(DeviceCode),
 }
@@ -26,7 +26,7 @@ enum Origin {
 /// A compiled or loaded function. Call it without its `Constexpr` arguments.
 #[pyclass(module = "ferrocute.cute.runtime", frozen, weakref)]
 pub(super) struct CompiledFunction {
-    origin: Origin,
+    code: Code,
     function: OnceLock<Function>,
     name: String,
     signature: Signature,
@@ -46,7 +46,7 @@ impl CompiledFunction {
         CompiledFunction {
             name: compiled.name().to_owned(),
             signature: compiled.signature().clone(),
-            origin: Origin::Compiled(Box::new(compiled)),
+            code: Code::Compiled(Box::new(compiled)),
             function: OnceLock::new(),
             parameters: passed(py, parameters),
             constexprs,
@@ -73,7 +73,9 @@ impl CompiledFunction {
         let mut walker = Walker::<Frame>::default();
         for (index, parameter) in self.parameters.iter().enumerate() {
             let slot = walker.walk(&value_of(index, parameter)?, &parameter.kind);
-            walker.visitor.push(slot.map_err(|it| blame(py, &self.name, &parameter.name, it))?);
+            walker
+                .visitor
+                .push(slot.map_err(|it| argument_error(py, &self.name, &parameter.name, it))?);
         }
         walker.visitor.call(py, self.function()?)
     }
@@ -93,7 +95,7 @@ impl CompiledFunction {
     }
 
     /// The constant for each `ArgumentSpec::None` of its signature.
-    pub fn fixed(&self) -> Vec<&Py<PyAny>> {
+    pub fn constants(&self) -> Vec<&Py<PyAny>> {
         let types = self.parameters.iter().flat_map(|it| it.kind.flatten());
         types
             .filter_map(|it| if let ParameterType::Constant(it) = it { Some(it) } else { None })
@@ -101,11 +103,9 @@ impl CompiledFunction {
     }
 
     pub fn compiled(&self) -> PyResult<&Compiled> {
-        match &self.origin {
-            Origin::Compiled(compiled) => Ok(compiled),
-            Origin::Loaded(_) => {
-                Err(PyTypeError::new_err("a loaded function has its file already"))
-            }
+        match &self.code {
+            Code::Compiled(compiled) => Ok(compiled),
+            Code::Loaded(_) => Err(PyTypeError::new_err("a loaded function has its file already")),
         }
     }
 
@@ -123,7 +123,7 @@ impl CompiledFunction {
                 Some(_) => return Err(self.misuse(&format!("`{keyword}` is given twice"))),
                 None => match self.constexprs.iter().find(|(name, _)| *name == keyword) {
                     Some((_, constant)) => check_constant(&value, constant)
-                        .map_err(|error| blame(value.py(), &self.name, &keyword, error))?,
+                        .map_err(|error| argument_error(value.py(), &self.name, &keyword, error))?,
                     None => return Err(self.misuse(&format!("there is no argument `{keyword}`"))),
                 },
             }
@@ -187,7 +187,7 @@ impl CompiledFunction {
     /// The constants among its arguments that are not annotated `Constexpr`.
     #[getter]
     fn _constants(&self) -> Vec<&Py<PyAny>> {
-        self.fixed()
+        self.constants()
     }
 
     /// What each call is checked against, as text.
@@ -199,27 +199,27 @@ impl CompiledFunction {
     /// Its target, such as `sm_90a`.
     #[getter]
     fn arch(&self) -> &'static str {
-        match &self.origin {
-            Origin::Compiled(compiled) => compiled.arch().name(),
-            Origin::Loaded(code) => code.arch.name(),
+        match &self.code {
+            Code::Compiled(compiled) => compiled.arch().name(),
+            Code::Loaded(loaded) => loaded.arch.name(),
         }
     }
 
     /// The PTX of its kernels.
     #[getter]
     fn ptx(&self) -> &str {
-        match &self.origin {
-            Origin::Compiled(compiled) => compiled.ptx(),
-            Origin::Loaded(code) => &code.ptx,
+        match &self.code {
+            Code::Compiled(compiled) => compiled.ptx(),
+            Code::Loaded(loaded) => &loaded.ptx,
         }
     }
 
     /// The machine code of its kernels, or None if there was no assembler or no kernel.
     #[getter]
     fn cubin(&self) -> Option<&[u8]> {
-        match &self.origin {
-            Origin::Compiled(compiled) => compiled.cubin(),
-            Origin::Loaded(code) => code.cubin.as_deref(),
+        match &self.code {
+            Code::Compiled(compiled) => compiled.cubin(),
+            Code::Loaded(loaded) => loaded.cubin.as_deref(),
         }
     }
 
@@ -355,7 +355,7 @@ pub(super) fn load_functions(py: Python<'_>, path: PathBuf) -> PyResult<Bound<'_
             Ok(Parameter { name: it.name.clone(), kind: ParameterType::of(py, &it.spec), default })
         });
         let loaded = CompiledFunction {
-            origin: Origin::Loaded(bundle.device_code(&manifest.name).map_err(bundle_error)?),
+            code: Code::Loaded(bundle.device_code(&manifest.name).map_err(bundle_error)?),
             function: library.function(&manifest.name).map_err(load_error)?.into(),
             name: manifest.name.clone(),
             signature: manifest.signature.clone(),

@@ -5,8 +5,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
 use smallvec::SmallVec;
 
-use super::argument::{Kind, Real};
-use super::classes::Role;
+use super::argument::{ArgumentKind, RealTensor};
+use super::classes::Convention;
 use super::dlpack::View;
 use super::frame::{Frame, Slot};
 use super::marks::{Mark, Marks, dynamic_modes, leading_mode};
@@ -79,38 +79,46 @@ impl<'py> Visitor<'py> for Call<'py> {
     type Output = Slot;
 
     #[inline(always)]
-    fn visit_tensor(&mut self, object: &Object<'py>, tensor: Real<'py>) -> PyResult<Slot> {
+    fn visit_tensor(&mut self, object: &Object<'py>, tensor: RealTensor<'py>) -> PyResult<Slot> {
         let modes = dynamic_modes(&tensor.view, leading_mode(&tensor.view), Width::I64);
         self.note_tensor(&tensor.view, tensor.view.element_bytes(), modes);
         self.frame.visit_tensor(object, tensor)
     }
 
     #[inline(always)]
-    fn visit(&mut self, object: &Object<'py>, kind: Kind<'py>, items: Vec<Slot>) -> PyResult<Slot> {
+    fn visit(
+        &mut self,
+        object: &Object<'py>,
+        kind: ArgumentKind<'py>,
+        items: Vec<Slot>,
+    ) -> PyResult<Slot> {
         match &kind {
-            Kind::None => self.note([0]),
-            Kind::Constant => {
+            ArgumentKind::None => self.note([0]),
+            ArgumentKind::Constant => {
                 self.note([1]);
                 self.note_constant(object, 0);
                 self.roots.push(object.clone());
             }
-            Kind::Tensor(tensor) => {
+            ArgumentKind::Tensor(tensor) => {
                 let Marks { alignment, shape, strides } = tensor.marks();
                 self.note_tensor(&tensor.view, alignment, shape.into_iter().zip(strides));
             }
-            Kind::Pointer(it) => {
+            ArgumentKind::Pointer(it) => {
                 self.note([3, it.spec.dtype as u64, it.spec.alignment, it.spec.device as u64])
             }
-            Kind::Scalar(_, it) => self.note([4, it.dtype as u64 | u64::from(it.label) << 8]),
-            Kind::Stream(_) => self.note([5]),
+            ArgumentKind::Scalar(_, it) => {
+                self.note([4, it.dtype as u64 | u64::from(it.label) << 8])
+            }
+            ArgumentKind::Stream(_) => self.note([5]),
             // The frame refuses all of these but the environment's stream.
-            Kind::Fake(..) | Kind::Declared(_) => self.note([6]),
-            Kind::Tuple(parts) => {
-                let container = match &parts.group {
+            ArgumentKind::Fake(..) | ArgumentKind::Declared(_) => self.note([6]),
+            ArgumentKind::Tuple(parts) => {
+                let container = match &parts.aggregate {
                     None => u64::from(object.is_exact_instance_of::<PyList>()),
-                    Some((role, rest)) => {
+                    Some((convention, rest)) => {
                         self.roots.push(rest.clone());
-                        let holds_items = matches!(&**role, Role::Group(it) if it.holds_items);
+                        let holds_items =
+                            matches!(&**convention, Convention::Aggregate(it) if it.holds_items);
                         for item in parts.items.iter().filter(|_| holds_items) {
                             self.held.push(self.roots.len());
                             self.roots.push(item);
@@ -120,8 +128,8 @@ impl<'py> Visitor<'py> for Call<'py> {
                 };
                 self.note([7, container, items.len() as u64]);
             }
-            Kind::Exactly(value) => self.note([8, *value as u64]),
-            Kind::Struct(..) => {
+            ArgumentKind::StaticInteger(value) => self.note([8, *value as u64]),
+            ArgumentKind::Struct(..) => {
                 self.note([9, object.get_type_ptr().addr() as u64]);
                 self.roots.push(object.get_type().into_any());
             }

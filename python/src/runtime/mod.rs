@@ -4,7 +4,6 @@ mod argument;
 mod build;
 mod classes;
 mod compile;
-mod dataless;
 mod debugging;
 mod dispatch;
 mod dlpack;
@@ -24,6 +23,7 @@ mod settings;
 mod stream;
 mod tensor;
 mod torch;
+mod torch_fake;
 mod walk;
 
 use pyo3::prelude::*;

@@ -9,8 +9,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
 
-use super::argument::{Kind, Number, Parts, Real, mismatch};
-use super::classes::{Role, role_of};
+use super::argument::{ArgumentKind, Number, Parts, RealTensor, mismatch};
+use super::classes::{Convention, convention_of};
 use super::guard::is_same;
 use super::pointer::{Address, raw_address};
 use super::stream::{TracedStream, stream_handle};
@@ -164,21 +164,23 @@ impl Expectation for ParameterType {
     }
 
     #[inline(always)]
-    fn classify<'py>(&self, value: &Object<'py>) -> PyResult<Kind<'py>> {
+    fn classify<'py>(&self, value: &Object<'py>) -> PyResult<ArgumentKind<'py>> {
         Ok(match self {
-            Self::Tensor { .. } => {
-                Kind::Tensor(Real::of(value)?.ok_or_else(|| mismatch("a DLPack tensor", value))?)
-            }
+            Self::Tensor { .. } => ArgumentKind::Tensor(
+                RealTensor::of(value)?.ok_or_else(|| mismatch("a DLPack tensor", value))?,
+            ),
             Self::Number { .. } => {
                 let (number, dtype) =
                     Number::of(value)?.ok_or_else(|| mismatch("a number", value))?;
-                Kind::Scalar(number, dtype.into())
+                ArgumentKind::Scalar(number, dtype.into())
             }
-            Self::Stream(_) => Kind::Stream(stream_handle(value)?),
-            Self::Pointer(spec, c_struct) => Kind::Pointer(address(value, *spec, c_struct)?),
-            Self::Constant(_) if value.is_none() => Kind::None,
+            Self::Stream(_) => ArgumentKind::Stream(stream_handle(value)?),
+            Self::Pointer(spec, c_struct) => {
+                ArgumentKind::Pointer(address(value, *spec, c_struct)?)
+            }
+            Self::Constant(_) if value.is_none() => ArgumentKind::None,
             Self::Constant(it) if it.is_none(value.py()) => return Err(mismatch("None", value)),
-            Self::Constant(it) => check_constant(value, it).map(|()| Kind::Constant)?,
+            Self::Constant(it) => check_constant(value, it).map(|()| ArgumentKind::Constant)?,
             Self::Tuple(_, container) => {
                 let parts = Parts::of(value)?.ok_or_else(|| mismatch("a tuple", value))?;
                 container.check(value)?;
@@ -187,7 +189,7 @@ impl Expectation for ParameterType {
                     let message = format!("it must have {wanted} items, not {given}");
                     return Err(PyTypeError::new_err(message));
                 }
-                Kind::Tuple(parts)
+                ArgumentKind::Tuple(parts)
             }
         })
     }
@@ -208,7 +210,8 @@ fn address(value: &Object<'_>, spec: PointerSpec, c_struct: &Option<CStruct>) ->
             Err(PyTypeError::new_err(message))
         }
         (_, Some(class))
-            if matches!(*role_of(value)?, Role::Struct(_)) && !value.is_instance(class)? =>
+            if matches!(*convention_of(value)?, Convention::Struct(_))
+                && !value.is_instance(class)? =>
         {
             Err(mismatch(&format!("a {}", class.getattr("__name__")?), value))
         }

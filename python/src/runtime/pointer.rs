@@ -5,7 +5,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
 
-use super::classes::{Role, Struct, role_of};
+use super::classes::{Convention, Struct, convention_of};
 use super::protocol::PointerArgument;
 use crate::traced::{Object, PointerBase, extract, to_python};
 
@@ -24,7 +24,7 @@ impl Address {
         if !object.is_instance_of::<PointerBase>() {
             return Ok(None);
         }
-        let Role::Pointer(convert) = &*role_of(object)? else { return Ok(None) };
+        let Convention::Pointer(convert) = &*convention_of(object)? else { return Ok(None) };
         let pointer = convert.bind(object.py()).call1((object,))?;
         Ok(Some(pointer.cast_exact::<RuntimePointer>()?.get().0))
     }
@@ -138,7 +138,9 @@ pub(super) fn raw_address(object: &Object<'_>) -> PyResult<usize> {
     if let Some(method) = object.getattr_opt(intern!(py, "__tvm_ffi_opaque_ptr__"))? {
         return method.call0()?.extract();
     }
-    if let Role::Event(address) | Role::Struct(Struct { address, .. }) = &*role_of(object)? {
+    if let Convention::Event(address) | Convention::Struct(Struct { address, .. }) =
+        &*convention_of(object)?
+    {
         return address.call1(py, (object,))?.extract(py);
     }
     let ctypes = py.import("ctypes")?;

@@ -8,7 +8,7 @@ use pyo3::types::{PyBytes, PyFloat, PyTuple};
 
 use super::debugging::interruption;
 use super::dlpack::{Producer, View};
-use super::engine::blame;
+use super::engine::argument_error;
 
 fn error(error: ferrocute_sim::Error) -> PyErr {
     use ErrorKind::{InvalidCluster, InvalidLaunch, InvalidPtx, NotFound, Unsupported};
@@ -44,7 +44,7 @@ impl Span {
             name: format!("argument {index}"),
             start: (view.address as u64).wrapping_add_signed(low * bits / 8),
             bytes: if view.is_empty() { 0 } else { (((high - low) * bits) as u64).div_ceil(8) },
-            is_writable: view.frozen.is_none(),
+            is_writable: view.read_only.is_none(),
         })
     }
 }
@@ -119,7 +119,7 @@ pub(super) fn simulate_ptx(
             capsules.push(capsule);
             Ok((view.address as u64).into())
         };
-        params.push(convert().map_err(|error| blame(py, kernel.name(), index, error))?);
+        params.push(convert().map_err(|error| argument_error(py, kernel.name(), index, error))?);
     }
     py.detach(|| {
         let regions = spans.iter().map(|Span { name, start, bytes, is_writable }| {

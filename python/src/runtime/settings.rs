@@ -111,6 +111,6 @@ pub(super) fn settings_number(py: Python<'_>) -> u64 {
 /// Forgets all that was found out or compiled with the earlier adapters.
 #[pyfunction]
 pub(super) fn note_new_adapter() {
-    super::classes::forget_roles();
+    super::classes::forget_conventions();
     Settings::forget();
 }

@@ -6,7 +6,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyInt;
 
-use super::classes::{Role, role_of};
+use super::classes::{Convention, convention_of};
 use crate::traced::{FromPython, Object, OrRaise, PyNumeric, PyPointer, traced};
 
 /// Stands for a stream argument when compiling.
@@ -52,8 +52,8 @@ pub(super) fn stream_handle(stream: &Object<'_>) -> PyResult<usize> {
         let refusal = |_| PyValueError::new_err(format!("{stream} is not a stream's handle"));
         return stream.extract().map_err(refusal);
     }
-    match &*role_of(stream)? {
-        Role::Stream(read) => read.call1(py, (stream,))?.extract(py),
+    match &*convention_of(stream)? {
+        Convention::Stream(read) => read.call1(py, (stream,))?.extract(py),
         _ if stream.hasattr(intern!(py, "cuda_stream"))? => {
             stream.getattr("cuda_stream")?.extract()
         }
@@ -93,7 +93,7 @@ impl<'py> FromPython<'py> for Event {
     fn from_python(object: &Object<'py>) -> Self {
         Event::from_handle(if let Ok(pointer) = object.cast::<PyPointer>() {
             pointer.get().0.address()
-        } else if let Role::Event(handle) = &*role_of(object).or_raise() {
+        } else if let Convention::Event(handle) = &*convention_of(object).or_raise() {
             Scalar::from_python(&handle.bind(object.py()).call1((object,)).or_raise())
         } else {
             let handle = crate::traced::as_number(object).map(ferrocute::promotion::scalar);

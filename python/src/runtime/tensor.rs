@@ -10,11 +10,11 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 
-use super::dataless;
 use super::dlpack::{Producer, View};
 use super::marks::{Mark, Marks, leading_mode, stride_order};
 use super::pointer::{Address, RuntimePointer, address_space, alignment};
 use super::protocol::TensorArgument;
+use super::torch_fake;
 use crate::traced::{Object, extract, to_python};
 
 /// Another library's tensor, as an argument. It shares that tensor's memory and keeps it alive.
@@ -253,7 +253,7 @@ impl RuntimeTensor {
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
         if self.state().view.fake.is_some() {
-            return Err(PyBufferError::new_err(format!("it {}", dataless::REFUSAL)));
+            return Err(PyBufferError::new_err(format!("it {}", torch_fake::REFUSAL)));
         }
         if self.state().dtype != self.exported_dtype {
             return Err(PyBufferError::new_err("its `element_type` has been changed"));

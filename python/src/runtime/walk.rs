@@ -1,6 +1,6 @@
 //! The walk over the arguments of a call, and over the items of its tuples.
 //!
-//! An [`Expectation`] says what [`Kind`] each value is, and a [`Visitor`] makes something of that:
+//! An [`Expectation`] gives each value's [`ArgumentKind`], and a [`Visitor`] makes use of that:
 //!
 //! | Purpose | Expectation | Visitor |
 //! |---|---|---|
@@ -12,7 +12,7 @@ use ferrocute::Signature;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::argument::{Kind, Parts, Real};
+use super::argument::{ArgumentKind, Parts, RealTensor};
 use super::dlpack::Producer;
 use crate::traced::Object;
 
@@ -22,7 +22,7 @@ pub(super) trait Expectation {
     fn takes_tensor(&self) -> bool;
 
     /// The kind of a value, or the reason why it cannot be passed here.
-    fn classify<'py>(&self, object: &Object<'py>) -> PyResult<Kind<'py>>;
+    fn classify<'py>(&self, object: &Object<'py>) -> PyResult<ArgumentKind<'py>>;
 
     /// What is expected of each item of a tuple that [`Expectation::classify`] has accepted.
     fn items<'a>(&'a self, parts: &'a Parts<'_>) -> impl Iterator<Item = &'a Self>;
@@ -36,14 +36,18 @@ pub(super) trait Visitor<'py> {
     fn visit(
         &mut self,
         object: &Object<'py>,
-        kind: Kind<'py>,
+        kind: ArgumentKind<'py>,
         items: Vec<Self::Output>,
     ) -> PyResult<Self::Output>;
 
     /// A shortcut for another library's tensor, the commonest argument. Its description is large,
-    /// and making a [`Kind`] of it copies that several times.
-    fn visit_tensor(&mut self, object: &Object<'py>, tensor: Real<'py>) -> PyResult<Self::Output> {
-        self.visit(object, Kind::Tensor(tensor), Vec::new())
+    /// and making a [`ArgumentKind`] of it copies that several times.
+    fn visit_tensor(
+        &mut self,
+        object: &Object<'py>,
+        tensor: RealTensor<'py>,
+    ) -> PyResult<Self::Output> {
+        self.visit(object, ArgumentKind::Tensor(tensor), Vec::new())
     }
 }
 
@@ -71,7 +75,7 @@ impl<'py, V: Visitor<'py>> Walker<V> {
         if expected.takes_tensor()
             && let Some(producer) = Producer::known(object)
         {
-            return self.visitor.visit_tensor(object, Real::read(producer, object)?);
+            return self.visitor.visit_tensor(object, RealTensor::read(producer, object)?);
         }
         self.walk_any(object, expected)
     }
@@ -83,7 +87,7 @@ impl<'py, V: Visitor<'py>> Walker<V> {
         expected: &impl Expectation,
     ) -> PyResult<V::Output> {
         let (kind, mut items) = (expected.classify(object)?, Vec::new());
-        if let Kind::Tuple(parts) = &kind {
+        if let ArgumentKind::Tuple(parts) = &kind {
             if self.depth == Signature::MAX_DEPTH {
                 let message = format!("it is nested more than {} deep", self.depth);
                 return Err(PyValueError::new_err(message));

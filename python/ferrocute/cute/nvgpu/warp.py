@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from ferrocute._compat.mlir.dialects import cute_nvgpu
 from ferrocute._compat.mma_traits import MmaAtomType, Trait
 from ferrocute._compat.mma_traits import _pack_shape as _pack_shape
 from ferrocute._compat.mma_traits import make_atom as make_atom
@@ -15,7 +14,6 @@ from ferrocute._core._hopper import OpKind
 from ferrocute._types.numeric import Float32, TFloat32
 from ferrocute.cute.nvgpu.common import Op
 
-_cute_nvgpu_ir = cute_nvgpu
 MmaF16BF16Trait = MmaFP8Trait = MmaTF32Trait = Trait
 SparseMetadataFormat = Enum("SparseMetadataFormat", "TID")
 

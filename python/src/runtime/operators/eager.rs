@@ -18,7 +18,7 @@ use smallvec::SmallVec;
 use super::{Request, dtype_name};
 use crate::runtime::dlpack::{Producer, make_ready};
 use crate::runtime::torch::state::{Torch, are_meta};
-use crate::runtime::{dataless, engine};
+use crate::runtime::{engine, torch_fake};
 use crate::traced::Object;
 
 /// A tensor with data.
@@ -46,9 +46,9 @@ impl<'py> Operands<'py> {
         };
         let (view, _capsule) = producer.read(object)?;
         if view.fake.is_some() {
-            return Err(PyTypeError::new_err(format!("it {}", dataless::REFUSAL)));
+            return Err(PyTypeError::new_err(format!("it {}", torch_fake::REFUSAL)));
         }
-        if let Some(reason) = view.frozen.filter(|_| is_written) {
+        if let Some(reason) = view.read_only.filter(|_| is_written) {
             return Err(PyValueError::new_err(format!("it is written, but it is {reason}")));
         }
         let (shape, strides) = (std::ptr::null_mut(), std::ptr::null_mut());
@@ -204,7 +204,7 @@ impl<'py> Request<'_, 'py> {
         });
         swapped.inspect(|&(_, [outer, inner])| shape.swap(outer, inner));
         let tensor = allocate((first, array(first.index)), &shape, dtype).map_err(|error| {
-            engine::blame(first.object.py(), self.operator.name, parameter.label, error)
+            engine::argument_error(first.object.py(), self.operator.name, parameter.label, error)
         })?;
         match swapped {
             Some((_, [outer, inner])) => tensor.call_method1("transpose", (outer, inner)),

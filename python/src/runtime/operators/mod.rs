@@ -11,7 +11,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple, PyType};
 
-use super::engine::blame;
+use super::engine::argument_error;
 use crate::traced::Object;
 
 /// What PyTorch, JAX and NumPy call each dtype.
@@ -87,8 +87,9 @@ impl<'a, 'py> Request<'a, 'py> {
                 Kind::ScalarFunction | Kind::VectorFunction => Ok(CallValue::Function),
                 kind => read_constant(kind, &value).map(CallValue::Constant),
             };
-            values[index] =
-                read.map_err(|it| blame(value.py(), self.operator.name, parameter.label, it))?;
+            values[index] = read.map_err(|it| {
+                argument_error(value.py(), self.operator.name, parameter.label, it)
+            })?;
         }
         Ok(values)
     }

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::state::{Torch, are_meta};
 use crate::runtime::argument::Parts;
 use crate::runtime::dlpack::Producer;
-use crate::runtime::engine::blame;
+use crate::runtime::engine::argument_error;
 use crate::runtime::function::CompiledFunction;
 use crate::runtime::stream::stream_handle;
 use crate::traced::Object;
@@ -132,7 +132,9 @@ impl EagerCall {
                 Source::Caller(index, _) => values[index].clone(),
                 Source::Output(index) => tensors[first_output + index].clone(),
                 Source::Stream(index) => current_stream(&values[index], &tensors)
-                    .map_err(|it| blame(py, function.function_name(), &self.inputs[index].0, it))?
+                    .map_err(|it| {
+                        argument_error(py, function.function_name(), &self.inputs[index].0, it)
+                    })?
                     .into_bound_py_any(py)?,
             });
         }

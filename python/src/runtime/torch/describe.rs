@@ -81,7 +81,7 @@ pub(in crate::runtime) fn describe_arguments<'py>(
     let variants = manifest.variants.iter().map(|variant| {
         let (signature, written) = (&variant.signature, &manifest.written[..]);
         let mut describer =
-            Describer { py, signature, written, fixed: function.fixed().into_iter() };
+            Describer { py, signature, written, fixed: function.constants().into_iter() };
         let arguments = signature.arguments().iter().filter(|it| it.spec.is_passed());
         arguments.map(|it| describer.argument(&it.name, &it.spec)).collect()
     });

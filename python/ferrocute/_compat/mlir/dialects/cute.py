@@ -7,7 +7,7 @@ from typing import Any
 
 from ferrocute._compat.names import refuse_others
 from ferrocute._core import _cute
-from ferrocute.cute.typing import AddressSpace as AddressSpace
+from ferrocute._types.address_space import AddressSpace as AddressSpace
 
 
 @dataclass(frozen=True)

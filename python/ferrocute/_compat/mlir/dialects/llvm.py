@@ -8,6 +8,7 @@ from enum import IntEnum
 from typing import Any
 
 from ferrocute import _core
+from ferrocute._compat.mlir import MLIR_DYNAMIC_INDEX
 from ferrocute._compat.mlir.aggregates import TablePointer
 from ferrocute._compat.mlir.dialects import arith
 from ferrocute._compat.mlir.ir import ArrayType as ArrayType
@@ -15,8 +16,8 @@ from ferrocute._compat.mlir.ir import PointerType as PointerType
 from ferrocute._compat.mlir.ir import StructType as StructType
 from ferrocute._compat.names import mlir_refusal, refuse_others
 from ferrocute._core import _arch, _cute
+from ferrocute._types.address_space import AddressSpace
 from ferrocute._types.numeric import Int32, NumericMeta, Uint8
-from ferrocute.cute.typing import MLIR_DYNAMIC_INDEX, AddressSpace
 
 AsmDialect = IntEnum("AsmDialect", {"AD_ATT": 0, "AD_Intel": 1})
 AtomicOrdering = IntEnum(

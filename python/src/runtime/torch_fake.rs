@@ -43,7 +43,7 @@ pub(super) fn read(tensor: &Object<'_>) -> PyResult<View> {
     let mut view = View { address: 0, device, shape, strides, fake, ..view };
     if view.dtype.bits == 4 {
         view.dtype.lanes = 2;
-        return view.unpaired(0);
+        return view.unpack_pairs(0);
     }
     Ok(view)
 }
