@@ -262,3 +262,23 @@ def test_the_assemblers_report_decides_on_a_second_placement(
     assert (tmp_path / "reports").read_text() == "unread"
     assert (".minnctapersm 2" in ptx) == ("two blocks" in outcome)
     assert ("xor.b32" in ptx.partition("nounroll")[2]) == ("recomputed" in outcome)
+
+
+@pytest.mark.parametrize("is_negative", [False, True])
+def test_a_bounds_test_decides_a_division_only_where_it_holds(is_negative):
+    @cute.kernel
+    def kernel(out, n):
+        index = thread() - 3 if fc.const_expr(is_negative) else thread()
+        if index < n:
+            out[thread(), 0] = index % n * 100 + index // n
+        else:
+            out[thread(), 1] = index % n * 100 + index // n
+
+    out = np.zeros((32, 2), np.int32)
+    arguments = (from_dlpack(out), Int32(7))
+    with fc.simulate():
+        compiled = compile_quietly(kernel, *arguments, block=32)
+        compiled(arguments)
+    index = np.arange(32) - 3 * is_negative
+    assert (out.sum(1) == index % 7 * 100 + index // 7).all()
+    assert len(re.findall(r"\brem\.", compiled.ptx)) == (2 if is_negative else 1)

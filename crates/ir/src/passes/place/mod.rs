@@ -2,9 +2,10 @@
 //!
 //! The builder hoists every invariant out of its loops and merges equal expressions, which costs a
 //! register for each. Where a loop is short of registers, this pass rematerializes cheap integer
-//! expressions at their uses. Before that, it merges branches and fixes the order of a few loads
-//! and waits for the assembler. It changes no result.
+//! expressions at their uses. Before that, it removes divisions, merges branches and fixes the
+//! order of a few loads and waits for the assembler. It changes no result.
 
+mod divisions;
 mod early_loads;
 mod merge_branches;
 mod pressure;
@@ -35,6 +36,7 @@ impl Kernel {
     /// saves registers, and with small loads and `wgmma` waits where they cost least.
     pub fn placed(&self, effort: Rematerialization) -> Kernel {
         let mut kernel = self.clone();
+        kernel.function.fold_guarded_divisions();
         kernel.function.merge_branches();
         kernel.function.issue_loads_early();
         kernel.function.place_waits();
