@@ -143,7 +143,8 @@ fn with_one_more_block(kernel: &Kernel, registers: u32, fitting: u32) -> Option<
     let most = if kernel.has_loop() { MAX_BLOCKS } else { MAX_BLOCKS_WITHOUT_LOOPS };
     let blocks = (2..=fitting.min(most)).find(|&it| kernel.registers_for(it) < registers)?;
     let is_near = registers - kernel.registers_for(blocks) <= registers / NEAR;
-    is_near.then(|| {
+    // A count that just fits one block fewer is one that the assembler has already pressed down.
+    (is_near && registers != kernel.registers_for(blocks - 1)).then(|| {
         let bounded = Kernel { min_blocks: Some(blocks), ..kernel.clone() };
         bounded.placed(Rematerialization::UnderPressure)
     })
