@@ -84,7 +84,9 @@ pub fn cross_entropy(x: Tensor, labels: Labels, out: Losses, launch: impl Into<L
     let exp = Exponential { input: x.dtype(), result: x.dtype() };
     let job = Job::new("cross_entropy", Passes::Reduce, &[x]);
     job.run_realigned(&[], launch, |row| {
-        let label = labels.labels.at(row.index);
+        // A load by all threads goes to a uniform register, and holds up the loads of the row.
+        let none = Scalar::new(labels.labels.dtype(), 0);
+        let label = if row.is_leader() { labels.labels.at(row.index) } else { none };
         let all = row.reduce_row(reduction, |chunk, it| {
             let mut numbers = exp.partial(chunk, it[0]);
             let distances = labels.smoothing.map(|_| {

@@ -30,9 +30,14 @@ impl Row<'_> {
         self.kernel.plan.home == Home::Registers
     }
 
+    /// Whether this thread is the one that runs [`Row::once`].
+    pub fn is_leader(&self) -> Pred {
+        self.is_valid & self.kernel.member().equal(0)
+    }
+
     /// Runs `write` in one thread of the team.
     pub fn once(&self, write: impl FnOnce()) {
-        ferrocute::control::when(self.is_valid & self.kernel.member().equal(0), write);
+        ferrocute::control::when(self.is_leader(), write);
     }
 
     /// A chunk's elements of one of the job's vectors by column, as `f32`.
