@@ -127,7 +127,8 @@ impl Recipe {
         self.compile_reporting(settings, |_| {})
     }
 
-    /// The same, calling `report` on this thread as each is done.
+    /// Compiles as [`Recipe::compile`] does, and calls `report` on this thread as each variant is
+    /// done.
     pub fn compile_reporting(
         &self,
         settings: &Settings,

@@ -29,7 +29,7 @@ impl Export {
         Export { name: name.to_owned(), doc: String::new(), variants }
     }
 
-    /// The same, with a doc string.
+    /// Sets the function's doc string.
     #[must_use]
     pub fn with_doc(self, doc: &str) -> Self {
         Export { doc: doc.to_owned(), ..self }

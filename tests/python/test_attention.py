@@ -80,6 +80,7 @@ def test_ranks_broadcasts_and_strides(device):
     agrees(query[0], key[0, :1, :1], value[0, :1, :1])
     shifted = torch.cat([key, key], -1)[0, ..., 3:67]
     agrees(query[0], shifted, value[0].mT.contiguous().mT)
+    agrees(query[0].as_strided((1, 1, 9, 64), (3, 5, 64, 1)), key[0, :1, :1], value[0, :1, :1])
     projected = torch.randn(2, 9, 3, 4, 64).to(device, torch.float16).permute(2, 0, 3, 1, 4)
     agrees(*projected)
     assert attention(*projected).transpose(1, 2).is_contiguous()

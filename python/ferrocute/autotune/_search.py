@@ -77,15 +77,15 @@ def autotune(
     # An object holds the signature, the kernels, and the host code that launches them.
     code = [(i, hashlib.sha256(it._object("f")).hexdigest()) for i, it in built.items()]
     integers = sorted((name, it) for name, it in arguments.items() if isinstance(it, int))
-    key = json.dumps(["autotune", trial.card(), timer is None, integers, code])
+    key = json.dumps(["autotune", trial.device_name(), timer is None, integers, code])
     match _recall(key):
-        case [int(index), float(time)] if index in built and not trial.fault(built[index]):
+        case [int(index), float(time)] if index in built and not trial.failure(built[index]):
             return result(index, time, {})
 
     if trial.mismatch() is None:
         raise ValueError("autotune: the outputs hold the expected values already; overwrite them")
     for index in _progress("checking", list(built)):
-        if reason := trial.fault(built[index], choices[index]):
+        if reason := trial.failure(built[index], choices[index]):
             reasons[index] = reason
     samples: dict[int, list[float]] = {index: [] for index in built if index not in reasons}
     if not samples:

@@ -57,7 +57,7 @@ class Trial:
                 )
         self.synchronize()
 
-    def card(self) -> str:
+    def device_name(self) -> str:
         return sys.modules["torch"].cuda.get_device_name(self.gpu) if self.gpu else "simulator"
 
     def synchronize(self) -> None:
@@ -80,7 +80,7 @@ class Trial:
                 return f"is wrong: {count} of {math.prod(got.shape)} elements of `{name}` differ"
         return None
 
-    def fault(self, compiled: _core.CompiledFunction, label: Any = "the winner") -> str | None:
+    def failure(self, compiled: _core.CompiledFunction, label: Any = "the winner") -> str | None:
         try:
             try:
                 compiled(**self.arguments)

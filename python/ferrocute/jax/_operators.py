@@ -58,9 +58,10 @@ class _Call(NamedTuple):
             arrays = {name: it.value for name, it in primals.items()}
             # Only arrays pass to `backward`, so the wanted gradients are the keys of a dictionary.
             wanted = {name: None for name, it in primals.items() if it.perturbed}
-            saved = _core.plan_backward(self.operator.name, list(wanted)).saved
+            steps = _core.plan_backward(self.operator.name, list(wanted))
+            read = {name for _, arguments, _ in steps for name, _ in arguments}
             outputs = function(True, arrays)
-            known = {name: it for name, it in (arrays | outputs).items() if name in saved}
+            known = {name: it for name, it in (arrays | outputs).items() if name in read}
             names = [it[0] for it in self.infer(needs_gradient, arrays)]
             return OrderedDict((name, outputs[name]) for name in names), (known, wanted)
 
@@ -69,9 +70,8 @@ class _Call(NamedTuple):
             if isinstance(gradients[result], jax.custom_derivatives.SymbolicZero):
                 return (found,)
             known = self.options | saved | {"dy": gradients[result]}
-            plan = _core.plan_backward(self.operator.name, list(wanted))
-            for operator, arguments, results in plan.steps:
-                known |= {f"{name}.dtype": types[name].dtype for name in results}
+            for operator, arguments, results in _core.plan_backward(self.operator.name, [*wanted]):
+                known |= {f"{name}_dtype": types[name].dtype for name in results}
                 values = [known.get(name) for name, _ in arguments]
                 flags = [flag != (name in self.transposed) for name, flag in arguments]
                 for name, gradient in zip(results, call(operator, values, flags), strict=True):
@@ -94,12 +94,9 @@ class _Call(NamedTuple):
     def infer(self, needs_gradient: bool, arrays: Arrays) -> list[Any]:
         return _core.infer_outputs(self.operator.name, self.values(arrays), None, needs_gradient)
 
-    def rank(self, name: str) -> Any:
-        return dict(self.operator.ranks)[name]
-
     def kernel_shape(self, name: str, shape: Sequence[Any]) -> tuple[Any, ...]:
         """A shape with its leading dimensions merged, or without a batch that is broadcast."""
-        count = len(shape) + 1 - self.rank(name)
+        count = len(shape) + 1 - self.operator.ranks[name]
         batch = math.prod(shape[:count])
         is_dropped = self.operator.broadcasts and batch == 1
         return (*([] if is_dropped else [batch]), *shape[count:])
@@ -124,22 +121,22 @@ class _Call(NamedTuple):
 
         @launch.def_vmap
         def rule(size: Any, are_mapped: Any, arrays: Arrays) -> Any:
-            (is_mapped,) = are_mapped
+            (is_mapped,), ranks = are_mapped, self.operator.ranks
             # Each array's own batch dimension, if it has one, and its other dimensions.
-            batches = {n: it.shape[is_mapped[n] : 1 - self.rank(n)] for n, it in arrays.items()}
+            batches = {n: it.shape[is_mapped[n] : 1 - ranks[n]] for n, it in arrays.items()}
             batch = next(filter(None, batches.values()), ())
 
             def fold(name: str, array: Any) -> Any:
                 if not (is_mapped[name] or batches[name]):
                     return array
-                rest = array.shape[1 - self.rank(name) :]
+                rest = array.shape[1 - ranks[name] :]
                 array = array[:, None] if batch and not batches[name] else array
                 whole = jnp.broadcast_to(array, (size, *batch, *rest))
                 return whole.reshape(size * math.prod(batch), *rest)
 
             made = launch({name: fold(name, it) for name, it in arrays.items()})
             outputs = {
-                n: it.reshape(size, *batch, *it.shape[1 - self.rank(n) :]) for n, it in made.items()
+                n: it.reshape(size, *batch, *it.shape[1 - ranks[n] :]) for n, it in made.items()
             }
             return outputs, dict.fromkeys(outputs, True)
 
@@ -167,7 +164,9 @@ class _Call(NamedTuple):
                 ptr_assumed_align=alignment,
             )
 
-        static = {n: (self.rank(n) - 1, *it[:2]) for n, it in classes.items() if it[0] is not None}
+        static = {
+            n: (operator.ranks[n] - 1, *it[:2]) for n, it in classes.items() if it[0] is not None
+        }
         made = cutlass_call(
             _launch,
             output_shape_dtype=list(outputs.values()),

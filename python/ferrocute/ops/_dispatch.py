@@ -15,7 +15,7 @@ def call(name: str, values: tuple[Any, ...], out: Any = None) -> Any:
         is_eager = not torch.compiler.is_dynamo_compiling()
         if is_eager and (done := _core.attempt_operator(name, values, out)):
             outputs, names = done
-            return outputs[0] if names is None else _recorders()[name](values, names, outputs)
+            return outputs[0] if names is None else _recorders()[name](*values, done)
         tensors = [it for it in (*values, out) if isinstance(it, torch.Tensor)]
         if tensors and not (is_eager and _core.can_skip_dispatcher(tensors)):
             from ferrocute.torch import _operators as torch_operators

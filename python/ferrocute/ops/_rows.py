@@ -42,6 +42,8 @@ def softmax(input: Any, dim: int | None = None, _stacklevel: int = 3, dtype: Any
 
     It is fastest along the last dimension.
     """
+    if dtype is None and (rank := getattr(input, "ndim", 0)) and dim in (-1, rank - 1):
+        return call("softmax", (input, None))
     rank = len(_shape("softmax", "input", input))
     if dim is None:
         raise _core.UnsupportedError("softmax: `dim=None` is not supported; name the dimension")
@@ -96,11 +98,11 @@ def cross_entropy(
 
 def _norm(name: str, normalized_shape: Any, values: tuple[Any, ...]) -> Any:
     """`values` are the input, the weight, perhaps the bias, and `eps`."""
-    shape = _shape(name, "input", values[0])
+    shape: Any = getattr(values[0], "shape", ())
     row = normalized_shape if isinstance(normalized_shape, (tuple, list)) else (normalized_shape,)
     if len(row) == 1 and shape and shape[-1] == row[0]:
         return call(name, values)
-    (input, *parameters, eps), row = values, tuple(row)
+    (input, *parameters, eps), row, shape = values, tuple(row), _shape(name, "input", values[0])
     if not row or tuple(shape[-len(row) :]) != row:
         raise ValueError(
             f"{name}: `normalized_shape` must be one or more last extents of {tuple(shape)}, "

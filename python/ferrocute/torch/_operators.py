@@ -7,7 +7,7 @@ form and a backward pass. An eager call skips the dispatcher, and is recorded fo
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+import itertools
 from typing import Any, NamedTuple
 
 import torch
@@ -50,6 +50,7 @@ def call(name: str, values: tuple[Any, ...], out: Any = None) -> Any:
     arguments = list(values)
     for at in operator.functions:
         if values[at] is not None:
+            # This imports Dynamo, which takes a second.
             from ferrocute.torch import _functions
 
             arguments[at] = _functions.number_of(values[at])
@@ -67,31 +68,50 @@ def _apply(name: str, values: tuple[Any, ...]) -> Any:
     done = _core.attempt_operator(name, values, None)
     if done is None:
         return call(name, values)
-    outputs, names = done
-    return outputs if names is None else [RECORDERS[name](values, names, outputs)]
+    return done[0] if done[1] is None else [RECORDERS[name](*values, done)]
+
+
+class _Backward(NamedTuple):
+    """The calls of a backward pass, and what they need of the forward call.
+
+    Each dictionary maps a name in those calls to a position among the forward values and outputs.
+    """
+
+    steps: list[Any]
+    tensors: dict[str, int]
+    options: dict[str, int]
+    dtypes: dict[str, int]
+    shapes: dict[str, int]
 
 
 @functools.cache
-def _plan(name: str, wanted: tuple[str, ...]) -> tuple[Any, list[tuple[str, str]]]:
-    """A backward pass, and each input that it differentiates with the name of that one's dtype."""
-    plan = _core.plan_backward(name, wanted)
-    return plan, [(it, f"{it}.dtype") for _, _, results in plan.steps for it in results]
+def _plan(name: str, needs_gradient: tuple[bool, ...], outputs: tuple[str, ...]) -> _Backward:
+    operator = _OPERATORS[name]
+    steps = _core.plan_backward(name, [*itertools.compress(operator.parameters, needs_gradient)])
+    read = {it for _, arguments, _ in steps for it, _ in arguments}
+    tensors, options = {}, {}
+    for at, it in enumerate(operator.parameters + outputs):
+        if it in read:
+            is_tensor = at in operator.tensors or it in outputs
+            (tensors if is_tensor else options)[it] = at
+    results = {it: operator.parameters.index(it) for *_, results in steps for it in results}
+    dtypes = {f"{it}_dtype": at for it, at in results.items()}
+    return _Backward(steps, tensors, options, dtypes, results if operator.broadcasts else {})
 
 
-def _save(operator: _Operator, ctx: Any, values: Sequence[Any], outputs: Any) -> None:
-    """Keeps what the backward pass needs. `outputs` are pairs of a name and a tensor."""
-    known = dict(zip(operator.parameters, values, strict=True))
-    tensors = {
-        operator.parameters[at]: known.pop(operator.parameters[at]) for at in operator.tensors
-    }
-    wanted = [name for name, it in tensors.items() if it is not None and it.requires_grad]
-    plan, results = _plan(operator.name, tuple(wanted))
-    for name, key in results:
-        known[key] = tensors[name].dtype
-    shapes = {name: tensors[name].shape for name in wanted} if operator.broadcasts else {}
-    tensors.update(outputs)
-    ctx.call = plan, known, shapes
-    ctx.save_for_backward(*map(tensors.get, plan.saved))
+def _save(name: str, ctx: Any, values: tuple[Any, ...], outputs: tuple[str, ...]) -> None:
+    """Keeps what the backward pass needs of a call's values, which end with the named outputs."""
+    plan, kept = _plan(name, ctx.needs_input_grad, outputs), {}
+    for option, at in plan.options.items():
+        kept[option] = values[at]
+    for option, at in plan.dtypes.items():
+        kept[option] = values[at].dtype
+    ctx.call = (
+        plan,
+        kept,
+        plan.shapes and [(it, values[at].shape) for it, at in plan.shapes.items()],
+    )
+    ctx.save_for_backward(*map(values.__getitem__, plan.tensors.values()))
     ctx.set_materialize_grads(False)
 
 
@@ -99,33 +119,35 @@ def _gradients(ctx: Any, dy: Any) -> dict[str, Any]:
     """The gradients of the inputs, by name."""
     found: dict[str, Any] = {}
     if dy is not None:
-        plan, known, shapes = ctx.call
-        known = dict(zip(plan.saved, ctx.saved_tensors, strict=True), dy=dy, **known)
+        plan, kept, shapes = ctx.call
+        known = dict(zip(plan.tensors, ctx.saved_tensors, strict=True), dy=dy, **kept)
         for operator, arguments, results in plan.steps:
             values = [known[it].mT if is_swapped else known.get(it) for it, is_swapped in arguments]
             found.update(zip(results, _apply(operator, tuple(values)), strict=True))
-        for name, shape in shapes.items():
+        for name, shape in shapes:
             found[name] = found[name].sum_to_size(shape)
     return found
 
 
-def _recorder(operator: _Operator) -> Callable[..., Any]:
+def _recorder(operator: _Operator) -> Any:
     """A function that puts an eager call, whose kernel has been launched, into autograd's graph.
 
-    It takes the call's values, and the names and the tensors of its outputs. It gives the result.
+    It takes the call's values, and then its outputs paired with their names. It gives the result.
     """
 
-    def forward(ctx: Any, outputs: Any, *values: Any) -> Any:
-        _save(operator, ctx, values, zip(*outputs, strict=True))
-        return outputs[1][0]
+    def forward(ctx: Any, *values: Any) -> Any:
+        outputs, names = values[-1]
+        _save(operator.name, ctx, (*values[:-1], *outputs), (*names,))
+        return outputs[0]
 
     def backward(ctx: Any, dy: Any) -> tuple[Any, ...]:
-        return (None, *map(_gradients(ctx, dy).get, operator.parameters))
+        return (*map(_gradients(ctx, dy).get, operator.parameters), None)
 
     title = operator.name.title().replace("_", "")
-    members = {"forward": forward, "backward": backward}
-    apply = type(title, (torch.autograd.Function,), members).apply  # type: ignore[attr-defined]
-    return lambda values, *outputs: apply(outputs, *values)
+    function: Any = type(
+        title, (torch.autograd.Function,), {"forward": forward, "backward": backward}
+    )
+    return function.apply
 
 
 def _register(described: Any) -> None:
@@ -171,7 +193,7 @@ def _register(described: Any) -> None:
 
     def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         outputs = output if operator.returns_list else [output]
-        _save(operator, ctx, inputs, zip([it[0] for it in infer(inputs)], outputs, strict=True))
+        _save(name, ctx, (*inputs, *outputs), tuple(it[0] for it in infer(inputs)))
         ctx.mark_non_differentiable(*outputs[1:])
 
     def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
@@ -199,6 +221,6 @@ def _register(described: Any) -> None:
 
 _OPERATORS: dict[str, _Operator] = {}
 _OVERLOADS: dict[str, Any] = {}
-RECORDERS: dict[str, Callable[..., Any]] = {}
+RECORDERS: dict[str, Any] = {}
 for _described in _core.describe_operators():
     _register(_described)

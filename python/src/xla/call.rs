@@ -67,14 +67,14 @@ const fn words<T>() -> usize {
 
 /// What the arguments of a plan need in all.
 #[derive(Default)]
-struct Needs {
+struct Requirements {
     /// The number and the alignment of each buffer that is passed.
     alignments: Vec<(usize, usize)>,
-    /// The room that [`Packer`] takes.
+    /// The size of the arena that [`Packer`] takes.
     words: usize,
 }
 
-impl Needs {
+impl Requirements {
     fn add(&mut self, argument: &Argument) -> Result<(), Error> {
         if let Argument::Tensor { buffer, alignment, .. }
         | Argument::Pointer { buffer, alignment } = *argument
@@ -116,11 +116,11 @@ pub(super) struct Call {
     plan: Box<[u8]>,
     function: Function,
     arguments: Vec<Argument>,
-    needs: Needs,
+    requirements: Requirements,
 }
 
 #[derive(Default)]
-struct Known {
+struct Loaded {
     calls: FxHashMap<&'static [u8], &'static Call>,
     libraries: FxHashMap<String, Library>,
 }
@@ -159,8 +159,8 @@ impl Call {
     /// As for [`Library::new`].
     #[cold]
     unsafe fn load(plan: &[u8], bundle: &[u8]) -> Result<&'static Call, Error> {
-        static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
-        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        static LOADED: LazyLock<Mutex<Loaded>> = LazyLock::new(Mutex::default);
+        let mut known = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(&call) = known.calls.get(plan) {
             return Ok(call);
         }
@@ -169,14 +169,15 @@ impl Call {
             return Err(invalid(format!("it has format {format}, and this one reads {FORMAT}")));
         }
         let Plan { digest, function, arguments } = serde_json::from_slice(plan).map_err(invalid)?;
-        let mut needs = Needs::default();
-        arguments.iter().try_for_each(|argument| needs.add(argument))?;
+        let mut requirements = Requirements::default();
+        arguments.iter().try_for_each(|argument| requirements.add(argument))?;
         if !known.libraries.contains_key(&digest) {
             // SAFETY: the caller trusts the code.
             known.libraries.insert(digest.clone(), unsafe { Library::from_bytes(bundle) }?);
         }
         let function = known.libraries[&digest].function(&function)?;
-        let call = &*Box::leak(Box::new(Call { plan: plan.into(), function, arguments, needs }));
+        let call =
+            &*Box::leak(Box::new(Call { plan: plan.into(), function, arguments, requirements }));
         known.calls.insert(&call.plan, call);
         Ok(call)
     }
@@ -190,7 +191,7 @@ impl Call {
         device: DLDevice,
         stream: Stream,
     ) -> Result<(), Error> {
-        let lacking = self.needs.alignments.iter().filter(|&&(number, alignment)| {
+        let lacking = self.requirements.alignments.iter().filter(|&&(number, alignment)| {
             buffers.get(number).is_some_and(|buffer| !buffer.is_aligned(alignment))
         });
         let is_cpu = device.device_type == DLDeviceType::kDLCPU;
@@ -212,33 +213,33 @@ impl Call {
         stream: Stream,
     ) -> Result<(), Error> {
         let (mut stack, mut heap) = ([const { MaybeUninit::uninit() }; STACK_WORDS], Vec::new());
-        let room = if self.needs.words <= STACK_WORDS {
+        let arena = if self.requirements.words <= STACK_WORDS {
             &mut stack[..]
         } else {
-            heap.reserve_exact(self.needs.words);
+            heap.reserve_exact(self.requirements.words);
             heap.spare_capacity_mut()
         };
-        let mut packer = Packer { buffers, device, stream, room };
+        let mut packer = Packer { buffers, device, stream, arena };
         let values = packer.list(&self.arguments).map_err(invalid)?;
         let mut environment = Environment::default();
         environment.stream = stream;
-        // SAFETY: the values point into the room, and each tensor covers exactly its buffer.
+        // SAFETY: the values point into the arena, and each tensor covers exactly its buffer.
         unsafe { self.function.call_raw(values, &environment) }.map(drop)
     }
 }
 
-/// Makes TVM-FFI values, and what they point to, in a room of [`Needs::words`].
+/// Makes TVM-FFI values, and what they point to, in an arena of [`Requirements::words`].
 struct Packer<'a> {
     buffers: Buffers<'a>,
     device: DLDevice,
     stream: Stream,
-    room: &'a mut [MaybeUninit<u64>],
+    arena: &'a mut [MaybeUninit<u64>],
 }
 
 impl<'a> Packer<'a> {
     fn take<T>(&mut self, count: usize) -> &'a mut [MaybeUninit<T>] {
-        let (taken, rest) = std::mem::take(&mut self.room).split_at_mut(count * words::<T>());
-        self.room = rest;
+        let (taken, rest) = std::mem::take(&mut self.arena).split_at_mut(count * words::<T>());
+        self.arena = rest;
         // SAFETY: those words are large and aligned enough, and nothing else has them.
         unsafe { slice::from_raw_parts_mut(taken.as_mut_ptr().cast(), count) }
     }

@@ -15,8 +15,6 @@ const KEYS: Dimension = Dimension { symbol: "keys", ..QUERIES };
 const HEAD_SIZE: Dimension = Dimension { symbol: "head size", plural: "head sizes" };
 const BY_QUERY: &[Dimension] = &[BATCHES, HEADS, QUERIES, HEAD_SIZE];
 const BY_KEY: &[Dimension] = &[BATCHES, KEY_HEADS, KEYS, HEAD_SIZE];
-/// The elements in 16 bytes.
-const WIDTH: i64 = 8;
 
 const fn tensor(name: &'static str, kind: Kind, shape: &'static [Dimension]) -> Parameter {
     Parameter::new(name, kind).shaped(Leading::Single, shape).holding(Elements::Like("query"))
@@ -66,10 +64,7 @@ pub(crate) static ATTENTION: Operation = Operation {
         returns_list: false,
         takes_out: false,
         backward: &[],
-        outputs: |call| {
-            call.add_output("out", call.dtype_of("query"));
-            Ok(())
-        },
+        outputs: Call::add_out,
         specialize,
         shares_extents: false,
     }),
@@ -78,24 +73,17 @@ pub(crate) static ATTENTION: Operation = Operation {
 /// Compiles for the head size, and for operands that TMA can read. Other operands are copied.
 fn specialize(call: &mut Call) {
     let (size, mask) = (call.extent(HEAD_SIZE), call.operation.index_of("mask"));
-    let mut misaligned = None;
+    let (width, mut misaligned) = (Array::MAX_WIDTH, None);
     for (index, array) in call.arrays() {
         array.class = class_of(array);
         if index != mask {
-            let mut outer = zip(&array.shape, &array.strides).take(3).filter(|it| *it.0 > 1);
-            let is_aligned = outer.all(|(_, &stride)| stride >= 0 && stride % WIDTH == 0)
-                && array.strides[3] == 1
-                && array.address.is_multiple_of(16);
+            let is_forward = zip(&array.shape, &array.strides).all(|it| *it.0 == 1 || *it.1 >= 0);
+            let is_aligned = is_forward && array.strides[3] == 1 && array.width_along(3) == width;
             // No copy helps another head size, which the kernel refuses.
-            if !is_aligned && !array.is_empty() && size.is_some_and(|size| size % WIDTH == 0) {
+            if !is_aligned && !array.is_empty() && array.shape[3] % width as i64 == 0 {
                 misaligned = Some(index);
             }
-            array.class = TensorClass {
-                major: Some(3),
-                major_extent: size,
-                width: WIDTH as u64,
-                ..array.class
-            };
+            array.class = TensorClass { major: Some(3), major_extent: size, width, ..array.class };
         }
     }
     call.misaligned = misaligned;

@@ -10,8 +10,6 @@ const L: Dimension = Dimension { symbol: "L", plural: "numbers of batches" };
 const M: Dimension = Dimension { symbol: "M", plural: "numbers of rows" };
 const N: Dimension = Dimension { symbol: "N", plural: "numbers of columns" };
 const K: Dimension = Dimension { symbol: "K", plural: "inner extents" };
-/// The elements in the widest access.
-const MAX_WIDTH: i64 = 8;
 
 const fn matrices(name: &'static str, kind: Kind, shape: &'static [Dimension]) -> Parameter {
     Parameter::new(name, kind).shaped(Leading::Broadcast, shape).holding(Elements::Like("a"))
@@ -46,31 +44,25 @@ pub(crate) static MATMUL: Operation = Operation {
         returns_list: false,
         takes_out: true,
         backward: &[
-            Gradient { inputs: &["a"], operator: "gemm", arguments: &["dy", "b.T"] },
-            Gradient { inputs: &["b"], operator: "gemm", arguments: &["a.T", "dy"] },
+            Gradient { operator: "gemm", input: Some("a"), renamed: &[("a", "dy"), ("b", "b.T")] },
+            Gradient { operator: "gemm", input: Some("b"), renamed: &[("a", "a.T"), ("b", "dy")] },
         ],
-        outputs: |call| {
-            call.add_output("out", call.dtype_of("a"));
-            Ok(())
-        },
+        outputs: Call::add_out,
         specialize: |call| call.arrays().for_each(|(_, array)| array.class = class_of(array)),
         shares_extents: true,
     }),
 };
 
 /// The widest access to an operand of `(batch, rows, columns)`.
-fn class_of(Array { dtype, address, shape, strides, .. }: &Array) -> TensorClass {
+fn class_of(array @ Array { shape, strides, .. }: &Array) -> TensorClass {
     if let Some(major) = [2, 1].into_iter().find(|&mode| shape[mode] == 0) {
-        return TensorClass { major: Some(major), width: MAX_WIDTH as u64, ..TensorClass::ANY };
+        return TensorClass { major: Some(major), width: Array::MAX_WIDTH, ..TensorClass::ANY };
     }
-    let dense = [2, 1].into_iter().find(|&mode| strides[mode] == 1 && shape[mode] > 1);
-    let Some(major) = dense else { return TensorClass::ANY };
-    let others = (0..3).filter(|&mode| mode != major && shape[mode] > 1);
+    let major = [2, 1].into_iter().find(|&mode| strides[mode] == 1 && shape[mode] > 1);
     // The widest class may use TMA, which cannot step backward.
-    let widest = if strides.iter().any(|&it| it < 0) { MAX_WIDTH / 2 } else { MAX_WIDTH };
-    let start = widest | shape[major] | (*address as i64 / i64::from(dtype.bytes()));
-    let bits = others.fold(start, |bits, mode| bits | strides[mode]);
-    TensorClass { major: Some(major), width: 1 << bits.trailing_zeros(), ..TensorClass::ANY }
+    let widest = Array::MAX_WIDTH >> u32::from(strides.iter().any(|&it| it < 0));
+    let width = major.map_or(1, |major| array.width_along(major).min(widest));
+    TensorClass { major, width, ..TensorClass::ANY }
 }
 
 const A: Parameter = Parameter::new("a", Kind::Input);

@@ -5,68 +5,78 @@ use ferrocute::{Code, Diagnostic};
 use super::Operation;
 
 /// One call of a backward pass, as a descriptor declares it.
+///
+/// The called operator's parameter `dy` gets the gradient of the result, and any other gets the
+/// forward call's input, output or option of the same name. An option `NAME_dtype` gets the dtype
+/// of the input `NAME` if the call returns that input's gradient.
 #[derive(Debug)]
-#[non_exhaustive]
-pub struct Gradient {
-    /// The inputs whose gradients it can return, in order. It always returns the first.
-    pub inputs: &'static [&'static str],
+pub(crate) struct Gradient {
     /// The name of the operator that it calls.
     pub operator: &'static str,
-    /// That operator's arguments. `dy` is the gradient of the result, and any other name is a
-    /// parameter of the forward operation. `NAME.T` is such a tensor with its last two dimensions
-    /// swapped, and `NAME.dtype` is its dtype if its gradient is returned, and otherwise absent.
-    pub arguments: &'static [&'static str],
+    /// The one input whose gradient it returns. With none, it returns the gradients for its options
+    /// `NAME_dtype` in their order: always the first, and the others if they are wanted.
+    pub input: Option<&'static str>,
+    /// The parameters that get a value of another name. `NAME.T` is a tensor with its last two
+    /// dimensions swapped.
+    pub renamed: &'static [(&'static str, &'static str)],
 }
 
-/// The backward pass for the gradients of some inputs.
-#[derive(Debug, Default)]
-#[non_exhaustive]
-pub struct Backward {
-    /// The inputs and outputs that it reads.
-    pub saved: Vec<&'static str>,
-    /// Its calls.
-    pub steps: Vec<Step>,
+impl Gradient {
+    pub const fn new(operator: &'static str) -> Self {
+        Gradient { operator, input: None, renamed: &[] }
+    }
 }
 
-/// One call of a [`Backward`].
+/// One call of the backward pass for the gradients of some inputs.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Step {
     /// The name of the operator that it calls.
     pub operator: &'static str,
-    /// Each of [`Gradient::arguments`] without its `.T`, and whether it has one.
+    /// The name of each argument's value, and whether that is transposed. A name is `dy`, a
+    /// parameter of the forward operation, or `NAME_dtype` for an input `NAME`, which stands for
+    /// None unless that is among the results.
     pub arguments: Vec<(&'static str, bool)>,
     /// The inputs whose gradients it returns. That of a broadcast input must still be summed.
     pub results: Vec<&'static str>,
 }
 
 impl Operation {
-    /// The backward pass that gives the gradients of the `wanted` inputs.
-    pub fn backward(&self, wanted: &[String]) -> Result<Backward, Diagnostic> {
-        let gradients = self.operator.as_ref().map_or(&[][..], |it| it.backward);
-        let is_wanted = |name: &&str| wanted.iter().any(|it| it == name);
-        let is_known = |name: &str| gradients.iter().any(|it| it.inputs.contains(&name));
-        if let Some(name) = wanted.iter().find(|it| !is_known(it)) {
-            let message = format!("{} has no gradient for `{name}`", self.name);
-            return Err(Diagnostic::new(Code::Unsupported, message));
-        }
-        let steps = gradients.iter().filter(|it| it.inputs.iter().any(is_wanted)).map(|gradient| {
-            let (first, others) = gradient.inputs.split_at(1);
-            let split = |it: &&'static str| (it.trim_end_matches(".T"), it.ends_with(".T"));
-            Step {
-                operator: gradient.operator,
-                arguments: gradient.arguments.iter().map(split).collect(),
-                results: first
-                    .iter()
-                    .copied()
-                    .chain(others.iter().copied().filter(is_wanted))
-                    .collect(),
+    /// Whether its operator has a backward pass.
+    pub fn is_differentiable(&self) -> bool {
+        self.operator.as_ref().is_some_and(|it| !it.backward.is_empty())
+    }
+
+    /// The calls that give the gradients of the `wanted` inputs.
+    pub fn backward(&self, wanted: &[String]) -> Result<Vec<Step>, Diagnostic> {
+        let is_wanted = |name: &str| wanted.iter().any(|it| it == name);
+        let mut steps = Vec::new();
+        for &Gradient { operator, input, renamed } in
+            self.operator.iter().flat_map(|it| it.backward)
+        {
+            let (callee, _) = Operation::find_operator(operator).expect("the operator exists");
+            let parameters = || callee.operator_parameters().map(|it| it.1);
+            let typed = parameters().filter_map(|it| it.dtype_of()).filter(|it| !it.is_empty());
+            let results = input.into_iter().chain(typed).enumerate();
+            let results =
+                Vec::from_iter(results.filter(|it| it.0 == 0 || is_wanted(it.1)).map(|it| it.1));
+            let arguments = parameters().map(|parameter| {
+                let other = renamed.iter().find(|it| it.0 == parameter.name);
+                let name = other.map_or(parameter.name, |it| it.1);
+                (name.trim_end_matches(".T"), name.ends_with(".T"))
+            });
+            if results.iter().any(|it| is_wanted(it)) {
+                steps.push(Step { operator, arguments: arguments.collect(), results });
             }
-        });
-        let steps = Vec::from_iter(steps);
-        let is_read =
-            |name: &&str| steps.iter().flat_map(|it| &it.arguments).any(|it| it.0 == *name);
-        let tensors = self.parameters.iter().filter(|it| it.kind.is_tensor());
-        Ok(Backward { saved: tensors.map(|it| it.name).filter(is_read).collect(), steps })
+        }
+        let is_missing =
+            |name: &&String| steps.iter().all(|it| !it.results.contains(&name.as_str()));
+        match wanted.iter().find(is_missing) {
+            Some(name) => {
+                let message = format!("{} has no gradient for `{name}`", self.name);
+                Err(Diagnostic::new(Code::Unsupported, message))
+            }
+            None => Ok(steps),
+        }
     }
 }

@@ -26,6 +26,9 @@ pub struct Array {
 }
 
 impl Array {
+    /// The most elements that a [`TensorClass::width`] counts: 16 bytes of 16-bit floats.
+    pub(crate) const MAX_WIDTH: u64 = 8;
+
     /// An array with these strides.
     pub fn new(dtype: DType, address: usize, shape: Extents, strides: Extents) -> Self {
         Array { dtype, address, shape, strides, class: TensorClass::ANY }
@@ -49,6 +52,17 @@ impl Array {
     /// Whether it has no elements.
     pub fn is_empty(&self) -> bool {
         self.shape.contains(&0)
+    }
+
+    /// The [`TensorClass::width`] of accesses along a mode with stride 1.
+    pub(crate) fn width_along(&self, major: usize) -> u64 {
+        let start = match self.address as u64 % 16 {
+            0 => Array::MAX_WIDTH,
+            past => (past / u64::from(self.dtype.bytes())).max(1),
+        };
+        let others = (0..self.shape.len()).filter(|&mode| mode != major && self.shape[mode] > 1);
+        let bits = others.fold(self.shape[major], |bits, mode| bits | self.strides[mode]);
+        1 << (start | bits as u64).trailing_zeros()
     }
 
     /// The addresses from its lowest byte to its highest.
@@ -198,6 +212,13 @@ impl Call {
         if let CallValue::Constant(constant) = self.value(name) { Some(constant) } else { None }
     }
 
+    /// The option `NAME_dtype` or, for an empty name, `dtype`, if there is one and it is given.
+    pub(crate) fn dtype_option(&self, name: &str) -> Option<DType> {
+        let mut options = zip(self.operation.parameters, &self.values);
+        let (_, value) = options.find(|it| it.0.dtype_of() == Some(name))?;
+        if let CallValue::Constant(constant) = value { constant.as_dtype() } else { None }
+    }
+
     pub(crate) fn set_constant(&mut self, name: &str, constant: Constant) {
         self.values[self.operation.index_of(name)] = CallValue::Constant(constant);
     }
@@ -214,6 +235,13 @@ impl Call {
 
     pub(crate) fn add_output(&mut self, name: &str, dtype: DType) {
         self.outputs.push((self.operation.index_of(name), dtype));
+    }
+
+    /// Chooses the outputs of an operator with just the output `out`, which has the dtype of
+    /// the first input.
+    pub(crate) fn add_out(&mut self) -> Result<(), Diagnostic> {
+        self.add_output("out", self.dtype_of(self.operation.parameters[0].name));
+        Ok(())
     }
 
     /// Each array, with the index of its parameter.

@@ -17,7 +17,8 @@ use std::hash::{Hash, Hasher};
 use ferrocute::{Diagnostic, Stream};
 
 pub use self::arguments::{Arguments, Constant, Value};
-pub use self::backward::{Backward, Gradient, Step};
+pub(crate) use self::backward::Gradient;
+pub use self::backward::Step;
 pub use self::call::{Array, Call, CallValue};
 pub use self::parameter::{Dimension, Elements, Kind, Leading, Parameter};
 pub use self::shapes::{Dimensions, Extent, Extents};
@@ -67,7 +68,7 @@ pub struct Operator {
     /// Whether a caller can provide the result, as `out=`.
     pub takes_out: bool,
     /// The calls that make up its backward pass. With none, it is not differentiable.
-    pub backward: &'static [Gradient],
+    pub(crate) backward: &'static [Gradient],
     /// Chooses the outputs and workspaces of a call whose shapes are valid, the result first.
     pub(crate) outputs: fn(&mut Call) -> Result<(), Diagnostic>,
     /// Sets what the kernel is compiled for: each tensor's class, and the constants that follow
@@ -127,18 +128,22 @@ mod tests {
     #[test]
     fn each_backward_pass_fits_the_operators_that_it_calls() {
         for operation in ALL {
-            for step in operation.operator.iter().flat_map(|it| it.backward) {
+            let inputs = operation.operator_parameters().filter(|it| it.1.kind == Kind::Input);
+            let steps = inputs.filter_map(|it| operation.backward(&[it.1.name.into()]).ok());
+            let steps = Vec::from_iter(steps.flatten());
+            assert_eq!(steps.is_empty(), !operation.is_differentiable());
+            for step in steps {
                 let (callee, _) = Operation::find_operator(step.operator).unwrap();
-                assert_eq!(callee.operator_parameters().count(), step.arguments.len());
-                for ((_, parameter), source) in callee.operator_parameters().zip(step.arguments) {
-                    let kind = match source.split_once('.').unwrap_or((source, "")) {
-                        ("dy", "") => Kind::Input,
-                        (name, suffix) => match operation.parameters[operation.index_of(name)].kind
-                        {
-                            Kind::Input if suffix == "dtype" => Kind::DType,
-                            Kind::Output => Kind::Input,
-                            kind => kind,
-                        },
+                for ((_, parameter), (source, _)) in
+                    callee.operator_parameters().zip(step.arguments)
+                {
+                    let name = source.trim_end_matches("_dtype");
+                    let own =
+                        (name != "dy").then(|| operation.parameters[operation.index_of(name)]);
+                    let kind = match own.map(|it| it.kind) {
+                        Some(Kind::Input) if name != source => Kind::DType,
+                        None | Some(Kind::Output) => Kind::Input,
+                        Some(kind) => kind,
                     };
                     assert_eq!(parameter.kind, kind, "{}: {source}", operation.name);
                 }

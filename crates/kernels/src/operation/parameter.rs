@@ -64,9 +64,9 @@ pub struct Dimension {
 /// The dtypes that a tensor can have.
 #[derive(Clone, Copy, Debug)]
 pub enum Elements {
-    /// Those that pass a test, and the words for them.
+    /// The dtypes that pass a test, and the words for them.
     Where(&'static str, fn(DType) -> bool),
-    /// That of the named parameter.
+    /// The dtype of the named parameter.
     Like(&'static str),
 }
 
@@ -130,6 +130,11 @@ impl Parameter {
     /// An optional parameter that only the operator takes.
     pub(crate) const fn operator_option(name: &'static str, kind: Kind) -> Self {
         Parameter { is_in_kernel: false, ..Parameter::new(name, kind).optional() }
+    }
+
+    /// For an option `NAME_dtype` or `dtype`, the name before that.
+    pub(super) fn dtype_of(&self) -> Option<&'static str> {
+        Some(self.name.strip_suffix("dtype")?.trim_end_matches('_'))
     }
 
     pub(crate) const fn optional(self) -> Self {

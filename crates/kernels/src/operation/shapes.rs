@@ -1,6 +1,6 @@
 //! Validates an operation's tensors against its parameters, and gives the shapes of its outputs.
 //!
-//! The same code serves real arrays, the symbolic shapes of PyTorch and JAX, and traced tensors,
+//! One routine serves real arrays, the symbolic shapes of PyTorch and JAX, and traced tensors,
 //! for which it emits checks into the host code.
 
 use std::fmt::Display;
@@ -169,7 +169,8 @@ impl Operation {
         Ok(dimensions)
     }
 
-    /// Validates traced tensors, in host code. There is an item for each tensor parameter, in order.
+    /// Validates traced tensors, in host code. There is an item for each tensor parameter, in
+    /// order.
     pub(crate) fn check(&self, tensors: &[Option<Tensor>]) {
         let mut tensors = tensors.iter().copied();
         let shapes = Vec::from_iter(self.parameters.iter().map(|parameter| {

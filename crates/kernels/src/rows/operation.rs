@@ -3,7 +3,6 @@
 use ferrocute::prelude::*;
 use ferrocute::{Code, Diagnostic};
 
-use super::plan::ACCESS_BYTES;
 use super::{Gradients, Home, Labels, Launch, Losses, Plan, float, length_class, workspace_rows};
 use crate::operation::Kind::{Input, Output};
 use crate::operation::*;
@@ -12,7 +11,6 @@ const ROWS: Dimension = Dimension { symbol: "rows", plural: "rows" };
 const COLUMNS: Dimension = Dimension { symbol: "columns", plural: "columns" };
 /// The extent of a single number, which as an array has no dimensions.
 const ONE: Dimension = Dimension { symbol: "1", plural: "sizes" };
-const ROWS_OR_ONE: Dimension = Dimension { symbol: "rows or 1", ..ROWS };
 const TEAMS: Dimension = Dimension { symbol: "at least 2", ..ROWS };
 
 const fn floats(name: &'static str, kind: Kind, shape: &'static [Dimension]) -> Parameter {
@@ -31,45 +29,55 @@ const fn by_column(name: &'static str, kind: Kind) -> Parameter {
     floats(name, kind, &[]).shaped(Leading::Single, &[COLUMNS]).optional()
 }
 
+/// An input of the backward kernel, as an optional output of the forward one.
+const fn saved(input: Parameter) -> Parameter {
+    Parameter { kind: Output, is_in_operator: false, ..input.optional() }
+}
+
 const X: Parameter = matrix("x", Input).labelled("input");
 const DY: Parameter = matrix("dy", Input);
 const OUT: Parameter = matrix("out", Output);
 const DX: Parameter = matrix("dx", Output);
 const WEIGHT: Parameter = by_column("weight", Input);
+const BIAS: Parameter = by_column("bias", Input);
+const DWEIGHT: Parameter = by_column("dweight", Output);
+const DBIAS: Parameter = by_column("dbias", Output);
+const MEAN: Parameter = by_row("mean", Input);
+const RSTD: Parameter = by_row("rstd", Input);
+const MAX: Parameter = by_row("max", Input);
+const LOG_SUM: Parameter = by_row("log_sum", Input);
+const DIVISOR: Parameter = floats("divisor", Input, &[ONE]).optional();
+const DLOSS: Parameter = floats("dy", Input, &[Dimension { symbol: "rows or 1", ..ROWS }]);
 const WORKSPACE: Parameter = floats("workspace", Kind::Workspace, &[TEAMS, COLUMNS])
     .holding(Elements::Where("f32", |it| it == DType::F32))
     .optional();
 const EPS: Parameter = Parameter::new("eps", Kind::Float);
+/// A backward operator takes all options of its forward one, of which `rstd` has made this one
+/// moot.
+const UNUSED_EPS: Parameter = Parameter::operator_option("eps", Kind::Float);
 const LABELS: Parameter = by_row("labels", Input)
     .holding(Elements::Where("integers", DType::is_integer))
     .labelled("target");
-const IGNORE_INDEX: Parameter = Parameter::new("ignore_index", Kind::Integer).optional();
+const IGNORE: Parameter = Parameter::new("ignore_index", Kind::Integer).optional();
 const SMOOTHING: Parameter = Parameter::new("label_smoothing", Kind::Float).optional();
 const REDUCTION: Parameter = Parameter::operator_option("reduction", Kind::Text);
 const DTYPE: Parameter = Parameter::operator_option("dtype", Kind::DType);
 // The dtype of a gradient asks for that gradient.
 const X_DTYPE: Parameter = Parameter::operator_option("x_dtype", Kind::DType);
-const WEIGHT_DTYPE: Parameter = Parameter::operator_option("weight_dtype", Kind::DType);
+const W_DTYPE: Parameter = Parameter::operator_option("weight_dtype", Kind::DType);
+const B_DTYPE: Parameter = Parameter::operator_option("bias_dtype", Kind::DType);
 const LONGEST: Parameter = Parameter::kernel_option("longest", Kind::Constant);
 const PLAN: Parameter = Parameter::kernel_option("plan", Kind::Constant);
 
 pub(crate) static RMS_NORM: Operation = Operation {
     name: "rms_norm",
     doc: "Launches `out = x * rstd * weight`, where each row's `rstd` is `1 / sqrt(mean(x²) + eps)`.",
-    parameters: &[X, WEIGHT, EPS, OUT, by_row("rstd", Output).optional(), LONGEST, PLAN],
+    parameters: &[X, WEIGHT, EPS, OUT, saved(RSTD), LONGEST, PLAN],
     launch: |it, stream| {
         let ([x, out], weight) = (it.tensors(["x", "out"]), it.optional("weight"));
         super::rms_norm(x, weight, eps(it), out, it.optional("rstd"), launch(it, stream));
     },
-    operator: operator(
-        "rms_norm",
-        |call| forward_outputs(call, "out", &["rstd"]),
-        &[Gradient {
-            inputs: &["x", "weight"],
-            operator: "rms_norm_backward",
-            arguments: &["dy", "x", "weight", "rstd", "eps", "x.dtype", "weight.dtype"],
-        }],
-    ),
+    operator: operator("rms_norm", forward_outputs, &[Gradient::new("rms_norm_backward")]),
 };
 
 pub(crate) static RMS_NORM_BACKWARD: Operation = Operation {
@@ -77,65 +85,26 @@ pub(crate) static RMS_NORM_BACKWARD: Operation = Operation {
     doc: "Launches the gradients of `rms_norm`. `dweight` needs a `Float32` workspace, best of \
           `workspace_rows` rows.",
     parameters: &[
-        DY,
-        X,
-        WEIGHT,
-        by_row("rstd", Input),
-        DX,
-        by_column("dweight", Output),
-        WORKSPACE,
-        Parameter::operator_option("eps", Kind::Float),
-        X_DTYPE,
-        WEIGHT_DTYPE,
-        LONGEST,
-        PLAN,
+        DY, X, WEIGHT, RSTD, DX, DWEIGHT, WORKSPACE, UNUSED_EPS, X_DTYPE, W_DTYPE, LONGEST, PLAN,
     ],
     launch: |it, stream| {
         let ([dy, x, rstd, dx], weight) =
             (it.tensors(["dy", "x", "rstd", "dx"]), it.optional("weight"));
         super::rms_norm_backward(dy, x, weight, rstd, dx, gradients(it), launch(it, stream));
     },
-    operator: operator("rms_norm_backward", |call| backward_outputs(call, "x", 1), &[]),
+    operator: operator("rms_norm_backward", backward_outputs, &[]),
 };
 
 pub(crate) static LAYER_NORM: Operation = Operation {
     name: "layer_norm",
     doc: "Launches `out = (x - mean) * rstd * weight + bias`; `rstd` is `1 / sqrt(variance + eps)`.",
-    parameters: &[
-        X,
-        WEIGHT,
-        by_column("bias", Input),
-        EPS,
-        OUT,
-        by_row("mean", Output).optional(),
-        by_row("rstd", Output).optional(),
-        LONGEST,
-        PLAN,
-    ],
+    parameters: &[X, WEIGHT, BIAS, EPS, OUT, saved(MEAN), saved(RSTD), LONGEST, PLAN],
     launch: |it, stream| {
         let [x, out] = it.tensors(["x", "out"]);
         let [weight, bias, mean, rstd] = ["weight", "bias", "mean", "rstd"].map(|n| it.optional(n));
         super::layer_norm(x, [weight, bias], eps(it), out, [mean, rstd], launch(it, stream));
     },
-    operator: operator(
-        "layer_norm",
-        |call| forward_outputs(call, "out", &["mean", "rstd"]),
-        &[Gradient {
-            inputs: &["x", "weight", "bias"],
-            operator: "layer_norm_backward",
-            arguments: &[
-                "dy",
-                "x",
-                "weight",
-                "mean",
-                "rstd",
-                "eps",
-                "x.dtype",
-                "weight.dtype",
-                "bias.dtype",
-            ],
-        }],
-    ),
+    operator: operator("layer_norm", forward_outputs, &[Gradient::new("layer_norm_backward")]),
 };
 
 pub(crate) static LAYER_NORM_BACKWARD: Operation = Operation {
@@ -143,28 +112,15 @@ pub(crate) static LAYER_NORM_BACKWARD: Operation = Operation {
     doc: "Launches the gradients of `layer_norm`. `dweight` and `dbias` need a `Float32` workspace, \
           best of `workspace_rows` rows.",
     parameters: &[
-        DY,
-        X,
-        WEIGHT,
-        by_row("mean", Input),
-        by_row("rstd", Input),
-        DX,
-        by_column("dweight", Output),
-        by_column("dbias", Output),
-        WORKSPACE,
-        Parameter::operator_option("eps", Kind::Float),
-        X_DTYPE,
-        WEIGHT_DTYPE,
-        Parameter::operator_option("bias_dtype", Kind::DType),
-        LONGEST,
-        PLAN,
+        DY, X, WEIGHT, MEAN, RSTD, DX, DWEIGHT, DBIAS, WORKSPACE, UNUSED_EPS, X_DTYPE, W_DTYPE,
+        B_DTYPE, LONGEST, PLAN,
     ],
     launch: |it, stream| {
         let ([dy, x, dx], saved) = (it.tensors(["dy", "x", "dx"]), it.tensors(["mean", "rstd"]));
         let weight = it.optional("weight");
         super::layer_norm_backward(dy, x, weight, saved, dx, gradients(it), launch(it, stream));
     },
-    operator: operator("layer_norm_backward", |call| backward_outputs(call, "x", 2), &[]),
+    operator: operator("layer_norm_backward", backward_outputs, &[]),
 };
 
 pub(crate) static SOFTMAX: Operation = Operation {
@@ -177,15 +133,8 @@ pub(crate) static SOFTMAX: Operation = Operation {
     },
     operator: operator(
         "softmax",
-        |call| {
-            call.add_output("out", dtype(call, "dtype").unwrap_or(call.dtype_of("x")));
-            Ok(())
-        },
-        &[Gradient {
-            inputs: &["x"],
-            operator: "softmax_backward",
-            arguments: &["dy", "out", "dtype", "x.dtype"],
-        }],
+        forward_outputs,
+        &[Gradient { renamed: &[("y", "out")], ..Gradient::new("softmax_backward") }],
     ),
 };
 
@@ -197,7 +146,7 @@ pub(crate) static SOFTMAX_BACKWARD: Operation = Operation {
         let [dy, y, dx] = it.tensors(["dy", "y", "dx"]);
         super::softmax_backward(dy, y, dx, launch(it, stream));
     },
-    operator: operator("softmax_backward", |call| backward_outputs(call, "y", 0), &[]),
+    operator: operator("softmax_backward", backward_outputs, &[]),
 };
 
 pub(crate) static CROSS_ENTROPY: Operation = Operation {
@@ -209,14 +158,14 @@ pub(crate) static CROSS_ENTROPY: Operation = Operation {
         X,
         LABELS,
         WEIGHT,
-        IGNORE_INDEX,
+        IGNORE,
         SMOOTHING,
         REDUCTION,
         by_row("losses", Output),
-        by_row("max", Output).optional(),
-        by_row("log_sum", Output).optional(),
+        saved(MAX),
+        saved(LOG_SUM),
         floats("total", Output, &[ONE]).optional(),
-        floats("divisor", Output, &[ONE]).optional(),
+        saved(DIVISOR),
         LONGEST,
         PLAN,
     ],
@@ -228,54 +177,22 @@ pub(crate) static CROSS_ENTROPY: Operation = Operation {
         let out = Losses { losses, kept, total, divisor };
         super::cross_entropy(x, labels(it), out, launch(it, stream));
     },
-    operator: operator(
-        "cross_entropy",
-        loss_outputs,
-        &[Gradient {
-            inputs: &["x"],
-            operator: "cross_entropy_backward",
-            arguments: &[
-                "dy",
-                "x",
-                "labels",
-                "weight",
-                "max",
-                "log_sum",
-                "divisor",
-                "ignore_index",
-                "label_smoothing",
-                "reduction",
-                "x.dtype",
-            ],
-        }],
-    ),
+    operator: operator("cross_entropy", loss_outputs, &[Gradient::new("cross_entropy_backward")]),
 };
 
 pub(crate) static CROSS_ENTROPY_BACKWARD: Operation = Operation {
     name: "cross_entropy_backward",
     doc: "Launches the gradient of `cross_entropy`. `dy` has an element for each row, or one for all.",
     parameters: &[
-        floats("dy", Input, &[ROWS_OR_ONE]),
-        X,
-        LABELS,
-        WEIGHT,
-        by_row("max", Input),
-        by_row("log_sum", Input),
-        floats("divisor", Input, &[ONE]).optional(),
-        DX,
-        IGNORE_INDEX,
-        SMOOTHING,
-        REDUCTION,
-        X_DTYPE,
-        LONGEST,
-        PLAN,
+        DLOSS, X, LABELS, WEIGHT, MAX, LOG_SUM, DIVISOR, DX, IGNORE, SMOOTHING, REDUCTION, X_DTYPE,
+        LONGEST, PLAN,
     ],
     launch: |it, stream| {
         let ([dy, x, dx], saved) = (it.tensors(["dy", "x", "dx"]), it.tensors(["max", "log_sum"]));
         let divisor = it.optional("divisor");
         super::cross_entropy_backward(dy, x, labels(it), saved, divisor, dx, launch(it, stream));
     },
-    operator: operator("cross_entropy_backward", |call| backward_outputs(call, "x", 0), &[]),
+    operator: operator("cross_entropy_backward", backward_outputs, &[]),
 };
 
 fn launch(arguments: &Arguments<'_>, stream: Stream) -> Launch {
@@ -332,15 +249,13 @@ const fn operator(
     Some(Operator { name, returns_list, takes_out, backward, outputs, specialize, shares_extents })
 }
 
-fn dtype(call: &Call, option: &str) -> Option<DType> {
-    call.constant(option)?.as_dtype()
-}
-
-/// Adds a result of the input's dtype, and what a backward pass needs of each row.
-fn forward_outputs(call: &mut Call, result: &str, saved: &[&str]) -> Outcome {
-    call.add_output(result, call.dtype_of("x"));
-    for name in if call.needs_gradient { saved } else { &[] } {
-        call.add_output(name, DType::F32);
+/// Adds a result of the input's dtype, or of that of the option `dtype`, and what a backward pass
+/// needs of each row.
+fn forward_outputs(call: &mut Call) -> Outcome {
+    call.add_output("out", call.dtype_option("").unwrap_or(call.dtype_of("x")));
+    let parameters = if call.needs_gradient { call.operation.parameters } else { &[] };
+    for saved in parameters.iter().filter(|it| it.kind == Output && it.is_optional) {
+        call.add_output(saved.name, DType::F32);
     }
     Ok(())
 }
@@ -362,13 +277,12 @@ fn loss_outputs(call: &mut Call) -> Outcome {
     Ok(())
 }
 
-/// Adds `dx`, by default of the dtype of `model`, and those of so many gradients of a weight and a
-/// bias that are asked for.
-fn backward_outputs(call: &mut Call, model: &str, parameters: usize) -> Outcome {
-    call.add_output("dx", dtype(call, "x_dtype").unwrap_or(call.dtype_of(model)));
-    for (gradient, option) in &[("dweight", "weight_dtype"), ("dbias", "bias_dtype")][..parameters]
-    {
-        dtype(call, option).inspect(|&dtype| call.add_output(gradient, dtype));
+/// Adds the gradients whose dtypes are given, and a workspace for those of a weight or a bias.
+fn backward_outputs(call: &mut Call) -> Outcome {
+    let missing = || Diagnostic::new(Code::Type, "`x_dtype` must be a dtype");
+    call.add_output("dx", call.dtype_option("x").ok_or_else(missing)?);
+    for gradient in ["dweight", "dbias"] {
+        call.dtype_option(&gradient[1..]).inspect(|&dtype| call.add_output(gradient, dtype));
     }
     if call.outputs.len() > 1 {
         // A symbolic extent counts as a typical one.
@@ -382,14 +296,13 @@ fn backward_outputs(call: &mut Call, model: &str, parameters: usize) -> Outcome 
 /// Compiles for the class of the rows' length, and for one width of access to all the tensors that
 /// a pass over a row reads or writes.
 fn specialize(call: &mut Call) {
-    let parameters = call.operation.parameters;
-    let (mut width, mut long_modes) = (ACCESS_BYTES as u64 / 2, 0);
+    let (parameters, mut width, mut long_modes) = (call.operation.parameters, Array::MAX_WIDTH, 0);
     for (index, array) in call.arrays() {
         let (Parameter { shape, kind, .. }, last) = (&parameters[index], array.shape.len() - 1);
         if shape[last] == COLUMNS && (last > 0 || *kind == Input) {
             let is_dense = array.strides[last] == 1 || array.shape[last] <= 1;
             array.class.major = is_dense.then_some(last);
-            width = width.min(if is_dense { width_of(array) } else { 1 });
+            width = width.min(if is_dense { array.width_along(last) } else { 1 });
         }
         if array.shape.iter().any(|&extent| extent > i32::MAX.into()) {
             long_modes = u32::MAX;
@@ -401,15 +314,4 @@ fn specialize(call: &mut Call) {
     if let Some(columns) = call.extent(COLUMNS) {
         call.set_constant("longest", Constant::Integer(length_class(columns)));
     }
-}
-
-/// The most elements, up to one access, that the rows of a dense tensor are aligned to.
-fn width_of(Array { dtype, address, shape, strides, .. }: &Array) -> u64 {
-    let last = shape.len() - 1;
-    let outer = (0..last).filter(|&mode| shape[mode] > 1).map(|mode| strides[mode]);
-    let start = match *address as i64 % ACCESS_BYTES {
-        0 => ACCESS_BYTES / 2,
-        past => (past / i64::from(dtype.bytes())).max(1),
-    };
-    1 << outer.fold(start | shape[last], |bits, it| bits | it).trailing_zeros()
 }

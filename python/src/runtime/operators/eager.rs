@@ -101,16 +101,11 @@ fn allocate<'py>(
             }
         };
     }
-    let numpy = py.import("sys")?.getattr("modules")?.get_item("numpy").ok();
-    match numpy {
-        Some(numpy) if object.is_instance(&numpy.getattr("ndarray")?)? => {
-            numpy.call_method1("empty", (shape, dtype_name(dtype)))
-        }
-        _ => {
-            let class = object.get_type().name()?;
-            Err(PyTypeError::new_err(format!("a {class} cannot be allocated")))
-        }
+    if !object.hasattr("__array_interface__")? {
+        let message = format!("a {} cannot be allocated", object.get_type().name()?);
+        return Err(PyTypeError::new_err(message));
     }
+    py.import("numpy")?.call_method1("empty", (shape, dtype_name(dtype)))
 }
 
 /// The function of each specialisation on each GPU. They are kept for good: a CUDA graph may hold
@@ -172,7 +167,8 @@ impl<'py> Request<'_, 'py> {
         Ok(outputs)
     }
 
-    /// Whether the caller's `out` may overlap an input. It is an error if it cannot be written then.
+    /// Whether the caller's `out` may overlap an input. It is an error if it cannot be written
+    /// then.
     fn overlaps_an_input(self, call: &Call, index: usize) -> PyResult<bool> {
         let (out, refuse) =
             (array(&call.values, index), |it| Err(self.raise(Diagnostic::new(Code::Value, it))));
@@ -246,30 +242,24 @@ impl<'py> Request<'_, 'py> {
             Some(DLTensor { ndim, shape, strides, ..operands.get(index).header })
         });
         let tensors: SmallVec<[_; 10]> = tensors.collect();
-        let mut remaining = tensors.iter();
-        let parameters = self.operation.parameters.iter().zip(&call.values);
-        let arguments =
-            parameters.filter(|it| it.0.is_in_kernel).filter_map(|(parameter, value)| {
-                match (parameter.kind, value) {
-                    (_, CallValue::Array(_)) => remaining.next().map(|it| TVMFFIAny::tensor(it)),
-                    (Kind::Float, &CallValue::Constant(Constant::Float(it))) => {
-                        Some(TVMFFIAny::float(it))
-                    }
-                    (Kind::Integer, &CallValue::Constant(Constant::Integer(it))) => {
-                        Some(TVMFFIAny::int(it))
-                    }
-                    _ => None,
-                }
+        let (mut remaining, mut arguments) = (tensors.iter(), SmallVec::<[_; 12]>::new());
+        for (parameter, value) in self.operation.parameters.iter().zip(&call.values) {
+            arguments.push(match *value {
+                CallValue::Array(_) => TVMFFIAny::tensor(remaining.next().expect("each has one")),
+                _ if !parameter.is_in_kernel || parameter.kind.is_constant() => continue,
+                CallValue::Constant(Constant::Float(number)) => TVMFFIAny::float(number),
+                CallValue::Constant(Constant::Integer(number)) => TVMFFIAny::int(number),
+                _ => continue,
             });
-        let arguments: SmallVec<[_; 12]> = arguments.collect();
+        }
         // SAFETY: the tensors are their producers', which are alive. Each that is written is new,
         // or has been checked to be writable.
         unsafe { engine::call(self.values.py(), function, &arguments, operands.stream(gpu)?) }?;
         Ok(())
     }
 
-    /// A Python function is traced with the kernel and needs guards, so a `@cute.jit` function makes
-    /// such a launch. It takes the arrays as they are, so they must have the kernel's modes.
+    /// A Python function is traced with the kernel and needs guards, so a `@cute.jit` function
+    /// makes such a launch. It takes the arrays as they are, so they must have the kernel's modes.
     fn launch_with_functions(self, call: &Call, operands: &Operands<'py>) -> PyResult<()> {
         let py = self.values.py();
         let (constants, numbers): (Vec<_>, Vec<_>) = (self.options(call)?.into_iter())
@@ -329,7 +319,7 @@ pub(super) fn attempt_operator<'py>(
         return Ok(None);
     }
     let needs_gradient = torch.needs_gradient(py, &tensors)?;
-    if needs_gradient && (request.operator.backward.is_empty() || out.is_some()) {
+    if needs_gradient && (!request.operation.is_differentiable() || out.is_some()) {
         return Ok(None);
     }
     let outputs = match request.run(needs_gradient) {

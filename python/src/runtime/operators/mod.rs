@@ -9,7 +9,7 @@ use ferrocute::kernels::operation::{Operation, Operator, Parameter};
 use ferrocute::{DType, Diagnostic};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple, PyType};
+use pyo3::types::{IntoPyDict, PyDict, PyTuple, PyType};
 
 use super::engine::argument_error;
 use crate::traced::Object;
@@ -167,16 +167,16 @@ fn describe_kernels(py: Python<'_>) -> PyResult<Vec<Object<'_>>> {
 #[pyfunction]
 fn describe_operators(py: Python<'_>) -> PyResult<Vec<Object<'_>>> {
     let describe = |(operation, operator): (&Operation, &Operator)| {
-        let parameters = operation.parameters.iter();
+        let tensors = operation.parameters.iter().filter(|it| it.kind.is_tensor());
         namespace!(py;
             name: operator.name,
             kernel: operation.name,
             parameters: describe_parameters(py, operation.operator_parameters().map(|it| it.1))?,
-            ranks: Vec::from_iter(parameters.clone().map(|it| (it.name, it.shape.len()))),
-            broadcasts: parameters.clone().any(|it| it.leading == Leading::Broadcast),
+            ranks: tensors.clone().map(|it| (it.name, it.shape.len())).into_py_dict(py)?,
+            broadcasts: tensors.clone().any(|it| it.leading == Leading::Broadcast),
             returns_list: operator.returns_list,
             takes_out: operator.takes_out,
-            is_differentiable: !operator.backward.is_empty(),
+            is_differentiable: operation.is_differentiable(),
         )
     };
     operation::ALL
@@ -186,13 +186,14 @@ fn describe_operators(py: Python<'_>) -> PyResult<Vec<Object<'_>>> {
         .collect()
 }
 
-/// The backward pass for the gradients of some inputs: the tensors that must be saved for it, and
-/// the operator, the arguments and the results of each of its calls.
+/// A call of a backward pass: its operator, its arguments and its results.
+type Step = (&'static str, Vec<(&'static str, bool)>, Vec<&'static str>);
+
+/// The calls that give the gradients of some inputs.
 #[pyfunction]
-fn plan_backward<'py>(py: Python<'py>, name: &str, wanted: Vec<String>) -> PyResult<Object<'py>> {
-    let backward = find(name)?.0.backward(&wanted).map_err(crate::traced::raise)?;
-    let steps = backward.steps.into_iter().map(|it| (it.operator, it.arguments, it.results));
-    namespace!(py; saved: backward.saved, steps: Vec::from_iter(steps))
+fn plan_backward(name: &str, wanted: Vec<String>) -> PyResult<Vec<Step>> {
+    let steps = find(name)?.0.backward(&wanted).map_err(crate::traced::raise)?;
+    Ok(steps.into_iter().map(|it| (it.operator, it.arguments, it.results)).collect())
 }
 
 /// The rows of a workspace for the gradients of a norm's parameters.
