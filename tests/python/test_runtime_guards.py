@@ -62,6 +62,16 @@ def test_symbolic_extents_and_scalars_share_one_trace(traces):
     assert traces() == 5
 
 
+def test_a_wrapped_tensor_keeps_its_layout_after_one_has_been_wrapped_again(traces):
+    @cute.jit
+    def size(x):
+        print("traced")
+        return cute.size(x)
+
+    cute.from_dlpack(cute.from_dlpack(np.zeros(4)))
+    assert [size(cute.from_dlpack(np.zeros(n))) for n in (4, 5, 4)] == [4, 5, 4] and traces() == 2
+
+
 def test_constants_are_compared_by_type_and_value(traces):
     @cute.jit
     def describe(value: cutlass.Constexpr):

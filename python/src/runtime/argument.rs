@@ -166,7 +166,8 @@ pub(super) enum ArgumentKind<'py> {
 }
 
 impl Expectation for Hint {
-    fn takes_tensor(&self) -> bool {
+    #[inline(always)]
+    fn may_be_foreign_tensor(&self, _: &Object<'_>) -> bool {
         matches!(self, Hint::Any | Hint::Tensor)
     }
 

@@ -19,6 +19,7 @@ use pyo3::types::{PyCFunction, PyCapsule, PyDict, PyType};
 use pyo3::{ffi, intern};
 use smallvec::SmallVec;
 
+use super::tensor::RuntimeTensor;
 use super::torch_fake::{self, Symbolic};
 
 /// The version of DLPack that is asked for. Every minor version has the same structures.
@@ -162,6 +163,8 @@ pub(super) struct Producer {
     is_negated: Option<Predicate>,
     /// Whether it is a subclass of PyTorch's that handles its own operations, and may own no data.
     is_wrapper: bool,
+    /// False for the result of `from_dlpack`, whose marks DLPack does not carry.
+    pub is_foreign: bool,
 }
 
 /// A method without arguments that gives a truth value.
@@ -239,8 +242,9 @@ impl Producer {
             }
             None => false,
         };
-        let class = class.unbind();
-        let producer = Box::leak(Box::new(Producer { class, exchange, is_negated, is_wrapper }));
+        let (class, is_foreign) = (class.unbind(), !object.is_exact_instance_of::<RuntimeTensor>());
+        let producer =
+            Box::leak(Box::new(Producer { class, exchange, is_negated, is_wrapper, is_foreign }));
         producers().push(producer);
         Ok(Some(producer))
     }

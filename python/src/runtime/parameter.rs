@@ -14,6 +14,7 @@ use super::classes::{Convention, convention_of};
 use super::guard::is_same;
 use super::pointer::{Address, raw_address};
 use super::stream::{TracedStream, stream_handle};
+use super::tensor::RuntimeTensor;
 use super::walk::Expectation;
 use crate::traced::{ElementType, Object, OrRaise, ToPython};
 
@@ -159,8 +160,9 @@ impl Container {
 }
 
 impl Expectation for ParameterType {
-    fn takes_tensor(&self) -> bool {
-        matches!(self, Self::Tensor { .. })
+    #[inline(always)]
+    fn may_be_foreign_tensor(&self, object: &Object<'_>) -> bool {
+        matches!(self, Self::Tensor { .. }) && !object.is_exact_instance_of::<RuntimeTensor>()
     }
 
     #[inline(always)]

@@ -18,8 +18,8 @@ use crate::traced::Object;
 
 /// What is known of an argument before its value is looked at.
 pub(super) trait Expectation {
-    /// Whether another library's tensor is passed as a tensor here.
-    fn takes_tensor(&self) -> bool;
+    /// Whether it is worth asking if the object is another library's tensor, which is one here too.
+    fn may_be_foreign_tensor(&self, object: &Object<'_>) -> bool;
 
     /// The kind of a value, or the reason why it cannot be passed here.
     fn classify<'py>(&self, object: &Object<'py>) -> PyResult<ArgumentKind<'py>>;
@@ -72,8 +72,9 @@ impl<'py, V: Visitor<'py>> Walker<V> {
             let message = format!("a function takes at most {} values", Signature::MAX_VALUES);
             return Err(PyValueError::new_err(message));
         }
-        if expected.takes_tensor()
+        if expected.may_be_foreign_tensor(object)
             && let Some(producer) = Producer::known(object)
+            && producer.is_foreign
         {
             return self.visitor.visit_tensor(object, RealTensor::read(producer, object)?);
         }
