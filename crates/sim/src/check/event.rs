@@ -72,7 +72,6 @@ impl Execution<'_> {
     }
 
     /// The place in shared memory of a lane's access, if it is valid and goes there.
-    #[inline(always)]
     pub fn shared_place(
         &self,
         address: &Address,
@@ -84,14 +83,62 @@ impl Execution<'_> {
 
     /// Each active lane whose access is valid and goes to shared memory, with its place there.
     #[inline(always)]
-    pub fn shared_places(
-        &self,
-        address: &Address,
-        bytes: usize,
-    ) -> impl Iterator<Item = (usize, SharedPlace)> {
-        let may_be_shared =
-            matches!(address.space, Space::Shared | Space::Cluster | Space::Generic);
-        lanes(if may_be_shared { self.active } else { 0 })
-            .filter_map(move |lane| Some((lane, self.shared_place(address, lane, bytes)?)))
+    pub fn shared_places<'s>(&'s self, address: &'s Address, bytes: usize) -> SharedPlaces<'s> {
+        let is_generic = address.space == Space::Generic;
+        let may_be_shared = is_generic || matches!(address.space, Space::Shared | Space::Cluster);
+        let own = self.memory.own_addresses();
+        SharedPlaces {
+            at: self,
+            address,
+            bytes,
+            bases: &self.warp.registers[address.base],
+            start: own.start + if is_generic { Space::Shared.window() } else { 0 },
+            end: (own.end - own.start + 1).saturating_sub(bytes as u64),
+            lanes: if may_be_shared { self.active } else { 0 },
+        }
+    }
+}
+
+/// The iterator of [`Execution::shared_places`]. Every observer of memory runs it for every access,
+/// so it has a short path for the block's own shared memory.
+pub struct SharedPlaces<'e> {
+    at: &'e Execution<'e>,
+    address: &'e Address,
+    bytes: usize,
+    bases: &'e Row,
+    /// The address of the block's own shared memory, in the instruction's state space.
+    start: u64,
+    /// An access at an offset below this lies within that memory.
+    end: u64,
+    /// The lanes that are still to come.
+    lanes: Mask,
+}
+
+impl SharedPlaces<'_> {
+    /// Leaves out all lanes but these.
+    pub fn among(self, lanes: Mask) -> Self {
+        SharedPlaces { lanes: self.lanes & lanes, ..self }
+    }
+}
+
+impl Iterator for SharedPlaces<'_> {
+    type Item = (usize, SharedPlace);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let lane = lanes(self.lanes).next()?;
+            self.lanes &= self.lanes - 1;
+            let offset = self.address.resolve(self.bases[lane]).wrapping_sub(self.start);
+            if offset < self.end && offset & (self.bytes as u64 - 1) == 0 {
+                return Some((
+                    lane,
+                    SharedPlace { rank: self.at.warp.rank, offset: offset as usize },
+                ));
+            }
+            if let Some(place) = self.at.shared_place(self.address, lane, self.bytes) {
+                return Some((lane, place));
+            }
+        }
     }
 }

@@ -116,6 +116,12 @@ impl<'a> Memory<'a> {
         &mut self.shared[self.rank]
     }
 
+    /// The shared addresses of the block that runs.
+    pub fn own_addresses(&self) -> std::ops::Range<u64> {
+        let start = ((self.rank as u64) << RANK_SHIFT) + ORIGIN;
+        start..start + self.shared[self.rank].bytes.len() as u64
+    }
+
     /// The rank of the block that a shared address is in, and the offset there.
     #[inline(always)]
     fn owner(&self, access: Access) -> (usize, usize) {

@@ -54,7 +54,7 @@ impl Registers {
     }
 
     pub fn address(&self, address: &Address, lane: usize) -> u64 {
-        self[address.base][lane].wrapping_add_signed(address.offset) & address.mask
+        address.resolve(self[address.base][lane])
     }
 }
 

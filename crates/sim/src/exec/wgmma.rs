@@ -11,6 +11,9 @@ use crate::program::{LANES, OperandA, Reg, Row, Wgmma};
 use crate::tensor_map::swizzle;
 use crate::types::{Class, ORIGIN, Type};
 
+/// The chunks of shared memory that hold one warp's rows of A.
+pub const CHUNKS_OF_A: usize = 32;
+
 /// A row of A, or a column of B.
 type Line = [u8; 32];
 

@@ -144,6 +144,14 @@ pub struct Address {
     pub mask: u64,
 }
 
+impl Address {
+    /// The address, where the base register holds `base`.
+    #[inline(always)]
+    pub fn resolve(&self, base: u64) -> u64 {
+        base.wrapping_add_signed(self.offset) & self.mask
+    }
+}
+
 /// Consecutive elements in memory, and the registers that they come from or go to.
 pub struct Transfer {
     pub address: Address,

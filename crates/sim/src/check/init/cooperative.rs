@@ -10,23 +10,8 @@ use crate::exec::collective::evaluate;
 use crate::exec::memory::SharedPlace;
 use crate::exec::shared::CHUNK;
 use crate::exec::warp::Warp;
-use crate::exec::wgmma::Operands;
-use crate::program::{
-    Address, CollectiveKind, LANES, Mask, Matrix, Op, OperandA, Reg, Row, Wgmma, lanes,
-};
-
-/// The places of the rows of one of the 8x8 tiles of an `ldmatrix` or `stmatrix`, with each row's
-/// index and the lane that gives its address.
-fn tile_rows(
-    at: &Execution,
-    address: &Address,
-    tile: usize,
-) -> impl Iterator<Item = (usize, usize, SharedPlace)> {
-    (0..8).filter_map(move |row| {
-        let lane = 8 * tile + row;
-        Some((row, lane, at.shared_place(address, lane, CHUNK)?))
-    })
-}
+use crate::exec::wgmma::{CHUNKS_OF_A, Operands};
+use crate::program::{CollectiveKind, LANES, Mask, Matrix, Op, OperandA, Reg, Row, Wgmma, lanes};
 
 impl UninitialisedReads {
     /// A shuffle, a vote or the like, with what its `members` put in and will get.
@@ -90,13 +75,14 @@ impl UninitialisedReads {
             Matrix::Load { address, regs, transpose } => {
                 for (index, &reg) in regs.iter().enumerate() {
                     let mut tile = None::<Box<RegisterTaint>>;
-                    for (row, lane, SharedPlace { rank, offset }) in tile_rows(at, address, index) {
+                    let rows = at.shared_places(address, CHUNK).among(0xff << (8 * index));
+                    for (lane, SharedPlace { rank, offset }) in rows {
                         let shadow = &self.shared[rank];
                         if !shadow.is_clean(offset, CHUNK) {
                             let reader = Origin::new(at.warp, lane, at.pc);
                             let word = |i| shadow.taint(offset + 4 * i, 4, reader);
                             let tile = tile.get_or_insert_default();
-                            (0..4).for_each(|i| tile.set(4 * row + i, word(i)));
+                            (0..4).for_each(|i| tile.set(lane % 8 * 4 + i, word(i)));
                         }
                     }
                     match tile {
@@ -110,11 +96,12 @@ impl UninitialisedReads {
                 for (index, &reg) in regs.iter().enumerate() {
                     let tile = taints.get(reg);
                     let tile = tile.map(|it| if *transpose { it.transposed() } else { it.clone() });
-                    for (row, _, SharedPlace { rank, offset }) in tile_rows(at, address, index) {
+                    let rows = at.shared_places(address, CHUNK).among(0xff << (8 * index));
+                    for (lane, SharedPlace { rank, offset }) in rows {
                         let shadow = &mut self.shared[rank];
                         shadow.initialise(offset, CHUNK);
                         if let Some(tile) = &tile {
-                            let word = |i| tile.of_lane(4 * row + i);
+                            let word = |i| tile.of_lane(lane % 8 * 4 + i);
                             (0..4).for_each(|i| shadow.set_taint(offset + 4 * i, 4, &word(i)));
                         }
                     }
@@ -140,12 +127,17 @@ impl UninitialisedReads {
         chunks: &[u16],
         context: &Context,
     ) {
-        let (shadow, reader) =
-            (&self.shared[warps[0].rank], Origin::new(&warps[0], 0, warps[0].pcs[0]));
-        let offsets = chunks.iter().map(|&chunk| usize::from(chunk) * CHUNK);
-        let halves = offsets.filter(|&it| !shadow.is_clean(it, CHUNK)).flat_map(|it| [it, it + 8]);
-        let mut tainted: Vec<(usize, Taint)> =
-            halves.map(|offset| (offset, shadow.taint(offset, 8, reader))).collect();
+        let (shadow, mut tainted) = (&self.shared[warps[0].rank], Vec::<(usize, Taint)>::new());
+        let is_a_shared = matches!(mma.a, OperandA::Descriptor(_));
+        for (index, offset) in chunks.iter().map(|&it| usize::from(it) * CHUNK).enumerate() {
+            if !shadow.is_clean(offset, CHUNK) {
+                // Each warp reads its own rows of A. The first stands for all that read B.
+                let owner = warps.get(index / CHUNKS_OF_A).filter(|_| is_a_shared);
+                let warp = owner.unwrap_or(&warps[0]);
+                let reader = Origin::new(warp, 0, warp.pcs[0]);
+                tainted.extend([offset, offset + 8].map(|it| (it, shadow.taint(it, 8, reader))));
+            }
+        }
         tainted.retain(|(_, taint)| taint.affects(u64::MAX));
         let origin = tainted.iter().min_by_key(|it| it.0).map(|(_, taint)| taint.origin);
         if origin.is_none() && warps.iter().all(|warp| self.registers[warp.id].is_empty()) {

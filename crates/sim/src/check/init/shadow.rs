@@ -32,8 +32,13 @@ pub struct SharedShadow {
     taints: Vec<Option<ByteTaint>>,
 }
 
-/// The words of a bit set that a range of bits falls in, each with a mask of those bits.
+/// The mask of a range of bits that lies within one word of a bit set, as a thread's access does.
 #[inline(always)]
+fn mask_in_one_word(offset: usize, bytes: usize) -> Option<u64> {
+    (bytes > 0 && offset % 64 + bytes <= 64).then(|| u64::MAX >> (64 - bytes) << (offset % 64))
+}
+
+/// The words of a bit set that a range of bits falls in, each with a mask of those bits.
 fn words(offset: usize, bytes: usize) -> impl Iterator<Item = (usize, u64)> {
     let (mut start, end) = (offset, offset + bytes);
     std::iter::from_fn(move || {
@@ -53,13 +58,19 @@ impl SharedShadow {
     /// Whether all these bytes are initialised and free of taint.
     #[inline(always)]
     pub fn is_clean(&self, offset: usize, bytes: usize) -> bool {
+        if let Some(mask) = mask_in_one_word(offset, bytes) {
+            return self.dirty[offset / 64] & mask == 0;
+        }
         words(offset, bytes).all(|(word, mask)| self.dirty[word] & mask == 0)
     }
 
     /// Records a write of values that have no taint.
     #[inline(always)]
     pub fn initialise(&mut self, offset: usize, bytes: usize) {
-        words(offset, bytes).for_each(|(word, mask)| self.dirty[word] &= !mask);
+        match mask_in_one_word(offset, bytes) {
+            Some(mask) => self.dirty[offset / 64] &= !mask,
+            None => words(offset, bytes).for_each(|(word, mask)| self.dirty[word] &= !mask),
+        }
     }
 
     /// The taint of up to eight bytes. `reader` becomes the origin of those that are uninitialised.

@@ -78,7 +78,7 @@ impl RegisterTaint {
     /// The lanes in which some of these bits are tainted.
     pub fn lanes(&self, bits: u64) -> Mask {
         let [a, b, c] = &self.deltas;
-        (0..LANES).map(|i| Mask::from((a[i] | b[i] | c[i]) & bits != 0) << i).sum()
+        (0..LANES).rev().fold(0, |mask, i| mask << 1 | Mask::from((a[i] | b[i] | c[i]) & bits != 0))
     }
 
     /// The taint of an 8x8 tile of 16-bit elements, once that is transposed.
@@ -103,8 +103,8 @@ pub struct WarpTaints {
     count: usize,
     /// An entry that is no longer in use, kept to save an allocation.
     spare: Option<Box<Entry>>,
-    /// Room for the shadow values of a step's sources.
-    sources: Option<Box<[Row; 4]>>,
+    /// Room for a step's real result, and for the shadow values of its sources.
+    rows: Option<Box<[Row; 5]>>,
     /// The real results of an instruction's steps so far, which its registers do not hold yet.
     results: Vec<(Reg, Row)>,
 }
@@ -207,37 +207,38 @@ impl WarpTaints {
                 .fold(active, |mask, lane| mask ^ (taint.deltas[shadow][lane] as Mask & 1) << lane),
             None => active,
         });
-        let mut sources = self.sources.take().unwrap_or_default();
+        let mut rows = self.rows.take().unwrap_or_default();
         self.results.clear();
-        for step in steps {
+        for (index, step) in steps.iter().enumerate() {
             let mut entry = self.spare.take().unwrap_or_default();
             let (mask, taint) = &mut *entry;
-            let result =
-                self.step(step, registers, (masks, active), &mut sources, &mut taint.deltas);
-            self.results.push((step.dst, result));
+            self.step(step, registers, (masks, active), &mut rows, &mut taint.deltas);
+            if index + 1 < steps.len() {
+                self.results.push((step.dst, rows[0]));
+            }
             self.set_origins(step, guard, group, &mut taint.origins);
             *mask = taint.lanes(u64::MAX);
             self.spare = self.install(step.dst, entry);
         }
-        self.sources = Some(sources);
+        self.rows = Some(rows);
     }
 
     /// Runs a step on the real values in the `active` lanes, and on each set of shadow values in
-    /// the lanes of its mask. Returns the real result, and puts its taint in `deltas`.
+    /// the lanes of its mask. Puts the real result in `real`, and its taint in `deltas`.
     #[inline(always)]
     fn step(
         &self,
         step: &Step,
         registers: &Registers,
         (masks, active): ([Mask; SHADOWS], Mask),
-        rows: &mut [Row; 4],
+        [real, rows @ ..]: &mut [Row; 5],
         deltas: &mut [Row; SHADOWS],
-    ) -> Row {
+    ) {
         let value =
             |reg| self.results.iter().rfind(|it| it.0 == reg).map_or(&registers[reg], |it| &it.1);
         let (sources, taints) = (step.src.map(value), step.src.map(|reg| self.get(reg)));
-        let (old, mut real) = (value(step.dst), [0; LANES]);
-        (step.apply)(sources, &mut real);
+        let old = value(step.dst);
+        (step.apply)(sources, real);
         for (shadow, out) in deltas.iter_mut().enumerate() {
             let mut other = sources;
             for ((source, row), taint) in other.iter_mut().zip(&mut *rows).zip(taints) {
@@ -262,8 +263,7 @@ impl WarpTaints {
         lanes(!active).for_each(|lane| real[lane] = old[lane]);
         deltas
             .iter_mut()
-            .for_each(|row| row.iter_mut().zip(&real).for_each(|(x, real)| *x ^= real));
-        real
+            .for_each(|row| row.iter_mut().zip(&*real).for_each(|(x, real)| *x ^= real));
     }
 
     /// In each lane, a step's result takes the origin of the first of its sources that is tainted.

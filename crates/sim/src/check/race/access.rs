@@ -136,8 +136,7 @@ impl Races {
     pub(super) fn matrix(&mut self, at: &Execution, matrix: &Matrix, context: &Context) -> Outcome {
         self.clocks[at.warp.id].join_lanes(Mask::MAX, Mask::MAX);
         let Some((address, address_lanes)) = matrix.row_addresses() else { return Ok(()) };
-        for lane in lanes(address_lanes) {
-            let Some(place) = at.shared_place(address, lane, CHUNK) else { continue };
+        for (lane, place) in at.shared_places(address, CHUNK).among(address_lanes) {
             let Matrix::Store { regs, transpose, .. } = matrix else {
                 self.read(&self.record(at, AccessKind::Read, lane), place, CHUNK, context)?;
                 continue;

@@ -16,10 +16,8 @@ use crate::exec::memory::SharedPlace;
 use crate::exec::shared::CHUNK;
 use crate::exec::tile::Plan;
 use crate::exec::warp::Warp;
+use crate::exec::wgmma::CHUNKS_OF_A;
 use crate::program::{Address, AsyncCopy, Bulk, LANES, Mask, OperandA, Transfer, Wgmma, lanes};
-
-/// The chunks of shared memory that hold one warp's rows of a `wgmma`'s operand A.
-const CHUNKS_OF_A: usize = 32;
 
 /// Something that accesses memory in the background, and so has a time of its own.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
