@@ -3,9 +3,9 @@
 use ferrocute_aot::{ArgumentSpec, PointerSpec};
 use ferrocute_cute::{Argument, Event, Int, Pointer, Pred, Scalar, Stream, Tensor, ensure, refuse};
 
-/// The descriptions of a function's arguments: a tuple, an array or a vector of them.
+/// The specifications of a function's arguments: a tuple, an array or a vector of them.
 pub trait Specs {
-    /// One for each argument.
+    /// The specification of each argument.
     fn into_specs(self) -> Vec<ArgumentSpec>;
 }
 
@@ -33,7 +33,7 @@ pub trait IntoResult {
 
 /// A function or closure that can be compiled. `Parameters` is the tuple of its parameters' types.
 pub trait HostFunction<Parameters> {
-    /// Traces it.
+    /// Traces the function on these arguments.
     fn call(self, arguments: Vec<Argument>) -> Option<Scalar>;
 }
 

@@ -10,7 +10,7 @@ use ferrocute_ir::Arch;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use crate::host::choice;
+use crate::host::dispatch;
 use crate::manifest::{self, Images};
 use crate::{Export, FunctionManifest, HostCode, Manifest, Signature, Usage, elf};
 
@@ -22,7 +22,7 @@ pub struct DeviceCode {
     pub arch: Arch,
     /// PTX with an entry for each kernel.
     pub ptx: String,
-    /// That PTX, assembled. Without it the driver assembles the PTX at the first launch.
+    /// The assembled PTX. Without it the driver assembles the PTX at the first launch.
     pub cubin: Option<Vec<u8>>,
     /// What the assembler reported of the kernel with each name.
     pub usage: Vec<(String, Usage)>,
@@ -122,8 +122,8 @@ impl Bundle {
             if let Some(other) = programs.iter().map(|it| it.0.machine).find(|&it| it != machine) {
                 return Err(refuse(format!("it has code for {other}, in a bundle for {machine}")));
             }
-            let chooser = (programs.len() > 1).then(|| choice::compile(machine, &manifest));
-            members.push(elf::Member { manifest, programs, chooser });
+            let dispatcher = (programs.len() > 1).then(|| dispatch::compile(machine, &manifest));
+            members.push(elf::Member { manifest, programs, dispatcher });
         }
         let object = machine.and_then(|machine| elf::write_object(machine, &members));
         Self::from_bytes(object.ok_or(BundleError::Size)?)

@@ -11,8 +11,8 @@ pub struct Export<'a> {
     pub name: &'a str,
     /// What its author says of it.
     pub doc: &'a str,
-    /// A call runs the first whose signature the arguments keep and whose target the device runs.
-    /// Neighbours with one signature are the targets of one variant.
+    /// Its programs. A call runs the first whose signature the arguments match and whose target the
+    /// device runs. Consecutive programs with one signature are the targets of one variant.
     pub programs: Vec<(&'a HostCode, &'a DeviceCode)>,
 }
 

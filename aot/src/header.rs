@@ -55,7 +55,7 @@ fn declarations(function: &FunctionManifest) -> String {
     )
 }
 
-/// What CuTe DSL's callers use.
+/// The C function `cute_dsl_NAME_wrapper`, which programs written for CuTe DSL call.
 fn wrapper(function: &FunctionManifest) -> String {
     let (name, mut writer) = (&function.name, Writer::new(function, true));
     let body = writer.body(&format!("ferrocute_run_aloud({}, module", function.plain_entry()));

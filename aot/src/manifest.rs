@@ -41,12 +41,12 @@ pub struct FunctionManifest {
     pub doc: String,
     /// The version of Ferrocute that compiled it.
     pub compiler: String,
-    /// The first variant's. The others have arguments of the same names and kinds, and the same
+    /// The signature of its first variant. The others have arguments of the same names and kinds, and the same
     /// result.
     pub signature: Signature,
     /// The paths, such as `out` or `pair[1]`, of the tensors and pointers that it may write.
     pub written: Vec<String>,
-    /// At least one, in the order in which a call tries them.
+    /// Its variants, at least one, in the order in which a call tries them.
     pub variants: Vec<VariantManifest>,
 }
 
@@ -56,7 +56,7 @@ pub struct FunctionManifest {
 pub struct VariantManifest {
     /// Its arguments and result.
     pub signature: Signature,
-    /// At least one, in the order in which a call tries them.
+    /// Its targets, at least one, in the order in which a call tries them.
     pub targets: Vec<TargetManifest>,
 }
 
@@ -124,7 +124,7 @@ impl Manifest {
 }
 
 impl FunctionManifest {
-    /// Neighbours with one signature are the targets of one variant.
+    /// The manifest of some programs. Consecutive ones with one signature form one variant.
     pub(crate) fn new(
         name: &str,
         doc: &str,
@@ -186,7 +186,7 @@ impl FunctionManifest {
     }
 }
 
-/// Where one target's device code is. An empty cubin is none.
+/// Where one target's PTX and cubin are. An empty range means that it has no cubin.
 #[derive(Clone)]
 pub(crate) struct Images {
     pub ptx: Range<usize>,

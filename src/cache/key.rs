@@ -1,4 +1,4 @@
-//! What names an entry.
+//! The keys of the cache's entries: hashes of all that an entry was made from.
 
 use std::fs::{self, File};
 use std::hash::{Hash, Hasher};
@@ -28,7 +28,7 @@ pub(super) enum Kind {
     Function,
     /// The version of one installed `ptxas`.
     Assembler,
-    /// What a face keeps between runs.
+    /// Bytes that the Python package keeps between runs.
     Note,
 }
 

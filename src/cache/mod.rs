@@ -25,9 +25,9 @@ pub enum Caching {
     /// [`Cache::from_environment`], or none with `FERROCUTE_CACHE=0`.
     #[default]
     Environment,
-    /// None.
+    /// No cache.
     Off,
-    /// This one.
+    /// The given cache.
     In(Cache),
 }
 

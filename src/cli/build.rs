@@ -1,4 +1,4 @@
-//! `ferrocute build`.
+//! `ferrocute build`, which compiles a manifest into a bundle.
 
 use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroUsize;

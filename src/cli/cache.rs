@@ -1,4 +1,4 @@
-//! `ferrocute cache`.
+//! `ferrocute cache`, which shows or empties the disk cache.
 
 use std::io::Write;
 

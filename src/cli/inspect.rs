@@ -1,4 +1,4 @@
-//! `ferrocute inspect`.
+//! `ferrocute inspect`, which shows what a bundle holds.
 
 use std::io::Write;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! `ferrocute layout`.
+//! `ferrocute layout`, which shows a layout or draws it.
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
@@ -22,7 +22,7 @@ pub(super) struct Arguments {
     /// Write the picture to this file as SVG, and print no table
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
-    /// The same as a LaTeX document
+    /// Write the picture to this file as a LaTeX document, and print no table
     #[arg(long, value_name = "FILE")]
     latex: Option<PathBuf>,
 }

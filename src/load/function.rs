@@ -65,7 +65,7 @@ impl Function {
         self.call_on(Stream::DEFAULT, arguments)
     }
 
-    /// As [`Function::call`], with `stream` as the environment's stream.
+    /// Calls it with `stream` as the environment's stream, and gives the scalar that it returns.
     pub fn call_on<'a>(
         &self,
         stream: Stream,

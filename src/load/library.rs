@@ -41,7 +41,7 @@ impl Library {
     /// Loads a `.so` or a `.o` as it is now: changing the file later has no effect.
     ///
     /// # Safety
-    /// As for [`Library::new`].
+    /// A bundle is native code, so loading one trusts its author.
     pub unsafe fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         // SAFETY: the caller trusts the code.
         unsafe { Self::new(&Bundle::read(path)?) }
@@ -50,7 +50,7 @@ impl Library {
     /// Loads the bytes of a `.so` or a `.o`.
     ///
     /// # Safety
-    /// As for [`Library::new`].
+    /// A bundle is native code, so loading one trusts its author.
     pub unsafe fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self, Error> {
         // SAFETY: the caller trusts the code.
         unsafe { Self::new(&Bundle::from_bytes(bytes.into())?) }

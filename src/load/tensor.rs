@@ -138,9 +138,9 @@ impl<'a> Tensor<'a> {
         let extents = extents.collect::<Result<_, _>>().map_err(|_| refuse("are too large"))?;
         let (mut lowest, mut highest) = (offset as i128, offset as i128);
         for (&extent, &stride) in shape.iter().zip(strides) {
-            let reach = (extent as i128 - 1) * stride as i128;
-            lowest = lowest.saturating_add(reach.min(0));
-            highest = highest.saturating_add(reach.max(0));
+            let span = (extent as i128 - 1) * stride as i128;
+            lowest = lowest.saturating_add(span.min(0));
+            highest = highest.saturating_add(span.max(0));
         }
         if offset > length || (!shape.contains(&0) && (lowest < 0 || highest >= length as i128)) {
             return Err(refuse(&format!("reach outside the {length} elements of their memory")));
@@ -174,7 +174,7 @@ impl<'a> Tensor<'a> {
         Tensor { data, byte_offset, dtype, device, shape, strides, is_writable: true, borrow }
     }
 
-    /// The same bits as elements of another type of the same width, such as `u8` as `bool`.
+    /// Reads the elements as another type of equal width, such as `u8` as `bool`.
     /// For a packed type each byte is a pair, and a function sees twice as many elements.
     pub fn reinterpret(self, dtype: DType) -> Result<Self, Error> {
         let bits = u32::from(self.dtype.bits) * u32::from(self.dtype.lanes);
@@ -187,7 +187,7 @@ impl<'a> Tensor<'a> {
         }
     }
 
-    /// The same elements, read-only.
+    /// Borrows the tensor as a read-only one.
     pub fn view(&self) -> Tensor<'_> {
         let (shape, strides) = (self.shape.clone(), self.strides.clone());
         Tensor { shape, strides, is_writable: false, ..*self }

@@ -132,7 +132,7 @@ fn divisibility_agrees_with_the_remainder() {
 }
 
 #[test]
-fn the_stride_of_a_size_1_mode_is_excused() {
+fn the_stride_of_a_size_1_mode_is_not_checked() {
     let data = counting(1024);
     let rows = reader(|shape| TensorSpec::row_major(DType::F32, shape));
     for stride in [1024, 1, 0, 7, -3] {
@@ -147,7 +147,7 @@ fn the_stride_of_a_size_1_mode_is_excused() {
 }
 
 #[test]
-fn an_excused_stride_gives_its_symbol_a_value_that_keeps_the_promises() {
+fn the_stride_of_a_size_1_mode_gives_its_symbol_a_value_that_keeps_the_promises() {
     let pitch = SymInt::new().named("pitch").divisible_by(8);
     let padded = || TensorSpec::strided(DType::F32, (SymInt::new(), 4), (pitch, 1)).into();
     let f = probe(signature([("a", padded()), ("b", padded())]), 1);

@@ -227,7 +227,7 @@ def under(tool, *options, program):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck"])
-def test_compute_sanitizer_gives_the_same_verdicts(tool):
+def test_compute_sanitizer_gives_the_same_findings(tool):
     names = [name for name, it in CASES.items() if it.tool == tool]
     # Without padding, an overrun lands in the next allocation.
     options = "--tool", tool, "--print-limit", "0", *["--padding", "256"] * (tool == "memcheck")

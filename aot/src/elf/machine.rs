@@ -1,4 +1,4 @@
-//! All that the ELF code knows of processors.
+//! The page size and the relocations of each supported processor.
 
 use cranelift_codegen::binemit::Reloc;
 use object::{Architecture, elf};

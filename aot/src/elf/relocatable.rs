@@ -20,17 +20,17 @@ pub(crate) struct Member<'a> {
     /// One for each target of each variant.
     pub programs: &'a [(&'a HostCode, &'a DeviceCode)],
     /// The code that chooses among them, if there are several.
-    pub chooser: Option<Vec<Part>>,
+    pub dispatcher: Option<Vec<Part>>,
 }
 
-/// Where a function's things are in their sections.
+/// The offsets of a function's code, tables and state in their sections.
 #[derive(Default)]
 struct Layout {
     record: u64,
     entries: [u64; ENTRY_COUNT],
     /// What the entries call.
     main: u64,
-    /// These three have an item for each program.
+    /// The offset of each program's body. The next two fields also have an item for each program.
     bodies: Vec<u64>,
     rows: Vec<u64>,
     devices: Vec<u64>,
@@ -90,7 +90,7 @@ pub(crate) fn write_object(machine: Machine, members: &[Member]) -> Option<Vec<u
 }
 
 impl<'a> Writer<'a> {
-    fn function(&mut self, Member { manifest: function, programs, chooser }: &'a Member) {
+    fn function(&mut self, Member { manifest: function, programs, dispatcher }: &'a Member) {
         let (owner, name) = (Some(self.layouts.len()), &function.name);
         let (record, images) = manifest::write(function, programs.iter().map(|it| it.1));
         let (table, rows) = program::table(function, &images);
@@ -109,13 +109,13 @@ impl<'a> Writer<'a> {
         for (index, name) in exported.into_iter().enumerate() {
             layout.entries[index] = self.place(&programs[0].0.parts, index, owner, Some(name));
         }
-        let chooser = chooser.as_ref().map(|parts| self.body(parts, owner));
+        let dispatcher = dispatcher.as_ref().map(|parts| self.body(parts, owner));
         for (host, _) in *programs {
             layout.bodies.push(self.body(&host.parts, owner));
             let bytes = 2 * MAX_DEVICES * device_size(host.kernels.len());
             layout.devices.push(self.object.append_section_bss(self.variables, bytes as u64, 16));
         }
-        layout.main = chooser.unwrap_or(layout.bodies[0]);
+        layout.main = dispatcher.unwrap_or(layout.bodies[0]);
         self.layouts.push(layout);
     }
 

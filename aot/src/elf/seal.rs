@@ -1,4 +1,4 @@
-//! The checksum of a whole file.
+//! The seal of a file: a fixed text, followed by the checksum of all the file's other bytes.
 //!
 //! It lies just before the section headers and belongs to no section, so `strip` and linkers drop
 //! it along with the layout that it vouched for.

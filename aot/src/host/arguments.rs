@@ -1,4 +1,4 @@
-//! From a signature to the tables and calls that check a call's arguments.
+//! Compiles a signature into the tables and the calls that check a call's arguments.
 //!
 //! The frame holds a [`Binding`] for each parameter and a spare one, then a memory region for each
 //! argument that kernels can reach, one for each address that the host code loads, and a spare one.
@@ -8,13 +8,11 @@ use std::mem::offset_of;
 use ferrocute_ffi::{ErrorKind, MemoryRegion, TVMFFIAny};
 use ferrocute_ir::DType;
 
-use super::shortcut::{Places, Shortcuts};
+use super::fast_path::{FastPaths, Places};
 use super::{Access, dtype_key, literal};
 use crate::native::{Cell, E, Field, Routine, Target, Word};
 use crate::runtime::{self, Argument, Binding, Call, Name, Promise};
-use crate::{
-    ArgumentSpec, DeviceKind, Extent, Signature, StreamSpec, Stride, SymbolId, TensorSpec,
-};
+use crate::{ArgumentSpec, DeviceKind, Extent, Signature, Stride, SymbolId, TensorSpec};
 
 const REGION_SIZE: i64 = size_of::<MemoryRegion>() as i64;
 
@@ -58,9 +56,9 @@ pub(super) fn check<'a>(
         frame.store(offset as usize, 0);
     }
     if access.has_tables {
-        admit_address(e, call, access.loaded_addresses, e.word(MemoryRegion::ANYWHERE as i64));
+        allow_address(e, call, access.loaded_addresses, e.word(MemoryRegion::ANYWHERE as i64));
     }
-    // A symbol that only excused strides use keeps this value, which keeps its promises.
+    // A symbol that only the strides of size-1 modes use stays at this valid value.
     for (offset, symbol) in (0..).step_by(Binding::SIZE as usize).zip(signature.symbols()) {
         frame.store(offset + Binding::Value.offset() as usize, symbol.divisibility as i64);
         frame.store(offset + Binding::Owner.offset() as usize, 0);
@@ -71,7 +69,7 @@ pub(super) fn check<'a>(
         signature,
         access,
         call,
-        shortcuts: Shortcuts::new(e, signature, call),
+        fast_paths: FastPaths::new(e, signature, call),
         next_binding: signature.symbols().len() as i64 * Binding::SIZE,
         spare_binding: parameters * Binding::SIZE,
         next_region: first_region,
@@ -85,7 +83,7 @@ pub(super) fn check<'a>(
 
 /// Lets simulated kernels use an address that the host code has loaded, as they can a raw pointer.
 /// `index` counts such loads.
-pub(super) fn admit_address(e: E, call: Word, index: usize, address: Word) {
+pub(super) fn allow_address(e: E, call: Word, index: usize, address: Word) {
     let end = call.get(Call::Regions) + call.get(Call::RegionCount) * REGION_SIZE;
     let region = end - (index as i64 + 1) * REGION_SIZE;
     region.store(offset_of!(MemoryRegion, start), address);
@@ -106,7 +104,7 @@ struct Checker<'a, 's> {
     signature: &'s Signature,
     access: &'s Access,
     call: Word<'a>,
-    shortcuts: Shortcuts<'a, 's>,
+    fast_paths: FastPaths<'a, 's>,
     next_binding: i64,
     spare_binding: i64,
     next_region: i64,
@@ -140,7 +138,7 @@ impl<'a, 's> Checker<'a, 's> {
         row.extend(numbers([(Argument::Binding, binding), (Argument::Region, region)]));
         let (e, call) = (self.e, self.call);
         let value = match spec {
-            ArgumentSpec::Tensor(tensor) => super::pairs::unpaired(e, tensor, value),
+            ArgumentSpec::Tensor(tensor) => super::packed::unpack_pairs(e, tensor, value),
             _ => value,
         };
         let check =
@@ -149,12 +147,12 @@ impl<'a, 's> Checker<'a, 's> {
             let promises = self.modes(path, tensor);
             row.push((Argument::Promises, Cell::At(promises)));
             let places = Places { argument: e.table().rows([row]), promises, binding };
-            return self.shortcuts.tensor(tensor, &places, value, || check(places.argument));
+            return self.fast_paths.tensor(tensor, &places, value, || check(places.argument));
         }
         let row = e.table().rows([row]);
         check(row);
         if let &ArgumentSpec::Symbol(symbol) = spec {
-            self.shortcuts.mention(symbol);
+            self.fast_paths.mention(symbol);
         } else if let ArgumentSpec::Tuple(items) = spec {
             let values = (self.call.get(Call::Frame) + binding).get(Binding::Value);
             let paths = (0..).map(|position: usize| format!("{path}[{position}]"));
@@ -195,7 +193,7 @@ impl<'a, 's> Checker<'a, 's> {
                 let row = numbers([(Argument::Alignment, pointer.alignment as i64), flags]);
                 (&runtime::ADDRESS, "a pointer, an integer or None".into(), row.collect())
             }
-            ArgumentSpec::Stream(StreamSpec::Explicit | StreamSpec::Environment) => {
+            ArgumentSpec::Stream(_) => {
                 let kind = "a stream (a pointer, an integer or None)";
                 (&runtime::ADDRESS, kind.into(), numbers([(Argument::Alignment, 1)]).collect())
             }
@@ -262,8 +260,8 @@ impl<'a, 's> Checker<'a, 's> {
         row.extend(numbers([
             (Promise::Divisor, divisor as i64),
             (Promise::Inverse, (0..5).fold(odd, newton) as i64),
-            (Promise::Twos, twos.into()),
-            (Promise::Multiples, (u64::MAX / divisor) as i64),
+            (Promise::TrailingZeros, twos.into()),
+            (Promise::MaxQuotient, (u64::MAX / divisor) as i64),
         ]));
         row
     }

@@ -8,7 +8,7 @@ use ferrocute_ir::{BinaryOp, CompareOp, Constant, DType, Op, UnaryOp};
 
 use super::floats::{bitcast, narrow, widen};
 use crate::native::E;
-use crate::runtime::{Found, find_in_libm};
+use crate::runtime::{Resolved, find_in_libm};
 
 /// Writes one instruction. Its operands are evaluated first, so they may write instructions too.
 macro_rules! ins {
@@ -191,8 +191,8 @@ fn float(e: E, op: BinaryOp, x: Value, y: Value, dtype: DType) -> Value {
 /// Not every x86-64 processor has the instruction, and the C library knows which do.
 fn fma(e: E, operands: [Value; 3], dtype: DType) -> Value {
     let function = match dtype {
-        DType::F64 => find_in_libm(e, Found::Fma, "fma"),
-        _ => find_in_libm(e, Found::Fmaf, "fmaf"),
+        DType::F64 => find_in_libm(e, Resolved::Fma, "fma"),
+        _ => find_in_libm(e, Resolved::Fmaf, "fmaf"),
     };
     let mut builder = e.builder();
     let float = AbiParam::new(machine_type(dtype));

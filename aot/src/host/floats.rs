@@ -30,7 +30,7 @@ fn format(dtype: DType) -> Format {
     Format { fraction, least, special, overflow }
 }
 
-/// The same bits in a type of the same width.
+/// Reinterprets a value's bits as another type of equal width.
 pub(super) fn bitcast(e: E, value: Value, to: Type) -> Value {
     let mut builder = e.builder();
     if builder.func.dfg.value_type(value) == to {

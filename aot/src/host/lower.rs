@@ -8,7 +8,7 @@ use ferrocute_ir::{
     Slot, Space, TensorMap, Value,
 };
 
-use super::arguments::admit_address;
+use super::arguments::allow_address;
 use super::arithmetic::{self, machine_type, resize};
 use super::floats::{bitcast, narrow, widen};
 use super::literal;
@@ -227,7 +227,7 @@ impl<'a> Lowering<'a, '_> {
                     let value =
                         e.builder().ins().load(machine_type(dtype), MEMORY, address, offset);
                     if let Some(index) = self.loaded_addresses.iter().position(|&it| it == result) {
-                        admit_address(e, self.call, index, e.wrap(value));
+                        allow_address(e, self.call, index, e.wrap(value));
                     }
                     value
                 });
@@ -295,10 +295,10 @@ impl<'a> Lowering<'a, '_> {
             cost = if region.operations.iter().any(is_slow) { SLOW_ITERATION } else { cost };
         });
         left.set(left.get() + -cost);
-        e.rarely(left.get().lt(0), || {
+        e.when_cold(left.get().lt(0), || {
             left.set(SIGNAL_PERIOD);
             let status = e.call(&CHECK_SIGNALS, [self.call]);
-            e.give_if(status.lt(-1), status);
+            e.ret_if(status.lt(-1), status);
             e.require(status.eq(0), ErrorKind::Runtime, "interrupted", || []);
         });
     }

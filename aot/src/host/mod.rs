@@ -2,11 +2,11 @@
 
 mod arguments;
 mod arithmetic;
-pub(crate) mod choice;
+pub(crate) mod dispatch;
+mod fast_path;
 mod floats;
 mod lower;
-mod pairs;
-mod shortcut;
+mod packed;
 mod validate;
 
 use std::fmt;
@@ -17,7 +17,7 @@ use ferrocute_ir::{Code as Fault, DType, Diagnostic, Module};
 use serde::{Deserialize, Serialize};
 
 use crate::native::{self, E, Part, Word};
-use crate::runtime::{COMMIT, Call, Mode, SELECT_DEVICE};
+use crate::runtime::{Call, Mode, SELECT_DEVICE, SELECT_PROGRAM};
 use crate::{ArgumentSpec, DeviceKind, Machine, Signature};
 
 /// A program's argument checks and host function, as machine code.
@@ -62,7 +62,7 @@ impl HostCode {
         Self::compile_for(Machine::default(), signature, module)
     }
 
-    /// The same, for a processor that need not be this one.
+    /// Compiles a module's host function for a processor that need not be this one.
     pub fn compile_for(
         machine: Machine,
         signature: &Signature,
@@ -141,7 +141,7 @@ fn body(e: E, signature: &Signature, module: &Module, access: &Access) {
     parameters.push(if needs_stream { environment_stream(e, call) } else { e.word(0) });
     e.when(call.get(Call::Mode).ne(Mode::Chosen as i64), || match module.kernels.is_empty() {
         true => call.set(Call::Mode, Mode::Chosen as i64),
-        false => e.propagate(e.call(&COMMIT, [call])),
+        false => e.propagate(e.call(&SELECT_PROGRAM, [call])),
     });
     lower::function(e, module, call, &parameters, result);
 }

@@ -125,7 +125,7 @@ impl<'a> Emitter<'a> {
         variable
     }
 
-    /// Room on the stack, aligned to 16 bytes.
+    /// SharedLimit on the stack, aligned to 16 bytes.
     pub fn slot(&self, bytes: usize) -> StackSlot {
         let slot = StackSlotData::new(StackSlotKind::ExplicitSlot, bytes as u32, 4);
         self.builder().create_sized_stack_slot(slot)
@@ -248,15 +248,15 @@ impl<'a> Emitter<'a> {
         self.jump(after, after);
     }
 
-    /// As [`Emitter::when`], with the code out of the way of the usual path.
-    pub fn rarely(&self, condition: Flag, then: impl FnOnce()) {
+    /// Runs `then` if an unlikely condition holds. Its code lies outside the hot path.
+    pub fn when_cold(&self, condition: Flag, then: impl FnOnce()) {
         let (yes, [after]) = (self.cold_block(), self.blocks());
         self.branch(condition, yes, after, yes);
         then();
         self.jump(after, after);
     }
 
-    pub fn either(&self, condition: Flag, then: impl FnOnce(), otherwise: impl FnOnce()) {
+    pub fn if_else(&self, condition: Flag, then: impl FnOnce(), otherwise: impl FnOnce()) {
         let [yes, no, after] = self.blocks();
         self.branch(condition, yes, no, yes);
         then();
@@ -287,7 +287,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// Runs `body` for each index from 0 to below `count`.
-    pub fn each(&'a self, count: impl Operand, body: impl FnOnce(Word<'a>)) {
+    pub fn for_each(&'a self, count: impl Operand, body: impl FnOnce(Word<'a>)) {
         let [test, inside, after] = self.blocks();
         let counter = self.variable(0);
         self.jump(test, test);
@@ -304,14 +304,14 @@ impl<'a> Emitter<'a> {
     }
 
     /// Returns. What is written next is not reached.
-    pub fn give(&'a self, word: impl Operand) {
+    pub fn ret(&'a self, word: impl Operand) {
         self.return_from_block(word);
         let [unreached] = self.blocks();
         self.builder().switch_to_block(unreached);
     }
 
     /// Returns a word if a condition holds.
-    pub fn give_if(&'a self, condition: Flag, word: impl Operand) {
+    pub fn ret_if(&'a self, condition: Flag, word: impl Operand) {
         let [yes, after] = self.blocks();
         self.branch(condition, yes, after, yes);
         self.return_from_block(word);
@@ -319,7 +319,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// Goes on if a condition holds, else returns what `otherwise` gives.
-    pub fn unless(&'a self, condition: Flag, otherwise: impl FnOnce() -> Word<'a>) {
+    pub fn ret_unless(&'a self, condition: Flag, otherwise: impl FnOnce() -> Word<'a>) {
         let ([after], no) = (self.blocks(), self.cold_block());
         self.branch(condition, after, no, no);
         self.return_from_block(otherwise());

@@ -2,10 +2,10 @@
 
 use ferrocute_ffi::ErrorKind;
 
-use super::driver::{CONNECT, EXAMINE};
+use super::driver::{CHECK_DEVICE, CONNECT};
 use super::simulator::CHOOSE_SIMULATOR;
 use super::tensor::CUDA;
-use super::{Call, Device, Driver, Fit, Kernel, Mode, Program, gpu_driver};
+use super::{Call, Compatible, Device, Driver, Kernel, Mode, Program, gpu_driver};
 use crate::native::{Field, Routine};
 
 /// Device ordinals are below this.
@@ -17,13 +17,13 @@ pub(crate) fn device_size(kernels: usize) -> i64 {
 }
 
 /// Chooses the program that is being tried, whose checks have passed, if the device runs it.
-pub(crate) static COMMIT: Routine = Routine::new("commit", |e| {
+pub(crate) static SELECT_PROGRAM: Routine = Routine::new("select_program", |e| {
     let [call] = e.parameters();
-    let fit = call.get(Call::Device).acquire(Device::Fit);
-    e.rarely(fit.ne(Fit::Yes as i64), || {
-        e.give_if(fit.eq(Fit::No as i64) & call.get(Call::Mode).eq(Mode::Quiet as i64), -1);
+    let fit = call.get(Call::Device).acquire(Device::Compatible);
+    e.when_cold(fit.ne(Compatible::Yes as i64), || {
+        e.ret_if(fit.eq(Compatible::No as i64) & call.get(Call::Mode).eq(Mode::Quiet as i64), -1);
         e.propagate(e.call(&CONNECT, [call]));
-        e.propagate(e.call(&EXAMINE, [call]));
+        e.propagate(e.call(&CHECK_DEVICE, [call]));
     });
     call.set(Call::Mode, Mode::Chosen as i64);
 });
@@ -32,7 +32,7 @@ pub(crate) static COMMIT: Routine = Routine::new("commit", |e| {
 pub(crate) static SELECT_DEVICE: Routine = Routine::new("select_device", |e| {
     let [call] = e.parameters();
     call.set(Call::Driver, gpu_driver(e));
-    e.rarely(call.get(Call::DeviceType).ne(CUDA), || {
+    e.when_cold(call.get(Call::DeviceType).ne(CUDA), || {
         e.propagate(e.call(&CHOOSE_SIMULATOR, [call]));
         // Without a tensor, the call runs on the thread's current device, else on the first.
         e.when(call.get(Call::DeviceOwner).eq(0), || {

@@ -7,7 +7,7 @@ use ferrocute_ffi::ErrorKind;
 use super::cuda::*;
 use super::entry::RTLD_NOW;
 use super::message::names;
-use super::{Call, Device, Driver, Fit, Kernel, Mode, Name, Program, locked};
+use super::{Call, Compatible, Device, Driver, Kernel, Mode, Name, Program, locked};
 use crate::native::{E, Field, Routine, Word};
 
 /// The shared memory that a kernel can have without asking.
@@ -51,7 +51,9 @@ pub(super) fn cuda<'a, const N: usize>(
 
 /// Fails if a `CUresult` is an error. `action` says what was tried.
 pub(super) fn check<'a>(e: E<'a>, call: Word<'a>, status: Word<'a>, action: &str) {
-    e.unless(status.eq(0), || e.call(&DRIVER_ERROR, [call, status, e.text(action), e.text("")]));
+    e.ret_unless(status.eq(0), || {
+        e.call(&DRIVER_ERROR, [call, status, e.text(action), e.text("")])
+    });
 }
 
 /// Fails with the driver's words for a `CUresult`.
@@ -77,14 +79,14 @@ pub(super) static DRIVER_ERROR: Routine = Routine::new("driver_error", |e| {
 /// Makes the call's driver ready.
 pub(super) static CONNECT: Routine = Routine::new("connect", |e| {
     let [call] = e.parameters();
-    e.give_if(call.get(Call::Driver).acquire(Driver::Ready).ne(0), 0);
-    e.give(locked(e, || e.call(&OPEN, [call])));
+    e.ret_if(call.get(Call::Driver).acquire(Driver::Ready).ne(0), 0);
+    e.ret(locked(e, || e.call(&OPEN, [call])));
 });
 
 static OPEN: Routine = Routine::new("open_driver", |e| {
     let [call] = e.parameters();
     let (driver, simulator) = (call.get(Call::Driver), call.get(Call::Simulator));
-    e.give_if(driver.get(Driver::Ready).ne(0), 0);
+    e.ret_if(driver.get(Driver::Ready).ne(0), 0);
     let (library, count) = (e.variable(0), e.variable(FUNCTIONS.len() as i64));
     e.when(simulator.eq(0), || {
         library.set(e.libc("dlopen", [e.text("libcuda.so.1"), e.word(RTLD_NOW)]));
@@ -95,11 +97,11 @@ static OPEN: Routine = Routine::new("open_driver", |e| {
     });
     let list: Vec<_> = FUNCTIONS.iter().map(|&(field, name)| (field.offset(), name)).collect();
     let list = names(e, &list);
-    e.each(count.get(), |index| {
+    e.for_each(count.get(), |index| {
         let row = list + index * Name::SIZE;
         let (name, function) = (row.follow(Name::Text), e.variable(0));
         let from_library = || function.set(e.libc("dlsym", [library.get(), name]));
-        e.either(simulator.eq(0), from_library, || function.set(e.call_at(simulator, [name])));
+        e.if_else(simulator.eq(0), from_library, || function.set(e.call_at(simulator, [name])));
         let message = "the driver has no %s; CUDA 12.0 or later is needed";
         e.require(function.get().ne(0), ErrorKind::Runtime, message, || [name]);
         (driver + row.get(Name::Key)).store(0, function.get());
@@ -107,7 +109,7 @@ static OPEN: Routine = Routine::new("open_driver", |e| {
     check(e, call, cuda(call, Driver::Init, [e.word(0)]), "cuInit");
     let devices = e.stack(4);
     check(e, call, cuda(call, Driver::DeviceGetCount, [devices]), "cuDeviceGetCount");
-    driver.set(Driver::IsAlone, devices.load_i32(0).eq(1).select(1, 0));
+    driver.set(Driver::HasOneDevice, devices.load_i32(0).eq(1).select(1, 0));
     driver.set(Driver::Simulator, simulator);
     driver.publish(Driver::Ready, 1);
 });
@@ -125,14 +127,14 @@ pub(super) fn kernel_name<'a>(call: Word<'a>, index: Word<'a>) -> Word<'a> {
 pub(super) static PREPARE: Routine = Routine::new("prepare", |e| {
     let parameters @ [call, _, _] = e.parameters();
     e.propagate(e.call(&CONNECT, [call]));
-    e.give(locked(e, || e.call(&PREPARE_LOCKED, parameters)));
+    e.ret(locked(e, || e.call(&PREPARE_LOCKED, parameters)));
 });
 
 static PREPARE_LOCKED: Routine = Routine::new("prepare_locked", |e| {
     let [call, index, shared] = e.parameters();
     let (device, kernel) = (call.get(Call::Device), kernel_state(call, index));
     e.when(device.get(Device::Loaded).eq(0), || e.propagate(e.call(&LOAD, [call])));
-    e.give_if(shared.lt(kernel.get(Kernel::Room)), 0);
+    e.ret_if(shared.lt(kernel.get(Kernel::SharedLimit)), 0);
     e.when(shared.gt(DEFAULT_SHARED_BYTES), || {
         let limit = device.get(Device::MaxShared);
         let message = "kernel %s needs %lld bytes of shared memory, but the device's limit is %lld";
@@ -143,11 +145,11 @@ static PREPARE_LOCKED: Routine = Routine::new("prepare_locked", |e| {
         let arguments = [attribute, shared, kernel.get(Kernel::Handle), device.get(Device::Handle)];
         check(e, call, cuda(call, Driver::KernelSetAttribute, arguments), "cuKernelSetAttribute");
     });
-    kernel.publish(Kernel::Room, shared.max(DEFAULT_SHARED_BYTES) + 1);
+    kernel.publish(Kernel::SharedLimit, shared.max(DEFAULT_SHARED_BYTES) + 1);
 });
 
 /// Fails unless the device runs the program's target. Threads that race store the same words.
-pub(super) static EXAMINE: Routine = Routine::new("examine", |e| {
+pub(super) static CHECK_DEVICE: Routine = Routine::new("check_device", |e| {
     let [call] = e.parameters();
     let (program, device, out) = (call.get(Call::Program), call.get(Call::Device), e.stack(4));
     check(e, call, cuda(call, Driver::DeviceGet, [out, call.get(Call::DeviceId)]), "cuDeviceGet");
@@ -166,8 +168,8 @@ pub(super) static EXAMINE: Routine = Routine::new("examine", |e| {
     let newer_by =
         ((major - program.get(Program::Major)) << 8) + minor - program.get(Program::Minor);
     let runs = newer_by.eq(0) | (newer_by.gt(0) & program.get(Program::Specific).eq(0));
-    device.publish(Device::Fit, runs.select(Fit::Yes as i64, Fit::No as i64));
-    e.give_if(call.get(Call::Mode).eq(Mode::Quiet as i64), runs.select(0, -1));
+    device.publish(Device::Compatible, runs.select(Compatible::Yes as i64, Compatible::No as i64));
+    e.ret_if(call.get(Call::Mode).eq(Mode::Quiet as i64), runs.select(0, -1));
     let message = "it was compiled for %s, which device %d, an sm_%d%d, cannot run";
     e.require(runs, ErrorKind::Runtime, message, || {
         [program.follow(Program::Arch), call.get(Call::DeviceId), major, minor]
@@ -177,7 +179,7 @@ pub(super) static EXAMINE: Routine = Routine::new("examine", |e| {
 /// Loads the cubin if the device can run it, else the PTX.
 static LOAD: Routine = Routine::new("load", |e| {
     let [call] = e.parameters();
-    e.propagate(e.call(&EXAMINE, [call]));
+    e.propagate(e.call(&CHECK_DEVICE, [call]));
     let program = call.get(Call::Program);
     let same_major = call.get(Call::Device).get(Device::Major).eq(program.get(Program::Major));
     let load = |image| e.call(&LOAD_IMAGE, [call, call.get(Call::Record) + program.get(image)]);
@@ -185,10 +187,10 @@ static LOAD: Routine = Routine::new("load", |e| {
     e.when(
         same_major & program.get(Program::Cubin).ne(0) & call.get(Call::Simulator).eq(0),
         || {
-            e.give_if(load(Program::Cubin).eq(0), 0);
+            e.ret_if(load(Program::Cubin).eq(0), 0);
         },
     );
-    e.give(load(Program::Ptx));
+    e.ret(load(Program::Ptx));
 });
 
 /// The library is never unloaded: a captured graph may launch its kernels after the bundle is gone.
@@ -197,11 +199,11 @@ static LOAD_IMAGE: Routine = Routine::new("load_image", |e| {
     let (library, none) = (e.stack(8), e.word(0));
     let arguments = [library, image, none, none, none, none, none, none];
     check(e, call, cuda(call, Driver::LibraryLoadData, arguments), "loading the device code");
-    e.each(call.get(Call::Program).get(Program::KernelCount), |index| {
+    e.for_each(call.get(Call::Program).get(Program::KernelCount), |index| {
         let handle = kernel_state(call, index) + Kernel::Handle.offset();
         let name = kernel_name(call, index);
         let status = cuda(call, Driver::LibraryGetKernel, [handle, library.load(0), name]);
-        e.unless(status.eq(0), || {
+        e.ret_unless(status.eq(0), || {
             let failure = e.call(&DRIVER_ERROR, [call, status, e.text("loading kernel "), name]);
             cuda(call, Driver::LibraryUnload, [library.load(0)]);
             failure

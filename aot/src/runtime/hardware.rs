@@ -18,7 +18,7 @@ const ADDRESS_BITS: u32 = 57;
 pub(crate) static MULTIPROCESSORS: Routine = Routine::new("multiprocessors", |e| {
     let [call, result] = e.parameters();
     let (device, out) = (call.get(Call::Device), e.stack(4));
-    e.rarely(device.acquire(Device::Multiprocessors).eq(0), || {
+    e.when_cold(device.acquire(Device::Multiprocessors).eq(0), || {
         e.propagate(e.call(&CONNECT, [call]));
         let status = cuda(call, Driver::DeviceGet, [out, call.get(Call::DeviceId)]);
         check(e, call, status, "cuDeviceGet");
@@ -46,10 +46,10 @@ fn encode(e: E<'_>, is_im2col: bool) {
     // The origin of a ragged tensor can lie below address 0. The driver refuses that, and the
     // hardware wraps around.
     let address = origin.lt(0).select(origin & ((1_i64 << 47) - 1), origin);
-    e.each(rank, |mode| e.give_if((extents + mode * 8).load(0).eq(0), 0));
+    e.for_each(rank, |mode| e.ret_if((extents + mode * 8).load(0).eq(0), 0));
     let (strides, steps) = (extents + rank * 8, tile + rank * 4);
     // Only a program with a kernel keeps a map, and loading that finds the device's handle.
-    e.rarely(kernel_state(call, none).acquire(Kernel::Room).eq(0), || {
+    e.when_cold(kernel_state(call, none).acquire(Kernel::SharedLimit).eq(0), || {
         e.propagate(e.call(&PREPARE, [call, none, none]));
     });
     let tiled = || {
@@ -61,7 +61,7 @@ fn encode(e: E<'_>, is_im2col: bool) {
     };
     let im2col = || {
         let (spatial, lower, upper) = (rank - 2, e.stack(16), e.stack(16));
-        e.each(spatial, |axis| {
+        e.for_each(spatial, |axis| {
             let first = strides + (rank - 1 + axis) * 8;
             for (field, array) in (0_i64..).zip([lower, upper, steps + 4]) {
                 (array + axis * 4).store_i32(0, (first + spatial * (8 * field)).load(0));
@@ -78,7 +78,7 @@ fn encode(e: E<'_>, is_im2col: bool) {
         let status = if is_im2col { im2col() } else { tiled() };
         e.when(origin.lt(0), || map.store(0, origin & ((1_i64 << ADDRESS_BITS) - 1)));
         let span = e.variable(extents.load(0));
-        e.each(rank - 1, |mode| {
+        e.for_each(rank - 1, |mode| {
             let last = (extents + mode * 8).load(8) - 1;
             span.set(span.get() + last * (strides + mode * 8).load(0));
         });

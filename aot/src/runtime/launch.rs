@@ -54,7 +54,7 @@ pub(crate) fn launch_attributes<'a>(
 pub(crate) static ALLOW_LARGE_CLUSTERS: Routine = Routine::new("allow_large_clusters", |e| {
     let [call, index] = e.parameters();
     let kernel = kernel_state(call, index);
-    e.give_if(kernel.acquire(Kernel::HasLargeClusters).ne(0), 0);
+    e.ret_if(kernel.acquire(Kernel::HasLargeClusters).ne(0), 0);
     e.propagate(e.call(&PREPARE, [call, index, e.word(0)]));
     let (attribute, device) = (e.word(NON_PORTABLE_CLUSTER_SIZE_ALLOWED), call.get(Call::Device));
     let arguments = [attribute, e.word(1), kernel.get(Kernel::Handle), device.get(Device::Handle)];
@@ -69,7 +69,7 @@ pub(crate) static LAUNCH: Routine = Routine::new("launch", |e| {
     let [call, index, operands, parameters, attributes, attribute_count] = e.parameters();
     let operand = |position: usize| operands.load(8 * position);
     let name = || kernel_name(call, index);
-    e.give_if(operand(0).eq(0) | operand(1).eq(0) | operand(2).eq(0), 0);
+    e.ret_if(operand(0).eq(0) | operand(1).eq(0) | operand(2).eq(0), 0);
 
     let config = e.stack(CONFIG_SIZE);
     for (position, (axis, min, max)) in LIMITS.into_iter().enumerate() {
@@ -93,16 +93,16 @@ pub(crate) static LAUNCH: Routine = Routine::new("launch", |e| {
     config.store(CONFIG_ATTRIBUTES, attributes);
     config.store(CONFIG_ATTRIBUTE_COUNT, attribute_count);
 
-    e.rarely(shared.ge(kernel_state(call, index).acquire(Kernel::Room)), || {
+    e.when_cold(shared.ge(kernel_state(call, index).acquire(Kernel::SharedLimit)), || {
         e.propagate(e.call(&PREPARE, [call, index, shared]));
     });
-    e.rarely(call.get(Call::Simulator).ne(0), || {
+    e.when_cold(call.get(Call::Simulator).ne(0), || {
         cuda(call, Driver::SetMemory, [call.get(Call::Regions), call.get(Call::RegionCount)]);
     });
     let arguments = [config, kernel_state(call, index).get(Kernel::Handle), parameters, e.word(0)];
     in_context(e, call, "launching kernel ", name, || {
         let status = e.variable(cuda(call, Driver::LaunchKernelEx, arguments));
-        e.rarely(status.get().eq(COOPERATIVE_LAUNCH_TOO_LARGE), || {
+        e.when_cold(status.get().eq(COOPERATIVE_LAUNCH_TOO_LARGE), || {
             let blocks = operand(0) * operand(1) * operand(2);
             status.set(e.call(&TOO_MANY_BLOCKS, [call, index, blocks, threads, shared]));
         });
@@ -114,14 +114,14 @@ pub(crate) static LAUNCH: Routine = Routine::new("launch", |e| {
 static TOO_MANY_BLOCKS: Routine = Routine::new("too_many_blocks", |e| {
     let [call, index, blocks, threads, shared] = e.parameters();
     let (kernel, out) = (kernel_state(call, index).get(Kernel::Handle), e.stack(8));
-    let check = |status: Word| e.give_if(status.ne(0), COOPERATIVE_LAUNCH_TOO_LARGE);
+    let check = |status: Word| e.ret_if(status.ne(0), COOPERATIVE_LAUNCH_TOO_LARGE);
     check(cuda(call, Driver::KernelGetFunction, [out, kernel]));
     check(cuda(call, Driver::BlocksPerMultiprocessor, [out, out.load(0), threads, shared]));
     let each = out.load_i32(0);
     check(e.call(&MULTIPROCESSORS, [call, out]));
     let (count, most) = (out.load(0), each * out.load(0));
     // Clusters can lower the limit further.
-    e.give_if(blocks.le(most), COOPERATIVE_LAUNCH_TOO_LARGE);
+    e.ret_if(blocks.le(most), COOPERATIVE_LAUNCH_TOO_LARGE);
     let message = format!(
         "launching kernel %s failed with CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE \
          ({COOPERATIVE_LAUNCH_TOO_LARGE}): its grid has %lld blocks, but the device holds at most \
@@ -143,21 +143,21 @@ pub(super) fn in_context<'a>(
     // No call here is allowed to fail, since compute-sanitizer would report it.
     let scratch = e.stack(8);
     let is_right = e.variable(has_context(e, call, scratch).select(1, 0));
-    e.when(is_right.get().ne(0) & call.get(Call::Driver).get(Driver::IsAlone).eq(0), || {
+    e.when(is_right.get().ne(0) & call.get(Call::Driver).get(Driver::HasOneDevice).eq(0), || {
         let status = cuda(call, Driver::CtxGetDevice, [scratch]);
         let device = call.get(Call::Device).get(Device::Handle);
         is_right.set((status.eq(0) & scratch.load_i32(0).eq(device)).select(1, 0));
     });
     let switches = is_right.get().eq(0);
-    e.rarely(switches, || e.propagate(e.call(&ENTER_CONTEXT, [call])));
+    e.when_cold(switches, || e.propagate(e.call(&ENTER_CONTEXT, [call])));
     let status = e.variable(work());
-    e.rarely(status.get().gt(0), || {
+    e.when_cold(status.get().gt(0), || {
         status.set(e.call(&DRIVER_ERROR, [call, status.get(), e.text(action), subject()]));
     });
-    e.rarely(switches, || {
+    e.when_cold(switches, || {
         cuda(call, Driver::CtxPopCurrent, [scratch]);
     });
-    e.give(status.get());
+    e.ret(status.get());
 }
 
 /// Whether the thread has a current context. It writes a word of `scratch`.

@@ -31,7 +31,7 @@ fn va_list<'a>(e: E<'a>, values: Word) -> Word<'a> {
 pub(crate) static FAIL: Routine = Routine::new("fail", |e| {
     let [call, format, values] = e.parameters();
     let (kind, mode) = (format.load_u8(), call.get(Call::Mode));
-    e.give_if(mode.eq(Mode::Quiet as i64) & kind.ne(ErrorKind::Runtime as i64), -1);
+    e.ret_if(mode.eq(Mode::Quiet as i64) & kind.ne(ErrorKind::Runtime as i64), -1);
     let (context, program) = (call.get(Call::Context), call.get(Call::Program));
     let (error, subject, heading) = (offset_of!(Context, error), e.stack(8), e.variable(0));
     let add_reason = || {
@@ -39,7 +39,7 @@ pub(crate) static FAIL: Routine = Routine::new("fail", |e| {
         subject.store(0, program.get(Program::Variant));
         heading.set(e.text("\n  variant %d: "));
     };
-    e.either(mode.eq(Mode::Explaining as i64), add_reason, || {
+    e.if_else(mode.eq(Mode::Explaining as i64), add_reason, || {
         context.store_i32(error, kind);
         call.set(Call::Mode, Mode::Chosen as i64);
         call.set(Call::Written, 0);
@@ -51,12 +51,12 @@ pub(crate) static FAIL: Routine = Routine::new("fail", |e| {
     let capacity = context.load(offset_of!(Context, message_capacity));
     for (format, values) in [(heading.get(), subject), (format + 1, values)] {
         let used = call.get(Call::Written);
-        e.give_if(capacity.le_unsigned(used), -1);
+        e.ret_if(capacity.le_unsigned(used), -1);
         let more =
             e.libc("vsnprintf", [buffer + used, capacity - used, format, va_list(e, values)]);
         call.set(Call::Written, used + more.int().max(0));
     }
-    e.give(-1);
+    e.ret(-1);
 });
 
 /// Prints to the C stream whose variable is at `file`, and flushes it.
@@ -70,9 +70,9 @@ pub(crate) static PRINT: Routine = Routine::new("print", |e| {
 /// The text with this key among some [`Name`]s, or 0.
 static LOOK_UP: Routine = Routine::new("look_up", |e| {
     let [names, count, key] = e.parameters();
-    e.each(count, |index| {
+    e.for_each(count, |index| {
         let name = names + index * Name::SIZE;
-        e.give_if(name.get(Name::Key).eq(key), name.follow(Name::Text));
+        e.ret_if(name.get(Name::Key).eq(key), name.follow(Name::Text));
     });
 });
 

@@ -15,7 +15,7 @@ mod simulator;
 mod tensor;
 
 pub(crate) use cuda::tensor_map_words;
-pub(crate) use device::{COMMIT, MAX_DEVICES, SELECT_DEVICE, device_size};
+pub(crate) use device::{MAX_DEVICES, SELECT_DEVICE, SELECT_PROGRAM, device_size};
 pub(crate) use entry::{CHECK_SIGNALS, DOC, METADATA, PACKED, PLAIN, begin_program, find_in_libm};
 pub(crate) use hardware::{ENCODE_IM2COL, ENCODE_TENSOR_MAP, MULTIPROCESSORS};
 pub(crate) use launch::{ALLOW_LARGE_CLUSTERS, LAUNCH, launch_attributes};

@@ -119,9 +119,9 @@ records! {
         /// The inverse of the divisor's odd part, modulo 2^64.
         Inverse,
         /// The divisor's trailing zeros.
-        Twos,
+        TrailingZeros,
         /// `u64::MAX / divisor`.
-        Multiples,
+        MaxQuotient,
         /// How many symbols it is the product of, or 0.
         FactorCount,
         /// A [`Name`] for each, whose key is the offset of its [`Binding`].
@@ -134,7 +134,7 @@ records! {
         /// The simulator's lookup function, or 0.
         Simulator,
         /// Whether the process sees one GPU alone.
-        IsAlone,
+        HasOneDevice,
         Init,
         DeviceGetCount,
         DeviceGet,
@@ -162,8 +162,8 @@ records! {
     /// The program's state on one device. A [`Kernel`] for each kernel follows it.
     Device {
         Loaded,
-        /// A [`Fit`], or 0 until the device is examined.
-        Fit,
+        /// A [`Compatible`], or 0 until the device has been checked.
+        Compatible,
         /// The major number of its compute capability.
         Major,
         /// The `CUdevice`.
@@ -180,13 +180,13 @@ records! {
     Kernel {
         Handle,
         /// One more than the shared bytes that it can be launched with; 0 until it is loaded.
-        Room,
+        SharedLimit,
         /// Whether the driver has been told to allow clusters that are not portable.
         HasLargeClusters,
     }
 
     /// The runtime's variables: functions that were found at run time.
-    Found {
+    Resolved {
         Simulator,
         GetStream,
         SetRaised,
@@ -211,13 +211,13 @@ pub(crate) enum Mode {
 
 /// Whether a device runs a program's target.
 #[derive(Clone, Copy)]
-pub(crate) enum Fit {
+pub(crate) enum Compatible {
     Yes = 1,
     No,
 }
 
-// The globals are a `Found`, two `Driver`s and a mutex.
-const GPU_DRIVER: i64 = Found::SIZE;
+// The globals are a `Resolved`, two `Driver`s and a mutex.
+const GPU_DRIVER: i64 = Resolved::SIZE;
 const SIMULATED_DRIVER: i64 = GPU_DRIVER + Driver::SIZE;
 const MUTEX: i64 = SIMULATED_DRIVER + Driver::SIZE;
 /// The size of [`Target::Globals`]. A `pthread_mutex_t` has at most 64 bytes.

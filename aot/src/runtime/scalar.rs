@@ -17,7 +17,7 @@ use crate::native::{E, Flag, Routine, Word};
 pub(super) fn require_kind<'a>(e: E<'a>, parameters: [Word<'a>; 3], kinds: &[Index::Type]) {
     let index = type_index(parameters[2]);
     let fits = kinds.iter().map(|&kind| index.eq(i64::from(kind))).reduce(|a, b| a | b);
-    e.unless(fits.expect("some kind fits"), || e.call(&WRONG_KIND, parameters));
+    e.ret_unless(fits.expect("some kind fits"), || e.call(&WRONG_KIND, parameters));
 }
 
 pub(super) fn bind(call: Word, argument: Word, value: Word) {
@@ -28,11 +28,13 @@ pub(super) fn bind(call: Word, argument: Word, value: Word) {
 /// inverse and rotating maps the multiples, and only them, onto the lowest numbers.
 pub(super) fn is_multiple<'a>(promise: Word<'a>, value: Word<'a>) -> Flag<'a> {
     let quotient = value.abs() * promise.get(Promise::Inverse);
-    quotient.rotate_right(promise.get(Promise::Twos)).le_unsigned(promise.get(Promise::Multiples))
+    quotient
+        .rotate_right(promise.get(Promise::TrailingZeros))
+        .le_unsigned(promise.get(Promise::MaxQuotient))
 }
 
 /// Checks an integer against a promise that is not a product. The first use of a symbol binds it.
-pub(super) fn keep<'a>(e: E<'a>, call: Word<'a>, promise: Word<'a>, value: Word<'a>) {
+pub(super) fn check_promise<'a>(e: E<'a>, call: Word<'a>, promise: Word<'a>, value: Word<'a>) {
     let place = || promise.follow(Promise::Place);
     let within = value.ge(promise.get(Promise::Min)) & value.le(promise.get(Promise::Max));
     e.require(within, ErrorKind::Value, "%s must be %s, but is %lld", || {
@@ -50,7 +52,7 @@ pub(super) fn keep<'a>(e: E<'a>, call: Word<'a>, promise: Word<'a>, value: Word<
             binding.set(Binding::Value, value);
             binding.set(Binding::Owner, promise);
         };
-        e.either(owner.eq(0), first_use, || {
+        e.if_else(owner.eq(0), first_use, || {
             let bound = binding.get(Binding::Value);
             let message = "%s must equal %s, which is %lld, but is %lld";
             e.require(value.eq(bound), ErrorKind::Value, message, || {
@@ -85,7 +87,7 @@ pub(super) fn set_region<'a>(
 pub(crate) static INTEGER: Routine = Routine::new("check_integer", |e| {
     let parameters @ [call, argument, any] = e.parameters();
     let (promise, value) = (argument.follow(Argument::Promises), any.load(PAYLOAD));
-    e.rarely(type_index(any).eq(i64::from(Index::kTVMFFIBigInt)), || {
+    e.when_cold(type_index(any).eq(i64::from(Index::kTVMFFIBigInt)), || {
         let words = offset_of!(BigIntObject, words);
         let fits = argument.get(Argument::Unsigned).ne(0)
             & value.load(offset_of!(BigIntObject, length)).eq(2)
@@ -94,10 +96,10 @@ pub(crate) static INTEGER: Routine = Routine::new("check_integer", |e| {
             [promise.follow(Promise::Place), promise.follow(Promise::Expected)]
         });
         bind(call, argument, value.load(words));
-        e.give(0);
+        e.ret(0);
     });
     require_kind(e, parameters, &[Index::kTVMFFIInt, Index::kTVMFFIBool]);
-    keep(e, call, promise, value);
+    check_promise(e, call, promise, value);
     bind(call, argument, value);
 });
 
@@ -145,7 +147,7 @@ pub(crate) static NARROW: Routine = Routine::new("narrow", |e| {
     let [bits, width, fraction, least, overflow] = e.parameters();
     let sign = e.word(1) << (width - 1);
     let magnitude = bits & i64::MAX;
-    e.give_if(magnitude.gt(f64::INFINITY.to_bits() as i64), sign - 1);
+    e.ret_if(magnitude.gt(f64::INFINITY.to_bits() as i64), sign - 1);
     let exact = (magnitude >> 52) - 1023;
     let exponent = exact.max(least);
     let significand = (magnitude & ((1 << 52) - 1)) | (1 << 52);
@@ -153,5 +155,5 @@ pub(crate) static NARROW: Routine = Routine::new("narrow", |e| {
     let to_even = (e.word(1) << (dropped - 1)) - 1 + ((significand >> dropped) & 1);
     // A carry out of the fraction lands in the exponent, as it should.
     let code = ((exponent - least) << fraction) + ((significand + to_even) >> dropped);
-    e.give(code.min(overflow) | bits.lt(0).select(sign, 0));
+    e.ret(code.min(overflow) | bits.lt(0).select(sign, 0));
 });

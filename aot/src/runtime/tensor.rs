@@ -7,7 +7,7 @@ use ferrocute_ffi::{DLTensor, ErrorKind, MemoryRegion, TVMFFITypeIndex as Index,
 use ferrocute_ir::DType;
 
 use super::message::look_up;
-use super::scalar::{bind, is_multiple, keep, require_aligned, require_kind, set_region};
+use super::scalar::{bind, check_promise, is_multiple, require_aligned, require_kind, set_region};
 use super::{Argument, Binding, Call, Name, PAYLOAD, Promise, type_index};
 use crate::host::dtype_key;
 use crate::native::{E, Field, Routine, Word};
@@ -25,31 +25,31 @@ pub(crate) static TENSOR: Routine = Routine::new("check_tensor", |e| {
     let tensor = payload + is_object.select(offset_of!(TensorObject, tensor) as i64, 0);
 
     let dtype = tensor.load_i32(offset_of!(DLTensor, dtype));
-    e.unless(dtype.eq(argument.get(Argument::Dtype)), || {
+    e.ret_unless(dtype.eq(argument.get(Argument::Dtype)), || {
         e.call(&WRONG_DTYPE, [call, argument, dtype])
     });
     let (rank, expected) =
         (tensor.load_i32(offset_of!(DLTensor, ndim)), argument.get(Argument::Length));
     let message = "argument `%s` must have rank %lld, but has rank %lld";
     e.require(rank.eq(expected), ErrorKind::Value, message, || [name(), expected, rank]);
-    e.propagate(e.call(&PLACE, [call, argument, tensor]));
+    e.propagate(e.call(&CHECK_PLACE, [call, argument, tensor]));
 
     let shape = tensor.load(offset_of!(DLTensor, shape));
     let message = "argument `%s` has a null shape";
     e.require(shape.ne(0) | rank.eq(0), ErrorKind::Value, message, || [name()]);
     let (least, elements) = (e.variable(1), e.variable(1));
-    e.each(rank, |mode| {
+    e.for_each(rank, |mode| {
         let extent = (shape + (mode << 3)).load(0);
-        keep(e, call, promises(argument, mode), extent);
+        check_promise(e, call, promises(argument, mode), extent);
         least.set(least.get().min(extent));
         let (product, wrapped) = elements.get().overflowing_mul(extent);
         elements.set(wrapped.select(0, product));
     });
     // Nothing is reached through an empty tensor, so its strides and its address do not matter.
-    e.rarely(least.get().eq(0), || {
+    e.when_cold(least.get().eq(0), || {
         bind(call, argument, e.word(0));
         set_region(call, argument, [e.word(0); 3]);
-        e.give(0);
+        e.ret(0);
     });
     let message = "argument `%s` has 2^63 elements or more";
     e.require(elements.get().ne(0), ErrorKind::Value, message, || [name()]);
@@ -66,7 +66,7 @@ fn check_memory<'a>(e: E<'a>, call: Word<'a>, argument: Word<'a>, tensor: Word<'
     let name = || argument.follow(Argument::Name);
     let rank = argument.get(Argument::Length);
     let (row_major, lowest, highest) = (e.variable(1), e.variable(0), e.variable(0));
-    e.each(rank, |index| {
+    e.for_each(rank, |index| {
         let mode = rank - index - 1;
         let extent = (tensor.load(offset_of!(DLTensor, shape)) + (mode << 3)).load(0);
         let strides = tensor.load(offset_of!(DLTensor, strides));
@@ -76,14 +76,14 @@ fn check_memory<'a>(e: E<'a>, call: Word<'a>, argument: Word<'a>, tensor: Word<'
         row_major.set(row_major.get() * extent);
         let used = || {
             let is_product = promise.get(Promise::FactorCount).ne(0);
-            e.either(
+            e.if_else(
                 is_product,
                 || keep_product(e, call, promise, stride),
                 || {
-                    keep(e, call, promise, stride);
+                    check_promise(e, call, promise, stride);
                 },
             );
-            e.rarely(stride.eq(0), || {
+            e.when_cold(stride.eq(0), || {
                 let flags = argument.get(Argument::RegionFlags);
                 let is_read_only = (flags & MemoryRegion::READ_ONLY as i64).ne(0);
                 let message = "argument `%s` is written, so its elements must not overlap, but \
@@ -94,7 +94,7 @@ fn check_memory<'a>(e: E<'a>, call: Word<'a>, argument: Word<'a>, tensor: Word<'
             lowest.set(lowest.get() + reach.min(0));
             highest.set(highest.get() + reach.max(0));
         };
-        e.either(extent.ne(1), used, || suggest(e, call, promise, stride));
+        e.if_else(extent.ne(1), used, || bind_unit_stride(e, call, promise, stride));
     });
 
     let data = tensor.load(offset_of!(DLTensor, data));
@@ -111,7 +111,7 @@ fn check_memory<'a>(e: E<'a>, call: Word<'a>, argument: Word<'a>, tensor: Word<'
 
 fn keep_product<'a>(e: E<'a>, call: Word<'a>, promise: Word<'a>, stride: Word<'a>) {
     let product = e.variable(promise.get(Promise::Min));
-    e.each(promise.get(Promise::FactorCount), |index| {
+    e.for_each(promise.get(Promise::FactorCount), |index| {
         let symbol = (promise.follow(Promise::Factors) + index * Name::SIZE).get(Name::Key);
         product.set(product.get() * (call.get(Call::Frame) + symbol).get(Binding::Value));
     });
@@ -124,7 +124,7 @@ fn keep_product<'a>(e: E<'a>, call: Word<'a>, promise: Word<'a>, stride: Word<'a
 
 /// The stride of a mode of size 1 is never wrong. If it is positive and keeps the promises of a
 /// symbol that nothing binds, the symbol takes it.
-fn suggest<'a>(e: E<'a>, call: Word<'a>, promise: Word<'a>, stride: Word<'a>) {
+fn bind_unit_stride<'a>(e: E<'a>, call: Word<'a>, promise: Word<'a>, stride: Word<'a>) {
     let symbol = promise.get(Promise::Symbol);
     e.when(symbol.ge(0), || {
         let binding = call.get(Call::Frame) + symbol;
@@ -137,7 +137,7 @@ fn suggest<'a>(e: E<'a>, call: Word<'a>, promise: Word<'a>, stride: Word<'a>) {
 }
 
 /// Checks where a tensor is. The first one that kernels use sets the call's device.
-static PLACE: Routine = Routine::new("check_place", |e| {
+static CHECK_PLACE: Routine = Routine::new("check_place", |e| {
     let [call, argument, tensor] = e.parameters();
     let name = || argument.follow(Argument::Name);
     let given = tensor.load_i32(offset_of!(DLTensor, device.device_type));
@@ -150,7 +150,7 @@ static PLACE: Routine = Routine::new("check_place", |e| {
     e.when(argument.get(Argument::OnGpu).eq(0), || {
         let message = "argument `%s` must be on the CPU, but is on cuda:%d";
         e.require(on_cpu, ErrorKind::Value, message, || [name(), id]);
-        e.give(0);
+        e.ret(0);
     });
 
     let (kind, owner) = (on_cpu.select(CPU, CUDA), call.get(Call::DeviceOwner));
@@ -158,7 +158,7 @@ static PLACE: Routine = Routine::new("check_place", |e| {
         call.set(Call::DeviceOwner, argument);
         call.set(Call::DeviceType, kind);
         call.set(Call::DeviceId, id);
-        e.give(0);
+        e.ret(0);
     });
     let (first_kind, first_id) = (call.get(Call::DeviceType), call.get(Call::DeviceId));
     let message = "argument `%s` is on %s:%d, but argument `%s` is on %s:%d; they must be on one \

@@ -3,7 +3,7 @@
 use crate::error::{during, ensure, error};
 use crate::integer::{ceil_div, is, mul};
 use crate::layout::Modes;
-use crate::tree::Few;
+use crate::tree::ShortVec;
 use crate::{Basis, IntTuple, Integer, IntoIntTuple, Layout, Mode, Result, Step, Tree};
 
 impl<I: Integer> Layout<I> {
@@ -28,7 +28,7 @@ impl<I: Integer> Layout<I> {
     /// ```
     pub fn ordered(shape: impl IntoIntTuple<I>, order: impl IntoIntTuple<I>) -> Result<Self> {
         let (shape, order) = (shape.into_int_tuple(), order.into_int_tuple());
-        let mut ranks = Few::new();
+        let mut ranks = ShortVec::new();
         shape
             .walk_with(&order, &mut |mode, rank| {
                 let rank = rank.as_static().ok_or_else(|| error!(Invalid, "it must be static"))?;
@@ -41,9 +41,9 @@ impl<I: Integer> Layout<I> {
 
     /// Packs the leaves in the order of their keys. A leaf with no key gets the stride 0.
     fn packed<K: Ord>(shape: &IntTuple<I>, key: impl Fn(usize) -> Option<K>) -> Result<Self> {
-        let mut leaves: Few<_> = shape.leaves().map(|&n| Mode::new(n, 0.into())).collect();
+        let mut leaves: ShortVec<_> = shape.leaves().map(|&n| Mode::new(n, 0.into())).collect();
         let takes_room = |&leaf: &usize| key(leaf).is_some() && !is(leaves[leaf].extent, 1);
-        let mut order: Few<_> = (0..leaves.len()).filter(takes_room).collect();
+        let mut order: ShortVec<_> = (0..leaves.len()).filter(takes_room).collect();
         order.sort_by_key(|&leaf| key(leaf));
         let mut last = Mode::new(I::from(1), I::from(1));
         for leaf in order {
@@ -89,7 +89,7 @@ impl<I: Integer> Layout<I> {
     /// # Ok::<(), LayoutError>(())
     /// ```
     pub fn make_layout_like(&self) -> Result<Self> {
-        let keys: Few<_> = self.leaves().map(stride_order).collect();
+        let keys: ShortVec<_> = self.leaves().map(stride_order).collect();
         Self::packed(&self.shape(), |leaf| Some(keys[leaf]).filter(|&key| key != 0))
     }
 
@@ -101,7 +101,7 @@ impl<I: Integer> Layout<I> {
             return Self::column_major(shape);
         }
         let first = shape.modes()[0].leaves().count();
-        let keys: Few<_> = self.leaves().map(stride_order).collect();
+        let keys: ShortVec<_> = self.leaves().map(stride_order).collect();
         Self::packed(&shape, |leaf| match leaf < first {
             true => (keys[leaf] != 0).then_some(None),
             false => Some(Some(keys[leaf])),

@@ -5,7 +5,7 @@ use crate::coalesce::coalesced;
 use crate::error::{during, ensure};
 use crate::integer::{ceil_div, div, equal, is, mul, nonzero};
 use crate::layout::Modes;
-use crate::tree::Few;
+use crate::tree::ShortVec;
 use crate::{Integer, IntoIntTuple, Layout, Mode, Result};
 
 /// What to do where the space between two modes holds no whole number of the smaller.
@@ -16,7 +16,10 @@ pub(crate) enum Padding {
 }
 
 /// Takes the leaf that probably has the smallest stride. The caller checks that it has.
-pub(crate) fn take_lowest<I: Integer>(leaves: &mut Few<(I, I, I)>, hint: I) -> Option<(I, I, I)> {
+pub(crate) fn take_lowest<I: Integer>(
+    leaves: &mut ShortVec<(I, I, I)>,
+    hint: I,
+) -> Option<(I, I, I)> {
     let order = |stride: I| match stride.as_static() {
         Some(value) => (1, value),
         None => (if equal(stride, hint) { 0 } else { 2 }, 0),
@@ -26,8 +29,8 @@ pub(crate) fn take_lowest<I: Integer>(leaves: &mut Few<(I, I, I)>, hint: I) -> O
 }
 
 /// The stride, the extent and the weight in the index of each leaf that moves.
-pub(crate) fn moving_leaves<I: Integer>(modes: &Modes<I>) -> Result<Few<(I, I, I)>> {
-    let (mut leaves, mut weight) = (Few::new(), I::from(1));
+pub(crate) fn moving_leaves<I: Integer>(modes: &Modes<I>) -> Result<ShortVec<(I, I, I)>> {
+    let (mut leaves, mut weight) = (ShortVec::new(), I::from(1));
     for Mode { extent, stride } in coalesced(modes)? {
         if !stride.is_zero() {
             leaves.push((stride.expect_integer()?, extent, weight));
@@ -42,9 +45,9 @@ pub(crate) fn gaps<I: Integer>(
     modes: &Modes<I>,
     size: I,
     padding: Padding,
-) -> Result<Few<Mode<I>>> {
+) -> Result<ShortVec<Mode<I>>> {
     let mut leaves = moving_leaves(modes)?;
-    let (mut gaps, mut span) = (Few::new(), I::from(1));
+    let (mut gaps, mut span) = (ShortVec::new(), I::from(1));
     while let Some((stride, extent, _)) = take_lowest(&mut leaves, span) {
         ensure!(!is(extent, 0), Invalid, "an empty layout fills nothing");
         if !equal(stride, span) {

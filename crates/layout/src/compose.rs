@@ -10,7 +10,7 @@ use crate::coalesce::merged;
 use crate::error::{during, error};
 use crate::integer::{add, ceil_div, div, is, known_divisor, max, min, mul, nonzero, product, sub};
 use crate::layout::Modes;
-use crate::tree::Few;
+use crate::tree::ShortVec;
 use crate::{
     Basis, ErrorKind, Integer, IntoTiler, Layout, MapIntegers, Mode, Result, Step, Tiler, Tree,
 };
@@ -20,17 +20,17 @@ const MAX_ENUMERATED: i64 = 1 << 16;
 
 /// The outer layout, and how the inner layout's pieces have moved its digits so far.
 struct Digits<I> {
-    leaves: Few<Mode<I>>,
-    moves: Few<Move<I>>,
+    leaves: ShortVec<Mode<I>>,
+    moves: ShortVec<Move<I>>,
 }
 
-/// A piece of the inner layout that takes one digit through `0, step, ..., reach`.
+/// A piece of the inner layout that takes one digit through `0, step, ..., largest`.
 #[derive(Clone, Copy)]
 struct Move<I> {
     digit: usize,
     step: I,
-    reach: I,
-    /// Whether `step` divides the digit's extent, so that `reach + step` is at most that extent.
+    largest: I,
+    /// Whether `step` divides the digit's extent, so that `largest + step` is at most that extent.
     aligned: bool,
 }
 
@@ -44,7 +44,7 @@ fn below<I: Integer>(value: I, extent: I) -> Result<bool> {
 
 impl<I: Integer> Digits<I> {
     fn new(outer: &Modes<I>) -> Result<Self> {
-        Ok(Digits { leaves: merged(outer)?, moves: Few::new() })
+        Ok(Digits { leaves: merged(outer)?, moves: ShortVec::new() })
     }
 
     /// The composition with the leaf `count:step`.
@@ -59,16 +59,16 @@ impl<I: Integer> Digits<I> {
         if last > 0 {
             AtMost(1.into(), step).demand("for a positive stride,")?;
         }
-        let mut pieces = Few::new();
+        let mut pieces = ShortVec::new();
         for (digit, &Mode { extent, stride }) in self.leaves[..last].iter().enumerate() {
             if MultipleOf(step, extent).is_proven() {
                 step = if step.provably_equal(extent) { 1.into() } else { div(step, extent)? };
                 continue;
             }
             let aligned = MultipleOf(extent, step).is_proven();
-            let reach = mul(sub(count, 1.into())?, step)?;
-            if below(reach, extent)? || (is(step, 1) && AtMost(count, extent).is_proven()) {
-                self.moves.push(Move { digit, step, reach, aligned });
+            let largest = mul(sub(count, 1.into())?, step)?;
+            if below(largest, extent)? || (is(step, 1) && AtMost(count, extent).is_proven()) {
+                self.moves.push(Move { digit, step, largest, aligned });
                 pieces.push(Mode { extent: count, stride: stride.times(step)? });
                 return Ok(Mode::join(&pieces));
             }
@@ -82,8 +82,8 @@ impl<I: Integer> Digits<I> {
             if !MultipleOf(count, taken).is_proven() {
                 MultipleOf(count, divisor).demand("to run past the end of a mode, the extent")?;
             }
-            let reach = mul(sub(taken, 1.into())?, step)?;
-            self.moves.push(Move { digit, step, reach, aligned });
+            let largest = mul(sub(taken, 1.into())?, step)?;
+            self.moves.push(Move { digit, step, largest, aligned });
             pieces.push(Mode { extent: taken, stride: stride.times(step)? });
             count = div(count, divisor)?;
             step = if aligned { 1.into() } else { ceil_div(step, radix)? };
@@ -112,21 +112,21 @@ impl<I: Integer> Digits<I> {
     /// Checks that the pieces together never carry from one digit to the next.
     fn check_carries(&self) -> Result<()> {
         for (digit, leaf) in self.leaves.iter().enumerate() {
-            let moves: Few<_> = self.moves.iter().filter(|m| m.digit == digit).collect();
+            let moves: ShortVec<_> = self.moves.iter().filter(|m| m.digit == digit).collect();
             if moves.len() < 2 {
                 continue;
             }
-            let reach_without = |skipped: Option<usize>| {
+            let largest_without = |skipped: Option<usize>| {
                 let mut others = moves.iter().enumerate().filter(|&(i, _)| Some(i) != skipped);
-                others.try_fold(I::from(0), |sum, (_, other)| add(sum, other.reach))
+                others.try_fold(I::from(0), |sum, (_, other)| add(sum, other.largest))
             };
-            let reach = reach_without(None)?;
-            let mut fits = below(reach, leaf.extent)?;
+            let largest = largest_without(None)?;
+            let mut fits = below(largest, leaf.extent)?;
             for (i, top) in moves.iter().enumerate() {
-                fits = fits || (top.aligned && below(reach_without(Some(i))?, top.step)?);
+                fits = fits || (top.aligned && below(largest_without(Some(i))?, top.step)?);
             }
             if !fits {
-                AtMost(reach, sub(nonzero(leaf.extent)?, 1.into())?)
+                AtMost(largest, sub(nonzero(leaf.extent)?, 1.into())?)
                     .demand("the inner modes carry over the end of an outer mode: their reach")?;
             }
         }
@@ -155,7 +155,7 @@ fn by_enumeration(outer: &Layout, inner: &Layout) -> Option<Layout> {
     let outer = merged(&outer.0).ok()?;
     let fit = |leaf: &Mode| {
         let value = |index: i64| offset_of(&outer, index * leaf.stride.scale);
-        let (mut pieces, mut done) = (Few::new(), 1);
+        let (mut pieces, mut done) = (ShortVec::new(), 1);
         while done < leaf.extent {
             let (stride, left) = (value(done)?, leaf.extent / done);
             let run = (2..left).find(|&i| value(i * done) != stride.checked_mul(i)).unwrap_or(left);

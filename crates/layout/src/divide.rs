@@ -6,7 +6,7 @@ use crate::compose::compose;
 use crate::error::during;
 use crate::integer::is;
 use crate::layout::Modes;
-use crate::tree::Few;
+use crate::tree::ShortVec;
 use crate::{Index, Integer, IntoCoord, IntoTiler, Layout, Mode, Offset, Result, Tiler, Tree};
 
 /// How a divide or a product arranges the two halves that it makes of each mode.
@@ -48,7 +48,7 @@ fn zipped<I: Integer>(
             None => Ok([modes.clone(), Tree::Leaf(Mode::unit())]),
         };
     }
-    let (mut firsts, mut seconds) = (Few::new(), Few::new());
+    let (mut firsts, mut seconds) = (ShortVec::new(), ShortVec::new());
     for (mode, tiler) in modes.guided(tiler)? {
         let Some(tiler) = tiler else {
             seconds.push(mode.clone());
@@ -58,7 +58,7 @@ fn zipped<I: Integer>(
         firsts.push(first);
         seconds.push(second);
     }
-    Ok([Tree::from_few(firsts), Tree::from_few(seconds)])
+    Ok([Tree::from_vec(firsts), Tree::from_vec(seconds)])
 }
 
 impl Grouping {
@@ -122,17 +122,17 @@ impl<I: Integer> Layout<I> {
         self.divide(tiler.into_tiler(), Grouping::Logical)
     }
 
-    /// [`Layout::logical_divide`] as `((tiles...), (rests..., undivided modes...))`.
+    /// Divides into tiles, and arranges the modes as `((tiles...), (rests..., undivided modes...))`.
     pub fn zipped_divide(&self, tiler: impl IntoTiler<I>) -> Result<Self> {
         self.divide(tiler.into_tiler(), Grouping::Zipped)
     }
 
-    /// [`Layout::logical_divide`] as `((tiles...), rests..., undivided modes...)`.
+    /// Divides into tiles, and arranges the modes as `((tiles...), rests..., undivided modes...)`.
     pub fn tiled_divide(&self, tiler: impl IntoTiler<I>) -> Result<Self> {
         self.divide(tiler.into_tiler(), Grouping::Tiled)
     }
 
-    /// [`Layout::logical_divide`] as `(tiles..., rests..., undivided modes...)`.
+    /// Divides into tiles, and arranges the modes as `(tiles..., rests..., undivided modes...)`.
     pub fn flat_divide(&self, tiler: impl IntoTiler<I>) -> Result<Self> {
         self.divide(tiler.into_tiler(), Grouping::Flat)
     }

@@ -4,7 +4,7 @@ use crate::coalesce::merged;
 use crate::error::{during, ensure, error};
 use crate::integer::{add, div, is, mul, rem};
 use crate::layout::Modes;
-use crate::tree::Few;
+use crate::tree::ShortVec;
 use crate::{
     Basis, Index, IntTuple, Integer, IntoCoord, IntoIntTuple, Layout, Mode, Offset, Result, Step,
     Tree,
@@ -12,7 +12,7 @@ use crate::{
 
 /// A sum of steps. Its static part is added last, so that addresses share their run-time part.
 struct Sum<I> {
-    terms: Few<Term<I>>,
+    terms: ShortVec<Term<I>>,
 }
 
 #[derive(Clone, Copy)]
@@ -25,7 +25,7 @@ struct Term<I> {
 impl<I: Integer> Sum<I> {
     /// Zero along every basis element of a layout.
     fn zero(layout: &Layout<I>) -> Self {
-        let mut sum = Sum { terms: Few::new() };
+        let mut sum = Sum { terms: ShortVec::new() };
         for mode in layout.leaves().filter(|mode| !mode.stride.is_zero()) {
             sum.term(mode.stride.basis);
         }
@@ -76,7 +76,7 @@ fn gather<I: Integer>(terms: &[Term<I>], level: usize) -> Result<Offset<I>> {
     };
     Tree::try_tuple((0..=*last).map(|index| {
         let along = terms.iter().filter(|term| term.basis.path().get(level) == Some(&index));
-        gather(&along.copied().collect::<Few<_>>(), level + 1)
+        gather(&along.copied().collect::<ShortVec<_>>(), level + 1)
     }))
 }
 
@@ -101,7 +101,7 @@ impl<I: Integer> Layout<I> {
             .map_err(during!("evaluate {self} at {coord}"))
     }
 
-    /// [`Layout::crd2idx`] for a layout of integer strides.
+    /// The offset of a coordinate as an integer. The layout must have no basis strides.
     pub fn at(&self, coord: impl IntoIntTuple<I>) -> Result<I> {
         let offset = self.crd2idx(coord)?.as_leaf().copied();
         offset.ok_or_else(|| error!(Invalid, "{self} gives coordinates, not integers"))
@@ -169,7 +169,7 @@ impl<I: Integer> Layout<I> {
     /// Refuses static strides that do not split an offset into digits.
     fn check_digits(&self) -> Result<()> {
         let fixed = |mode: Mode<I>| mode.stride.scale.as_static().zip(mode.extent.as_static());
-        let mut leaves: Few<_> =
+        let mut leaves: ShortVec<_> =
             self.leaves().filter_map(fixed).filter(|&(d, n)| d != 0 && n > 1).collect();
         leaves.sort_unstable();
         let mut span = 1;
@@ -184,7 +184,7 @@ impl<I: Integer> Layout<I> {
         Ok(())
     }
 
-    /// [`Layout::get_hier_coord`] with one integer for each top-level mode.
+    /// The coordinate that has this offset, with one integer for each top-level mode.
     pub fn get_flat_coord(&self, offset: I) -> Result<IntTuple<I>> {
         let coord = self.get_hier_coord(offset)?;
         if coord.depth() < 2 {

@@ -13,7 +13,7 @@ pub type IntTuple<I = i64> = Tree<I>;
 pub type Offset<I = i64> = Tree<I>;
 
 impl<I: Integer> Tree<I> {
-    /// The same tuple of `i64`, if every leaf is static.
+    /// Converts the tuple to one of `i64`, if every leaf is static.
     pub fn to_static(&self) -> Option<IntTuple> {
         self.try_map(|leaf| leaf.as_static().ok_or(())).ok()
     }

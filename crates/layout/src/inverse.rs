@@ -4,7 +4,7 @@ use crate::Condition::{AtMost, MultipleOf};
 use crate::complement::{moving_leaves, take_lowest};
 use crate::error::during;
 use crate::integer::{div, equal, gcd, known_divisor, mul, nonzero};
-use crate::tree::Few;
+use crate::tree::ShortVec;
 use crate::{Integer, Layout, Mode, Result, Step};
 
 impl<I: Integer> Layout<I> {
@@ -20,7 +20,7 @@ impl<I: Integer> Layout<I> {
     /// ```
     pub fn right_inverse(&self) -> Result<Self> {
         let mut leaves = moving_leaves(&self.0).map_err(during!("invert {self}"))?;
-        let (mut inverse, mut span) = (Few::new(), I::from(1));
+        let (mut inverse, mut span) = (ShortVec::new(), I::from(1));
         while let Some(next) = leaves.iter().position(|&(stride, ..)| equal(stride, span)) {
             let (stride, extent, weight) = leaves.remove(next);
             inverse.push(Mode::new(extent, weight));
@@ -43,7 +43,7 @@ impl<I: Integer> Layout<I> {
     pub fn left_inverse(&self) -> Result<Self> {
         let invert = || {
             let mut leaves = moving_leaves(&self.0)?;
-            let mut inverse = Few::new();
+            let mut inverse = ShortVec::new();
             let (mut below, mut extent, mut weight) = (I::from(1), I::from(1), I::from(0));
             while let Some(next) = take_lowest(&mut leaves, mul(below, extent)?) {
                 let (stride, span) = (next.0, mul(below, extent)?);
@@ -72,7 +72,7 @@ impl<I: Integer> Layout<I> {
     /// # Ok::<(), LayoutError>(())
     /// ```
     pub fn nullspace(&self) -> Result<Self> {
-        let (mut modes, mut weight) = (Few::new(), I::from(1));
+        let (mut modes, mut weight) = (ShortVec::new(), I::from(1));
         for Mode { extent, stride } in self.leaves() {
             modes.extend(stride.is_zero().then(|| Mode::new(extent, weight)));
             weight = mul(weight, extent)?;
@@ -93,7 +93,7 @@ impl<I: Integer> Layout<I> {
     /// # Ok::<(), LayoutError>(())
     /// ```
     pub fn max_common_layout(&self, other: &Self) -> Result<Self> {
-        let mut common = Few::new();
+        let mut common = ShortVec::new();
         if !(self.has_basis() || other.has_basis() || self.is_empty() || other.is_empty()) {
             let (ours, theirs) = (self.right_inverse()?, other.right_inverse()?);
             for (a, b) in ours.leaves().zip(theirs.leaves()) {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::error::{during, ensure, error};
 use crate::integer::{add, bounds, max, mul, product, sub};
-use crate::tree::Few;
+use crate::tree::ShortVec;
 use crate::{
     Basis, IntTuple, Integer, IntoCoord, IntoIntTuple, IntoStride, MAX_DEPTH, MAX_LEAVES, Result,
     Step, Stride, Tree,
@@ -79,7 +79,7 @@ impl<I: Integer> Layout<I> {
     pub(crate) fn checked(modes: Modes<I>) -> Result<Self> {
         ensure!(modes.depth() <= MAX_DEPTH, Limit, "a layout nests at most {MAX_DEPTH} deep");
         let layout = Layout(modes);
-        let mut bases = Few::<Basis>::new();
+        let mut bases = ShortVec::<Basis>::new();
         for (count, Mode { extent, stride }) in layout.leaves().enumerate() {
             ensure!(count < MAX_LEAVES, Limit, "a layout has at most {MAX_LEAVES} leaves");
             let extent = extent.as_static().unwrap_or(1);
@@ -251,7 +251,7 @@ impl<I: Integer> Layout<I> {
         Self::checked(self.0.prepend_to_rank(mode.0.clone(), rank).map_err(during!("pad {self}"))?)
     }
 
-    /// The same function with no nesting.
+    /// Removes all nesting from the shape and the stride. Every index keeps its offset.
     pub fn flatten(&self) -> Self {
         Layout(self.0.flatten())
     }

@@ -24,6 +24,7 @@ mod complement;
 mod compose;
 mod convert;
 mod coord;
+mod deprecated;
 mod divide;
 mod error;
 mod evaluate;

@@ -4,7 +4,7 @@ use crate::{ComposedLayout, Index, Integer, Layout, Mode, Step, Tile, Tree};
 
 /// A value that holds integers of type `I`. Both methods meet them in the same order.
 pub trait MapIntegers<I: Integer> {
-    /// The same kind of value over another integer.
+    /// This type, with `J` as its integer.
     type With<J>;
 
     /// Replaces every integer. Nothing is checked: the caller keeps extents non-negative and static
@@ -16,7 +16,7 @@ pub trait MapIntegers<I: Integer> {
         self.map_integers(f);
     }
 
-    /// The same value over a type that `I` converts to: from `i64` to any [`Integer`].
+    /// Converts every integer to a type that holds it, as from `i64` to any [`Integer`].
     fn lift<J: From<I>>(&self) -> Self::With<J> {
         self.map_integers(&mut J::from)
     }

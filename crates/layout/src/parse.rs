@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use crate::error::{ensure, error};
-use crate::tree::Few;
+use crate::tree::ShortVec;
 use crate::{
     Basis, ComposedLayout, Coord, Index, IntTuple, Layout, LayoutError, MAX_DEPTH, Result, Step,
     Stride, Swizzle, Tile, Tiler, Tree,
@@ -60,7 +60,7 @@ impl Parser<'_> {
             return Ok(None);
         }
         ensure!(depth < MAX_DEPTH, Limit, "tuples nest at most {MAX_DEPTH} deep");
-        let mut modes = Few::new();
+        let mut modes = ShortVec::new();
         while !self.eat(")") {
             modes.push(mode(self)?);
             if !self.eat(",") {
@@ -68,7 +68,7 @@ impl Parser<'_> {
                 break;
             }
         }
-        Ok(Some(Tree::from_few(modes)))
+        Ok(Some(Tree::from_vec(modes)))
     }
 
     fn tree<T>(&mut self, depth: usize, leaf: fn(&mut Self) -> Result<T>) -> Result<Tree<T>> {
@@ -84,7 +84,7 @@ impl Parser<'_> {
 
     fn step(&mut self) -> Result<Step> {
         let scale = self.integer()?;
-        let mut path = Few::new();
+        let mut path = ShortVec::new();
         while self.eat("@") {
             path.push(usize::try_from(self.integer()?).map_err(|_| self.expected("a mode"))?);
         }

@@ -37,17 +37,17 @@ impl<I: Integer> Layout<I> {
         self.multiply(pattern.into_tiler(), Grouping::Logical)
     }
 
-    /// [`Layout::logical_product`] as `((blocks...), (repeats...))`.
+    /// Repeats this block in a pattern, and arranges the modes as `((blocks...), (repeats...))`.
     pub fn zipped_product(&self, pattern: impl IntoTiler<I>) -> Result<Self> {
         self.multiply(pattern.into_tiler(), Grouping::Zipped)
     }
 
-    /// [`Layout::logical_product`] as `((blocks...), repeats...)`.
+    /// Repeats this block in a pattern, and arranges the modes as `((blocks...), repeats...)`.
     pub fn tiled_product(&self, pattern: impl IntoTiler<I>) -> Result<Self> {
         self.multiply(pattern.into_tiler(), Grouping::Tiled)
     }
 
-    /// [`Layout::logical_product`] as `(blocks..., repeats...)`.
+    /// Repeats this block in a pattern, and arranges the modes as `(blocks..., repeats...)`.
     pub fn flat_product(&self, pattern: impl IntoTiler<I>) -> Result<Self> {
         self.multiply(pattern.into_tiler(), Grouping::Flat)
     }

@@ -1,4 +1,4 @@
-//! The same memory, counted in wider or narrower elements.
+//! Recasting: converts a layout to count the same memory in wider or narrower elements.
 
 use crate::Condition::MultipleOf;
 use crate::error::{during, ensure};

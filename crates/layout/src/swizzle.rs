@@ -71,7 +71,7 @@ impl Swizzle {
     }
 
     /// The length of the aligned runs within which it moves offsets.
-    pub fn reach(self) -> u64 {
+    pub fn span(self) -> u64 {
         if self.shift > 0 && self.bits > 0 { 1 << (self.bits + self.base) } else { self.period() }
     }
 
@@ -84,8 +84,8 @@ impl Swizzle {
         }
     }
 
-    /// The same permutation of memory on offsets in units of `new_bits`, where this one takes
-    /// units of `old_bits`.
+    /// Converts a swizzle of offsets in units of `old_bits` to the one that permutes memory alike,
+    /// on offsets in units of `new_bits`.
     pub fn recast(self, new_bits: u32, old_bits: u32) -> Result<Self> {
         let (down, up) = factors(new_bits, old_bits)?;
         if self.bits == 0 {
@@ -160,7 +160,7 @@ impl<I: Integer> ComposedLayout<I> {
         self.part(|layout| layout.slice_and_offset(coord))
     }
 
-    /// The same memory in elements of `new_bits`, where it was in elements of `old_bits`.
+    /// Converts the layout from elements of `old_bits` to elements of `new_bits`.
     pub fn recast(&self, new_bits: u32, old_bits: u32) -> Result<Self> {
         let recast = || {
             let (down, up) = factors(new_bits, old_bits)?;

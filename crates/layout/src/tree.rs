@@ -10,7 +10,7 @@ use crate::error::{ensure, error};
 use crate::{Coord, Index, MAX_LEAVES, Result};
 
 /// A list that is nearly always short.
-pub(crate) type Few<T> = SmallVec<[T; 6]>;
+pub(crate) type ShortVec<T> = SmallVec<[T; 6]>;
 
 /// A leaf, or a tuple of trees. Cloning shares the tuple.
 ///
@@ -31,15 +31,15 @@ impl<T> Tree<T> {
 
     /// A tuple of these modes, or the first error among them.
     pub fn try_tuple<E>(modes: impl IntoIterator<Item = Result<Self, E>>) -> Result<Self, E> {
-        let mut all = Few::new();
+        let mut all = ShortVec::new();
         for mode in modes {
             all.push(mode?);
         }
-        Ok(Self::from_few(all))
+        Ok(Self::from_vec(all))
     }
 
     /// A tuple, in one allocation.
-    pub(crate) fn from_few(modes: Few<Self>) -> Self {
+    pub(crate) fn from_vec(modes: ShortVec<Self>) -> Self {
         let count = modes.len();
         let mut modes = modes.into_iter();
         // `Arc` allocates once only for iterators whose length the standard library trusts.
@@ -77,7 +77,7 @@ impl<T> Tree<T> {
 
     /// The leaves, from left to right.
     pub fn leaves(&self) -> impl Iterator<Item = &T> {
-        let mut outer = Few::new();
+        let mut outer = ShortVec::new();
         let mut level = self.modes().iter();
         std::iter::from_fn(move || {
             loop {
@@ -92,7 +92,7 @@ impl<T> Tree<T> {
         })
     }
 
-    /// The same nesting with every leaf replaced, from left to right.
+    /// Replaces every leaf by `f` of it, from left to right, and keeps the nesting.
     pub fn map<U>(&self, mut f: impl FnMut(&T) -> U) -> Tree<U> {
         fn walk<T, U>(tree: &Tree<T>, f: &mut impl FnMut(&T) -> U) -> Tree<U> {
             match tree {
@@ -103,7 +103,7 @@ impl<T> Tree<T> {
         walk(self, &mut f)
     }
 
-    /// [`Tree::map`] with a function that can fail.
+    /// Replaces every leaf by `f` of it, from left to right, or returns the first error.
     pub fn try_map<U, E>(&self, mut f: impl FnMut(&T) -> Result<U, E>) -> Result<Tree<U>, E> {
         self.graft(&mut |leaf| f(leaf).map(Tree::Leaf))
     }
@@ -119,7 +119,7 @@ impl<T> Tree<T> {
         }
     }
 
-    /// The same nesting with one value at every leaf: CuTe's `repeat_like`.
+    /// A tree of this nesting with `value` at every leaf: CuTe's `repeat_like`.
     pub fn repeat_like<U: Clone>(&self, value: U) -> Tree<U> {
         self.map(|_| value.clone())
     }
@@ -152,7 +152,7 @@ impl<T: Clone> Tree<T> {
     pub fn flatten(&self) -> Self {
         match self {
             Tree::Leaf(_) => self.clone(),
-            Tree::Tuple(_) => Self::from_few(self.leaves().cloned().map(Tree::Leaf).collect()),
+            Tree::Tuple(_) => Self::from_vec(self.leaves().cloned().map(Tree::Leaf).collect()),
         }
     }
 
@@ -241,14 +241,14 @@ impl<T: Clone + Display> Tree<T> {
         if coord.as_leaf().is_some_and(wanted) {
             return Ok(self.clone());
         }
-        let mut picked = Few::new();
+        let mut picked = ShortVec::new();
         self.walk_with(coord, &mut |mode, index| {
             if wanted(index) {
                 picked.push(mode.clone());
             }
             Ok(())
         })?;
-        Ok(Self::from_few(picked))
+        Ok(Self::from_vec(picked))
     }
 
     /// Visits each leaf of `guide` with the mode at the same place here. Ranks must be equal.

@@ -108,7 +108,7 @@ fn check_alignment(alignment: u64, element: u64) -> Result<(), String> {
 
 struct Checker<'a> {
     symbols: &'a [Symbol],
-    /// How many symbols have been met so far.
+    /// How many symbols have been seen so far.
     used: usize,
     values: usize,
 }

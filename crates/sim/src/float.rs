@@ -37,7 +37,7 @@ impl Exact {
         }
     }
 
-    /// The same nonzero number with its leading bit at 125, which leaves room for a carry.
+    /// Shifts a nonzero number until its leading bit is bit 125, which leaves room for a carry.
     fn normalized(self) -> Exact {
         let shift = self.significand.leading_zeros() - 2;
         Exact {

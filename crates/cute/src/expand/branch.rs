@@ -1,4 +1,4 @@
-//! `if`, `&&` and `||`.
+//! What `if`, `&&` and `||` expand into.
 
 use std::marker::PhantomData;
 
@@ -18,7 +18,7 @@ struct Recording {
 }
 
 impl Branch {
-    /// Starts it.
+    /// Starts the `if`.
     pub fn new(condition: impl Condition, variables: &mut [Variable<'_>]) -> Self {
         let condition = condition.pred();
         Branch(condition.as_static().ok_or_else(|| Recording {
@@ -54,7 +54,7 @@ impl Branch {
         recording.exits.extend(recording.join.leave().map(|exit| (exit, leaves)));
     }
 
-    /// Ends it.
+    /// Ends the `if`, and merges the values of its arms.
     pub fn finish(self, value: Variable<'_>, variables: &mut [Variable<'_>]) {
         let Err(recording) = self.0 else { return };
         let leaves = recording.join.finish(recording.exits);
@@ -65,7 +65,7 @@ impl Branch {
 
 /// The type of `left && right`: `bool` if both are, else [`Pred`].
 pub trait Both<Right> {
-    /// That type.
+    /// The result's type.
     type Output;
 
     /// Converts the result.
@@ -101,7 +101,7 @@ pub struct ShortCircuit<Left> {
 }
 
 impl<Left: Condition> ShortCircuit<Left> {
-    /// Starts it.
+    /// Starts the operation from its left side.
     pub fn new(left: Left, is_and: bool, variables: &mut [Variable<'_>]) -> Self {
         let is_open = if is_and { left.pred() } else { !left.pred() };
         ShortCircuit { branch: Branch::new(is_open, variables), is_and, left: PhantomData }
@@ -112,7 +112,7 @@ impl<Left: Condition> ShortCircuit<Left> {
         self.branch.takes_then()
     }
 
-    /// Ends it.
+    /// Ends the operation, and gives its result.
     pub fn finish<Right: Condition>(
         mut self,
         right: Option<Right>,

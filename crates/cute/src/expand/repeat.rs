@@ -1,4 +1,4 @@
-//! `for` over a range, and `while`.
+//! What `while`, and `for` over a range, expand into.
 
 use ferrocute_ir::{Location, Unroll};
 

@@ -11,7 +11,7 @@ pub trait Condition: Copy {
     /// Whether it can be unknown while tracing.
     const IS_TRACED: bool;
 
-    /// As a run-time truth value.
+    /// Converts the condition to a run-time truth value.
     fn pred(self) -> Pred;
 }
 
@@ -62,22 +62,22 @@ macro_rules! traced {
 }
 traced!(Pred Scalar);
 
-/// The type of a construct's condition.
+/// Whether a construct runs now or is recorded, as the type of its condition says.
 #[derive(Clone, Copy)]
 pub struct Stage<C>(PhantomData<C>);
 
 impl Stage<Pred> {
-    /// That of a construct that is always recorded.
+    /// The stage of a construct that is always recorded.
     pub const TRACED: Self = Stage(PhantomData);
 }
 
 impl<C: Condition> Stage<C> {
-    /// That of a condition.
+    /// The stage of a construct that has this condition.
     pub fn of(_: &C) -> Self {
         Stage(PhantomData)
     }
 
-    /// That of a condition that is not evaluated yet.
+    /// The stage of a construct whose condition is not evaluated yet.
     pub fn of_result(_: impl FnOnce() -> C) -> Self {
         Stage(PhantomData)
     }

@@ -108,7 +108,7 @@ impl TensorLayout {
         let Some((swizzle, start)) = self.swizzle else { return cosize };
         let start = u64::try_from(start.expect_static());
         let end = cosize + start.unwrap_or_else(|_| refuse!(Layout, "{swizzle} starts below zero"));
-        end.next_multiple_of(swizzle.reach())
+        end.next_multiple_of(swizzle.span())
     }
 }
 
@@ -199,7 +199,7 @@ impl Tensor {
         swizzle: Option<Swizzle>,
     ) -> Tensor {
         // A swizzle moves an address within an aligned span, and all of the last must be reserved.
-        let span = swizzle.map_or(1, Swizzle::reach).try_into().unwrap_or(u32::MAX);
+        let span = swizzle.map_or(1, Swizzle::span).try_into().unwrap_or(u32::MAX);
         let tensor = Tensor::shared_aligned(layout, dtype, alignment.max(span));
         Pointer::shared(DType::U8, 0, span);
         tensor.with_pointer(tensor.pointer().with_swizzle(swizzle))

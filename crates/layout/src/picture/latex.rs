@@ -20,8 +20,8 @@ impl Picture {
         self.latex_with(true, |_| None)
     }
 
-    /// The same, with or without the numbers of rows and columns. `fill` may give a cell a TikZ
-    /// colour in place of its own.
+    /// A whole LaTeX document, with or without the numbers of rows and columns. `fill` may give a
+    /// cell a TikZ colour in place of its own.
     pub fn latex_with(
         &self,
         has_numbers: bool,

@@ -168,7 +168,7 @@ fn fixed_composed<I: Integer>(composed: &ComposedLayout<I>) -> Result<ComposedLa
 impl Picture {
     /// The most rows, and the most columns, that a grid shows. A note tells of the rest.
     pub const MAX_SHOWN: usize = 256;
-    /// As many as suit a terminal or a glance.
+    /// A limit of rows and columns that suits a terminal.
     pub const BRIEF: usize = 64;
     /// The most values of all threads together in a thread-value layout.
     pub const MAX_VALUES: i64 = 1 << 18;
@@ -213,14 +213,14 @@ impl Picture {
         Ok(picture.with_title(format_args!("{swizzle}, in runs of {run}")))
     }
 
-    /// Who holds each element of a tile. `tv` maps `(thread, value)` to an offset of `tile`, which
+    /// Which thread holds each element of a tile. `tv` maps `(thread, value)` to an offset of `tile`, which
     /// is usually column-major.
     pub fn of_thread_values<I: Integer>(tv: &Layout<I>, tile: &Layout<I>) -> Result<Self> {
         let tv = fixed(tv)?;
         Ok(Picture::new(&tv, [Panel::of_tv(&tv, &fixed(tile)?, "", [0, 0])?]))
     }
 
-    /// [`Picture::of_thread_values`] for a swizzled map.
+    /// Which thread holds each element of a tile, where a swizzled `tv` maps `(thread, value)` to it.
     pub fn of_composed_thread_values<I: Integer>(
         tv: &ComposedLayout<I>,
         tile: &Layout<I>,
@@ -230,7 +230,7 @@ impl Picture {
         Ok(Picture::new(&tv, [Panel::held(&tv.layout, offset, &fixed(tile)?, "")?]))
     }
 
-    /// Who reads each element of a tiled copy, and who writes it if that differs.
+    /// Which thread reads each element of a tiled copy, and which writes it if that differs.
     pub fn of_copy(copy: &CopyTiling) -> Result<Self> {
         let sizes = copy.tiler().tile_sizes().expect("the tiler has no keep marker");
         let tile = Layout::column_major(sizes)?;
@@ -246,7 +246,7 @@ impl Picture {
         Ok(Picture::new(title, panels))
     }
 
-    /// Who holds each element of a tiled MMA, with A left of C and B above it.
+    /// Which thread holds each element of a tiled MMA, with A left of C and B above it.
     pub fn of_mma(mma: &MmaTiling) -> Result<Self> {
         let [m, n, k] = mma.tile_size();
         let panel = |operand, tile: Result<Layout>, name, place| {
@@ -260,13 +260,13 @@ impl Picture {
         Ok(Picture::new(format_args!("MMA of {m}x{n}x{k} by {} threads", mma.threads()), panels))
     }
 
-    /// The same picture under another title. An empty one is left out.
+    /// Replaces the title. An empty one is left out.
     #[must_use]
     pub fn with_title(self, title: impl Display) -> Self {
         Picture::new(title, self.panels)
     }
 
-    /// The same picture with at most this many rows and columns in each grid.
+    /// Shows at most this many rows and columns of each grid.
     #[must_use]
     pub fn cropped(mut self, most: usize) -> Self {
         for panel in &mut self.panels {

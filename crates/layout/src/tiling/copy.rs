@@ -167,7 +167,7 @@ impl CopyTiling {
         self.partition(&self.source, layout, thread)
     }
 
-    /// [`CopyTiling::partition_source`] for the destination: CuTe's `partition_D`.
+    /// Where a thread's part of the destination starts, and its layout: CuTe's `partition_D`.
     pub fn partition_destination<I: Integer>(
         &self,
         layout: &Layout<I>,

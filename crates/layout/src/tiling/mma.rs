@@ -156,7 +156,7 @@ impl MmaTiling {
         Ok(self.partition(operand, &Layout::column_major(shape)?, 0.into())?.1.shape())
     }
 
-    /// The TV layout of a matrix over the whole tile: CuTe's `tv_layout_A_tiled` and its kin.
+    /// The TV layout of a matrix over the whole tile: CuTe's `tv_layout_A_tiled`, `_B_` or `_C_`.
     pub fn tv_layout(&self, operand: Operand) -> Result<Layout> {
         for axis in operand.modes() {
             let (tile, atom) = (self.tile_size[axis], self.shape.shape_mnk()[axis]);

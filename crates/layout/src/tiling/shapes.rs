@@ -8,9 +8,9 @@ use crate::{Layout, Result};
 /// A matrix of `D = A * B + C`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operand {
-    /// The left factor, of shape `(M,K)`.
+    /// The left operand, of shape `(M,K)`.
     A,
-    /// The right factor, of shape `(N,K)`.
+    /// The right operand, of shape `(N,K)`.
     B,
     /// The accumulator, of shape `(M,N)`.
     C,
@@ -67,7 +67,7 @@ impl MmaShape {
         MmaShape { shape_mnk: [1; 3], thr_id: Layout::unit(), tv: [tv.clone(), tv.clone(), tv] }
     }
 
-    /// `mma.sync` with factors of `element_bits`: m16n8k4 and m16n8k8 for tf32, m16n8k8 and
+    /// `mma.sync` with operands of `element_bits`: m16n8k4 and m16n8k8 for tf32, m16n8k8 and
     /// m16n8k16 for 16 bits, m16n8k16 and m16n8k32 for 8 bits.
     pub fn mma_sync(shape_mnk: [i64; 3], element_bits: u32) -> Result<Self> {
         let [m, n, k] = shape_mnk;
@@ -98,7 +98,7 @@ impl MmaShape {
         Self::new(shape_mnk, Layout::new(32, 1)?, tv)
     }
 
-    /// A warpgroup's `wgmma` of 64 rows and `n` columns on factors of 8, 16 or 32 bits. Every
+    /// A warpgroup's `wgmma` of 64 rows and `n` columns on operands of 8, 16 or 32 bits. Every
     /// thread holds all of an operand that is in shared memory, which B always is.
     pub fn wgmma(n: i64, element_bits: u32, is_a_in_registers: bool) -> Result<Self> {
         ensure!(
@@ -206,7 +206,7 @@ impl CopyShape {
         Ok(CopyShape { source: load.destination, destination: load.source, ..load })
     }
 
-    /// The same instruction, counted in elements of so many bits.
+    /// Converts the instruction's layouts from bits to elements of `element_bits`.
     pub fn recast(&self, element_bits: u32) -> Result<Self> {
         let recast = |tv: &Layout| {
             let recast = tv.recast(element_bits, self.element_bits)?;

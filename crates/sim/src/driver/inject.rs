@@ -1,8 +1,9 @@
 //! Failures on request, for testing what callers of the driver do about them.
 
 use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{c_char, c_int};
 
+use super::library::text;
 use super::status::{Code, Outcome, guard};
 use crate::error::{Error, ErrorKind};
 
@@ -17,7 +18,7 @@ const FUNCTIONS: [&str; 7] = [
 ];
 
 thread_local! {
-    static DOOMED: Cell<Option<&'static str>> = const { Cell::new(None) };
+    static FAILS_NEXT: Cell<Option<&'static str>> = const { Cell::new(None) };
 }
 
 /// Makes this thread's next call of a driver function, such as `cuLibraryLoadData`, fail with
@@ -27,25 +28,22 @@ pub fn fail_next(function: &str) -> Result<(), Error> {
         let message = format!("{function:?} cannot be made to fail; use {}", FUNCTIONS.join(", "));
         Error::new(ErrorKind::NotFound, message)
     })?;
-    DOOMED.set(Some(known));
+    FAILS_NEXT.set(Some(known));
     Ok(())
 }
 
 pub(super) unsafe extern "C" fn fail_next_by_name(function: *const c_char) -> c_int {
     guard(|| {
-        if function.is_null() {
-            return Err(Code::InvalidValue.because("the function's name is null"));
-        }
-        // SAFETY: the caller passes a C string.
-        Ok(fail_next(&unsafe { CStr::from_ptr(function) }.to_string_lossy())?)
+        // SAFETY: the caller passes a C string or null.
+        Ok(fail_next(&unsafe { text(function, "the function's name") }?.to_string_lossy())?)
     })
 }
 
 /// Fails if that was asked of this function.
 pub(super) fn check(function: &str) -> Outcome {
-    if DOOMED.get() != Some(function) {
+    if FAILS_NEXT.get() != Some(function) {
         return Ok(());
     }
-    DOOMED.set(None);
+    FAILS_NEXT.set(None);
     Err(Code::OutOfMemory.because("this failure was asked for"))
 }

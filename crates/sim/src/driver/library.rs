@@ -52,9 +52,9 @@ impl Registry {
 /// # Safety
 ///
 /// `pointer` is null or a C string that outlives the result.
-unsafe fn text<'a>(pointer: *const c_char, what: &str) -> Outcome<&'a CStr> {
+pub unsafe fn text<'a>(pointer: *const c_char, what: &str) -> Outcome<&'a CStr> {
     if pointer.is_null() {
-        return Err(Code::InvalidValue.because(format!("{what} is null")));
+        return Err(null(what));
     }
     // SAFETY: the caller promises a C string.
     Ok(unsafe { CStr::from_ptr(pointer) })
@@ -262,10 +262,8 @@ pub extern "C" fn max_active_blocks(
         let threads =
             threads.ok_or_else(|| Code::InvalidValue.because("a block has no threads"))?;
         let shared = kernel.program().static_shared.saturating_add(shared_bytes as u64);
-        write_output(
-            out,
-            cooperative::blocks_that_fit(threads, shared, kernel.target().device()?) as c_int,
-        )
+        let blocks = cooperative::blocks_that_fit(threads, shared, kernel.target().device()?);
+        write_output(out, blocks as c_int)
     })
 }
 
@@ -283,10 +281,8 @@ pub unsafe extern "C" fn max_active_clusters(
         launch.grid = cluster.map(|extent| extent.max(1));
         let checked = launch.check(kernel.program(), kernel.target().device()?);
         checked.map_err(|error| kernel.cannot_launch(error))?;
-        write_output(
-            out,
-            (device::multiprocessors() / launch.cluster_size() as u32).max(1) as c_int,
-        )
+        let clusters = device::multiprocessors() / launch.cluster_size() as u32;
+        write_output(out, clusters.max(1) as c_int)
     })
 }
 

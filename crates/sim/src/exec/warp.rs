@@ -135,7 +135,7 @@ impl Warp {
         &program.code[self.pcs[lane] as usize].op
     }
 
-    /// Those of `among` that are at this instruction.
+    /// The lanes of `among` that are at this instruction.
     pub fn lanes_at(&self, pc: u32, among: Mask) -> Mask {
         let equal = self.pcs.iter().enumerate().map(|(lane, &at)| Mask::from(at == pc) << lane);
         equal.sum::<Mask>() & among

@@ -11,7 +11,7 @@ use crate::{SymbolId, TensorSpec};
 
 /// A value like `any` that counts single elements, if `any` is a tensor of pairs with the right
 /// dtype and rank. Otherwise `any`, for the usual check to judge.
-pub(super) fn unpaired<'a>(e: E<'a>, spec: &TensorSpec<SymbolId>, any: Word<'a>) -> Word<'a> {
+pub(super) fn unpack_pairs<'a>(e: E<'a>, spec: &TensorSpec<SymbolId>, any: Word<'a>) -> Word<'a> {
     let Some(packed) = spec.packed_mode() else { return any };
     let (rank, result) = (spec.shape.len(), e.variable(any));
     let single = dtype_key(spec.dtype).expect("it was validated");

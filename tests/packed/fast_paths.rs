@@ -1,4 +1,4 @@
-//! Ordinary CUDA tensors take a shortcut through the checks, and CPU tensors never do. On random
+//! Ordinary CUDA tensors take a fast path through the checks, and CPU tensors never do. On random
 //! signatures and arguments, both must give the same parameters or the same error.
 
 use std::mem::offset_of;
@@ -84,7 +84,7 @@ fn as_object(raw: &Raw) -> Any {
 }
 
 #[test]
-fn a_shortcut_changes_nothing() {
+fn a_fast_path_changes_nothing() {
     let (mut dice, mut accepted, mut refused) = (Dice(random(5)), 0, 0);
     for _ in 0..40 {
         let [narrow, wide] = [SymInt::new, SymInt::new_64];

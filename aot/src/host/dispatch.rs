@@ -13,7 +13,7 @@ use ferrocute_ffi::{
 
 use super::dtype_key;
 use crate::native::{self, E, Part, Target, Word};
-use crate::runtime::{Call, Device, FAIL, Fit, MAX_DEVICES, Mode, PAYLOAD, device_size};
+use crate::runtime::{Call, Compatible, Device, FAIL, MAX_DEVICES, Mode, PAYLOAD, device_size};
 use crate::runtime::{begin_program, type_index};
 use crate::{ArgumentSpec, DeviceKind, Extent, FunctionManifest, Machine, Signature, Stride};
 use crate::{SymbolId, TensorSpec};
@@ -28,7 +28,7 @@ enum Test {
     Kind(i64),
     /// A mode, the bits of its extent that matter, and their value.
     Extent(usize, i64, i64),
-    /// The same of a stride, unless that is excused.
+    /// A mode, the bits of its stride that matter, and their value. A mode of size 1 always passes.
     Stride(usize, i64, i64),
     /// These bits of the address are 0, unless it is empty.
     Aligned(i64),
@@ -81,7 +81,7 @@ fn choose(e: E, function: &FunctionManifest) {
     let run = |program: usize, mode: Mode| {
         begin_program(e, call, program, mode);
         let status = e.call_target(Target::Body(program), parameters);
-        e.give_if(call.get(Call::Mode).eq(Mode::Chosen as i64), status);
+        e.ret_if(call.get(Call::Mode).eq(Mode::Chosen as i64), status);
     };
     let quietly = |give_up| {
         let passed = function.signature.arguments().iter().filter(|it| it.spec.is_passed());
@@ -103,7 +103,7 @@ fn choose(e: E, function: &FunctionManifest) {
             }
         });
     }
-    e.give(-1);
+    e.ret(-1);
 }
 
 fn first_round<'a>(
@@ -122,7 +122,7 @@ fn first_round<'a>(
         payload + is_object.select(offset_of!(TensorObject, tensor) as i64, 0)
     });
     let given: Vec<_> = given.collect();
-    // The index of the call's state among a program's, or -1 if that is not plain to see.
+    // The index of the call's state among a program's, or -1 if that is not known without the checks.
     let on_gpu = tensors(&function.signature).position(|it| it.1.device == DeviceKind::Gpu);
     let state = on_gpu.map(|index| {
         let kind = given[index].load_i32(offset_of!(DLTensor, device.device_type));
@@ -153,7 +153,10 @@ fn first_round<'a>(
                         e.when(state.ge(0), || {
                             let states = e.address(Target::Devices(program), 0);
                             let device = states + state * device_size(target.kernels.len());
-                            e.proceed_if(device.acquire(Device::Fit).ne(Fit::No as i64), next);
+                            e.proceed_if(
+                                device.acquire(Device::Compatible).ne(Compatible::No as i64),
+                                next,
+                            );
                         });
                     }
                     run(program);

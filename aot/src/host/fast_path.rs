@@ -1,7 +1,7 @@
-//! Straight-line code that accepts an ordinary CUDA tensor.
+//! The fast path of the argument checks: straight-line code that accepts an ordinary CUDA tensor.
 //!
 //! A launch pushes the bundle out of the processor's caches, so what a call costs is the amount of
-//! code and tables that it touches. A shortcut touches little. It only ever accepts: it leaves the
+//! code and tables that it touches. A fast path touches little. It only ever accepts: it leaves the
 //! state that [`TENSOR`](crate::runtime::TENSOR) would leave, or changes nothing and lets that
 //! routine decide. Ordinary means on a GPU, not empty, and with explicit strides that keep their
 //! promises even in modes of size 1, the symbolic ones being positive.
@@ -17,8 +17,8 @@ use crate::native::{E, Field, Target, Word};
 use crate::runtime::{Binding, Call, PAYLOAD, Promise, type_index};
 use crate::{DeviceKind, Extent, Signature, Stride, SymbolId, TensorSpec};
 
-/// How many tensors of a function get one, which bounds the time to compile it.
-const MAX_SHORTCUTS: usize = 16;
+/// How many tensors of a function get a fast path, which bounds the time to compile it.
+const MAX_FAST_PATHS: usize = 16;
 const CUDA: i64 = DLDeviceType::kDLCUDA as i64;
 
 /// Where a tensor's rows are in the table, and its binding in the frame.
@@ -28,8 +28,8 @@ pub(super) struct Places {
     pub binding: i64,
 }
 
-/// Writes shortcuts, knowing what the earlier arguments have done.
-pub(super) struct Shortcuts<'a, 's> {
+/// Writes fast paths, knowing what the earlier arguments have done.
+pub(super) struct FastPaths<'a, 's> {
     e: E<'a>,
     signature: &'s Signature,
     call: Word<'a>,
@@ -66,10 +66,10 @@ fn is_plain(tensor: &TensorSpec<SymbolId>) -> bool {
         && !stride_symbols(tensor).any(is_repeated)
 }
 
-impl<'a, 's> Shortcuts<'a, 's> {
+impl<'a, 's> FastPaths<'a, 's> {
     pub fn new(e: E<'a>, signature: &'s Signature, call: Word<'a>) -> Self {
         let mentioned = vec![false; signature.symbols().len()];
-        Shortcuts { e, signature, call, mentioned, gpu_tensors: 0 }
+        FastPaths { e, signature, call, mentioned, gpu_tensors: 0 }
     }
 
     pub fn mention(&mut self, symbol: SymbolId) {
@@ -85,7 +85,7 @@ impl<'a, 's> Shortcuts<'a, 's> {
         check: impl FnOnce(),
     ) {
         let on_gpu = spec.device == DeviceKind::Gpu;
-        if on_gpu && self.gpu_tensors < MAX_SHORTCUTS && is_plain(spec) {
+        if on_gpu && self.gpu_tensors < MAX_FAST_PATHS && is_plain(spec) {
             self.e.attempt(|give_up| self.accept(spec, places, any, give_up), check);
         } else {
             check();
