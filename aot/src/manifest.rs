@@ -41,8 +41,8 @@ pub struct FunctionManifest {
     pub doc: String,
     /// The version of Ferrocute that compiled it.
     pub compiler: String,
-    /// The signature of its first variant. The others have arguments of the same names and kinds, and the same
-    /// result.
+    /// The signature of its first variant. The others have arguments of the same names and kinds,
+    /// and the same result.
     pub signature: Signature,
     /// The paths, such as `out` or `pair[1]`, of the tensors and pointers that it may write.
     pub written: Vec<String>,

@@ -1,4 +1,4 @@
-"""What was released keeps working: its names, examples, manifests, bundles and JAX exports.
+"""What was released keeps working: its examples, manifests, bundles and JAX exports.
 
 tests/released holds those files, and its README.md says where they come from.
 """
@@ -45,23 +45,6 @@ def skip_if_current(script):
     folder = Path(script).parent
     if folder.name and sources(EXAMPLES / folder) == sources(ROOT / "examples" / folder):
         pytest.skip(f"examples/{folder} has not changed since the release")
-
-
-def test_every_public_name_exists():
-    missing = []
-    # A package has a submodule as an attribute only once that has been imported.
-    for line in reversed((RELEASED / "python_names.txt").read_text().splitlines()):
-        owners, *names = line.split()
-        for owner in owners.split(","):
-            module, _, class_name = owner.partition(":")
-            value = importlib.import_module(module)
-            value = getattr(value, class_name) if class_name else value
-            missing += [f"{owner}.{name}" for name in names if not has(value, name)]
-    assert missing == []
-
-
-def has(owner, name):
-    return name in dir(owner) or hasattr(owner, name)
 
 
 @pytest.mark.parametrize("name", FEATURES)

@@ -1,7 +1,8 @@
 //! Compiles the released API and kernel library against today's crates, and runs those kernels.
 //!
-//! This file stands in for the library's `lib.rs`, since its modules refer to `crate::`. If `api.rs`
-//! or `kernels/` does not compile, add an alias to the `deprecated.rs` of the crate that changed.
+//! This file stands in for the library's `lib.rs`, since its modules refer to `crate::`. If
+//! `api.rs` or `kernels/` does not compile, add an alias to the `deprecated.rs` of the crate that
+//! changed.
 
 #[rustfmt::skip]
 #[allow(warnings, clippy::all)]

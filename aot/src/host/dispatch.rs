@@ -122,7 +122,8 @@ fn first_round<'a>(
         payload + is_object.select(offset_of!(TensorObject, tensor) as i64, 0)
     });
     let given: Vec<_> = given.collect();
-    // The index of the call's state among a program's, or -1 if that is not known without the checks.
+    // The index of the call's state among a program's, or -1 if that is not known without the
+    // checks.
     let on_gpu = tensors(&function.signature).position(|it| it.1.device == DeviceKind::Gpu);
     let state = on_gpu.map(|index| {
         let kind = given[index].load_i32(offset_of!(DLTensor, device.device_type));

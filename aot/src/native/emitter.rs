@@ -125,7 +125,7 @@ impl<'a> Emitter<'a> {
         variable
     }
 
-    /// SharedLimit on the stack, aligned to 16 bytes.
+    /// Room on the stack, aligned to 16 bytes.
     pub fn slot(&self, bytes: usize) -> StackSlot {
         let slot = StackSlotData::new(StackSlotKind::ExplicitSlot, bytes as u32, 4);
         self.builder().create_sized_stack_slot(slot)

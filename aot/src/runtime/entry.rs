@@ -10,7 +10,8 @@ use crate::native::{E, Field, Routine, Target, Word};
 pub(super) const RTLD_NOW: i64 = 2;
 const RTLD_NOLOAD: i64 = 4;
 
-/// The status, and the kind of error, of a call during which TVM-FFI's frontend raised an exception.
+/// The status, and the kind of error, of a call during which TVM-FFI's frontend raised an
+/// exception.
 const ALREADY_RAISED: i64 = -2;
 
 /// `ferrocute_call_NAME`.

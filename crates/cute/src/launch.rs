@@ -139,8 +139,8 @@ impl<F: FnOnce()> Kernel<F> {
         Kernel { cluster: arch.supports(ir::Feature::Clusters).then_some(sizes), ..self }
     }
 
-    /// Groups the blocks into clusters of the `preferred` sizes if every GPU with clusters takes them,
-    /// and else of the `fallback` ones, which divide them. The kernel must be right for both.
+    /// Groups the blocks into clusters of the `preferred` sizes if every GPU with clusters takes
+    /// them, and else of the `fallback` ones, which divide them. The kernel must be right for both.
     pub fn preferred_cluster(
         self,
         preferred: impl IntoIntTuple<Int>,

@@ -122,7 +122,8 @@ impl<I: Integer> Layout<I> {
         self.divide(tiler.into_tiler(), Grouping::Logical)
     }
 
-    /// Divides into tiles, and arranges the modes as `((tiles...), (rests..., undivided modes...))`.
+    /// Divides into tiles, and arranges the modes as
+    /// `((tiles...), (rests..., undivided modes...))`.
     pub fn zipped_divide(&self, tiler: impl IntoTiler<I>) -> Result<Self> {
         self.divide(tiler.into_tiler(), Grouping::Zipped)
     }

@@ -13,9 +13,9 @@ use crate::{
 
 /// A function from coordinates to offsets, written `shape:stride`. Cloning is cheap.
 ///
-/// No static extent is negative, and the strides can be added to one another. The static part of the
-/// size and of every offset fits an `i64`, unless the integers have an [`Integer::ON_OVERFLOW`].
-/// Past its size, a layout continues along its last leaf.
+/// No static extent is negative, and the strides can be added to one another. The static part of
+/// the size and of every offset fits an `i64`, unless the integers have an
+/// [`Integer::ON_OVERFLOW`]. Past its size, a layout continues along its last leaf.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Layout<I = i64>(pub(crate) Modes<I>);
 

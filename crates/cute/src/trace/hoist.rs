@@ -1,4 +1,5 @@
-//! Computes values of a kernel on the host, so that conditions on them are checked before the launch.
+//! Computes values of a kernel on the host, so that conditions on them are checked before the
+//! launch.
 //!
 //! That works for a value which the kernel derives from its parameters and constants alone.
 

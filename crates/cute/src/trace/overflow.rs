@@ -92,7 +92,8 @@ fn dependence(kernel: &KernelTrace, value: Value, budget: &mut u32) -> Option<De
 }
 
 impl Trace {
-    /// The greatest value in the grid of an integer that is [`Known::Greatest`], as the host's `i64`.
+    /// The greatest value in the grid of an integer that is [`Known::Greatest`], as the host's
+    /// `i64`.
     fn greatest(&mut self, value: Value) -> Value {
         let kernel = self.kernel.as_ref().expect("only a kernel has indices");
         let function = kernel.builder.function();

@@ -213,14 +213,15 @@ impl Picture {
         Ok(picture.with_title(format_args!("{swizzle}, in runs of {run}")))
     }
 
-    /// Which thread holds each element of a tile. `tv` maps `(thread, value)` to an offset of `tile`, which
-    /// is usually column-major.
+    /// Which thread holds each element of a tile. `tv` maps `(thread, value)` to an offset of
+    /// `tile`, which is usually column-major.
     pub fn of_thread_values<I: Integer>(tv: &Layout<I>, tile: &Layout<I>) -> Result<Self> {
         let tv = fixed(tv)?;
         Ok(Picture::new(&tv, [Panel::of_tv(&tv, &fixed(tile)?, "", [0, 0])?]))
     }
 
-    /// Which thread holds each element of a tile, where a swizzled `tv` maps `(thread, value)` to it.
+    /// Which thread holds each element of a tile, where a swizzled `tv` maps `(thread, value)` to
+    /// it.
     pub fn of_composed_thread_values<I: Integer>(
         tv: &ComposedLayout<I>,
         tile: &Layout<I>,

@@ -32,8 +32,8 @@ pub enum Event<'e> {
     BulkStore(&'e Execution<'e>, &'e Plan),
     /// A block has ended, and no wait has covered a lane's bulk store.
     UnwaitedStore { warp: &'e Warp, lane: usize },
-    /// A warpgroup issues a `wgmma`, after it has committed `group` groups. `chunks` are the 16-byte
-    /// pieces of `shared` that hold A and then B.
+    /// A warpgroup issues a `wgmma`, after it has committed `group` groups. `chunks` are the
+    /// 16-byte pieces of `shared` that hold A and then B.
     Wgmma { warps: &'e [Warp], mma: &'e Wgmma, group: u64, shared: &'e [u8], chunks: &'e [u16] },
     /// A warpgroup waits for the first `groups` that it has committed.
     WgmmaWait { warps: &'e [Warp], groups: u64 },

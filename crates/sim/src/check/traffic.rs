@@ -18,7 +18,8 @@ const WORD: u64 = 4;
 /// The address that each lane has in one kind of memory.
 type Addresses = [Option<u64>; LANES];
 
-/// The wavefronts, or passes over the banks, that some lanes' accesses need: the most distinct words that one bank must give.
+/// The wavefronts, or passes over the banks, that some lanes' accesses need: the most distinct
+/// words that one bank must give.
 fn wavefronts(addresses: &[Option<u64>], bytes: u64) -> u64 {
     let words = |&at: &u64| at / WORD..at.saturating_add(bytes).div_ceil(WORD);
     let mut words: Vec<_> = addresses.iter().flatten().flat_map(words).collect();
@@ -29,8 +30,8 @@ fn wavefronts(addresses: &[Option<u64>], bytes: u64) -> u64 {
     counts.into_iter().max().unwrap_or(0)
 }
 
-/// How many lanes are served together. The banks give 128 bytes in a wavefront, which a load can share
-/// out to twice as many lanes if those come in pairs with one address.
+/// How many lanes are served together. The banks give 128 bytes in a wavefront, which a load can
+/// share out to twice as many lanes if those come in pairs with one address.
 fn lanes_together(addresses: &Addresses, bytes: u64, may_pair: bool) -> usize {
     let pairs = |distance: usize| {
         (0..LANES).all(|i| addresses[i].zip(addresses[i ^ distance]).is_none_or(|(a, b)| a == b))

@@ -113,7 +113,8 @@ impl<'a> Decoder<'_, 'a> {
                     false => join(a, b) >> limit(c),
                 })
             }
-            // The `c`th set bit from bit `b` up, or down if `c` is negative. Zero asks for `b` itself.
+            // The `c`th set bit from bit `b` up, or down if `c` is negative. Zero asks for `b`
+            // itself.
             "fns" => self.compute(ty, &[U32; 3], |[a, b, c, _]| {
                 let (base, count) = (b as u32, c as i32);
                 let mut set = (0..32).filter(|&bit| a >> bit & 1 != 0);

@@ -27,7 +27,7 @@ fn multiplies(input: Type, accumulator: Type) -> bool {
     }
 }
 
-/// Whether tensor cores multiply operands of types `a` and `b` into an accumulator of type `accumulator`.
+/// Whether tensor cores have a product with these types of operands and of accumulator.
 pub fn are_operand_types(a: Type, b: Type, accumulator: Type) -> bool {
     multiplies(a, accumulator)
         && multiplies(b, accumulator)

@@ -1,4 +1,5 @@
-//! `cuTensorMapEncodeTiled` and `cuTensorMapEncodeIm2col`, with the rules that the driver documents.
+//! `cuTensorMapEncodeTiled` and `cuTensorMapEncodeIm2col`, with the rules that the driver
+//! documents.
 
 use std::ffi::{c_int, c_uint};
 

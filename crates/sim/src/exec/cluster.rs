@@ -140,8 +140,8 @@ fn take_turns(
     Ok(false)
 }
 
-/// Looks for the cause of a race or of a read of uninitialised memory. The write may be just about to
-/// come, from a warp that has not had its turn; and the barrier between them may be divergent.
+/// Looks for the cause of a race or of a read of uninitialised memory. The write may be just about
+/// to come, from a warp that has not had its turn; and the barrier between them may be divergent.
 fn trace_back(machine: &mut Machine, blocks: &mut [Block], mut found: Located) -> Located {
     let kind = |(_, (_, fault)): &Located| fault.error.kind();
     let (end, mut idle) = (machine.clock + GRACE, 0);

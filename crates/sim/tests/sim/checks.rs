@@ -1,4 +1,4 @@
-//! The checks for races, missing waits, unwritten memory and divergent barriers.
+//! The checks for races, missing waits, uninitialised memory and divergent barriers.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -134,6 +134,10 @@ fn taint_follows_the_bits_that_come_from_uninitialised_memory() {
             "mov.u32 %r0, 1; setp.lt.s32 %p0, %r2, 0; @%p0 mov.u32 %r0, 2;",
         ),
         (
+            "setp.lt.s32 %p1, %r2, 0; setp.gt.and.u32 %p0, %t, 99, %p1; selp.b32 %r0, 1, 2, %p0;",
+            "setp.lt.s32 %p1, %r2, 0; setp.lt.and.u32 %p0, %t, 99, %p1; selp.b32 %r0, 1, 2, %p0;",
+        ),
+        (
             "st.local.u32 [slot], %r2; ld.local.u16 %r0, [slot];",
             "st.local.u32 [slot], %r2; ld.local.u16 %r0, [slot+2];",
         ),
@@ -170,7 +174,7 @@ const MULTIPLY: &str = "shr.u32 %r4, %buffer, 4; cvt.u64.u32 %d0, %r4; add.u64 %
 const WAIT: &str = "wgmma.wait_group.sync.aligned 0;";
 
 #[test]
-fn wgmma_spoils_only_the_columns_that_were_not_written() {
+fn wgmma_taints_only_the_columns_that_were_not_written() {
     // The last row of B, which makes column 7, is left out.
     let start = format!(
         "setp.lt.u32 %p0, %t, 60; @%p0 st.shared.u32 [%r1], 0x3c003c00; bar.sync 0;

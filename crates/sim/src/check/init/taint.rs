@@ -2,8 +2,8 @@
 //!
 //! A value that comes from uninitialised memory also has three *shadow values*: what it would be if
 //! that memory had held other bytes. A bit is tainted where a shadow value differs from the real
-//! one. So an instruction needs no rule of its own: it is run on the shadow values too, and one that
-//! drops an operand, or some of its bits, drops the taint with it.
+//! one. So an instruction needs no rule of its own: it is run on the shadow values too, and one
+//! that drops an operand, or some of its bits, drops the taint with it.
 
 use std::array::from_fn;
 

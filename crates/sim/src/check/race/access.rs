@@ -49,7 +49,8 @@ fn is_redundant(
     let byte = |lane: usize, i: usize| {
         (registers[store.regs[i >> shift]][lane] >> (8 * (i - (i >> shift << shift)))) as u8
     };
-    // Lower lanes of the same instruction have not written yet, so their registers stand for memory.
+    // Lower lanes of the same instruction have not written yet, so their registers stand for
+    // memory.
     let address = |lane| registers.address(&store.address, lane);
     let mut lower = (0..lane).rev().filter(|other| at.active >> other & 1 != 0);
     match lower.find(|&other| address(other) == address(lane)) {

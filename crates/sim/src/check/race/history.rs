@@ -83,7 +83,8 @@ impl Cell {
         Ok(())
     }
 
-    /// Keeps only each thread's last read, unless it happens before `lane`, and leaves room for as many more.
+    /// Keeps only each thread's last read, unless it happens before `lane`, and leaves room for as
+    /// many more.
     #[cold]
     fn prune_reads(&mut self, clock: &WarpClock, lane: usize) {
         let mut later = FxHashMap::<_, Mask>::default();

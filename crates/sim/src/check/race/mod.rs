@@ -1,7 +1,7 @@
 //! Finds data races in shared memory.
 //!
-//! Each warp has a vector clock, which barriers, mbarriers, atomics and waits pass on. Each piece of
-//! shared memory has a history of its last accesses. Two accesses race if one writes and neither
+//! Each warp has a vector clock, which barriers, mbarriers, atomics and waits pass on. Each piece
+//! of shared memory has a history of its last accesses. Two accesses race if one writes and neither
 //! happens before the other, so a race is found whichever warp ran first.
 
 mod access;

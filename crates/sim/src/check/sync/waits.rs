@@ -1,5 +1,5 @@
-//! Finds asynchronous work that is not waited for: an accumulator that is read while a `wgmma` still
-//! writes it, and a bulk store that outlives its block's shared memory.
+//! Finds asynchronous work that is not waited for: an accumulator that is read while a `wgmma`
+//! still writes it, and a bulk store that outlives its block's shared memory.
 
 use crate::check::{Context, Event, Execution, Observer, Outcome, operands};
 use crate::error::ErrorKind;
