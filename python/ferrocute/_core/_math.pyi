@@ -1,13 +1,11 @@
 from typing import Any
 
+from typing_extensions import Unpack
+
+from ferrocute._core._keywords import LocIp
+
 def exp(
-    x: Any,
-    fastmath: bool = ...,
-    approx: bool = ...,
-    ftz: bool = ...,
-    *,
-    loc: Any = ...,
-    ip: Any = ...,
+    x: Any, fastmath: bool = ..., approx: bool = ..., ftz: bool = ..., **at: Unpack[LocIp]
 ) -> Any: ...
 
 exp2 = expm1 = log = log2 = log10 = log1p = exp
@@ -22,9 +20,7 @@ def sqrt(
     approx: bool = ...,
     ftz: bool = ...,
     rounding: Any = ...,
-    *,
-    loc: Any = ...,
-    ip: Any = ...,
+    **at: Unpack[LocIp],
 ) -> Any: ...
 def rcp(
     x: Any,
@@ -32,29 +28,13 @@ def rcp(
     approx: bool = ...,
     rounding: Any = ...,
     ftz: bool = ...,
-    *,
-    loc: Any = ...,
-    ip: Any = ...,
+    **at: Unpack[LocIp],
 ) -> Any: ...
 def add(
-    x: Any,
-    y: Any,
-    fastmath: bool = ...,
-    rounding: Any = ...,
-    ftz: bool = ...,
-    *,
-    loc: Any = ...,
-    ip: Any = ...,
+    x: Any, y: Any, fastmath: bool = ..., rounding: Any = ..., ftz: bool = ..., **at: Unpack[LocIp]
 ) -> Any: ...
 def mul(
-    x: Any,
-    y: Any,
-    fastmath: bool = ...,
-    rounding: Any = ...,
-    ftz: bool = ...,
-    *,
-    loc: Any = ...,
-    ip: Any = ...,
+    x: Any, y: Any, fastmath: bool = ..., rounding: Any = ..., ftz: bool = ..., **at: Unpack[LocIp]
 ) -> Any: ...
 def div(
     x: Any,
@@ -64,9 +44,7 @@ def div(
     ftz: bool = ...,
     full: bool = ...,
     rounding: Any = ...,
-    *,
-    loc: Any = ...,
-    ip: Any = ...,
+    **at: Unpack[LocIp],
 ) -> Any: ...
 def fma(
     a: Any,
@@ -75,29 +53,19 @@ def fma(
     fastmath: bool = ...,
     rounding: Any = ...,
     ftz: bool = ...,
-    *,
-    loc: Any = ...,
-    ip: Any = ...,
+    **at: Unpack[LocIp],
 ) -> Any: ...
-def rem(x: Any, y: Any, fastmath: bool = ..., *, loc: Any = ..., ip: Any = ...) -> Any: ...
+def rem(x: Any, y: Any, fastmath: bool = ..., **at: Unpack[LocIp]) -> Any: ...
 
 floordiv = mod = rem
 
 def _truncated_div(x: Any, y: Any) -> Any: ...
-def pow(
-    base: Any, exponent: Any, fastmath: bool = ..., *, loc: Any = ..., ip: Any = ...
-) -> Any: ...
-def atan2(y: Any, x: Any, fastmath: bool = ..., *, loc: Any = ..., ip: Any = ...) -> Any: ...
-def copysign(
-    mag: Any, sign: Any, fastmath: bool = ..., *, loc: Any = ..., ip: Any = ...
-) -> Any: ...
-def abs(x: Any, fastmath: bool = ..., ftz: bool = ..., *, loc: Any = ..., ip: Any = ...) -> Any: ...
-def min(
-    x: Any, y: Any, propagate_nan: bool = ..., ftz: bool = ..., *, loc: Any = ..., ip: Any = ...
-) -> Any: ...
-def max(
-    x: Any, y: Any, propagate_nan: bool = ..., ftz: bool = ..., *, loc: Any = ..., ip: Any = ...
-) -> Any: ...
+def pow(base: Any, exponent: Any, fastmath: bool = ..., **at: Unpack[LocIp]) -> Any: ...
+def atan2(y: Any, x: Any, fastmath: bool = ..., **at: Unpack[LocIp]) -> Any: ...
+def copysign(mag: Any, sign: Any, fastmath: bool = ..., **at: Unpack[LocIp]) -> Any: ...
+def abs(x: Any, fastmath: bool = ..., ftz: bool = ..., **at: Unpack[LocIp]) -> Any: ...
+def min(x: Any, y: Any, propagate_nan: bool = ..., ftz: bool = ..., **at: Unpack[LocIp]) -> Any: ...
+def max(x: Any, y: Any, propagate_nan: bool = ..., ftz: bool = ..., **at: Unpack[LocIp]) -> Any: ...
 def clamp(
     x: Any,
     lo: Any,
@@ -105,8 +73,6 @@ def clamp(
     fastmath: bool = ...,
     propagate_nan: bool = ...,
     ftz: bool = ...,
-    *,
-    loc: Any = ...,
-    ip: Any = ...,
+    **at: Unpack[LocIp],
 ) -> Any: ...
-def _select(cond: Any, if_value: Any, else_value: Any, *, loc: Any = ..., ip: Any = ...) -> Any: ...
+def _select(cond: Any, if_value: Any, else_value: Any, **at: Unpack[LocIp]) -> Any: ...

@@ -1,15 +1,14 @@
 //! Symbolic integers and fake tensors, which describe arguments for compiling and hold no data.
 
 use ferrocute::{DType, DeviceKind, Extent, Stride, SymInt, TensorSpec, Width};
-use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 
 use super::marks::Mark;
 use super::pointer::{address_space, alignment, device_of};
 use super::protocol::TensorArgument;
-use crate::traced::{ElementType, Object, extract, to_python};
+use super::tensor::mask;
+use crate::traced::{ElementType, Object, OrRaise, ToPython, extract};
 
 /// An integer that is known only at each call. All the arguments that use it must agree on it.
 #[pyclass(name = "SymInt", module = "ferrocute.cute", frozen, eq, hash)]
@@ -82,56 +81,26 @@ impl PySymInt {
 #[pyclass(module = "ferrocute.cute.runtime", extends = TensorArgument, frozen)]
 pub(super) struct FakeTensor(pub TensorSpec, pub ElementType);
 
-#[pymethods]
-impl FakeTensor {
+with_properties! { this, py {
     /// The numeric type of its elements.
-    #[getter]
-    fn element_type<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        to_python(py, self.1)
-    }
-
+    element_type => this.1;
     /// The numeric type of its elements.
-    #[getter]
-    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        self.element_type(py)
-    }
-
+    dtype => this.1;
     /// Its extents: integers and symbolic integers.
-    #[getter]
-    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let shape = self.0.shape.iter().map(|extent| match *extent {
-            Extent::Static(extent) => extent.into_bound_py_any(py),
-            Extent::Symbol(symbol) => PySymInt(symbol).into_bound_py_any(py),
-        });
-        PyTuple::new(py, shape.collect::<PyResult<Vec<_>>>()?)
-    }
-
+    shape => this.0.shape.clone();
     /// Its strides: integers and symbolic integers.
-    #[getter]
-    fn stride<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let strides = self.0.strides.iter().map(|stride| match stride {
-            Stride::Static(stride) => stride.into_bound_py_any(py),
-            Stride::Symbol(symbol) => PySymInt(*symbol).into_bound_py_any(py),
-            Stride::Product { factor, symbols } => {
-                PySymInt(product_symbol(*factor, symbols, Width::I64)).into_bound_py_any(py)
-            }
-        });
-        PyTuple::new(py, strides.collect::<PyResult<Vec<_>>>()?)
-    }
-
+    stride => this.0.strides.clone();
     /// 1 for each symbolic extent, and 0 for the others.
-    #[getter]
-    fn dynamic_shapes_mask<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        PyTuple::new(py, self.0.shape.iter().map(|it| i32::from(matches!(it, Extent::Symbol(_)))))
-    }
-
+    dynamic_shapes_mask => mask(this.0.shape.iter().map(|it| matches!(it, Extent::Symbol(_))));
     /// 1 for each symbolic stride, and 0 for the others.
-    #[getter]
-    fn dynamic_strides_mask<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let strides = self.0.strides.iter();
-        PyTuple::new(py, strides.map(|it| i32::from(!matches!(it, Stride::Static(_)))))
-    }
+    dynamic_strides_mask => mask(this.0.strides.iter().map(|it| !matches!(it, Stride::Static(_))));
+    /// The number of bytes that its address is promised to be a multiple of.
+    _assumed_align => this.0.alignment;
+    /// Where it is.
+    memspace => address_space(py, this.0.device)?;
+}
 
+impl FakeTensor {
     /// The mode with stride 1, or None.
     #[getter]
     fn leading_dim(&self) -> Option<usize> {
@@ -140,21 +109,30 @@ impl FakeTensor {
         dense.max_by_key(|&mode| shape[mode] != Extent::Static(1))
     }
 
-    /// The number of bytes that its address is promised to be a multiple of.
-    #[getter]
-    fn _assumed_align(&self) -> u64 {
-        self.0.alignment
-    }
-
-    /// Where it is.
-    #[getter]
-    fn memspace<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        address_space(py, self.0.device)
-    }
-
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
         let (dtype, shape, stride) = (self.dtype(py)?, self.shape(py)?, self.stride(py)?);
         Ok(format!("FakeTensor<{dtype}, {shape}, {stride}>"))
+    }
+}}
+
+impl<'py> ToPython<'py> for Extent {
+    fn into_python(self, py: Python<'py>) -> Object<'py> {
+        match self {
+            Extent::Static(extent) => extent.into_python(py),
+            Extent::Symbol(symbol) => Bound::new(py, PySymInt(symbol)).or_raise().into_any(),
+        }
+    }
+}
+
+/// A product of symbols becomes a new symbol.
+impl<'py> ToPython<'py> for Stride {
+    fn into_python(self, py: Python<'py>) -> Object<'py> {
+        let symbol = match self {
+            Stride::Static(stride) => return stride.into_python(py),
+            Stride::Symbol(symbol) => symbol,
+            Stride::Product { factor, symbols } => product_symbol(factor, &symbols, Width::I64),
+        };
+        Extent::Symbol(symbol).into_python(py)
     }
 }
 

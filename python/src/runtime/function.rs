@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use ferrocute::load::{Bundle, Function, Library};
-use ferrocute::{Compiled, Signature};
+use ferrocute::{Arch, Compiled, Signature};
 use ferrocute_aot::{DeviceCode, Literal};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use smallvec::SmallVec;
 
@@ -102,6 +102,14 @@ impl CompiledFunction {
             .collect()
     }
 
+    /// Its target, its PTX and its machine code.
+    fn device_code(&self) -> (Arch, &str, Option<&[u8]>) {
+        match &self.code {
+            Code::Compiled(it) => (it.arch(), it.ptx(), it.cubin()),
+            Code::Loaded(it) => (it.arch, &it.ptx, it.cubin.as_deref()),
+        }
+    }
+
     pub fn compiled(&self) -> PyResult<&Compiled> {
         match &self.code {
             Code::Compiled(compiled) => Ok(compiled),
@@ -143,7 +151,21 @@ impl CompiledFunction {
     }
 }
 
-#[pymethods]
+with_properties! { this, py {
+    /// What each call is checked against, as text.
+    signature => this.signature.to_string();
+    /// Its target, such as `sm_90a`.
+    arch => this.device_code().0.name();
+    /// The PTX of its kernels.
+    ptx => this.device_code().1;
+    /// The machine code of its kernels, or None if there was no assembler or no kernel.
+    cubin => this.device_code().2.map(|it| PyBytes::new(py, it).into_any());
+    /// The PTX, under the name that CuTe DSL has for it.
+    __ptx__ => this.ptx(py)?;
+    /// The machine code, under the name that CuTe DSL has for it.
+    __cubin__ => this.cubin(py)?;
+}
+
 impl CompiledFunction {
     #[pyo3(signature = (*arguments, **keywords))]
     pub fn __call__<'py>(
@@ -188,49 +210,6 @@ impl CompiledFunction {
     #[getter]
     fn _constants(&self) -> Vec<&Py<PyAny>> {
         self.constants()
-    }
-
-    /// What each call is checked against, as text.
-    #[getter]
-    fn signature(&self) -> String {
-        self.signature.to_string()
-    }
-
-    /// Its target, such as `sm_90a`.
-    #[getter]
-    fn arch(&self) -> &'static str {
-        match &self.code {
-            Code::Compiled(compiled) => compiled.arch().name(),
-            Code::Loaded(loaded) => loaded.arch.name(),
-        }
-    }
-
-    /// The PTX of its kernels.
-    #[getter]
-    fn ptx(&self) -> &str {
-        match &self.code {
-            Code::Compiled(compiled) => compiled.ptx(),
-            Code::Loaded(loaded) => &loaded.ptx,
-        }
-    }
-
-    /// The machine code of its kernels, or None if there was no assembler or no kernel.
-    #[getter]
-    fn cubin(&self) -> Option<&[u8]> {
-        match &self.code {
-            Code::Compiled(compiled) => compiled.cubin(),
-            Code::Loaded(loaded) => loaded.cubin.as_deref(),
-        }
-    }
-
-    #[getter(__ptx__)]
-    fn dunder_ptx(&self) -> &str {
-        self.ptx()
-    }
-
-    #[getter(__cubin__)]
-    fn dunder_cubin(&self) -> Option<&[u8]> {
-        self.cubin()
     }
 
     /// Writes a `.so`, a `.o` or a `.a`, as the path ends, that holds `__tvm_ffi_<function_name>`.
@@ -310,7 +289,7 @@ impl CompiledFunction {
     }
 
     fn __repr__(&self) -> String {
-        format!("<compiled {}{} for {}>", self.name, self.signature, self.arch())
+        format!("<compiled {}{} for {}>", self.name, self.signature, self.device_code().0.name())
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -318,7 +297,7 @@ impl CompiledFunction {
         (self.parameters.iter())
             .try_for_each(|it| it.kind.traverse(&visit).and_then(|()| visit.call(&it.default)))
     }
-}
+}}
 
 /// The parameters that a caller passes. A constant may be left out.
 fn passed(py: Python<'_>, mut parameters: Vec<Parameter>) -> Vec<Parameter> {

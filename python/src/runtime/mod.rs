@@ -1,5 +1,8 @@
 //! Compiling Python's functions and calling them: arguments, the cache with its guards, and export.
 
+#[macro_use]
+mod properties;
+
 mod argument;
 mod build;
 mod classes;

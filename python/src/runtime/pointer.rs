@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 
 use super::classes::{Convention, Struct, convention_of};
 use super::protocol::PointerArgument;
-use crate::traced::{Object, PointerBase, extract, to_python};
+use crate::traced::{Object, PointerBase, extract};
 
 #[derive(Clone, Copy)]
 pub(super) struct Address {
@@ -38,32 +38,20 @@ impl Address {
 #[pyclass(module = "ferrocute.cute.runtime", extends = PointerArgument, frozen)]
 pub(super) struct RuntimePointer(pub Address);
 
-#[pymethods]
-impl RuntimePointer {
+with_properties! { this, py {
     /// The numeric type of its elements.
-    #[getter]
-    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        to_python(py, self.0.spec.dtype)
-    }
-
+    dtype => this.0.spec.dtype;
     /// The numeric type of its elements, under CuTe DSL's other name for `dtype`.
-    #[getter]
-    fn value_type<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        self.dtype(py)
-    }
-
+    value_type => this.0.spec.dtype;
     /// Where it points.
-    #[getter]
-    fn memspace<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        address_space(py, self.0.spec.device)
-    }
-
+    memspace => address_space(py, this.0.spec.device)?;
     /// The number of bytes that the address is promised to be a multiple of.
-    #[getter]
-    fn alignment(&self) -> u64 {
-        self.0.spec.alignment
-    }
+    alignment => this.0.spec.alignment;
+    /// The address, under the private name that programs read to free the memory.
+    _pointer => this.0.value;
+}
 
+impl RuntimePointer {
     /// The bytes that the pointer itself takes.
     fn size_in_bytes(&self) -> usize {
         size_of::<usize>()
@@ -71,12 +59,6 @@ impl RuntimePointer {
 
     /// The address.
     fn toint(&self) -> usize {
-        self.0.value
-    }
-
-    /// The address, under the private name that programs read to free the memory.
-    #[getter]
-    fn _pointer(&self) -> usize {
         self.0.value
     }
 
@@ -88,7 +70,7 @@ impl RuntimePointer {
         let space = if self.0.spec.device == DeviceKind::Gpu { "gmem" } else { "generic" };
         format!("Ptr<0x{:016x}@{space}>", self.0.value)
     }
-}
+}}
 
 /// The `AddressSpace` of an argument.
 pub(super) fn address_space(py: Python<'_>, device: DeviceKind) -> PyResult<Object<'_>> {

@@ -7,12 +7,12 @@ use ferrocute::{DType, DeviceKind, Width};
 use ferrocute_aot::dlpack_dtype;
 use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::PyDict;
 use pyo3::{PyTraverseError, PyVisit};
 
 use super::dlpack::{Producer, View};
 use super::marks::{Mark, Marks, leading_mode, stride_order};
-use super::pointer::{Address, RuntimePointer, address_space, alignment};
+use super::pointer::{Address, address_space, alignment};
 use super::protocol::TensorArgument;
 use super::torch_fake;
 use crate::traced::{Object, extract, to_python};
@@ -59,6 +59,13 @@ impl RuntimeTensor {
         format!("{address} {device:?} {shape:?} {strides:?} {width:?} {dtype} {marks:?} {order:?}")
     }
 
+    /// The address of its first element, as a pointer argument.
+    fn address(&self) -> Address {
+        let State { view, dtype, marks, .. } = &*self.state();
+        let spec = ferrocute::PointerSpec::new(*dtype).aligned(marks.alignment);
+        Address { value: view.address, spec: spec.on(view.device.kind()) }
+    }
+
     fn check_stride_width(&self, view: &View) -> PyResult<()> {
         let modes = view.shape.iter().zip(&view.strides);
         let span = modes.fold(0_i64, |span, (&extent, &stride)| {
@@ -73,6 +80,11 @@ impl RuntimeTensor {
     }
 }
 
+/// CuTe DSL's form of some truth values: 1 and 0.
+pub(super) fn mask(bits: impl Iterator<Item = bool>) -> Vec<i64> {
+    bits.map(i64::from).collect()
+}
+
 fn mode_of(view: &View, name: &str, index: i64) -> PyResult<usize> {
     let rank = view.shape.len() as i64;
     match (-rank..rank).contains(&index) {
@@ -81,7 +93,32 @@ fn mode_of(view: &View, name: &str, index: i64) -> PyResult<usize> {
     }
 }
 
-#[pymethods]
+with_properties! { this, py {
+    /// The numeric type of its elements.
+    dtype => this.state().dtype;
+    /// Its actual extents, including those that are marked as dynamic.
+    shape => this.state().view.shape.to_vec();
+    /// Its actual strides, including those that are marked as dynamic.
+    stride => this.state().view.strides.to_vec();
+    /// Its actual layout, whatever is marked as dynamic.
+    layout => py.import("ferrocute._core._cute")?
+        .call_method1("make_layout", (this.shape(py)?, this.stride(py)?))?;
+    /// 1 for each extent that may change, and 0 for the others.
+    dynamic_shapes_mask => mask(this.state().marks.shape.iter().map(|it| it.is_dynamic()));
+    /// 1 for each stride that may change, and 0 for the others.
+    dynamic_strides_mask => mask(this.state().marks.strides.iter().map(|it| it.is_dynamic()));
+    /// The mode with stride 1, or None.
+    leading_dim => leading_mode(&this.state().view);
+    /// `gmem` on a GPU, and `generic` on the CPU.
+    memspace => address_space(py, this.address().spec.device)?;
+    /// The number of bytes that its address is promised to be a multiple of.
+    _assumed_align => this.state().marks.alignment;
+    /// The address of its first element.
+    data_ptr => this.state().view.address;
+    /// The pointer to its first element.
+    iterator => this.address().into_object(py)?.into_any();
+}
+
 impl RuntimeTensor {
     /// Lets every extent and stride change between calls, except for strides of 0 and the stride of
     /// 1 along `leading_dim`. That is by default the last mode with stride 1, where one with more
@@ -158,81 +195,6 @@ impl RuntimeTensor {
         Ok(())
     }
 
-    /// The numeric type of its elements.
-    #[getter]
-    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        self.element_type(py)
-    }
-
-    /// Its actual extents, including those that are marked as dynamic.
-    #[getter]
-    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let shape = self.state().view.shape.clone();
-        PyTuple::new(py, shape)
-    }
-
-    /// Its actual strides, including those that are marked as dynamic.
-    #[getter]
-    fn stride<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let strides = self.state().view.strides.clone();
-        PyTuple::new(py, strides)
-    }
-
-    /// Its actual layout, whatever is marked as dynamic.
-    #[getter]
-    fn layout<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        let keywords = PyDict::new(py);
-        keywords.set_item("stride", self.stride(py)?)?;
-        py.import("ferrocute.cute")?.call_method("make_layout", (self.shape(py)?,), Some(&keywords))
-    }
-
-    /// 1 for each extent that may change, and 0 for the others.
-    #[getter]
-    fn dynamic_shapes_mask<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let marks = self.state().marks.shape.clone();
-        PyTuple::new(py, marks.iter().map(|it| i32::from(it.is_dynamic())))
-    }
-
-    /// 1 for each stride that may change, and 0 for the others.
-    #[getter]
-    fn dynamic_strides_mask<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let marks = self.state().marks.strides.clone();
-        PyTuple::new(py, marks.iter().map(|it| i32::from(it.is_dynamic())))
-    }
-
-    /// The mode with stride 1, or None.
-    #[getter]
-    fn leading_dim(&self) -> Option<usize> {
-        leading_mode(&self.state().view)
-    }
-
-    /// `gmem` on a GPU, and `generic` on the CPU.
-    #[getter]
-    fn memspace<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        let device = self.state().view.device.kind();
-        address_space(py, device)
-    }
-
-    /// The number of bytes that its address is promised to be a multiple of.
-    #[getter]
-    fn _assumed_align(&self) -> u64 {
-        self.state().marks.alignment
-    }
-
-    /// The address of its first element.
-    #[getter]
-    fn data_ptr(&self) -> usize {
-        self.state().view.address
-    }
-
-    /// The pointer to its first element.
-    #[getter]
-    fn iterator<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, RuntimePointer>> {
-        let State { view, dtype, marks, .. } = self.state().clone();
-        let spec = ferrocute::PointerSpec::new(dtype).aligned(marks.alignment);
-        Address { value: view.address, spec: spec.on(view.device.kind()) }.into_object(py)
-    }
-
     /// A value that is equal for two tensors if a function compiled for one takes the other.
     #[getter(__cache_key__)]
     fn cache_key<'py>(&self, py: Python<'py>) -> PyResult<(Object<'py>, u64, String)> {
@@ -269,7 +231,7 @@ impl RuntimeTensor {
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.source)
     }
-}
+}}
 
 /// Wraps a DLPack tensor without copying it. Its layout is static until it is marked.
 ///
