@@ -7,6 +7,7 @@ mod elementwise;
 mod gemm;
 mod hopper;
 mod inline;
+mod isa;
 mod launches;
 mod sanitizer;
 mod scalars;

@@ -1,10 +1,8 @@
-//! Bulk copies of contiguous memory, which need no description.
-
-use ferrocute_ir::{Arch, Effect};
+//! Bulk copies of contiguous memory, which need no tensor map (`cp.async.bulk`).
 
 use crate::cluster::{expect_in_cluster, map_shared_rank};
-use crate::gpu::{CachePolicy, cache_hint};
-use crate::isa::{act, issue, optional_operand};
+use crate::gpu::CachePolicy;
+use crate::isa;
 use crate::mbarrier::Mbarrier;
 use crate::{DType, Int, Layout, Memory, OrFail, Pointer, Scalar, Tensor, TensorIterator, ensure};
 
@@ -25,7 +23,7 @@ fn expect_plain(tensor: Tensor, memory: Memory) {
 }
 
 /// For each run that is contiguous on both sides: its destination, its source and its bytes.
-fn runs(sides: [(Tensor, Memory); 2]) -> Vec<Vec<Scalar>> {
+fn runs(sides: [(Tensor, Memory); 2]) -> Vec<[Scalar; 3]> {
     sides.into_iter().for_each(|(tensor, memory)| expect_plain(tensor, memory));
     let tensors @ [to, from] = sides.map(|(tensor, _)| tensor);
     ensure!(
@@ -53,7 +51,8 @@ fn runs(sides: [(Tensor, Memory); 2]) -> Vec<Vec<Scalar>> {
     );
     ensure!(count <= MAX_RUNS, Limit, "a bulk copy has at most {MAX_RUNS} runs, not {count}");
     let operands = |run: i64| {
-        let addresses = tensors.iter().zip(&starts).map(|(tensor, starts)| {
+        let [to, from] = [0, 1].map(|side| {
+            let (tensor, starts) = (tensors[side], &starts[side]);
             let start = tensor.pointer() + starts.at(run).or_fail();
             ensure!(
                 start.alignment() >= ALIGNMENT,
@@ -63,7 +62,7 @@ fn runs(sides: [(Tensor, Memory); 2]) -> Vec<Vec<Scalar>> {
             );
             start.address()
         });
-        addresses.chain([(bits / 8).to(DType::U32)]).collect()
+        [to, from, (bits / 8).to(DType::U32)]
     };
     (0..count).map(operands).collect()
 }
@@ -78,40 +77,35 @@ pub struct BulkCopy {
 impl BulkCopy {
     /// [`bulk_load`] under this policy.
     pub fn load(self, global: Tensor, shared: Tensor, barrier: Mbarrier, blocks: Option<Int>) {
-        let name = "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes";
-        for mut operands in runs([(shared, Memory::Shared), (global, Memory::Global)]) {
-            operands.push(barrier.pointer().address());
-            let mask = blocks.map(|blocks| blocks.to(DType::U16));
-            let (multicast, mask) = optional_operand(&mut operands, ".multicast::cluster", mask);
-            let (hint, policy) = cache_hint(&mut operands, self.cache_policy);
-            act(format!("{name}{multicast}{hint} [$0], [$1], $2, [$3]{mask}{policy}"), &operands);
+        for [to, from, bytes] in runs([(shared, Memory::Shared), (global, Memory::Global)]) {
+            let (barrier, policy) = (barrier.pointer(), self.cache_policy);
+            isa::cp_async_bulk_shared_cluster_global(to, from, barrier, bytes, blocks, policy, ());
         }
     }
 
     /// [`bulk_store`] under this policy.
     pub fn store(self, shared: Tensor, global: Tensor) {
-        let name = "cp.async.bulk.global.shared::cta.bulk_group";
-        for mut operands in runs([(global, Memory::Global), (shared, Memory::Shared)]) {
-            let (hint, policy) = cache_hint(&mut operands, self.cache_policy);
-            let text = format!("{name}{hint} [$0], [$1], $2{policy}");
-            issue(Arch::Sm90, Effect::WritesGlobal, text, &operands, &[]);
+        for [to, from, bytes] in runs([(global, Memory::Global), (shared, Memory::Shared)]) {
+            isa::cp_async_bulk_global_shared_cta(to, from, bytes, self.cache_policy, ());
         }
     }
 }
 
 /// Starts to copy from global memory to this block's shared memory, or with `blocks` to that of
-/// each block whose rank has a bit in it. The bytes are counted on the barrier. One thread calls it.
+/// each block whose rank has a bit in it. The bytes are counted on the barrier. One thread calls
+/// it.
 pub fn bulk_load(global: Tensor, shared: Tensor, barrier: Mbarrier, blocks: Option<Int>) {
     BulkCopy::default().load(global, shared, barrier, blocks);
 }
 
-/// Starts to copy from shared to global memory, under the rules of [`Tma::store`](crate::tma::Tma::store).
+/// Starts to copy from shared to global memory, under the rules of
+/// [`Tma::store`](crate::tma::Tma::store).
 pub fn bulk_store(shared: Tensor, global: Tensor) {
     BulkCopy::default().store(shared, global);
 }
 
 /// Starts to copy from this CTA's shared memory to that of the CTA of a rank. `destination` and
-/// `mbarrier` stand for the same places in that CTA, where the bytes are counted.
+/// `mbarrier` stand for the same addresses in that CTA, where the bytes are counted.
 pub fn bulk_copy_to_peer(source: Tensor, destination: Tensor, mbarrier: Pointer, rank: Int) {
     let in_peer = |pointer: Pointer, what| {
         expect_in_cluster(pointer, what);
@@ -122,9 +116,7 @@ pub fn bulk_copy_to_peer(source: Tensor, destination: Tensor, mbarrier: Pointer,
     let start = in_peer(destination.pointer(), "the destination of this bulk copy");
     expect_plain(destination, destination.pointer().memory());
     let destination = Tensor::new(start, destination.layout());
-    let name = "cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes";
-    for mut operands in runs([(destination, Memory::Cluster), (source, Memory::Shared)]) {
-        operands.push(mbarrier);
-        act(format!("{name} [$0], [$1], $2, [$3]"), &operands);
+    for [to, from, bytes] in runs([(destination, Memory::Cluster), (source, Memory::Shared)]) {
+        isa::cp_async_bulk_shared_cluster_shared_cta(to, from, mbarrier, bytes);
     }
 }

@@ -16,7 +16,7 @@ pub mod expand;
 pub mod extent;
 mod fail;
 pub mod gpu;
-mod isa;
+pub mod isa;
 mod launch;
 mod layout_like;
 pub mod math;

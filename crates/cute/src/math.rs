@@ -5,10 +5,10 @@ use std::f64::consts::LN_2;
 
 pub use ferrocute_ir::math::MathFunction as Function;
 use ferrocute_ir::math::{self, Mode};
-use ferrocute_ir::{Builder, DType, Effect, Instruction, UnaryOp};
+use ferrocute_ir::{Builder, DType, UnaryOp};
 
 use crate::trace::{is_in_kernel, with};
-use crate::{Arithmetic, Elements, Number, Pred, Scalar, Vector, ensure, gpu, refuse};
+use crate::{Arithmetic, Elements, Number, Pred, Scalar, Vector, ensure, isa, refuse};
 
 /// Applies a function to floats of one type. With `is_fast`, a kernel uses the hardware's
 /// approximation where there is one.
@@ -49,7 +49,7 @@ pub fn apply(function: Function, operands: &[Scalar], is_fast: bool) -> Scalar {
 /// The square root. With `is_fast`, a kernel uses the hardware's approximation for an `f32`.
 pub fn sqrt(x: Scalar, is_fast: bool) -> Scalar {
     match is_fast && x.dtype().is_float() && x.dtype() != DType::F64 && is_on_gpu(&[x]) {
-        true => pure("sqrt.approx.ftz.f32", &[x.to(DType::F32)]).to(x.dtype()),
+        true => isa::sqrt_approx(x).to(x.dtype()),
         false => x.sqrt(),
     }
 }
@@ -91,18 +91,27 @@ pub fn rounded(op: Rounded, rounding: Rounding, operands: &[Scalar]) -> Scalar {
     ensure!(matches!(dtype, DType::F32 | DType::F64), Unsupported, "{dtype} has one rounding only");
     let operands: Vec<_> = operands.iter().map(|&x| Number::from(x).expect(dtype)).collect();
     let mode = ["rn", "rz", "rp", "rm"][rounding as usize];
-    pure(&format!("{op:?}.{mode}.{dtype}").to_lowercase(), &operands)
+    isa::rounded(
+        format!("{op:?}"),
+        mode,
+        operands[0],
+        operands.get(1).copied(),
+        operands.get(2).copied(),
+    )
 }
 
 fn is_on_gpu(operands: &[Scalar]) -> bool {
     operands.iter().any(|x| x.as_constant().is_none()) && is_in_kernel()
 }
 
-/// A PTX instruction whose result has the type of its operands.
-fn pure(opcode: &str, operands: &[Scalar]) -> Scalar {
-    let places: Vec<_> = (0..=operands.len()).map(|index| format!("${index}")).collect();
-    let instruction = Instruction::new(format!("{opcode} {}", places.join(", ")), Effect::Pure);
-    gpu::instruction(instruction, operands, &[operands[0].dtype()])[0]
+/// Returns `a * b + c` for floats of one type, rounded once. A narrow type that has no such
+/// instruction goes by way of `f64`.
+pub fn fma(operands @ [a, b, c]: [Scalar; 3]) -> Scalar {
+    match a.dtype() {
+        DType::F32 | DType::F64 => a.mul_add(b, c),
+        DType::F16 | DType::BF16 if is_on_gpu(&operands) => isa::rounded("fma", "rn", a, b, c),
+        dtype => fma(operands.map(|it| it.to(DType::F64))).to(dtype),
+    }
 }
 
 impl Scalar {
@@ -123,12 +132,12 @@ impl Scalar {
 
     /// The lesser, or NaN if either is.
     pub fn minimum(self, other: impl Into<Number>) -> Scalar {
-        extreme(Arithmetic::Min, Number::pair(self.into(), other.into()))
+        min_max(Arithmetic::Min, Number::pair(self.into(), other.into()))
     }
 
     /// The greater, or NaN if either is.
     pub fn maximum(self, other: impl Into<Number>) -> Scalar {
-        extreme(Arithmetic::Max, Number::pair(self.into(), other.into()))
+        min_max(Arithmetic::Max, Number::pair(self.into(), other.into()))
     }
 
     /// Rounds to nearest, ties away from zero.
@@ -183,12 +192,10 @@ fn log_of_double_or(x: Scalar, near: Scalar) -> Scalar {
     is_large.select(x - 1, near).ln_1p() + is_large.select(Scalar::new(x.dtype(), LN_2), 0)
 }
 
-fn extreme(op: Arithmetic, [x, y]: [Scalar; 2]) -> Scalar {
+fn min_max(op: Arithmetic, [x, y]: [Scalar; 2]) -> Scalar {
     match x.dtype() {
         dtype if !dtype.is_float() => op.apply(x, y),
-        DType::F32 if is_on_gpu(&[x, y]) => {
-            pure(if op == Arithmetic::Min { "min.NaN.f32" } else { "max.NaN.f32" }, &[x, y])
-        }
+        DType::F32 if is_on_gpu(&[x, y]) => isa::min_max_nan(format!("{op:?}"), x, y),
         _ => (x.equal(x) & y.equal(y)).select(op.apply(x, y), f64::NAN),
     }
 }

@@ -34,7 +34,8 @@ macro_rules! architectures {
         }
 
         impl Arch {
-            /// Every architecture that has a name, oldest first. Those of [`Arch::ALL`] are targets.
+            /// Every architecture that has a name, oldest first. Those of [`Arch::ALL`] are
+            /// targets.
             pub const KNOWN: &[Arch] = &[$($(Arch::$arch,)+)+];
 
             /// The name that `ptxas` knows, such as `sm_90a`.

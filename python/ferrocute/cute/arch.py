@@ -1,4 +1,4 @@
-"""What only a kernel can do: know its place, wait for other threads, and talk to them."""
+"""Operations that only a kernel has: indices, barriers, shuffles, atomics and inline PTX."""
 
 import operator
 import re
@@ -98,7 +98,7 @@ def fmax(
 
     `abs` compares magnitudes; the result for two numbers then has the sign of their product.
     """
-    return _extreme(_math.max, (a, b) if c is None else (a, b, c), abs, nan, ftz)
+    return _min_max(_math.max, (a, b) if c is None else (a, b, c), abs, nan, ftz)
 
 
 def fmin(
@@ -111,11 +111,11 @@ def fmin(
     loc: Any = None,
     ip: Any = None,
 ) -> Any:
-    """The lesser, as `fmax` gives the greater."""
-    return _extreme(_math.min, (a, b), abs, nan, ftz)
+    """The lesser, as a `Float32`. A NaN loses, unless `nan`; `abs` compares magnitudes."""
+    return _min_max(_math.min, (a, b), abs, nan, ftz)
 
 
-def _extreme(pick: Any, numbers: tuple[Any, ...], by_magnitude: bool, nan: bool, ftz: bool) -> Any:
+def _min_max(pick: Any, numbers: tuple[Any, ...], by_magnitude: bool, nan: bool, ftz: bool) -> Any:
     values: list[Any] = [Float32(it) for it in numbers]
     best = reduce(lambda x, y: pick(x, y, nan, ftz), map(abs, values) if by_magnitude else values)
     if not by_magnitude or len(values) > 2:
@@ -344,4 +344,9 @@ def get_dyn_smem(
     return _cute._dynamic_shared(element_type, alignment or 1)
 
 
-__getattr__ = refuse_others(__name__)
+_refuse = refuse_others(__name__)
+
+
+def __getattr__(name: str) -> Any:
+    """Each row of the table of instructions is a function here, unless another has its name."""
+    return getattr(_arch._isa, name) if name in _arch._isa.__all__ else _refuse(name)

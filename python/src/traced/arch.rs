@@ -1,10 +1,11 @@
-//! What only a kernel can do: know its place, wait for other threads, and talk to them.
+//! The functions of `cute.arch` for indices, barriers, shuffles, votes and bits that convert their
+//! arguments before they reach the tracer. Those that are a row each come from `instructions`.
 
 use ferrocute::gpu::{self, Lanes, MemoryScope, Shuffle};
 use ferrocute::promotion::assign;
 use ferrocute::tensor_ssa::elementwise;
-use ferrocute::{Arch, DType, Dim3, Effect, Elements, Instruction, Int, Number};
-use ferrocute::{Pred, Scalar, ensure, refuse};
+use ferrocute::{Arch, DType, Dim3, Elements, Int, Number};
+use ferrocute::{Pointer, Pred, Scalar, Vector, isa, refuse};
 use pyo3::prelude::*;
 
 use super::{FromPython, Object, ToPython};
@@ -18,7 +19,7 @@ impl<'py> ToPython<'py> for Dim3 {
 
 /// The low 32 bits of an integer.
 #[derive(Clone, Copy)]
-pub(super) struct Word(pub(super) Scalar);
+struct Word(Scalar);
 
 impl<'py> FromPython<'py> for Word {
     fn from_python(object: &Object<'py>) -> Self {
@@ -36,20 +37,6 @@ fn all_lanes() -> Word {
     Word(Scalar::new(DType::U32, u32::MAX))
 }
 
-pub(super) fn ptx(text: &str, effect: Effect, operands: &[Scalar], result: DType) -> Scalar {
-    gpu::instruction(Instruction::new(text, effect), operands, &[result])[0]
-}
-
-fn act(instruction: Instruction, operands: &[Scalar]) {
-    gpu::instruction(instruction, operands, &[]);
-}
-
-/// A barrier's instruction that the threads of a warp may come to from different places.
-fn unaligned(name: &str, id: Int, threads: Int) {
-    let text = Instruction::new(format!("barrier.{name} $0, $1"), Effect::SideEffect);
-    act(text, &[id, threads].map(|it| it.to(DType::U32)));
-}
-
 fn shuffle(mode: Shuffle, value: Elements, lane: Int, mask: Word, clamp: Int) -> Elements {
     elementwise([value], |[value]| {
         let value = ferrocute::promotion::scalar(value);
@@ -57,64 +44,11 @@ fn shuffle(mode: Shuffle, value: Elements, lane: Int, mask: Word, clamp: Int) ->
     })
 }
 
-/// The PTX type of an integer of 32 or 64 bits, with this letter or else that of its sign.
-pub(super) fn ptx_type(value: Scalar, letter: Option<char>) -> String {
-    let dtype = value.dtype();
-    ensure!(dtype.is_integer() && dtype.bits() >= 32, Type,
-        "an integer of 32 or 64 bits is needed here, not {dtype}"; "convert it with `to`");
-    format!("{}{}", letter.unwrap_or(if dtype.is_signed() { 's' } else { 'u' }), dtype.bits())
-}
-
-macro_rules! special_registers {
-    ($($(#[doc = $doc:literal])+ $name:ident => $text:literal $dtype:ident $effect:ident;)+) => {
-        functions! { register_special, py; $(
-            $(#[doc = $doc])+
-            fn $name() {
-                let text = format!("mov.u{} $0, %{}", DType::$dtype.bits(), $text);
-                ptx(&text, Effect::$effect, &[], DType::$dtype)
-            }
-        )+}
-    };
-}
-
-special_registers! {
-    /// The multiprocessor's cycle counter, in 32 bits.
-    clock => "clock" I32 SideEffect;
-    /// The multiprocessor's cycle counter.
-    clock64 => "clock64" I64 SideEffect;
-    /// The GPU's time in nanoseconds.
-    globaltimer => "globaltimer" I64 SideEffect;
-    /// Its low 32 bits.
-    globaltimer_lo => "globaltimer_lo" I32 SideEffect;
-    /// The warp's slot on its multiprocessor, which may change.
-    physical_warp_id => "warpid" I32 SideEffect;
-    /// The multiprocessor that the thread is on.
-    smid => "smid" I32 Reads;
-    /// A bound on `smid`.
-    nsmid => "nsmid" I32 Pure;
-    /// The bytes of shared memory that the launch gave the block.
-    dynamic_smem_size => "dynamic_smem_size" I32 Pure;
-    /// The bytes of shared memory that the block has, static and dynamic.
-    total_smem_size => "total_smem_size" I32 Pure;
-    /// A bound on `physical_warp_id`.
-    nwarpid => "nwarpid" I32 Pure;
-    /// A bit for the thread's own lane.
-    lanemask_eq => "lanemask_eq" U32 Pure;
-    /// A bit for each lane below the thread's.
-    lanemask_lt => "lanemask_lt" U32 Pure;
-    /// A bit for each lane up to the thread's.
-    lanemask_le => "lanemask_le" U32 Pure;
-    /// A bit for each lane above the thread's.
-    lanemask_gt => "lanemask_gt" U32 Pure;
-    /// A bit for each lane from the thread's on.
-    lanemask_ge => "lanemask_ge" U32 Pure;
-}
-
-functions! { register_others, py;
-    /// The thread's place in its block, along x, y and z.
+functions! { register, py;
+    /// The thread's index in its block, along x, y and z.
     fn thread_idx() { gpu::thread_idx() }
 
-    /// The block's place in the grid, along x, y and z.
+    /// The block's index in the grid, along x, y and z.
     fn block_idx() { gpu::block_idx() }
 
     /// The size of a block, along x, y and z.
@@ -123,30 +57,25 @@ functions! { register_others, py;
     /// The size of the grid, along x, y and z.
     fn grid_dim() { gpu::grid_dim() }
 
-    /// The thread's place in its warp.
+    /// The thread's index in its warp.
     fn lane_idx() { gpu::lane_idx().to(DType::I32) }
 
     /// The number of threads in a warp.
     fn warpsize() { Scalar::new(DType::I32, gpu::WARP_SIZE) }
 
     /// The low 32 bits of the number that tells this launch from the others of its context.
-    fn gridid() { ptx("mov.u64 $0, %gridid", Effect::Pure, &[], DType::U64).to(DType::I32) }
+    fn gridid() { isa::gridid64().to(DType::I32) }
 
-    /// The warp's place in its block.
+    /// The warp's index in its block.
     fn warp_idx() { gpu::warp_idx().to(DType::I32) }
 
-    /// The thread's place in its block, as one number.
+    /// The thread's index in its block, as one number.
     fn linear_thread_idx() { (gpu::warp_idx() * gpu::WARP_SIZE + gpu::lane_idx()).to(DType::I32) }
 
     /// Waits for every thread of the block. What they wrote before is visible afterwards.
     fn sync_threads() { gpu::sync_threads() }
 
-    /// Waits for the lanes of the warp that `mask` has a bit for.
-    fn sync_warp(; mask: Word = all_lanes()) {
-        act(Instruction::new("bar.warp.sync $0", Effect::SideEffect), &[mask.0])
-    }
-
-    /// Waits until so many threads, by default the whole block, have come to a barrier.
+    /// Waits until so many threads, by default the whole block, have arrived at a barrier.
     fn barrier(
         ;
         barrier_id: Int = 0.into(), number_of_threads: Option<Int> = None, aligned: bool = true
@@ -156,13 +85,15 @@ functions! { register_others, py;
             (block.x * block.y * block.z).ceil_div(gpu::WARP_SIZE) * gpu::WARP_SIZE
         };
         match number_of_threads {
-            threads if !aligned => unaligned("sync", barrier_id, threads.unwrap_or_else(whole)),
+            threads if !aligned => {
+                isa::named_barrier("sync", barrier_id, threads.unwrap_or_else(whole), false)
+            }
             None if barrier_id.as_static() == Some(0) => gpu::sync_threads(),
             threads => gpu::barrier(barrier_id, threads.unwrap_or_else(whole)),
         }
     }
 
-    /// Counts the thread as come to a barrier, without waiting.
+    /// Arrives at a barrier, without waiting.
     fn barrier_arrive(
         ;
         barrier_id: Int = 0.into(), number_of_threads: Option<Int> = None, aligned: bool = true
@@ -170,14 +101,11 @@ functions! { register_others, py;
         let Some(threads) = number_of_threads else {
             refuse!(Type, "`barrier_arrive` needs `number_of_threads`")
         };
-        if aligned { gpu::barrier_arrive(barrier_id, threads) } else { unaligned("arrive", barrier_id, threads) }
+        match aligned {
+            true => gpu::barrier_arrive(barrier_id, threads),
+            false => isa::named_barrier("arrive", barrier_id, threads, false),
+        }
     }
-
-    /// Closes a group of the thread's asynchronous copies.
-    fn cp_async_commit_group() { gpu::cp_async_commit() }
-
-    /// Waits until at most `n` of the thread's latest groups of copies are unfinished.
-    fn cp_async_wait_group(n: i64) { gpu::cp_async_wait(n) }
 
     /// Orders the thread's accesses, as the block sees them.
     fn fence_acq_rel_cta() { gpu::fence(MemoryScope::Block) }
@@ -198,9 +126,7 @@ functions! { register_others, py;
     fn griddepcontrol_launch_dependents() { gpu::launch_dependents() }
 
     /// Suspends the thread for about so many nanoseconds.
-    fn nanosleep(; sleep_time: Word = Word(Scalar::new(DType::U32, 1000))) {
-        act(Instruction::new("nanosleep.u32 $0", Effect::SideEffect), &[sleep_time.0])
-    }
+    fn nanosleep(; sleep_time: Int = 1000.into()) { isa::nanosleep(sleep_time) }
 
     /// The value of the lane `offset`.
     fn shuffle_sync(
@@ -256,9 +182,6 @@ functions! { register_others, py;
         }
     }
 
-    /// A bit for each lane that runs this together with the thread.
-    fn activemask() { ptx("activemask.b32 $0", Effect::SideEffect, &[], DType::U32) }
-
     /// Combines a 32-bit integer over the lanes by "add", "min", "max", "and", "or" or "xor".
     fn warp_redux_sync(value: Scalar, kind: String; mask_and_clamp: Lanes = Lanes::all()) {
         let (op, operand) = super::memory::reduction(&kind, value);
@@ -276,47 +199,64 @@ functions! { register_others, py;
     /// The number of zero bits above the highest set bit.
     fn clz(value: Scalar) { value.leading_zeros() }
 
-    /// The bits in reverse order.
-    fn brev(value: Scalar) {
-        let text = format!("brev.{} $0, $1", ptx_type(value, Some('b')));
-        ptx(&text, Effect::Pure, &[value], value.dtype())
-    }
+    /// The position of the lowest set bit.
+    fn log2_of_pow2_int(a: Word) { isa::brev(a.0).leading_zeros().to(DType::I32) }
 
-    /// The high half of the full product.
-    fn mul_hi(a: Scalar, b: Number) {
-        let text = format!("mul.hi.{} $0, $1, $2", ptx_type(a, None));
-        ptx(&text, Effect::Pure, &[a, assign(b, a.dtype())], a.dtype())
+    /// The full product of two integers of 16 or 32 bits.
+    fn mul_wide(a: Scalar, b: Number) {
+        let dtype = a.dtype();
+        let wide = DType::integer(2 * dtype.bits(), dtype.is_signed());
+        let Some(wide) = wide.filter(|_| dtype.is_integer() && dtype.bits() >= 16) else {
+            refuse!(Type, "`mul_wide` takes integers of 16 or 32 bits, not {dtype}")
+        };
+        a.to(wide) * assign(b, dtype).to(wide)
     }
 
     /// Four of the eight bytes of two words, as the low four nibbles of `prmt_indices` pick them.
     fn prmt(src: Word, src_reg_shifted: Word, prmt_indices: Word) {
-        let operands = [src.0, src_reg_shifted.0, prmt_indices.0];
-        ptx("prmt.b32 $0, $1, $2, $3", Effect::Pure, &operands, DType::I32)
+        isa::prmt(src.0, prmt_indices.0, (), src_reg_shifted.0)
     }
 
-    /// The bitwise function of three words that has the truth table `lut`.
-    fn lop3(a: Word, b: Word, c: Word, lut: u32) {
-        ensure!(lut < 256, Value, "a truth table has 8 bits, and {lut} has more");
-        ptx(&format!("lop3.b32 $0, $1, $2, $3, {lut}"), Effect::Pure, &[a.0, b.0, c.0], DType::I32)
+    /// The two nearest `BFloat16` of two `Float32`. What is too large becomes the greatest finite
+    /// one.
+    fn cvt_f32x2_bf16x2(src_vec2: Vector) {
+        let &[low, high] = &*src_vec2.storage() else {
+            refuse!(Type, "two `Float32` are needed here, not {src_vec2}")
+        };
+        let [high, low] = [high, low].map(|it| assign(it.into(), DType::F32));
+        let word = isa::cvt_pair("bf16x2", high, low, (), (), "satfinite", false, (), (), (), ());
+        Vector::full([1], word[0]).bit_cast(DType::BF16).to_row_major()
     }
 
-    /// The name of the architecture that the function is being compiled for, or else of the default.
+    /// The bits of the nearest `TFloat32`. A tie goes away from zero.
+    fn cvt_f32_tf32(src_f32: Number) { isa::convert_float_to_tf32(src_f32, (), (), false) }
+
+    /// Starts to bring the line at an address in global memory into the cache "L1" or "L2". With
+    /// `tensormap`, it brings the tensor map at that address into the cache of tensor maps.
+    fn prefetch(
+        addr: Pointer;
+        cache_level: Option<String> = None, evict_priority: Option<String> = None,
+        predicate: Option<Pred> = None, tensormap: bool = false
+    ) {
+        let _ = evict_priority;
+        isa::prefetch(addr, cache_level, (), predicate, tensormap)
+    }
+
+    /// The name of the architecture that the function is being compiled for, or else of the
+    /// default.
     fn _target() {
         let default = || ferrocute::OrFail::or_fail(ferrocute::Options::default().target());
         if ferrocute::is_tracing() { ferrocute::target() } else { default() }.to_string()
     }
 
     /// The name and the compute capability of each architecture, oldest first.
-    fn _architectures() { Vec::from_iter(Arch::KNOWN.iter().map(|it| (it.name(), it.capability()))) }
+    fn _architectures() {
+        Vec::from_iter(Arch::KNOWN.iter().map(|it| (it.name(), it.capability())))
+    }
 
     /// The most shared memory that a block can have on an architecture, or on the target.
     fn _shared_capacity(; compute_capability: Option<String> = None) {
         let named = compute_capability.map(|name| ferrocute::OrFail::or_fail(name.parse::<Arch>()));
         named.unwrap_or_else(ferrocute::target).max_shared_bytes()
     }
-}
-
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    register_special(module)?;
-    register_others(module)
 }

@@ -3,10 +3,9 @@
 use ferrocute::math::{self, Function, Rounded, Rounding};
 use ferrocute::promotion::{self, unify};
 use ferrocute::tensor_ssa::elementwise;
-use ferrocute::{Arithmetic, DType, Effect, Elements, Number, Pred, Scalar, ensure, refuse};
+use ferrocute::{Arithmetic, DType, Elements, Number, Pred, Scalar, ensure, refuse};
 use pyo3::prelude::*;
 
-use super::arch::ptx;
 use super::{FromPython, Object};
 
 /// Applies a function to operands of one type.
@@ -61,20 +60,8 @@ fn flushing<const N: usize>(
     each([op(std::array::from_fn(flushed))], |[result]| flush(result))
 }
 
-/// `a * b + c`, rounded once. Narrow floats that have no such instruction go by way of `f64`.
-fn fused(operands @ [a, b, c]: [Scalar; 3]) -> Scalar {
-    let (dtype, is_constant) = (a.dtype(), operands.iter().all(|it| it.as_constant().is_some()));
-    match dtype {
-        DType::F32 | DType::F64 => a.mul_add(b, c),
-        DType::F16 | DType::BF16 if ferrocute::is_in_kernel() && !is_constant => {
-            ptx(&format!("fma.rn.{dtype} $0, $1, $2, $3"), Effect::Pure, &operands, dtype)
-        }
-        _ => fused(operands.map(|it| it.to(DType::F64))).to(dtype),
-    }
-}
-
 /// The lesser or the greater. A NaN wins if it propagates, and else loses.
-fn extreme(op: Arithmetic, x: Elements, y: Elements, propagates: bool) -> Elements {
+fn min_max(op: Arithmetic, x: Elements, y: Elements, propagates: bool) -> Elements {
     elementwise([x, y], |[x, y]| {
         if !propagates || !promotion::common_type(&[x, y]).is_float() {
             return promotion::apply(op, x, y);
@@ -258,7 +245,7 @@ functions! { register_others, py;
         let _ = fastmath;
         flushing(ftz, [a, b, c], |[a, b, c]| match rounding {
             Some(rounding) => rounded(Rounded::Fma, rounding, [a, b, c]),
-            None => floats([a, b, c], fused),
+            None => floats([a, b, c], math::fma),
         })
     }
 
@@ -306,12 +293,12 @@ functions! { register_others, py;
 
     /// The lesser. A NaN loses to a number, unless it propagates.
     fn min(x: Elements, y: Elements; propagate_nan: bool = false, ftz: bool = false) {
-        flushing(ftz, [x, y], |[x, y]| extreme(Arithmetic::Min, x, y, propagate_nan))
+        flushing(ftz, [x, y], |[x, y]| min_max(Arithmetic::Min, x, y, propagate_nan))
     }
 
     /// The greater. A NaN loses to a number, unless it propagates.
     fn max(x: Elements, y: Elements; propagate_nan: bool = false, ftz: bool = false) {
-        flushing(ftz, [x, y], |[x, y]| extreme(Arithmetic::Max, x, y, propagate_nan))
+        flushing(ftz, [x, y], |[x, y]| min_max(Arithmetic::Max, x, y, propagate_nan))
     }
 
     /// `x`, or the nearer bound if it lies outside them.
@@ -321,8 +308,8 @@ functions! { register_others, py;
     ) {
         let _ = fastmath;
         flushing(ftz, [x, lo, hi], |[x, lo, hi]| {
-            let below = extreme(Arithmetic::Min, x, hi, propagate_nan);
-            extreme(Arithmetic::Max, lo, below, propagate_nan)
+            let below = min_max(Arithmetic::Min, x, hi, propagate_nan);
+            min_max(Arithmetic::Max, lo, below, propagate_nan)
         })
     }
 

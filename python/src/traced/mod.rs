@@ -14,13 +14,12 @@ mod composed;
 mod content;
 mod copy;
 
+mod cluster;
 mod convert;
 mod derived;
 mod divisor;
 mod error;
-mod half;
 mod hints;
-mod hopper;
 mod inline;
 mod instructions;
 mod kernels;
@@ -97,7 +96,7 @@ pub(crate) fn register(core: &Bound<'_, PyModule>) -> PyResult<()> {
     picture::register(core)?;
     math::register(&submodule("_math")?)?;
     let hopper = submodule("_hopper")?;
-    [tma::register, cache_policy::register, sm90::register, hopper::register_helpers]
+    [tma::register, cache_policy::register, sm90::register, cluster::register_helpers]
         .iter()
         .try_for_each(|register| register(&hopper))?;
     hopper.add_class::<operation::OpKind>()?;
@@ -105,9 +104,8 @@ pub(crate) fn register(core: &Bound<'_, PyModule>) -> PyResult<()> {
     pipeline::register(&pipelines)?;
     scheduler::register(&pipelines)?;
     let arch = submodule("_arch")?;
-    hopper::register_arch(&arch)?;
+    cluster::register(&arch)?;
     inline::register(&arch)?;
-    half::register(&arch)?;
     instructions::register(&arch)?;
     memory::register(&arch)?;
     arch::register(&arch)

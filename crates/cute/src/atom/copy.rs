@@ -4,17 +4,18 @@ use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ferrocute_ir::{Arch, DType, Effect, Instruction, Op, Ptx};
+use ferrocute_ir::{DType, Op, Ptx};
 use ferrocute_layout::tiling::{CopyShape, CopyTiling, Operand};
 use ferrocute_layout::{self as algebra, MapIntegers, Tiler};
 
 use super::CopyFields;
 use super::sm90::{self, TmaAtom};
-use super::{from_words, register_list, to_words};
+use super::{from_words, to_words};
 use crate::bulk::{BulkCopy, bulk_copy_to_peer};
 use crate::cluster::store_async;
 use crate::control::when;
 use crate::gpu::{Access, CacheHints};
+use crate::isa::{bind, placeholders};
 use crate::mbarrier::Mbarrier;
 use crate::shape::expect_static;
 use crate::tensor::{Places, Transfer};
@@ -249,7 +250,7 @@ impl CopyAtom {
             }
             _ => CacheHints::default(),
         };
-        let instruction = Arc::new(crate::isa::classify(self.instruction(hints, mask.is_some())));
+        let instruction = Arc::new(self.instruction(hints, mask.is_some()));
         for number in 0..count {
             let indices = each.map(|each| Vec::from_iter(number * each..(number + 1) * each));
             for side in (0..2).filter(|&side| memories[side] != Memory::Register) {
@@ -305,34 +306,30 @@ impl CopyAtom {
         });
     }
 
-    fn instruction(self, hints: CacheHints, is_masked: bool) -> Instruction {
-        let matrix = |name, matrices, transpose| {
-            let transpose = if transpose { ".trans" } else { "" };
-            format!("{name}.sync.aligned.m8n8.x{matrices}{transpose}.shared.b16")
-        };
-        match self.op {
+    fn instruction(self, hints: CacheHints, is_masked: bool) -> Ptx {
+        let layout = |transpose| if transpose { "col" } else { "row" };
+        let call = match self.op {
             CopyOp::LoadMatrix { matrices, transpose } => {
-                let (name, list) =
-                    (matrix("ldmatrix", matrices, transpose), register_list(0, matrices as usize));
-                Instruction::new(format!("{name} {list}, [${matrices}]"), Effect::Reads)
+                bind!(ldmatrix(0, vec![DType::U32; matrices as usize], layout(transpose)))
             }
             CopyOp::StoreMatrix { matrices, transpose } => {
-                let (name, list) =
-                    (matrix("stmatrix", matrices, transpose), register_list(1, matrices as usize));
-                Instruction::new(format!("{name} [$0], {list}"), Effect::SideEffect)
-                    .since(Arch::Sm90, (7, 8))
+                bind!(stmatrix(0, placeholders(DType::U32, matrices as usize), layout(transpose)))
             }
             op => {
                 let cache = if op == CopyOp::Async(Cache::Global) { "cg" } else { "ca" };
-                let (bytes, read) = (self.bits / 8, if is_masked { ", $2" } else { "" });
-                let policy = hints.policy.map(|_| format!(", ${}", 2 + usize::from(is_masked)));
-                let (hint, policy) = (hints.qualifiers(true), policy.unwrap_or_default());
-                let text = format!(
-                    "cp.async.{cache}.shared.global{hint} [$0], [$1], {bytes}{read}{policy}"
-                );
-                hints.needed_by(Instruction::new(text, Effect::SideEffect))
+                let (bytes, read) = (self.bits / 8, is_masked.then_some(0));
+                bind!(cp_async_shared_global(
+                    0,
+                    0,
+                    bytes,
+                    cache,
+                    read,
+                    hints.policy,
+                    hints.prefetch()
+                ))
             }
-        }
+        };
+        call.ptx
     }
 }
 

@@ -4,11 +4,12 @@ use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ferrocute_ir::{Arch, DType, Effect, Instruction, Op, Ptx};
+use ferrocute_ir::{DType, Op, Ptx};
 use ferrocute_layout::tiling::{MmaShape, MmaTiling, Operand};
 use ferrocute_layout::{IntoIntTuple, IntoTiler};
 
-use super::{from_words, register_list, to_words};
+use super::{from_words, to_words};
+use crate::isa::{bind, placeholders, type_name};
 use crate::shape::expect_static;
 use crate::trace::{Handle, with, with_launch};
 use crate::{Int, Layout, Memory, OrFail, Pred, Scalar, Tensor, Vector, ensure, refuse};
@@ -235,37 +236,21 @@ impl MmaAtom {
     }
 
     /// The types as PTX spells them.
-    pub(super) fn type_names(self) -> [&'static str; 3] {
+    pub(super) fn type_names(self) -> [String; 3] {
         [0, 1, 2].map(|operand| match self.types[operand] {
-            DType::F32 if operand < 2 => "tf32",
-            DType::I8 => "s8",
-            DType::I32 => "s32",
-            DType::F8E4M3 => "e4m3",
-            DType::F8E5M2 => "e5m2",
-            dtype => dtype.name(),
+            DType::F32 if operand < 2 => "tf32".to_owned(),
+            dtype => type_name(dtype),
         })
     }
 
     fn instruction(self, values: [usize; 3]) -> Option<Arc<Ptx>> {
         let MmaOp::Sync([m, n, k]) = self.op else { return None };
         with_launch("mma.sync", |_| ());
-        let [a, b, c] = self.type_names();
-        let mut first = 0;
-        let lists = [2, 0, 1, 2].map(|operand| {
-            let words = values[operand] * self.types[operand].bytes() as usize / 4;
-            first += words;
-            register_list(first - words, words)
-        });
-        let text =
-            format!("mma.sync.aligned.m{m}n{n}k{k}.row.col.{c}.{a}.{b}.{c} {}", lists.join(", "));
-        let instruction = Instruction::new(text, Effect::Reads);
-        Some(Arc::new(crate::isa::classify(match (self.types, k) {
-            ([DType::F8E4M3 | DType::F8E5M2, _, DType::F32], 32) => {
-                instruction.since(Arch::Sm89, (8, 4))
-            }
-            ([DType::F8E4M3 | DType::F8E5M2, ..], _) => instruction.since(Arch::Sm89, (8, 7)),
-            _ => instruction,
-        })))
+        let [a, b, _] = self.type_names();
+        let words = |operand: usize| values[operand] * self.types[operand].bytes() as usize / 4;
+        let [x, y, z] = [0, 1, 2].map(|operand| placeholders(self.types[operand], words(operand)));
+        let results = vec![self.types[2]; words(2)];
+        Some(Arc::new(bind!(mma_sync(results, vec![m, n, k], "row", "col", x, y, z, a, b)).ptx))
     }
 }
 

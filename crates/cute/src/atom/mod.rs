@@ -12,12 +12,6 @@ pub use self::copy::{Cache, CopyAtom, CopyOp, TiledCopy};
 pub use self::fields::CopyFields;
 pub use self::mma::{MmaAtom, TiledMma};
 
-/// `{$3, $4}`: placeholders for a vector of registers.
-pub(crate) fn register_list(first: usize, count: usize) -> String {
-    let names: Vec<_> = (first..first + count).map(|index| format!("${index}")).collect();
-    format!("{{{}}}", names.join(", "))
-}
-
 /// Elements as the 32-bit registers that instructions take.
 fn to_words(builder: &mut Builder, elements: &[Value]) -> Vec<Value> {
     let dtype = builder.dtype(elements[0]);

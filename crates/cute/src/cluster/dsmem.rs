@@ -1,11 +1,10 @@
 //! Asynchronous stores from registers to the shared memory of a CTA of the cluster (`st.async`).
 
-use ferrocute_ir::{Arch, DType, Effect, Instruction};
+use ferrocute_ir::DType;
 
-use crate::gpu::instruction;
 use crate::tensor::Places;
 use crate::trace::with;
-use crate::{Memory, Pointer, Tensor, ensure};
+use crate::{Memory, Pointer, Tensor, ensure, isa};
 
 /// Checks that a pointer is in the shared memory of this CTA or of a peer.
 pub(crate) fn expect_in_cluster(pointer: Pointer, what: &str) {
@@ -39,13 +38,6 @@ pub fn store_async(source: Tensor, destination: Tensor, mbarrier: Pointer, bits:
         "{source} is no whole number of stores of {bits} bits"
     );
     let (words, count) = (source.load().reshape(size).bit_cast(DType::U32), bits as usize / 32);
-    let registers: Vec<_> = (2..2 + count).map(|it| format!("${it}")).collect();
-    let (vector, registers) = match count {
-        1 => (String::new(), registers.concat()),
-        _ => (format!(".v{count}"), format!("{{{}}}", registers.join(", "))),
-    };
-    let name = "st.async.shared::cluster.mbarrier::complete_tx::bytes";
-    let text = format!("{name}{vector}.b32 [$0], {registers}, [$1]");
     for (number, words) in words.elements().chunks(count).enumerate() {
         let indices = Vec::from_iter(number * each..(number + 1) * each);
         let address = with(|trace| {
@@ -61,7 +53,6 @@ pub fn store_async(source: Tensor, destination: Tensor, mbarrier: Pointer, bits:
                 bits / 8
             )
         };
-        let store = Instruction::new(&text, Effect::SideEffect).since(Arch::Sm90, (8, 1));
-        instruction(store, &[&[address, mbarrier.address()], words].concat(), &[]);
+        isa::st_async(address, words.to_vec(), mbarrier);
     }
 }

@@ -3,7 +3,7 @@
 use ferrocute_ir::Op;
 
 use super::join::when;
-use crate::isa::act;
+use crate::isa;
 use crate::trace::{is_in_kernel, is_tracing, require_early, with};
 use crate::{Int, Pred, Printer, ensure, refuse};
 
@@ -39,7 +39,7 @@ pub fn require(condition: impl Into<Pred>, message: &str, values: &[Int]) {
             printer.value(value).text(text);
         }
         printer.text("\n").print();
-        act("trap", &[]);
+        isa::trap();
     });
 }
 

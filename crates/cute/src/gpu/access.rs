@@ -1,9 +1,10 @@
-//! Loads and stores that say how they meet the caches and other threads.
+//! Loads and stores with a cache operator or a memory order.
 
-use ferrocute_ir::{DType, Effect, Instruction};
+use ferrocute_ir::DType;
 
-use super::atomic::{address, for_target, space};
-use super::{CacheHints, MemorySemantics, Order, instruction};
+use super::atomic::checked;
+use super::{CacheHints, MemorySemantics, Order};
+use crate::isa::placeholders;
 use crate::{Memory, Pointer, Scalar, Vector, ensure, warn};
 
 /// A cache operator of PTX.
@@ -23,7 +24,7 @@ pub enum CacheOperator {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Access {
-    /// An ordinary one, under a rule of the caches.
+    /// An ordinary access with a cache operator.
     Cached(CacheOperator),
     /// C's `volatile`.
     Volatile,
@@ -45,20 +46,16 @@ impl Access {
     /// [`Access::load`] with hints for the caches. It warns of those that PTX cannot give it.
     pub fn load_with(self, hints: CacheHints, source: Pointer, count: usize) -> Vector {
         let ((word, words), hints) = (words(source.dtype(), count), self.allowed(hints, source));
-        let load = self.instruction(true, source, hints, (word, words));
-        let operands = Vec::from_iter([address(source)].into_iter().chain(hints.operand()));
-        let loaded = instruction(load, &operands, &vec![word; words]);
+        let loaded = self.emit(true, hints, source, placeholders(word, words));
         Vector::from_fn([words], |index| loaded[index]).bit_cast(source.dtype())
     }
 
     /// [`Access::store`] with hints for the caches. It warns of those that PTX cannot give it.
     pub fn store_with(self, hints: CacheHints, target: Pointer, values: Vector) {
         ensure!(values.dtype() == target.dtype(), Type, "{values} cannot be stored at {target}");
-        let (word, words) = words(target.dtype(), values.elements().len());
+        let (word, _) = words(target.dtype(), values.elements().len());
         let (stored, hints) = (values.bit_cast(word).elements(), self.allowed(hints, target));
-        let mut operands: Vec<Scalar> = [address(target)].iter().chain(&*stored).copied().collect();
-        operands.extend(hints.operand());
-        instruction(self.instruction(false, target, hints, (word, words)), &operands, &[]);
+        self.emit(false, hints, target, stored.to_vec());
     }
 
     /// The hints that PTX has for this kind of access.
@@ -66,7 +63,8 @@ impl Access {
         if at.memory() != Memory::Global {
             return CacheHints::default();
         }
-        let is_cached = matches!(self, Access::Cached(rule) if rule != CacheOperator::Through);
+        let is_cached =
+            matches!(self, Access::Cached(operator) if operator != CacheOperator::Through);
         let is_ordered = matches!(self, Access::Ordered(_));
         let allowed = CacheHints {
             eviction: hints.eviction.filter(|_| is_ordered && !hints.has_operator()),
@@ -86,33 +84,22 @@ impl Access {
         allowed
     }
 
-    fn instruction(
+    fn emit(
         self,
         is_load: bool,
-        at: Pointer,
         hints: CacheHints,
-        words: (DType, usize),
-    ) -> Instruction {
-        let (space, effect) = space(at);
-        let kind = match self {
-            Access::Cached(_) if at.memory() != Memory::Global => space.to_owned(),
-            Access::Cached(rule) => {
-                let names =
-                    if is_load { ["ca", "cg", "cs", "cv"] } else { ["wb", "cg", "cs", "wt"] };
-                format!("{space}.{}", names[rule as usize])
-            }
-            Access::Volatile => format!("volatile.{space}"),
-            Access::Ordered(semantics) => {
-                let (own, problem) = match is_load {
-                    true => (Order::Acquire, "a load cannot release"),
-                    false => (Order::Release, "a store cannot acquire"),
-                };
-                ensure!([Order::Relaxed, own].contains(&semantics.order), Value, "{problem}");
-                format!("{}.{space}", semantics.qualifiers())
-            }
-        };
-        let effect = if is_load { Effect::SideEffect } else { effect };
-        hints.needed_by(for_target(hints.text(is_load, &kind, words), effect))
+        at: Pointer,
+        words: Vec<Scalar>,
+    ) -> Vec<Scalar> {
+        if let Access::Ordered(semantics) = self {
+            let (own, problem) = match is_load {
+                true => (Order::Acquire, "a load cannot release"),
+                false => (Order::Release, "a store cannot acquire"),
+            };
+            ensure!([Order::Relaxed, own].contains(&semantics.order), Value, "{problem}");
+        }
+        let has_no_cache = matches!(self, Access::Cached(_)) && at.memory() != Memory::Global;
+        hints.bind(is_load, (!has_no_cache).then_some(self), checked(at), words).emit_registers()
     }
 }
 

@@ -1,17 +1,14 @@
-//! Waiting for other blocks, and for other grids.
+//! The grid as a whole: its barrier, its dependencies on other grids, and the device that runs it.
 
-use ferrocute_ir::{Arch, DType, Effect, Instruction, Op};
+use ferrocute_ir::{DType, Op};
 
-use super::{
-    MemoryScope, MemorySemantics, Order, block_idx, flat_thread, grid_dim, instruction,
-    sync_threads,
-};
+use super::{MemoryScope, MemorySemantics, Order, block_idx, flat_thread, grid_dim, sync_threads};
 use crate::control::{Join, Repeat, when};
 use crate::trace::{is_in_kernel, with, with_launch};
-use crate::{Arithmetic, Int, Memory, Pointer, Scalar, ensure};
+use crate::{Arithmetic, Int, Memory, Pointer, Scalar, ensure, isa};
 
-/// Waits for every thread of the grid. What they wrote before is visible afterwards. The launch must
-/// be [cooperative](crate::Kernel::cooperative).
+/// Waits for every thread of the grid. What they wrote before is visible afterwards. The launch
+/// must be [cooperative](crate::Kernel::cooperative).
 pub fn sync_grid() {
     ensure!(with_launch("a grid barrier", |launch| launch.is_cooperative), Scope,
         "a grid barrier needs a cooperative launch, or it could wait for blocks that cannot start";
@@ -20,7 +17,8 @@ pub fn sync_grid() {
     let among_blocks = |order| MemorySemantics { order, reach: MemoryScope::Device };
     sync_threads();
     when(flat_thread().equal(0), || {
-        // The shares add up to one round, so the last arrival flips the top bit and clears the rest.
+        // The shares add up to one round, so the last arrival flips the top bit and clears the
+        // rest.
         let (block, grid, counter) = (block_idx(), grid_dim(), counter());
         let others = (grid.x * grid.y * grid.z - 1).to(DType::U32);
         let is_first = (block.x + block.y + block.z).equal(0);
@@ -40,28 +38,20 @@ pub fn sync_grid() {
 
 /// The second word of the workspace that the driver gives each cooperative grid.
 fn counter() -> Pointer {
-    let [high, low] = [1, 2].map(|number| {
-        let read = Instruction::new(format!("mov.u32 $0, %envreg{number}"), Effect::Pure);
-        instruction(read, &[], &[DType::U32])[0].to(DType::U64)
-    });
+    let [high, low] = [1, 2].map(|number| isa::envreg(number).to(DType::U64));
     Pointer::new((high << 32) | low, DType::U32, Memory::Global) + 1
 }
 
 /// Waits until the grids before a [dependent](crate::Kernel::dependent) one have ended, and their
 /// writes are visible. In any other launch it does nothing. It needs sm_90.
 pub fn wait_for_dependencies() {
-    control("wait");
+    isa::griddepcontrol("wait");
 }
 
 /// Lets the next grid start, if that is [dependent](crate::Kernel::dependent), once every block has
 /// called this or ended. It needs sm_90.
 pub fn launch_dependents() {
-    control("launch_dependents");
-}
-
-fn control(action: &str) {
-    let control = Instruction::new(format!("griddepcontrol.{action}"), Effect::SideEffect);
-    instruction(control.since(Arch::Sm90, (7, 8)), &[], &[]);
+    isa::griddepcontrol("launch_dependents");
 }
 
 /// How many multiprocessors the call's device has. This is host code, for any target.

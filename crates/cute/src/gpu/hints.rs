@@ -1,9 +1,10 @@
-//! What loads and stores of global memory tell the caches.
+//! Cache hints of loads and stores of global memory: eviction priorities, prefetch sizes and
+//! policies.
 
-use ferrocute_ir::{Arch, DType, Effect, Instruction, Ptx};
+use ferrocute_ir::{DType, Effect, Ptx};
 
-use super::CachePolicy;
-use crate::atom::register_list;
+use super::{Access, CachePolicy};
+use crate::isa::{Argument, Call, bind, placeholders};
 use crate::{Scalar, ensure};
 
 /// How soon the L1 cache gives up the lines that an access touches.
@@ -51,30 +52,16 @@ impl CacheHints {
         matches!(self.eviction, Some(Eviction::Streaming | Eviction::LastUse))
     }
 
-    /// The qualifiers of `ld` or `st` that follow the state space.
-    pub(crate) fn qualifiers(&self, is_load: bool) -> String {
-        let is_invariant = is_load && self.is_invariant;
-        let (operator, priority) = match self.eviction {
-            None => ("", ""),
-            // On global memory `.lu` is `.cs`, which stores and `.nc` have too.
-            Some(Eviction::LastUse) if is_load && !is_invariant => (".lu", ""),
-            Some(Eviction::Streaming | Eviction::LastUse) => (".cs", ""),
-            Some(Eviction::First) => ("", ".L1::evict_first"),
-            Some(Eviction::Last) => ("", ".L1::evict_last"),
-            Some(Eviction::Unchanged) => ("", ".L1::evict_unchanged"),
-            Some(Eviction::NoAllocate) => ("", ".L1::no_allocate"),
-        };
-        let prefetch = self.prefetch_bytes.filter(|_| is_load).map(|bytes| {
+    /// The modifier of the prefetch size, if there is one.
+    pub(crate) fn prefetch(&self) -> Option<String> {
+        self.prefetch_bytes.map(|bytes| {
             ensure!(
                 matches!(bytes, 64 | 128 | 256),
                 Value,
                 "a load prefetches 64, 128 or 256 bytes, not {bytes}"
             );
-            format!(".L2::{bytes}B")
-        });
-        let policy = if self.policy.is_some() { ".L2::cache_hint" } else { "" };
-        let invariant = if is_invariant { ".nc" } else { "" };
-        [operator, invariant, priority, policy, &prefetch.unwrap_or_default()].concat()
+            format!("size_{bytes}b")
+        })
     }
 
     /// The operand that ends the instruction's, if there is one.
@@ -82,36 +69,47 @@ impl CacheHints {
         self.policy.map(CachePolicy::bits)
     }
 
-    /// An instruction that has these hints.
-    pub(crate) fn needed_by(&self, instruction: Instruction) -> Instruction {
-        match self.is_empty() || instruction.arch > Arch::Sm80 {
-            true => instruction,
-            false => instruction.since(Arch::Sm80, (7, 4)),
-        }
-    }
-
-    /// The text of an `ld` or `st` of `words` registers with these hints. `kind` is what comes
-    /// before them, such as `global`.
-    pub(crate) fn text(&self, is_load: bool, kind: &str, (word, words): (DType, usize)) -> String {
-        let first = usize::from(!is_load);
-        let (vector, list) = match words {
-            1 => (String::new(), format!("${first}")),
-            _ => (format!(".v{words}"), register_list(first, words)),
+    /// An `ld` into registers like `words`, or an `st` of them, with these hints.
+    pub(super) fn bind(
+        &self,
+        is_load: bool,
+        access: Option<Access>,
+        at: impl Into<Argument>,
+        words: Vec<Scalar>,
+    ) -> Call {
+        let is_invariant = is_load && self.is_invariant;
+        let (mut operator, priority) = match self.eviction {
+            None => (None, None),
+            // On global memory `.lu` is `.cs`, which stores and `.nc` have too.
+            Some(Eviction::LastUse) if is_load && !is_invariant => (Some("lu"), None),
+            Some(Eviction::Streaming | Eviction::LastUse) => (Some("cs"), None),
+            Some(it) => (None, Some(["first", "last", "unchanged", "noallocate"][it as usize])),
         };
-        let ty = if word.bits() <= 8 { "u8".to_owned() } else { format!("b{}", word.bits()) };
-        let kind = format!("{kind}{}{vector}.{ty}", self.qualifiers(is_load));
-        let policy = self.policy.map(|_| format!(", ${}", words + 1)).unwrap_or_default();
-        match is_load {
-            true => format!("ld.{kind} {list}, [${words}]{policy}"),
-            false => format!("st.{kind} [$0], {list}{policy}"),
+        let (order, scope) = match access {
+            Some(Access::Volatile) => (Some("volatile"), None),
+            Some(Access::Ordered(semantics)) => Some(semantics.modifiers()).unzip(),
+            _ => (None, None),
+        };
+        if let Some(Access::Cached(given)) = access {
+            let names = if is_load { ["ca", "cg", "cs", "cv"] } else { ["wb", "cg", "cs", "wt"] };
+            operator = Some(names[given as usize]);
         }
+        let (at, policy) = (at.into(), self.policy);
+        if !is_load {
+            return bind!(st(words, at, order, scope, operator, priority, policy));
+        }
+        let (types, prefetch) =
+            (Vec::from_iter(words.iter().map(|it| it.dtype())), self.prefetch());
+        bind!(ld(types, at, order, scope, operator, priority, policy, is_invariant, prefetch))
     }
 
-    /// An ordinary load or store of global memory with these hints.
-    pub(crate) fn access(&self, is_load: bool, words: (DType, usize)) -> Ptx {
-        let effect = if is_load { Effect::Reads } else { Effect::WritesGlobal };
-        crate::isa::classify(
-            self.needed_by(Instruction::new(self.text(is_load, "global", words), effect)),
-        )
+    /// An ordinary load or store of global memory with these hints. Its operands are the address,
+    /// the registers that it stores, and the policy.
+    pub(crate) fn access(&self, is_load: bool, (word, words): (DType, usize)) -> Ptx {
+        let mut ptx = self.bind(is_load, None, 0, placeholders(word, words)).ptx;
+        if is_load {
+            ptx.instruction.effect = Effect::Reads;
+        }
+        ptx
     }
 }

@@ -1,4 +1,5 @@
-//! What only a kernel can do: know its place, wait for other threads, and talk to them.
+//! Operations that only a kernel has: thread and block indices, barriers, shuffles and votes,
+//! atomics, cache hints and inline PTX. They check their arguments and call [`isa`].
 
 mod access;
 mod atomic;
@@ -11,11 +12,10 @@ mod warpgroup;
 
 use std::sync::Arc;
 
-use ferrocute_ir::{DType, Effect, Facts, Instruction, LaunchRegister, Op, Ptx};
+use ferrocute_ir::{DType, Facts, Instruction, LaunchRegister, Op, Ptx};
 
 pub use self::access::{Access, CacheOperator};
 pub use self::atomic::{MemoryScope, MemorySemantics, Order, atomic, fence};
-pub(crate) use self::cache_policy::cache_hint;
 pub use self::cache_policy::{CachePolicy, EvictionPriority};
 pub use self::grid::{launch_dependents, multiprocessors, sync_grid, wait_for_dependencies};
 pub use self::hints::{CacheHints, Eviction};
@@ -26,7 +26,7 @@ pub use self::warpgroup::{
     wgmma_wait,
 };
 pub use crate::deprecated::gpu::*;
-use crate::isa::classify;
+use crate::isa::{self, bind, classify};
 use crate::trace::{build, with, with_launch};
 use crate::{Arithmetic, Dim3, Int, Scalar, ensure};
 
@@ -54,10 +54,6 @@ pub(crate) fn add(ptx: Ptx, operands: &[Scalar], results: &[DType]) -> Vec<Scala
     })
 }
 
-fn act(text: impl Into<String>, operands: &[Scalar]) {
-    instruction(Instruction::new(text, Effect::SideEffect), operands, &[]);
-}
-
 /// Reads `%tid`, `%ntid`, `%ctaid` or `%nctaid`, with the range that the launch gives it.
 fn launch_register(caller: &str, is_grid: bool, is_index: bool) -> Dim3 {
     let sizes = with_launch(caller, |launch| if is_grid { launch.grid } else { launch.block });
@@ -67,13 +63,10 @@ fn launch_register(caller: &str, is_grid: bool, is_index: bool) -> Dim3 {
         let facts = sizes[axis].to_scalar().facts();
         let min = if is_index { 0 } else { facts.min.clamp(1, limit) };
         let max = facts.max.min(limit) - i128::from(is_index);
-        let read = Instruction::new(
-            format!("mov.u32 $0, %{name}.{}", ["x", "y", "z"][axis]),
-            Effect::Pure,
-        );
-        let mut read = classify(read.with_range(Facts::new(min, max.max(min), 1)));
-        read.properties.launch_register = Some(LaunchRegister { is_grid, is_index, axis });
-        add(read, &[], &[DType::I32])[0].to_int()
+        let mut read = bind!(launch_register(name, ["x", "y", "z"][axis]));
+        read.ptx.instruction.facts = Some(Facts::new(min, max.max(min), 1));
+        read.ptx.properties.launch_register = Some(LaunchRegister { is_grid, is_index, axis });
+        read.emit_registers()[0].to_int()
     }))
 }
 
@@ -102,37 +95,37 @@ fn flat_thread() -> Int {
     thread.x + block.x * (thread.y + block.y * thread.z)
 }
 
-/// The thread's place in its warp.
+/// The thread's index in its warp.
 pub fn lane_idx() -> Int {
     flat_thread() % WARP_SIZE
 }
 
-/// The warp's place in its block.
+/// The warp's index in its block.
 pub fn warp_idx() -> Int {
     flat_thread() / WARP_SIZE
 }
 
 /// Waits for every thread of the block. What they wrote before is visible afterwards.
 pub fn sync_threads() {
-    act("bar.sync 0", &[]);
+    isa::named_barrier("sync", 0, (), true);
 }
 
 /// Waits for every thread of the warp.
 pub fn sync_warp() {
-    act("bar.warp.sync 0xffffffff", &[]);
+    isa::sync_warp(());
 }
 
-/// Waits until so many threads, a multiple of 32, have come to barrier `id`, from 0 to 15.
+/// Waits until so many threads, a multiple of 32, have arrived at barrier `id`, from 0 to 15.
 pub fn barrier(id: impl Into<Int>, threads: impl Into<Int>) {
-    act("bar.sync $0, $1", &barrier_operands(id.into(), threads.into()));
+    named_barrier("sync", id.into(), threads.into());
 }
 
-/// Counts the thread as come to a [`barrier`], without waiting.
+/// Arrives at a [`barrier`], without waiting.
 pub fn barrier_arrive(id: impl Into<Int>, threads: impl Into<Int>) {
-    act("bar.arrive $0, $1", &barrier_operands(id.into(), threads.into()));
+    named_barrier("arrive", id.into(), threads.into());
 }
 
-fn barrier_operands(id: Int, threads: Int) -> [Scalar; 2] {
+fn named_barrier(op: &str, id: Int, threads: Int) {
     ensure!(
         id.as_static().is_none_or(|id| (0..16).contains(&id)),
         Value,
@@ -143,27 +136,22 @@ fn barrier_operands(id: Int, threads: Int) -> [Scalar; 2] {
         Value,
         "a barrier counts whole warps, up to 1024 threads, not {threads}"
     );
-    [id, threads].map(|operand| operand.to(DType::U32))
+    isa::named_barrier(op, id, threads, true);
 }
 
 /// Closes a group of the thread's asynchronous copies.
 pub fn cp_async_commit() {
-    act("cp.async.commit_group", &[]);
+    isa::cp_async_commit_group();
 }
 
 /// Waits until at most `pending` of the thread's latest groups of copies are unfinished.
 pub fn cp_async_wait(pending: i64) {
-    ensure!(
-        (0..=64).contains(&pending),
-        Value,
-        "from 0 to 64 groups can be pending, not {pending}"
-    );
-    act(format!("cp.async.wait_group {pending}"), &[]);
+    isa::cp_async_wait_group(pending);
 }
 
 /// Stops the kernel with an error.
 pub fn trap() {
-    act("trap", &[]);
+    isa::trap();
 }
 
 /// Which lane a [`shuffle`] reads from.
@@ -179,7 +167,7 @@ pub enum Shuffle {
     Xor,
 }
 
-/// Another lane's value. Every thread of the warp must take part.
+/// Returns another lane's value. Every thread of the warp must take part.
 pub fn shuffle(mode: Shuffle, value: Scalar, lane: impl Into<Int>) -> Scalar {
     let clamp = if mode == Shuffle::Up { 0 } else { WARP_SIZE - 1 };
     shuffle_masked(mode, value, lane.into(), clamp.into(), u32::MAX.into())
@@ -188,18 +176,8 @@ pub fn shuffle(mode: Shuffle, value: Scalar, lane: impl Into<Int>) -> Scalar {
 /// [`shuffle`] with the segment-and-clamp operand and the member mask of PTX's `shfl.sync`.
 pub fn shuffle_masked(mode: Shuffle, value: Scalar, lane: Int, clamp: Int, members: Int) -> Scalar {
     let dtype = value.dtype();
-    let word = |word: Scalar| {
-        let name = match mode {
-            Shuffle::Index => "idx",
-            Shuffle::Up => "up",
-            Shuffle::Down => "down",
-            Shuffle::Xor => "bfly",
-        };
-        let text = format!("shfl.sync.{name}.b32 $0, $1, $2, $3, $4");
-        let [lane, clamp, members] = [lane, clamp, members].map(|it| it.to(DType::U32));
-        let operands = [word, lane, clamp, members];
-        instruction(Instruction::new(text, Effect::SideEffect), &operands, &[word.dtype()])[0]
-    };
+    let kind = ["idx", "up", "down", "bfly"][mode as usize];
+    let word = |word: Scalar| isa::shfl(kind, word, lane, clamp, members, false)[0];
     match dtype.bits() {
         _ if dtype == DType::Bool => word(value.to(DType::U32)).to(dtype),
         32 => word(value),

@@ -1,9 +1,9 @@
-//! Questions that the lanes of a warp answer together.
+//! Votes, matches, reductions and elections among the lanes of a warp.
 
-use ferrocute_ir::{Arch, DType, Effect, Instruction, Op};
+use ferrocute_ir::{DType, Op};
 
-use super::{Shuffle, instruction, shuffle};
-use crate::isa::issue;
+use super::{Shuffle, shuffle};
+use crate::isa;
 use crate::{Arithmetic, Int, Pred, Scalar, ensure};
 
 /// Some lanes of the warp, as a bit for each. Each of them must make the same call.
@@ -21,45 +21,40 @@ impl Lanes {
         Lanes(mask.to_int().to(DType::U32))
     }
 
-    /// A `u32` with a bit for each of them where the condition holds.
+    /// Returns a `u32` mask of these lanes where the condition holds.
     pub fn ballot(self, condition: Pred) -> Scalar {
-        self.ask("vote.sync.ballot.b32", condition.into(), DType::U32)
+        self.vote("ballot", condition)
     }
 
-    /// Whether the condition holds in any of them.
+    /// Whether the condition holds in any of these lanes.
     pub fn vote_any(self, condition: Pred) -> Pred {
-        self.ask("vote.sync.any.pred", condition.into(), DType::Bool).into()
+        self.vote("any", condition).into()
     }
 
-    /// Whether the condition holds in each of them.
+    /// Whether the condition holds in all of these lanes.
     pub fn vote_all(self, condition: Pred) -> Pred {
-        self.ask("vote.sync.all.pred", condition.into(), DType::Bool).into()
+        self.vote("all", condition).into()
     }
 
-    /// Whether the condition is the same in all of them.
+    /// Whether the condition is the same in all of these lanes.
     pub fn vote_uni(self, condition: Pred) -> Pred {
-        self.ask("vote.sync.uni.pred", condition.into(), DType::Bool).into()
+        self.vote("uni", condition).into()
     }
 
-    /// A `u32` with a bit for each of them whose value, of 32 or 64 bits, has the thread's bits.
+    /// Returns a `u32` mask of these lanes whose value, of 32 or 64 bits, has the thread's bits.
     pub fn match_any(self, value: Scalar) -> Scalar {
         let (dtype, bits) = (value.dtype(), value.dtype().bits());
         ensure!(bits >= 32, Type, "lanes match values of 32 or 64 bits, not {dtype}");
-        self.ask(&format!("match.any.sync.b{bits}"), value, DType::U32)
+        isa::match_sync(self.0, value, "any", DType::U32)[0]
     }
 
-    /// Combines a 32-bit integer over them by `Add`, `Min`, `Max`, `And`, `Or` or `Xor`.
+    /// Combines a 32-bit integer over these lanes by `Add`, `Min`, `Max`, `And`, `Or` or `Xor`.
     pub fn reduce(self, op: Arithmetic, value: Scalar) -> Scalar {
         let dtype = value.dtype();
         ensure!(Lanes::can_reduce(op) && dtype.is_integer() && dtype.bits() == 32, Unsupported,
             "a warp has no instruction for the reduction `{op:?}` of {dtype}";
             "reduce with shuffles");
-        let letter = match op {
-            Arithmetic::And | Arithmetic::Or | Arithmetic::Xor => 'b',
-            _ if dtype.is_signed() => 's',
-            _ => 'u',
-        };
-        self.ask(&format!("redux.sync.{op:?}.{letter}32").to_lowercase(), value, dtype)
+        isa::redux(format!("{op:?}"), value, self.0, (), ())
     }
 
     pub(super) fn can_reduce(op: Arithmetic) -> bool {
@@ -67,9 +62,8 @@ impl Lanes {
         matches!(op, Add | Min | Max | And | Or | Xor)
     }
 
-    fn ask(self, name: &str, value: Scalar, answer: DType) -> Scalar {
-        let question = Instruction::new(format!("{name} $0, $1, $2"), Effect::SideEffect);
-        instruction(question, &[value, self.0], &[answer])[0]
+    fn vote(self, kind: &str, condition: Pred) -> Scalar {
+        isa::vote_sync(self.0, condition, kind, DType::U32)[0]
     }
 }
 
@@ -88,13 +82,11 @@ pub fn warp_uniform(value: Int) -> Int {
 
 /// Holds for one thread of the warp, always the same one. The whole warp must call it.
 pub fn elect_one() -> Pred {
-    let text = "elect.sync _|$0, 0xffffffff";
-    issue(Arch::Sm90, Effect::SideEffect, text, &[], &[DType::Bool])[0].into()
+    isa::elect_sync(()).into()
 }
 
 /// Holds for one of the warp's threads that come here together, which may be any of them. A warp
 /// that has diverged may elect several.
 pub fn elect_active() -> Pred {
-    let text = "{ .reg .b32 active; activemask.b32 active; elect.sync _|$0, active; }";
-    issue(Arch::Sm90, Effect::SideEffect, text, &[], &[DType::Bool])[0].into()
+    isa::elect_active().into()
 }

@@ -4,7 +4,7 @@ use super::state::expect_stages;
 use crate::cluster::cluster_dim;
 use crate::control::when;
 use crate::gpu::{WARP_SIZE, block_dim, elect_one, sync_threads, thread_idx};
-use crate::isa::act;
+use crate::isa;
 use crate::mbarrier::Mbarrier;
 use crate::{Dim3, Int, Scalar, refuse};
 
@@ -34,13 +34,7 @@ impl PipelineOp {
         match (self, rank) {
             (PipelineOp::AsyncThread, None) => barrier.arrive(),
             (PipelineOp::AsyncThread, Some(rank)) => barrier.arrive_remote(rank),
-            (PipelineOp::AsyncLoad, _) => {
-                let text = ferrocute_ir::Instruction::new(
-                    "cp.async.mbarrier.arrive.noinc.shared.b64 [$0]",
-                    ferrocute_ir::Effect::SideEffect,
-                );
-                crate::gpu::instruction(text, &[barrier.pointer().address()], &[]);
-            }
+            (PipelineOp::AsyncLoad, _) => isa::cp_async_mbarrier_arrive(barrier.pointer(), true),
             (PipelineOp::TmaLoad(bytes), _) => {
                 when(elect_one(), || barrier.arrive_expect_tx(bytes));
             }
@@ -106,11 +100,11 @@ impl Agent {
 }
 
 fn cluster_arrive(is_relaxed: bool) {
-    act(format!("barrier.cluster.arrive{}", if is_relaxed { ".relaxed" } else { "" }), &[]);
+    if is_relaxed { isa::cluster_arrive_relaxed(false) } else { isa::cluster_arrive(false) }
 }
 
 fn cluster_wait() {
-    act("barrier.cluster.wait", &[]);
+    isa::cluster_wait(false);
 }
 
 /// The CTA's first thread initialises `stages` mbarriers from each of these on, each with its count

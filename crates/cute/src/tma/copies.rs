@@ -1,13 +1,13 @@
 //! The instructions that move boxes: `cp.async.bulk.tensor` and its relatives.
 
-use ferrocute_ir::{Arch, DType, Effect};
+use ferrocute_ir::DType;
 use ferrocute_layout as algebra;
 
 use super::rules::{self, Rule};
 use super::{Geometry, MAX_RANK, SHARED_ALIGNMENT, Tma};
 use crate::atom::sm90::SharedTile;
-use crate::gpu::{CachePolicy, cache_hint};
-use crate::isa::{act, issue, optional_operand};
+use crate::gpu::CachePolicy;
+use crate::isa::{self, bind};
 use crate::mbarrier::Mbarrier;
 use crate::trace::require_early;
 use crate::{Arithmetic, Int, Layout, OrFail, Scalar, Tensor, ensure};
@@ -15,7 +15,7 @@ use crate::{Arithmetic, Int, Layout, OrFail, Scalar, Tensor, ensure};
 impl Tma {
     /// Starts to fetch the description, ahead of the first copy.
     pub fn prefetch(self) {
-        act("prefetch.tensormap [$0]", &[self.0.get().map]);
+        isa::prefetch_tensormap(self.0.get().map, ());
     }
 
     /// Starts to load a tile of [`Tma::coordinates`]. The bytes are counted on the barrier. One
@@ -64,12 +64,9 @@ impl Tma {
     pub fn prefetch_partition(self, tile: Tensor) {
         let data = self.0.get();
         for first in (0..tile.size().expect_static()).step_by(data.elements as usize) {
-            let (corner, mut operands) = (self.corner(tile, first), Vec::new());
-            let (target, offsets) = (corner.target(&mut operands), corner.offsets(&mut operands));
-            let (hint, policy) = cache_hint(&mut operands, data.cache_policy);
-            let (rank, mode) = (corner.coordinates.len(), corner.load_mode());
-            let name = format!("cp.async.bulk.prefetch.tensor.{rank}d.L2.global.{mode}{hint}");
-            act(format!("{name} {target}{offsets}{policy}"), &operands);
+            let corner = self.corner(tile, first);
+            let (mode, Corner { map, coordinates, offsets }) = (corner.load_mode(), corner);
+            isa::cp_async_bulk_tensor_prefetch(map, coordinates, offsets, mode, data.cache_policy);
         }
     }
 
@@ -91,7 +88,7 @@ impl Tma {
     /// gave.
     pub fn store_partition(self, op: Option<Arithmetic>, shared: Tensor, tile: Tensor) {
         use {Arithmetic::*, DType::*};
-        let Some(op) = op else { return self.write("cp.async", "", shared, tile) };
+        let Some(op) = op else { return self.write(None, shared, tile) };
         let dtype = self.0.get().internal;
         let is_known = matches!(
             (op, dtype),
@@ -100,10 +97,10 @@ impl Tma {
                 | (And | Or | Xor, I32 | U32 | I64 | U64)
         );
         ensure!(is_known, Unsupported, "TMA has no reduction `{op:?}` of {dtype}");
-        self.write("cp.reduce.async", &format!(".{op:?}").to_lowercase(), shared, tile);
+        self.write(Some(op), shared, tile);
     }
 
-    fn write(self, name: &str, op: &str, shared: Tensor, tile: Tensor) {
+    fn write(self, op: Option<Arithmetic>, shared: Tensor, tile: Tensor) {
         let data = self.0.get();
         ensure!(data.blocks == 1, Value, "only a load can be shared among blocks");
         let mut rules = vec![rules::of_stored(data.row_bytes, &data.subject)];
@@ -111,7 +108,7 @@ impl Tma {
             Geometry::Tiled(_) => "tile",
             Geometry::Im2col(im2col) => {
                 rules.extend(im2col.rules_of_stored());
-                "im2col_no_offs"
+                "im2col"
             }
         };
         for Rule { holds, message, value } in rules {
@@ -122,15 +119,27 @@ impl Tma {
                 let message = "an im2col store takes no offset in the filter, and has {}".into();
                 Rule { holds: offset.equal(0), message, value: offset }.enforce();
             }
-            let (mut operands, rank) = (vec![start], corner.coordinates.len());
-            let name =
-                format!("{name}.bulk.tensor.{rank}d.global.shared::cta{op}.{mode}.bulk_group");
-            let target = corner.target(&mut operands);
-            let (hint, policy) = cache_hint(&mut operands, data.cache_policy);
-            let text = format!("{name}{hint} {target}, [$0]{policy}");
+            let (Corner { map, coordinates, .. }, policy) = (corner, data.cache_policy);
+            let mut store = match op {
+                None => bind!(cp_async_bulk_tensor_global_shared_cta(
+                    map,
+                    start,
+                    coordinates,
+                    mode,
+                    policy
+                )),
+                Some(op) => bind!(cp_async_bulk_tensor_reduce(
+                    map,
+                    start,
+                    format!("{op:?}"),
+                    coordinates,
+                    mode,
+                    policy
+                )),
+            };
             // The text leaves it out, but it tells that the host's tensor may be written.
-            operands.extend(data.original);
-            issue(Arch::Sm90, Effect::WritesGlobal, &text, &operands, &[]);
+            store.operands.extend(data.original);
+            store.emit_registers();
         }
     }
 
@@ -219,32 +228,9 @@ pub(super) struct Corner {
     pub offsets: Vec<Int>,
 }
 
-/// Appends a vector of operands, and gives its text.
-fn vector(operands: &mut Vec<Scalar>, items: &[Int], dtype: DType) -> String {
-    let names: Vec<_> = (0..items.len()).map(|it| format!("${}", operands.len() + it)).collect();
-    operands.extend(items.iter().map(|it| it.to(dtype)));
-    format!("{{{}}}", names.join(", "))
-}
-
 impl Corner {
     fn load_mode(&self) -> &'static str {
         if self.offsets.is_empty() { "tile" } else { "im2col" }
-    }
-
-    /// Appends the tensor map and the coordinates to an instruction's operands, and gives their
-    /// text.
-    fn target(&self, operands: &mut Vec<Scalar>) -> String {
-        let map = operands.len();
-        operands.push(self.map);
-        format!("[${map}, {}]", vector(operands, &self.coordinates, DType::I32))
-    }
-
-    /// Appends any offsets to an instruction's operands, and gives their text after a comma.
-    fn offsets(&self, operands: &mut Vec<Scalar>) -> String {
-        match self.offsets.is_empty() {
-            true => String::new(),
-            false => format!(", {}", vector(operands, &self.offsets, DType::U16)),
-        }
     }
 }
 
@@ -258,40 +244,32 @@ pub(super) fn load_box(
 ) {
     let (rank, mode) = (corner.coordinates.len(), corner.load_mode());
     ensure!((1..=MAX_RANK).contains(&rank), Value, "TMA takes 1 to 5 coordinates, not {rank}");
-    let mut operands = vec![start];
-    let (target, done) = (corner.target(&mut operands), operands.len());
-    operands.push(barrier.pointer().address());
-    let offsets = corner.offsets(&mut operands);
-    let mask = blocks.map(|blocks| blocks.to(DType::U16));
-    let (multicast, mask) = optional_operand(&mut operands, ".multicast::cluster", mask);
-    let (hint, policy) = cache_hint(&mut operands, cache_policy);
-    let name = format!(
-        "cp.async.bulk.tensor.{rank}d.shared::cluster.global.{mode}.mbarrier::complete_tx::bytes"
+    let (coordinates, offsets) = (corner.coordinates.clone(), corner.offsets.clone());
+    isa::cp_async_bulk_tensor_shared_cluster_global(
+        start,
+        corner.map,
+        coordinates,
+        barrier.pointer(),
+        offsets,
+        blocks,
+        (),
+        cache_policy,
+        mode,
+        (),
     );
-    let text = format!("{name}{multicast}{hint} [$0], {target}, [${done}]{offsets}{mask}{policy}");
-    act(text, &operands);
 }
 
 /// Closes a group of the thread's TMA stores.
 pub fn tma_store_commit() {
-    act("cp.async.bulk.commit_group", &[]);
+    isa::cp_async_bulk_commit_group();
 }
 
 /// Waits until all but `pending` of the thread's latest groups of stores have read their source.
 pub fn tma_store_wait_read(pending: i64) {
-    wait(".read", pending);
+    isa::cp_async_bulk_wait_group(pending, true);
 }
 
 /// Waits until all but `pending` of the thread's latest groups of stores are complete.
 pub fn tma_store_wait(pending: i64) {
-    wait("", pending);
-}
-
-fn wait(suffix: &str, pending: i64) {
-    ensure!(
-        (0..=64).contains(&pending),
-        Value,
-        "from 0 to 64 groups can be pending, not {pending}"
-    );
-    act(format!("cp.async.bulk.wait_group{suffix} {pending}"), &[]);
+    isa::cp_async_bulk_wait_group(pending, false);
 }

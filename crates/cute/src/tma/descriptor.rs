@@ -1,12 +1,13 @@
 //! Copies of a [`Tma`]'s description that a kernel points at other tensors.
 
-use ferrocute_ir::{Arch, DType, Effect, Instruction};
+use ferrocute_ir::{DType, Effect, Instruction};
 
 use super::copies::{Corner, load_box};
 use super::rules::Rule;
 use super::{Tma, expect_global, tma_store_commit, tma_store_wait_read};
 use crate::control::when;
 use crate::gpu::{CachePolicy, elect_one, instruction, sync_warp};
+use crate::isa::{self, bind};
 use crate::mbarrier::Mbarrier;
 use crate::{Int, Memory, Pointer, Scalar, Tensor, ensure, row_major};
 
@@ -22,15 +23,9 @@ const LARGE_TENSOR: u32 = 1 << 21;
 #[derive(Clone, Copy, Debug)]
 pub struct TmaDescriptor(Pointer);
 
-fn issue(effect: Effect, text: impl Into<String>, operands: &[Scalar]) {
-    instruction(Instruction::new(text, effect).since(Arch::Sm90a, (8, 3)), operands, &[]);
-}
-
 /// Runs `work` in the lowest of the warp's threads that come here together.
 fn once(work: impl FnOnce()) {
-    let text = "{ .reg .b32 active, below; activemask.b32 active; mov.u32 below, %lanemask_lt; \
-                and.b32 active, active, below; setp.eq.u32 $0, active, 0; }";
-    when(instruction(Instruction::new(text, Effect::SideEffect), &[], &[DType::Bool])[0], work);
+    when(crate::Pred::from(isa::is_first_active()), work);
 }
 
 impl TmaDescriptor {
@@ -88,23 +83,21 @@ impl TmaDescriptor {
     pub fn replace_tensor(self, tma: Tma, tensor: Tensor, is_stored: bool) {
         expect_global(tensor);
         let (operands, rules) = tma.operands_for(tensor, is_stored);
-        let space = if self.0.memory() == Memory::Global { "global" } else { "shared::cta" };
-        let replace = |effect, field: &str, ordinal: String, value: Scalar| {
-            let bits = value.dtype().bits();
-            let text =
-                format!("tensormap.replace.tile.{field}.{space}.b1024.b{bits} [$0], {ordinal}$1");
-            issue(effect, text, &[self.0.address(), value]);
+        let replace = |effect, field: &str, dimension: Option<usize>, value: Scalar| {
+            let mut call = bind!(tensormap_replace(field, self.0, value, dimension));
+            call.ptx.instruction.effect = effect;
+            call.emit_registers();
         };
         once(|| {
             rules.into_iter().for_each(Rule::enforce);
             let effect = if is_stored { Effect::WritesGlobal } else { Effect::SideEffect };
-            replace(effect, "global_address", String::new(), operands[0]);
+            replace(effect, "global_address", None, operands[0]);
             let (extents, strides) = operands[1..].split_at(operands.len() / 2);
             for (i, extent) in extents.iter().enumerate() {
-                replace(Effect::SideEffect, "global_dim", format!("{i}, "), extent.to(DType::U32));
+                replace(Effect::SideEffect, "global_dim", Some(i), extent.to(DType::U32));
             }
             for (i, &stride) in strides.iter().enumerate() {
-                replace(Effect::SideEffect, "global_stride", format!("{i}, "), stride);
+                replace(Effect::SideEffect, "global_stride", Some(i), stride);
             }
             let word = self.0.cast(DType::U32) + 2;
             word.write(word.read() & !LARGE_TENSOR);
@@ -113,21 +106,22 @@ impl TmaDescriptor {
 
     /// Copies one in shared memory here, and releases it. A whole warp calls it.
     pub fn copy_and_release(self, shared: TmaDescriptor) {
-        let text = "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync\
-                    .aligned [$0], [$1], 128";
-        let operands = [self.global_address(), shared.address_in(Memory::Shared)];
-        issue(Effect::WritesGlobal, text, &operands);
+        isa::tensormap_cp_fenceproxy(
+            self.global_address(),
+            shared.address_in(Memory::Shared),
+            Self::BYTES,
+            "gpu",
+        );
     }
 
     /// Makes the descriptions that the thread has changed in global memory ready to be acquired.
     pub fn release() {
-        issue(Effect::SideEffect, "fence.proxy.tensormap::generic.release.gpu", &[]);
+        isa::fence_proxy_release("gpu", (), ());
     }
 
     /// Lets the thread's later copies see what has been released here.
     pub fn acquire(self) {
-        let text = "fence.proxy.tensormap::generic.acquire.gpu [$0], 128";
-        issue(Effect::SideEffect, text, &[self.global_address()]);
+        isa::fence_proxy_acquire("gpu", self.global_address(), Self::BYTES, (), ());
     }
 
     /// Starts to load one box, at TMA's own coordinates: the contiguous mode's comes first. Nothing

@@ -1,124 +1,80 @@
-"""Loads, stores, atomics, prefetches and addresses."""
+"""The primitives for memory accesses, addresses and tensor maps that are not one row each."""
 
+from functools import partial
 from typing import Any
 
 from ferrocute import _core
 from ferrocute._core import _arch, _cute
+from ferrocute._core._arch import _isa, _spelling
 from ferrocute._types import numeric as _numeric
-from ferrocute._types.numeric import Int32, Uint32
+from ferrocute._types.numeric import Int32, Int64, Uint32
+from ferrocute.cute import arch
 from ferrocute.cute.typing import AddressSpace
-from ferrocute.experimental.primitives import _emit
-from ferrocute.experimental.primitives import _enums as enums
+from ferrocute.experimental.primitives._options import invalid, pointer, primitive
 
-_SCOPED = ("relaxed", "acquire", "release", "acq_rel", "mmio")
+# The driver sets this bit of a tensor map's third word for a large tensor. Left set for a small
+# one, it lets the hardware read past that tensor's end.
+_LARGE_TENSOR = 1 << 21
+_ENUMERATED_FIELDS = {
+    "elemtype": "TensormapElemtype",
+    "interleave_layout": "TensormapInterleaveLayout",
+    "swizzle_mode": "TensormapSwizzleMode",
+    "fill_mode": "TensormapFillMode",
+}
+
+cp_async_bulk_tensor_shared_cta_global = _isa.cp_async_bulk_tensor_shared_cluster_global
+prefetch_l1, prefetch_l2 = (partial(_isa.prefetch, cache_level=it) for it in ("L1", "L2"))
 
 
-@_emit.primitive
+@primitive
 def mapa(addr: Any, cta_rank: Any, addrspace: int = AddressSpace.dsmem) -> Any:
     """Maps a shared address into the block of a rank in the cluster (`mapa`)."""
-    _emit.refuse(addrspace=addrspace != AddressSpace.dsmem and str(addrspace))
-    return _arch.map_dsmem_ptr(_emit.pointer(addr), cta_rank)
+    if addrspace != AddressSpace.dsmem:
+        raise _core.UnsupportedError(_core.located(f"`addrspace={addrspace}` is not supported"))
+    return _arch.map_dsmem_ptr(pointer(addr), cta_rank)
 
 
-@_emit.primitive
+@primitive
 def cvta_to(addr: Any, space: Any, *, size: Any = None) -> Any:
     """The pointer in the memory that it points to. Both sizes of an address give the same."""
-    _emit.word(enums.CvtaSize, size)
-    name = _emit.word(enums.CvtaSpace, space)
+    _spelling("CvtaSize", size)
     spaces = {"global": "gmem", "shared::cluster": "dsmem", "local": "rmem"}
-    _emit.refuse(space=name in ("const", "param") and name)
-    return _emit.pointer(addr).tospace(AddressSpace[spaces.get(name, "smem")])
+    return pointer(addr).tospace(AddressSpace[spaces.get(_spelling("CvtaSpace", space), "smem")])
 
 
 def _placed(addr: Any, shared_space: Any) -> Any:
     """The pointer, which may reach the cluster's other blocks if `shared_space` says so."""
-    is_remote = _emit.word(enums.SharedSpace, shared_space) == "cluster"
-    return _emit.pointer(addr).tospace(AddressSpace.dsmem) if is_remote else _emit.pointer(addr)
+    return arch._located(pointer(addr), shared_space)
 
 
-def _ordering(order: Any, scope: Any, default: str | None = None) -> str:
-    name = _emit.word(enums.MemOrder, order, default)
-    if name not in _SCOPED:
-        return ".volatile" * (name == "volatile")
-    name = "mmio.relaxed" if name == "mmio" else name
-    return f".{name}.{_emit.word(enums.MemScope, scope, 'gpu')}"
-
-
-def _eviction(evict: Any) -> str:
-    name = _emit.word(enums.EvictPriority, evict)
-    return _emit.qualifier(
-        name and ("L1::no_allocate" if name == "noallocate" else f"L1::evict_{name}")
-    )
-
-
-def _words(bits: int) -> tuple[Any, int, str]:
-    """The type and the number of the registers that hold so many bits, and their qualifiers."""
+def _words(bits: int) -> tuple[Any, int]:
+    """The type and the number of the registers that hold so many bits."""
     if bits not in (8, 16, 32, 64, 128):
-        raise _emit.invalid(f"one access moves 8, 16, 32, 64 or 128 bits, not {bits}")
+        raise invalid(f"one access moves 8, 16, 32, 64 or 128 bits, not {bits}")
     width = 64 if bits == 64 else min(bits, 32)
-    count = bits // width
-    return _numeric.dtype(f"Uint{width}"), count, f".v{count}" * (count > 1) + f".b{width}"
+    return _numeric.dtype(f"Uint{width}"), bits // width
 
 
-@_emit.primitive
 def load_ext(
-    addr: Any,
-    *,
-    dtype: Any = None,
-    count: int | None = None,
-    l2_cache_hint: Any = None,
-    order: Any = None,
-    scope: Any = None,
-    prefetch: Any = None,
-    evict: Any = None,
-    cache_modifier: Any = None,
-    shared_space: Any = None,
-    unified: Any = None,
+    addr: Any, *, dtype: Any = None, count: Any = None, shared_space: Any = None, **options: Any
 ) -> Any:
-    """Reads a number, or a vector of `count`, with one `ld` that has these qualifiers."""
-    _emit.refuse(unified=unified)
+    """Reads a number, or a vector of `count`, with one `ld` that has the options of `ld`."""
     source = _placed(addr, shared_space)
     dtype = dtype or source.dtype
-    kind, words, shape = _words(dtype.width * (count or 1))
-    hint, end, policy = _emit.cache_hint(l2_cache_hint)
-    size = _emit.word(enums.L2PrefetchSize, prefetch)
-    name = f"ld{_ordering(order, scope)}.{_emit.state_space(source)}"
-    name += _emit.qualifier(_emit.word(enums.LoadCacheModifier, cache_modifier)) + _eviction(evict)
-    name += hint + _emit.qualifier(size and f"L2::{size.removeprefix('size_').upper()}")
-    results = _emit.braces(words) if words > 1 else "{}"
-    found = _emit.emit(
-        f"{name}{shape} {results}, [{{}}]{end}", source, *policy, gives=[kind] * words
-    )
-    values = _arch._vector(kind, [*found] if words > 1 else [found]).bitcast(dtype)
+    kind, words = _words(dtype.width * (count or 1))
+    values = _arch._vector(kind, _isa.ld([kind] * words, source, **options)).bitcast(dtype)
     return values[0] if count is None else values
 
 
-@_emit.primitive
-def store_ext(
-    value: Any,
-    addr: Any,
-    *,
-    l2_cache_hint: Any = None,
-    order: Any = None,
-    scope: Any = None,
-    evict: Any = None,
-    cache_modifier: Any = None,
-    shared_space: Any = None,
-) -> None:
-    """Writes a number or a vector in its own type, with one `st` that has these qualifiers."""
+def store_ext(value: Any, addr: Any, *, shared_space: Any = None, **options: Any) -> None:
+    """Writes a number or a vector in its own type, with one `st` that has the options of `st`."""
     target = _placed(addr, shared_space)
     if not isinstance(value, _core.TensorSSA):
         number = target.dtype(value) if isinstance(value, int | float) else value
         value = _arch._vector(number.dtype, [number])
-    kind, words, shape = _words(value.dtype.width * value.numel())
-    hint, end, policy = _emit.cache_hint(l2_cache_hint)
-    name = f"st{_ordering(order, scope)}.{_emit.state_space(target)}"
-    name += _emit.qualifier(_emit.word(enums.StoreCacheModifier, cache_modifier)) + _eviction(evict)
-    text = f"{name}{hint}{shape} [{{}}], {_emit.braces(words) if words > 1 else '{}'}{end}"
-    _emit.emit(text, target, *value.bitcast(kind), *policy)
+    _isa.st(value.bitcast(_words(value.dtype.width * value.numel())[0]), target, **options)
 
 
-@_emit.primitive
 def red(
     op: Any,
     type_: Any,
@@ -128,24 +84,17 @@ def red(
     mem_scope: Any = None,
     *,
     shared_space: Any = None,
-    cache_hint: Any = None,
+    **options: Any,
 ) -> None:
     """Combines `b` atomically with what is at `a`, and returns nothing."""
-    op, kind = _emit.word(enums.ReductionOp, op), _emit.word(enums.ReductionType, type_)
-    target, (hint, end, policy) = _placed(a, shared_space), _emit.cache_hint(cache_hint)
-    families = {"b": "Uint", "u": "Uint", "s": "Int", "f": "Float", "bf": "BFloat"}
-    dtype = Uint32 if kind.endswith("x2") else _numeric.dtype(families[kind[:-2]] + kind[-2:])
+    kind = _spelling("ReductionType", type_)
+    dtype = Uint32 if kind.endswith("x2") else arch._named_type(kind)
     is_bits = isinstance(b, _core.TensorSSA) or getattr(b, "width", None) == dtype.width
-    if op in ("and", "or", "xor"):
-        kind = f"b{dtype.width}"
-    elif op == "add" and kind == "s64":
-        kind = "u64"
-    name = f"red{_ordering(mem_order, mem_scope, 'relaxed')}.{_emit.state_space(target)}.{op}"
-    text = f"{name}{'.noftz' * ('16' in kind)}{hint}.{kind} [{{}}], {{}}{end}"
-    _emit.emit(text, target, b if is_bits else dtype(b), *policy)
+    values = [b if is_bits else dtype(b)]
+    _isa.red(op, kind, _placed(a, shared_space), values, mem_order, mem_scope, **options)
 
 
-@_emit.primitive
+@primitive
 def atomicrmw(
     op: Any,
     ptr: Any,
@@ -161,35 +110,43 @@ def atomicrmw(
 
     "cas" stores `b` where the element is `a`. "inc" and "dec" wrap around past `a`.
     """
-    name, target = _emit.word(enums.AtomicOp, op), _placed(ptr, space)
+    name, target = _spelling("AtomicOp", op), _placed(ptr, space)
     if (b is None) == (name == "cas"):
-        raise _emit.invalid('`b` is the value that "cas" stores, and no other atomic takes it')
+        raise invalid('`b` is the value that "cas" stores, and no other atomic takes it')
     dtype = results[0] if results else getattr(a, "dtype", target.dtype)
     if name in ("inc", "dec"):
-        ordering = _ordering(mem_order, syncscope, "relaxed")
-        text = f"atom{ordering}.{_emit.state_space(target)}.{name}.u32 {{}}, [{{}}], {{}}"
-        return _emit.emit(text, target, Int32(a), gives=[Uint32 if dtype is Uint32 else Int32])
+        bound = Uint32(a) if dtype is Uint32 else Int32(a)
+        return _isa.atom(name, target, bound, order=mem_order, scope=syncscope)
     operands = (a,) if b is None else (a, b)
-    order, scope = _emit.word(enums.MemOrder, mem_order), _emit.word(enums.MemScope, syncscope)
+    order, scope = _spelling("MemOrder", mem_order), _spelling("MemScope", syncscope)
     typed = _cute.recast_ptr(target, dtype=dtype)
     return getattr(_arch, f"atomic_{name}")(typed, *operands, sem=order, scope=scope)
 
 
-@_emit.primitive
-def prefetch_l1(addr: Any) -> None:
-    """Starts to bring a line into the L1 cache."""
-    _emit.emit("prefetch.global.L1 [{}]", _emit.within("gmem", addr))
+@primitive
+def tensormap_replace(
+    field: Any,
+    addr: Any,
+    *,
+    new_value: Any = None,
+    ord: int | None = None,
+    new_value_attr: Any = None,
+    keep_oob_fetch_window: bool = False,
+) -> None:
+    """Sets a field of a tensor map, along the dimension `ord` if it has one for each.
 
-
-@_emit.primitive
-def prefetch_l2(addr: Any, *, evict_priority: Any = None) -> None:
-    """Starts to bring a line into the L2 cache, to be evicted "last" or as is "normal"."""
-    priority = _emit.word(enums.EvictPriority, evict_priority)
-    level = f"L2::evict_{priority}" if priority else "L2"
-    _emit.emit(f"prefetch.global.{level} [{{}}]", _emit.within("gmem", addr))
-
-
-@_emit.primitive
-def prefetchu(addr: Any) -> None:
-    """Starts to bring a line into the uniform cache."""
-    _emit.emit("prefetchu.L1 [{}]", _emit.within("gmem", addr))
+    After a change of an extent or a stride, the hardware reads nothing past the tensor's end,
+    unless `keep_oob_fetch_window`. A type, an interleave, a swizzle or a fill is `new_value_attr`.
+    """
+    name = _spelling("TensormapField", field)
+    has_dimension, kind = name.endswith(("dim", "stride")), _ENUMERATED_FIELDS.get(name)
+    given = [it is not None for it in (ord, new_value_attr, new_value)]
+    if given != [has_dimension, kind is not None, kind is None]:
+        wanted = "`new_value_attr`" if kind else "`new_value`" + " and `ord`" * has_dimension
+        raise invalid(f"the field {name} of a tensor map takes {wanted}")
+    dtype = Int64 if name in ("global_address", "global_stride") else Int32
+    value = int(_spelling(kind, new_value_attr)) if kind else new_value
+    _isa.tensormap_replace(name, addr, dtype(value), ord)
+    if name in ("global_dim", "global_stride") and not keep_oob_fetch_window:
+        flags = _cute.recast_ptr(pointer(addr), dtype=Uint32) + 2
+        flags.store(flags.load() & ~Uint32(_LARGE_TENSOR))

@@ -1,14 +1,14 @@
 //! `wgmma`: the instruction, and the descriptors of its operands in shared memory.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
-use ferrocute_ir::{Arch, BinaryOp, DType, Effect, Instruction, Op};
+use ferrocute_ir::{BinaryOp, DType, Instruction, Op, Ptx};
 use ferrocute_layout::tiling::Operand;
 use ferrocute_layout::{self as algebra, Swizzle};
 
 use super::SharedTile;
-use crate::atom::{MmaAtom, from_words, register_list, to_words};
+use crate::atom::{MmaAtom, from_words, to_words};
+use crate::isa::{bind, placeholders};
 use crate::shape::expect_static;
 use crate::trace::{build, with, with_launch};
 use crate::{Memory, OrFail, Pred, Scalar, Tensor, ensure, refuse};
@@ -33,8 +33,7 @@ pub(in crate::atom) fn gemm(
     };
     let (b, is_b_transposed) = descriptors(b, n);
     let (each, held) = (a.len() / (rows * depth), shape.values(Operand::C) as usize);
-    let instruction =
-        Arc::new(crate::isa::classify(instruction(atom, [is_a_transposed, is_b_transposed])));
+    let instruction = Arc::new(instruction(atom, [is_a_transposed, is_b_transposed]));
     for (k, column, row) in
         (0..depth).flat_map(|k| (0..columns).flat_map(move |n| (0..rows).map(move |m| (k, n, m))))
     {
@@ -60,29 +59,36 @@ pub(in crate::atom) fn gemm(
     }
 }
 
-fn instruction(atom: MmaAtom, [is_a_transposed, is_b_transposed]: [bool; 2]) -> Instruction {
+fn instruction(atom: MmaAtom, [is_a_transposed, is_b_transposed]: [bool; 2]) -> Ptx {
     let (shape, [a, b, c]) = (atom.shape(), atom.type_names());
-    let ([m, n, k], factors) = (shape.shape_mnk(), atom.dtype(Operand::A));
     let words = shape.values(Operand::C) as usize * atom.dtype(Operand::C).bytes() as usize / 4;
-    let is_a_shared = atom.memory(Operand::A) == Memory::Shared;
-    let (first, next) = match is_a_shared {
-        true => (format!("${}", 2 * words), 2 * words + 1),
-        false => (register_list(2 * words, 4), 2 * words + 4),
-    };
-    let (sums, scale) = (register_list(0, words), next + 1);
-    let mut text = format!(
-        "wgmma.mma_async.sync.aligned.m{m}n{n}k{k}.{c}.{a}.{b} {sums}, {first}, ${next}, ${scale}"
-    );
-    if factors.is_float() {
-        text.push_str(", 1, 1");
+    let (types, accumulator) = (vec![DType::U32; words], placeholders(DType::U32, words));
+    let registers_a =
+        (atom.memory(Operand::A) != Memory::Shared).then(|| placeholders(DType::U32, 4));
+    let layout_a = if is_a_transposed { "col" } else { "row" };
+    let layout_b = if is_b_transposed { "row" } else { "col" };
+    let call = bind!(wgmma_mma_async(
+        types,
+        accumulator,
+        0,
+        0,
+        shape.shape_mnk().to_vec(),
+        a,
+        b,
+        c,
+        (),
+        "one",
+        "one",
+        layout_a,
+        layout_b,
+        (),
+        registers_a,
+        true
+    ));
+    Ptx {
+        instruction: Instruction { name: "wgmma".to_owned(), ..call.ptx.instruction },
+        ..call.ptx
     }
-    if factors.bits() == 16 {
-        let flags = is_a_shared.then_some(is_a_transposed).into_iter().chain([is_b_transposed]);
-        flags.for_each(|flag| _ = write!(text, ", {}", u8::from(flag)));
-    }
-    let version = if factors.is_integer() && a != b { (8, 4) } else { (8, 0) };
-    let instruction = Instruction::new(text, Effect::SideEffect).since(Arch::Sm90a, version);
-    Instruction { name: "wgmma".to_owned(), updated: words, ..instruction }
 }
 
 /// A descriptor for each instruction's part of an operand, and whether that is M- or N-major.

@@ -23,7 +23,7 @@ impl PtxType {
         }
     }
 
-    fn bits(self) -> usize {
+    pub(crate) fn bits(self) -> usize {
         let each = if self.dtype == DType::Bool { 1 } else { self.dtype.element_bits() };
         (each as usize).saturating_mul(self.lanes.unwrap_or(1))
     }

@@ -239,8 +239,8 @@ def fence(
     if syncscope not in _SCOPES or ordering < AtomicOrdering.acquire:
         message = f"there is no fence with the ordering {ordering!r} and the scope {syncscope!r}"
         raise _core.CompileValueError(_core.located(message))
-    kind = "sc" if ordering == AtomicOrdering.seq_cst else "acq_rel"
-    _arch._typed_ptx(f"fence.{kind}.{_SCOPES[syncscope]};", None, [], [], True)
+    is_sequential = ordering == AtomicOrdering.seq_cst
+    (_arch._isa.memory_barrier if is_sequential else _arch._isa.fence_acq_rel)(_SCOPES[syncscope])
 
 
 def intr_ctlz(in_: Any, is_zero_poison: Any, *, loc: Any = None, ip: Any = None) -> Any:

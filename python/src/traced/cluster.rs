@@ -1,11 +1,9 @@
-//! Clusters, barriers in memory and warpgroups.
+//! The functions of `cute.arch` for clusters, mbarriers, elections and warpgroups.
 
 use ferrocute::cluster;
 use ferrocute::control::Join;
 use ferrocute::mbarrier::Mbarrier;
-use ferrocute::tma;
-use ferrocute::{Arch, DType, Effect, Instruction, Int, Pointer, Scalar};
-use ferrocute::{ensure, gpu, refuse};
+use ferrocute::{DType, Int, Pointer, Scalar, ensure, gpu, isa};
 use pyo3::prelude::*;
 
 use super::{FromPython, Object, OrRaise, traced};
@@ -16,20 +14,9 @@ impl<'py> FromPython<'py> for Mbarrier {
     }
 }
 
-fn issue(text: &str, operands: &[Scalar], results: &[DType]) -> Vec<Scalar> {
-    let instruction = Instruction::new(text, Effect::SideEffect).since(Arch::Sm90, (8, 0));
-    gpu::instruction(instruction, operands, results)
-}
-
-/// The qualifiers of an arrival, and the address of the barrier or of its twin in another block.
-fn reach(barrier: Mbarrier, peer: Option<Int>, scope: Option<String>) -> (String, Scalar) {
-    let scope = scope.map_or_else(|| "cta".to_owned(), |it| it.to_lowercase());
-    ensure!(scope == "cta" || scope == "cluster", Value, "a barrier has no scope `{scope}`");
-    let (space, pointer) = match peer {
-        Some(rank) => ("cluster", cluster::map_shared_rank(barrier.pointer(), rank)),
-        None => ("cta", barrier.pointer()),
-    };
-    (format!("{scope}.shared::{space}.b64"), pointer.address())
+/// The address of an mbarrier in this CTA, or in the peer CTA of a rank.
+fn address(barrier: Mbarrier, peer: Option<Int>) -> Pointer {
+    peer.map_or(barrier.pointer(), |rank| cluster::map_shared_rank(barrier.pointer(), rank))
 }
 
 /// A `with` block that one thread of the warp runs.
@@ -66,7 +53,7 @@ impl Election {
     }
 }
 
-functions! { register_arch, py;
+functions! { register, py;
     /// A `with` block that one thread of the warp runs, always the same one. The whole warp must
     /// come to it.
     fn elect_one() { Bound::new(py, Election(None)).or_raise().into_any() }
@@ -79,13 +66,13 @@ functions! { register_arch, py;
         }
     }
 
-    /// The cluster's place in the grid of clusters, along x, y and z.
+    /// The cluster's index in the grid of clusters, along x, y and z.
     fn cluster_idx() { cluster::cluster_idx() }
 
     /// The number of clusters, along x, y and z.
     fn cluster_dim() { cluster::cluster_count() }
 
-    /// The block's place in its cluster, along x, y and z.
+    /// The block's index in its cluster, along x, y and z.
     fn block_in_cluster_idx() { cluster::block_in_cluster() }
 
     /// The size of a cluster, along x, y and z.
@@ -100,23 +87,7 @@ functions! { register_arch, py;
         (size.x * size.y * size.z).to(DType::I32)
     }
 
-    /// Counts the warp as come to the cluster's barrier, and publishes what it wrote.
-    fn cluster_arrive(; aligned: bool = false) {
-        issue(if aligned { "barrier.cluster.arrive.aligned" } else { "barrier.cluster.arrive" }, &[], &[]);
-    }
-
-    /// The same, publishing nothing.
-    fn cluster_arrive_relaxed(; aligned: bool = false) {
-        let suffix = if aligned { ".aligned" } else { "" };
-        issue(&format!("barrier.cluster.arrive.relaxed{suffix}"), &[], &[]);
-    }
-
-    /// Waits until every thread of the cluster has come to its barrier.
-    fn cluster_wait() {
-        issue("barrier.cluster.wait", &[], &[]);
-    }
-
-    /// The same place in the shared memory of the block of a rank.
+    /// Maps a pointer to shared memory into the peer CTA of a rank.
     fn map_dsmem_ptr(smem_ptr: Pointer, cta_rank_in_cluster: Int) {
         cluster::map_shared_rank(smem_ptr, cta_rank_in_cluster)
     }
@@ -127,47 +98,44 @@ functions! { register_arch, py;
     /// Makes the barriers that the thread has set up visible to its cluster and to TMA.
     fn mbarrier_init_fence() { Mbarrier::fence_init() }
 
-    /// Counts arrivals at a barrier, or at its twin in the block of a rank.
+    /// Counts arrivals at an mbarrier, in this CTA or in the peer CTA of a rank.
     fn mbarrier_arrive(
         mbar_ptr: Mbarrier;
         peer_cta_rank_in_cluster: Option<Int> = None, arrive_count: Int = 1.into(),
-        relaxed: bool = false, scope: Option<String> = None
+        relaxed: bool = false, scope: String = "cta".into()
     ) {
-        let (suffix, address) = reach(mbar_ptr, peer_cta_rank_in_cluster, scope);
-        let (_, text) = (relaxed, format!("mbarrier.arrive.release.{suffix} _, [$0], $1"));
-        issue(&text, &[address, arrive_count.to(DType::U32)], &[]);
+        let address = address(mbar_ptr, peer_cta_rank_in_cluster);
+        isa::mbarrier_arrive(address, arrive_count, scope, relaxed, true);
     }
 
     /// Adds bytes that the phase waits for, and then counts one arrival.
     fn mbarrier_arrive_and_expect_tx(
         mbar_ptr: Mbarrier, bytes: Int;
         peer_cta_rank_in_cluster: Option<Int> = None, relaxed: bool = false,
-        scope: Option<String> = None
+        scope: String = "cta".into()
     ) {
-        let (suffix, address) = reach(mbar_ptr, peer_cta_rank_in_cluster, scope);
-        let (_, text) = (relaxed, format!("mbarrier.arrive.expect_tx.release.{suffix} _, [$0], $1"));
-        issue(&text, &[address, bytes.to(DType::U32)], &[]);
+        let address = address(mbar_ptr, peer_cta_rank_in_cluster);
+        isa::mbarrier_arrive_expect_tx(address, bytes, scope, relaxed, true);
     }
 
     /// Adds bytes that the phase waits for.
     fn mbarrier_expect_tx(
         mbar_ptr: Mbarrier, bytes: Int;
-        peer_cta_rank_in_cluster: Option<Int> = None, scope: Option<String> = None
+        peer_cta_rank_in_cluster: Option<Int> = None, scope: String = "cta".into()
     ) {
-        let (suffix, address) = reach(mbar_ptr, peer_cta_rank_in_cluster, scope);
-        let text = format!("mbarrier.expect_tx.relaxed.{suffix} [$0], $1");
-        issue(&text, &[address, bytes.to(DType::U32)], &[]);
+        isa::mbarrier_expect_tx(address(mbar_ptr, peer_cta_rank_in_cluster), bytes, scope)
     }
 
     /// Counts one arrival once the thread's earlier `cp.async` copies are complete.
     fn cp_async_mbarrier_arrive_noinc(mbar_ptr: Mbarrier) {
-        let text = Instruction::new("cp.async.mbarrier.arrive.noinc.shared.b64 [$0]", Effect::SideEffect);
-        gpu::instruction(text, &[mbar_ptr.pointer().address()], &[]);
+        isa::cp_async_mbarrier_arrive(mbar_ptr.pointer(), true)
     }
 
-    /// Writes one or several numbers of 4 or 8 bytes to the twin of a place in the block of a rank,
-    /// and counts their bytes at the barrier's twin there.
-    fn store_async_dsmem(smem_ptr: Pointer, value: Vec<Scalar>, mbar_ptr: Mbarrier, peer_cta_rank: Int) {
+    /// Writes one or several numbers of 4 or 8 bytes at an address in the peer CTA of a rank, and
+    /// counts their bytes at that CTA's mbarrier.
+    fn store_async_dsmem(
+        smem_ptr: Pointer, value: Vec<Scalar>, mbar_ptr: Mbarrier, peer_cta_rank: Int
+    ) {
         for (index, value) in (0_i64..).zip(value) {
             mbar_ptr.store_async(value, smem_ptr.cast(value.dtype()) + index, peer_cta_rank);
         }
@@ -176,42 +144,19 @@ functions! { register_arch, py;
     /// Waits until the latest phase of this parity has ended.
     fn mbarrier_wait(mbar_ptr: Mbarrier, phase: Int) { mbar_ptr.wait(phase.to(DType::U32)) }
 
-    /// Whether that phase has ended; it may wait a while for that.
+    /// Waits a while for the latest phase of this parity, and returns whether it is complete.
     fn mbarrier_try_wait(mbar_ptr: Mbarrier, phase: Int) { mbar_ptr.try_wait(phase.to(DType::U32)) }
 
-    /// Whether that phase has ended, without waiting.
+    /// Returns at once whether the latest phase of this parity is complete.
     fn mbarrier_test_wait(mbar_ptr: Mbarrier, phase: Int) {
-        let operands = [mbar_ptr.pointer().address(), phase.to(DType::U32)];
-        issue("mbarrier.test_wait.parity.shared::cta.b64 $0, [$1], $2", &operands, &[DType::Bool])[0]
-    }
-
-    /// Orders the thread's accesses with those of TMA and `wgmma`. `kind` is "async",
-    /// "async.global", "async.shared" or "alias", and `space` "cta" or "cluster".
-    fn fence_proxy(kind: String; space: String = "cta".to_owned()) {
-        let kind = match (&*kind, &*space) {
-            ("async.shared", "cta" | "cluster") => format!("{kind}::{space}"),
-            ("async" | "async.global" | "alias", _) => kind,
-            _ => refuse!(Value, "there is no proxy fence `{kind}` in the space `{space}`"),
-        };
-        issue(&format!("fence.proxy.{kind}"), &[], &[]);
+        mbar_ptr.test_wait(phase.to(DType::U32))
     }
 
     /// Makes the thread's writes to shared memory visible to TMA and `wgmma`.
     fn fence_view_async_shared() { gpu::fence_async_shared() }
 
     /// Orders the thread's accesses, as the cluster sees them.
-    fn fence_acq_rel_cluster() {
-        issue("fence.acq_rel.cluster", &[], &[]);
-    }
-
-    /// Closes a group of the thread's TMA stores.
-    fn cp_async_bulk_commit_group() { tma::tma_store_commit() }
-
-    /// Waits until all but `group` of the thread's latest groups of stores are complete, or with
-    /// `read` have read their source.
-    fn cp_async_bulk_wait_group(group: i64; read: bool = false) {
-        if read { tma::tma_store_wait_read(group) } else { tma::tma_store_wait(group) }
-    }
+    fn fence_acq_rel_cluster() { gpu::fence(gpu::MemoryScope::Cluster) }
 
     /// Waits until the warpgroup can have so many registers for each thread, and takes them.
     fn setmaxregister_increase(reg_count: i64) { gpu::setmaxnreg_inc(reg_count) }
