@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
+use ferrocute::control::when;
 use ferrocute::isa::{self, Argument, Kind, Row};
+use ferrocute::mbarrier::Mbarrier;
 use ferrocute::prelude::*;
 use ferrocute::{Elements, Signature};
 
@@ -96,4 +98,35 @@ fn each_row_states_the_target_and_the_version_that_ptxas_needs() {
         }
     }
     assert!(complaints.is_empty(), "{complaints:#?}");
+}
+
+#[test]
+fn sm_80_has_mbarriers_without_transactions() {
+    let program = |out: Tensor| {
+        one_block(64, || {
+            let (thread, barrier) = (thread_idx().x, Mbarrier::reserve(1));
+            let shared = Tensor::shared(&row_major(64), DType::I32);
+            when(thread.equal(0), || barrier.init(64));
+            sync_threads();
+            shared.set(thread, thread * 3);
+            barrier.arrive();
+            barrier.wait(Scalar::new(DType::U32, 0));
+            out.set(thread, shared.at(63 - thread));
+        });
+    };
+    let out = Array::full(DType::I32, &[64], -1.0);
+    let compiled = compile(program, (out.spec(),), Arch::Sm80).unwrap();
+    let [out] = run_compiled(&compiled, [out]);
+    assert_eq!(out.values(), Vec::from_iter((0..64).rev().map(|it| f64::from(it * 3))));
+
+    let refused: [fn(Mbarrier); 4] = [
+        |barrier| barrier.arrive_expect_tx(8),
+        |barrier| _ = barrier.try_wait(Scalar::new(DType::U32, 0)),
+        |barrier| _ = isa::mbarrier_arrive(barrier.pointer(), 2, (), false, false),
+        |_| Mbarrier::fence_init(),
+    ];
+    for body in refused {
+        let error = compile(|| one_block(32, || body(Mbarrier::reserve(1))), (), Arch::Sm80);
+        assert!(error.unwrap_err().message.contains("needs sm_90"));
+    }
 }

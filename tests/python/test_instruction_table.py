@@ -89,3 +89,24 @@ def test_every_row_is_a_function_of_both_modules():
 def test_a_wrong_call_of_a_row_is_named(mistake, error, message):
     with pytest.raises(error, match=message):
         in_kernel(mistake, np.zeros(4, np.int32))
+
+
+def test_an_mbarrier_works_on_sm_80():
+    def body(out):
+        barrier = cute.arch.alloc_smem(fc.Int64, 1, 8)
+        cute.arch.mbarrier_init(barrier, 3)
+        cute.arch.mbarrier_arrive(barrier)
+        state = primitives.mbarrier_arrive(barrier)
+        out[0] = fc.Int32(primitives.mbarrier_test_wait(barrier, state))
+        cute.arch.cp_async_mbarrier_arrive_noinc(barrier)
+        cute.arch.mbarrier_wait(barrier, 0)
+        out[1] = fc.Int32(primitives.mbarrier_test_wait(barrier, state))
+
+    out = np.full(2, -1, np.int32)
+    assert "try_wait" not in in_kernel(body, out, arch="sm_80") and out.tolist() == [0, 1]
+
+    def counted(out):
+        cute.arch.mbarrier_arrive(cute.arch.alloc_smem(fc.Int64, 1, 8), arrive_count=2)
+
+    with pytest.raises(fc.UnsupportedError, match="needs sm_90"):
+        in_kernel(counted, out, arch="sm_80")

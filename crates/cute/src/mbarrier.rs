@@ -1,13 +1,17 @@
-//! Barriers in shared memory (`mbarrier`), which count arrivals and the bytes of asynchronous copies.
+//! Barriers in shared memory (`mbarrier`), which count arrivals and the bytes of asynchronous
+//! copies.
+//!
+//! Before sm_90 an mbarrier counts only single arrivals in its own CTA, and has no `try_wait`.
 
-use ferrocute_ir::DType;
+use ferrocute_ir::{DType, Feature};
 
 use crate::cluster::map_shared_rank;
-use crate::{Int, Memory, Pointer, Pred, Scalar, ensure, isa};
+use crate::{Int, Memory, Pointer, Pred, Scalar, ensure, isa, target};
 
 const MAX_COUNT: i64 = (1 << 20) - 1;
 
-/// An `mbarrier`. A phase completes when all its arrivals and all the bytes that it expects have come.
+/// An `mbarrier`. A phase completes when all its arrivals and all the bytes that it expects have
+/// come.
 #[derive(Clone, Copy, Debug)]
 pub struct Mbarrier(Pointer);
 
@@ -37,8 +41,8 @@ impl Mbarrier {
         self.0
     }
 
-    /// Sets how many arrivals each phase needs. One thread calls it, then [`Mbarrier::fence_init`],
-    /// and then the threads that use it synchronise.
+    /// Sets how many arrivals each phase needs. One thread calls it, then [`Mbarrier::fence_init`]
+    /// if a cluster or TMA uses the mbarrier, and then the threads that use it synchronise.
     pub fn init(self, arrivals: impl Into<Int>) {
         isa::mbarrier_init(self.0, count(arrivals.into(), 1), ());
     }
@@ -94,7 +98,8 @@ impl Mbarrier {
 
     /// Waits until the latest phase of this parity is complete.
     pub fn wait(self, parity: Scalar) {
-        isa::mbarrier_spin_wait(self.0, parity, "try");
+        let can_sleep = target().supports(Feature::MbarrierTransactions);
+        isa::mbarrier_spin_wait(self.0, parity, if can_sleep { "try" } else { "test" });
     }
 }
 

@@ -105,7 +105,9 @@ functions! { register, py;
         relaxed: bool = false, scope: String = "cta".into()
     ) {
         let address = address(mbar_ptr, peer_cta_rank_in_cluster);
-        isa::mbarrier_arrive(address, arrive_count, scope, relaxed, true);
+        let has_counts = ferrocute::target().supports(ferrocute::Feature::MbarrierTransactions);
+        let count = Some(arrive_count).filter(|it| has_counts || it.as_static() != Some(1));
+        isa::mbarrier_arrive(address, count, scope, relaxed, true);
     }
 
     /// Adds bytes that the phase waits for, and then counts one arrival.

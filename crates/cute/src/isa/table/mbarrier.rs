@@ -7,8 +7,11 @@
 use super::*;
 
 const SCOPE: Kind = one_of("cta cluster implied");
+const MBARRIER: Note = Since(Baseline, (8, 0));
 const TRANSACTIONS: Note = Since(MbarrierTransactions, (8, 0));
+const COUNT: Note = With("count?", MbarrierTransactions, (8, 0));
 const RELAXED: Note = With(".relaxed", MbarrierTransactions, (8, 6));
+const TRY_WAIT: Note = With(".try_wait", MbarrierTransactions, (8, 0));
 
 /// The spelling of an arrival, whose last operand is the parameter `$count`.
 macro_rules! arrival {
@@ -45,18 +48,18 @@ macro_rules! wait {
 instructions! {
     /// Sets how many arrivals each phase of an mbarrier needs.
     mbarrier_init(addr: SHARED, count: U32; layout: MBarrierLayout)
-        => "mbarrier.init.shared::cta.b64 [{addr}], {count}", SideEffect, TRANSACTIONS;
+        => "mbarrier.init.shared::cta.b64 [{addr}], {count}", SideEffect, MBARRIER;
     /// Makes the mbarriers that the thread has initialised visible to its cluster and to TMA.
-    fence_mbarrier_init() => "fence.mbarrier_init.release.cluster", SideEffect, TRANSACTIONS;
+    fence_mbarrier_init() => "fence.mbarrier_init.release.cluster", SideEffect, MBARRIER;
     /// Frees an mbarrier's memory for other uses.
-    mbarrier_inval(addr: SHARED) => "mbarrier.inval.shared::cta.b64 [{addr}]", SideEffect, TRANSACTIONS;
+    mbarrier_inval(addr: SHARED) => "mbarrier.inval.shared::cta.b64 [{addr}]", SideEffect, MBARRIER;
 
     /// Counts arrivals at an mbarrier, by default one.
     mbarrier_arrive(addr: DSMEM; count: U32, scope: SCOPE, relaxed: Flag, sink: Flag)
-        -> [state: I64] => arrival!("arrive", "count"), SideEffect, TRANSACTIONS, RELAXED;
+        -> [state: I64] => arrival!("arrive", "count"), SideEffect, MBARRIER, COUNT, RELAXED;
     /// Counts arrivals that no later phase waits for, by default one.
     mbarrier_arrive_drop(addr: DSMEM; count: U32, scope: SCOPE, relaxed: Flag, sink: Flag)
-        -> [state: I64] => arrival!("arrive_drop", "count"), SideEffect, TRANSACTIONS, RELAXED;
+        -> [state: I64] => arrival!("arrive_drop", "count"), SideEffect, MBARRIER, COUNT, RELAXED;
     /// Adds bytes that the phase waits for, and then counts one arrival.
     mbarrier_arrive_expect_tx(addr: DSMEM, txcount: U32; scope: SCOPE, relaxed: Flag, sink: Flag)
         -> [state: I64]
@@ -69,11 +72,11 @@ instructions! {
     /// Counts arrivals, which must not complete the phase, and returns the state to wait on.
     mbarrier_arrive_nocomplete(addr: SHARED, count: U32) -> state: I64
         => "mbarrier.arrive.noComplete.release.cta.shared::cta.b64 {state}, [{addr}], {count}",
-        SideEffect, TRANSACTIONS;
+        SideEffect, MBARRIER;
     /// Counts arrivals that no later phase waits for, and that must not complete this one.
     mbarrier_arrive_drop_nocomplete(addr: SHARED, count: U32) -> state: I64
         => "mbarrier.arrive_drop.noComplete.release.cta.shared::cta.b64 {state}, [{addr}], {count}",
-        SideEffect, TRANSACTIONS;
+        SideEffect, MBARRIER;
     /// Adds bytes that the phase waits for.
     mbarrier_expect_tx(addr: DSMEM, txcount: U32; scope: one_of("cta cluster"))
         => "mbarrier.expect_tx.relaxed.<{scope}/{addr.scope}>.shared::{addr.scope}.b64 \
@@ -94,7 +97,7 @@ instructions! {
         addr: SHARED, state_or_phase: Phase;
         scope: SCOPE, relaxed: Flag, mbarrier_phase: MBarrierPhase
     ) -> done: PRED
-        => wait!("test", "{relaxed?}relaxed", "state_or_phase", ""), SideEffect, TRANSACTIONS, RELAXED;
+        => wait!("test", "{relaxed?}relaxed", "state_or_phase", ""), SideEffect, MBARRIER, RELAXED;
     /// Waits a while for the phase of a state or of a parity, and returns whether it is complete.
     mbarrier_try_wait(
         addr: SHARED, state_or_phase: Phase;
@@ -105,12 +108,12 @@ instructions! {
     /// Returns whether the phase of a state is complete, at once ("test") or after a while ("try").
     mbarrier_wait(addr: SHARED, state: U64, kind: MBarrierWait; scope: SCOPE, order: MemOrder)
         -> done: PRED
-        => wait!("{kind}", "{order}", "state", ""), SideEffect, TRANSACTIONS, RELAXED;
+        => wait!("{kind}", "{order}", "state", ""), SideEffect, MBARRIER, RELAXED, TRY_WAIT;
     /// Returns whether the latest phase of a parity is complete, at once or after a while.
     mbarrier_wait_parity(
         addr: SHARED, phase: U32, kind: MBarrierWait; scope: SCOPE, order: MemOrder
     ) -> done: PRED
-        => wait!("{kind}", "{order}", "phase", ""), SideEffect, TRANSACTIONS, RELAXED;
+        => wait!("{kind}", "{order}", "phase", ""), SideEffect, MBARRIER, RELAXED, TRY_WAIT;
     /// Waits a while for the latest phase of a parity, and returns whether it is complete.
     mbarrier_try_wait_parity(
         addr: SHARED, phase: U32; time_limit: U32, scope: SCOPE, order: MemOrder
@@ -127,5 +130,5 @@ instructions! {
     mbarrier_spin_wait(addr: SHARED, phase: U32, kind: MBarrierWait)
         => "{{ .reg .pred done; AGAIN: mbarrier.{kind}_wait.parity.shared::cta.b64 done, \
             [{addr}], {phase}<{kind=try}, 10000000>; @!done bra AGAIN; }}",
-        SideEffect, TRANSACTIONS;
+        SideEffect, MBARRIER, TRY_WAIT;
 }
