@@ -130,3 +130,11 @@ fn sm_80_has_mbarriers_without_transactions() {
         assert!(error.unwrap_err().message.contains("needs sm_90"));
     }
 }
+
+#[test]
+fn vabsdiff4_sums_the_differences_of_bytes() {
+    let program = |x: Tensor| one_block(1, || x.set(2, isa::vabsdiff4_add(x.at(0), x.at(1), 5)));
+    let words = [[1, 200, 7, 255], [4, 100, 7, 0], [0; 4]].map(|it| u32::from_le_bytes(it).into());
+    let [x] = run(program, [Array::of(DType::U32, &words)]);
+    assert_eq!(x.values()[2], f64::from(5 + 3 + 100 + 255));
+}

@@ -110,3 +110,16 @@ def test_an_mbarrier_works_on_sm_80():
 
     with pytest.raises(fc.UnsupportedError, match="needs sm_90"):
         in_kernel(counted, out, arch="sm_80")
+
+
+def test_vabsdiff4_sums_the_differences_of_bytes():
+    def body(x, out):
+        lane = cute.arch.lane_idx()
+        out[lane] = primitives.vabsdiff4_add(x[0, lane], x[1, lane], c=lane)
+
+    x, out = (
+        np.random.default_rng(0).integers(0, 256, (2, 32, 4), np.uint8),
+        np.zeros(32, np.uint32),
+    )
+    in_kernel(body, x.view(np.uint32)[..., 0], out, block=32)
+    assert (out == abs(x[0].astype(int) - x[1]).sum(1) + np.arange(32)).all()

@@ -114,6 +114,15 @@ impl Decoder<'_, '_> {
         Ok(())
     }
 
+    /// `vabsdiff4` of unsigned bytes, with `.add`.
+    pub fn byte_differences(&mut self) -> Result<()> {
+        self.flags(&["u32", "u32", "u32", "add"])?;
+        self.compute(Type::U32, &[Type::U32; 3], |[a, b, c, _]| {
+            let bytes = a.to_le_bytes().into_iter().zip(b.to_le_bytes()).take(4);
+            bytes.fold(c, |sum, (a, b)| sum.wrapping_add(a.abs_diff(b).into()))
+        })
+    }
+
     pub fn dot_product(&mut self) -> Result<()> {
         let (count, first) = match self.opcode() {
             "dp4a" => (4, 0),

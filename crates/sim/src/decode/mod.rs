@@ -313,6 +313,7 @@ impl Decoder<'_, '_> {
             }
             "add" | "addc" | "sub" | "subc" | "mul" | "mad" | "madc" | "mul24" | "mad24"
             | "div" | "rem" | "min" | "max" | "abs" | "neg" | "sad" => self.integer(),
+            "vabsdiff4" => self.byte_differences(),
             "dp4a" | "dp2a" => self.dot_product(),
             "and" | "or" | "xor" | "not" | "cnot" | "lop3" | "shl" | "shr" | "shf" | "popc"
             | "clz" | "brev" | "bfind" | "bfe" | "bfi" | "bmsk" | "szext" | "prmt" | "fns" => {

@@ -89,6 +89,9 @@ instructions! {
     dot_accumulate_2way(
         a: U32, a_type: DotAccumulateType, b: U32, b_type: DotAccumulateType, c: U32, b_hi: Flag
     ) -> d: I32 => "dp2a.<{b_hi?}hi/lo>.{a_type}.{b_type} {d}, {a}, {b}, {c}", Pure;
+    /// Returns `c` plus the absolute differences of the four unsigned bytes of `a` and `b`.
+    vabsdiff4_add(a: U32, b: U32; c: U32 => 0) -> d: U32
+        => "vabsdiff4.u32.u32.u32.add {d}, {a}, {b}, {c}", Pure;
 
     // The carry flag is no operand, so these are never moved or dropped.
     /// Returns `a + b`, and sets the thread's carry flag (`add.cc`).
