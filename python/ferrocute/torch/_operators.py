@@ -89,7 +89,8 @@ def _plan(name: str, needs_gradient: tuple[bool, ...], outputs: tuple[str, ...])
     operator = _OPERATORS[name]
     steps = _core.plan_backward(name, [*itertools.compress(operator.parameters, needs_gradient)])
     read = {it for _, arguments, _ in steps for it, _ in arguments}
-    tensors, options = {}, {}
+    tensors: dict[str, int] = {}
+    options: dict[str, int] = {}
     for at, it in enumerate(operator.parameters + outputs):
         if it in read:
             is_tensor = at in operator.tensors or it in outputs
