@@ -103,6 +103,14 @@ def test_each_library_gets_the_same_refusal(library):
         ops.cross_entropy(a[0], a[0, 0])
 
 
+def test_the_simulator_follows_a_change_of_target(monkeypatch):
+    x = integers(2, 8)
+    ops.softmax(x, -1)
+    monkeypatch.setenv("FERROCUTE_ARCH", "sm_1")
+    with pytest.raises(ferrocute.CompileError, match="FERROCUTE_ARCH"):
+        ops.softmax(x, -1)
+
+
 def test_only_the_wanted_gradients_are_computed():
     x, weight, bias = (torch.randn(it) for it in [(4, 16), (16,), (16,)])
     found = [

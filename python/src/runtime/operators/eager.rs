@@ -17,6 +17,7 @@ use smallvec::SmallVec;
 
 use super::{Request, dtype_name};
 use crate::runtime::dlpack::{Producer, make_ready};
+use crate::runtime::settings::Settings;
 use crate::runtime::torch::state::{Torch, are_meta};
 use crate::runtime::{engine, torch_fake};
 use crate::traced::Object;
@@ -108,9 +109,17 @@ fn allocate<'py>(
     py.import("numpy")?.call_method1("empty", (shape, dtype_name(dtype)))
 }
 
-/// The function of each specialisation on each GPU. They are kept for good: a CUDA graph may hold
-/// their kernels.
-type Functions = FxHashMap<(Option<i32>, Specialization), &'static Function>;
+/// What decides a function's architecture.
+#[derive(PartialEq, Eq, Hash)]
+enum Target {
+    /// The GPU with this ordinal.
+    Gpu(i32),
+    /// The settings with this number.
+    Simulator(u64),
+}
+
+/// The compiled functions. They are kept for good: a CUDA graph may hold their kernels.
+type Functions = FxHashMap<(Target, Specialization), &'static Function>;
 
 impl<'py> Request<'_, 'py> {
     /// Runs the operator, and gives the name and the tensor of each output.
@@ -211,7 +220,10 @@ impl<'py> Request<'_, 'py> {
     fn function(self, gpu: Option<i32>, call: &Call) -> PyResult<&'static Function> {
         static FUNCTIONS: LazyLock<Mutex<Functions>> = LazyLock::new(Mutex::default);
         let known = || FUNCTIONS.lock().unwrap_or_else(PoisonError::into_inner);
-        let (py, name, key) = (self.values.py(), self.operator.name, (gpu, call.specialization()));
+        let (py, name) = (self.values.py(), self.operator.name);
+        let target =
+            gpu.map_or_else(|| Target::Simulator(Settings::current(py).number), Target::Gpu);
+        let key = (target, call.specialization());
         if let Some(&function) = known().get(&key) {
             return Ok(function);
         }
