@@ -10,6 +10,7 @@ use ferrocute::gpu::{
 };
 use ferrocute::kernels::{HopperGemm, elementwise, epilogue, matmul_with};
 use ferrocute::mbarrier::Mbarrier;
+use ferrocute::pipeline::*;
 use ferrocute::prelude::*;
 use ferrocute::scheduler::*;
 use ferrocute::tma::*;
@@ -31,11 +32,11 @@ const ROW_MAJOR: Storage = Storage { is_row_major: true, unit: 8 };
 /// Copies a matrix tile by tile through shared memory, adding 1 to each element on the way.
 #[host]
 fn through_shared(from: Tensor, to: Tensor, tile: [i64; 2], major: usize, op: Option<Arithmetic>) {
-    let ring = smem_layout(from.dtype(), tile, major, 1).slice((.., .., 0)).or_fail();
-    let [load, store] = [from, to].map(|tensor| Tma::new(tensor, &ring, tile, 1));
+    let smem = smem_layout(from.dtype(), tile, major, 1).slice((.., .., 0)).or_fail();
+    let [load, store] = [from, to].map(|tensor| Tma::new(tensor, &smem, tile, 1));
     let body = || {
         let (shared, arrived) =
-            (Tensor::shared_aligned(&ring, from.dtype(), 1024), Mbarrier::reserve(1));
+            (Tensor::shared_aligned(&smem, from.dtype(), 1024), Mbarrier::reserve(1));
         let mine = |tma: Tma| tma.coordinates().tile(tile, (block_idx().x, block_idx().y));
         if elect_one() {
             arrived.init(1);
@@ -117,7 +118,7 @@ fn a_tensor_that_tma_cannot_describe_is_named_with_the_rule() {
 }
 
 #[test]
-fn one_description_serves_a_group_of_matrices() {
+fn one_descriptor_serves_a_group_of_matrices() {
     needs_hopper!();
     const TILE: [i64; 2] = [8, 16];
     /// Gives the last row of each tile. Matrix `g` starts at row `g` of `all`.
@@ -128,8 +129,8 @@ fn one_description_serves_a_group_of_matrices() {
         let body = || {
             let (shared, arrived) =
                 (Tensor::shared_aligned(&layout, DType::I32, 128), Mbarrier::reserve(1));
-            let description = TmaDescriptor::at(maps.pointer().align_up(TmaDescriptor::BYTES));
-            let tma = first.with_descriptor(description);
+            let descriptor = TmaDescriptor::at(maps.pointer().align_up(TmaDescriptor::BYTES));
+            let tma = first.with_descriptor(descriptor);
             let schedule = GroupTileScheduler::new(sizes, sizes.extent(0), [TILE[0], TILE[1], 1]);
             let mut cursor = GroupSearchState::start();
             if elect_one() {
@@ -142,7 +143,7 @@ fn one_description_serves_a_group_of_matrices() {
                 cursor = found;
                 let start = all.pointer() + cursor.group.to_int() * 32;
                 let matrix = Tensor::new(start, ferrocute::layout((m, n), (32, 1)));
-                description.update(tma, matrix, false);
+                descriptor.update(tma, matrix, false);
                 if elect_one() {
                     arrived.arrive_expect_tx(tma.tile_bytes());
                     tma.load(tma.coordinates().tile(TILE, place), shared, arrived);
@@ -151,7 +152,7 @@ fn one_description_serves_a_group_of_matrices() {
                 out.set((number, lane_idx()), shared.at((7, lane_idx() % 16)));
                 sync_warp();
             }
-            // The simulator's descriptions are not the GPU's.
+            // The simulator's descriptors are not the GPU's.
             maps.set(lane_idx(), 0);
         };
         Kernel::new("last_rows", body).launch(1, 32, Stream::current());
@@ -168,6 +169,41 @@ fn one_description_serves_a_group_of_matrices() {
         })
     });
     assert_eq!(out.values(), expected.collect::<Vec<_>>());
+}
+
+#[test]
+fn threads_pass_values_through_a_pipeline_in_the_order_of_a_scheduler() {
+    needs_hopper!();
+    #[kernel]
+    fn pass(out: Tensor) {
+        let [full, empty] = [(); 2]
+            .map(|_| MbarrierArray { first: Mbarrier::reserve(2), op: PipelineOp::AsyncThread });
+        init_barriers(&[(full.first, 32.into()), (empty.first, 32.into())], 2, || ());
+        init_arrive(1, false);
+        init_wait(1);
+        let release = Release::EveryThread(None);
+        let pipeline = Pipeline { full, empty, stages: 2, producer_rank: None, release };
+        let scheduler = PersistentTileScheduler::new([3, 3, 1].map(Int::from), [1; 3], 2, true);
+        let (stages, lane) = (Tensor::shared(row_major((2, 32)), DType::I32), lane_idx());
+        let mut state = pipeline.first_state();
+        for index in 0..scheduler.layout().size() {
+            if warp_idx() == 0 {
+                let [m, n, _] = scheduler.cluster_tile(index);
+                pipeline.producer_acquire(state.as_producer(), None);
+                stages.set((state.index(), lane), m * 10 + n);
+                pipeline.producer_commit(state.as_producer());
+            } else {
+                pipeline.consumer_wait(state, Some(pipeline.consumer_try_wait(state)));
+                out.set((index, lane), stages.at((state.index(), 31 - lane)));
+                pipeline.consumer_release(state);
+            }
+            state.advance();
+        }
+    }
+    let program = |out| pass(out).launch(1, 64, Stream::current());
+    let [out] = run(program, [Array::full(DType::I32, &[12, 32], -1.0)]);
+    let tiles = [0, 1, 10, 11, 20, 21, 2, 3, 12, 13, 22, 23];
+    assert_eq!(out.values(), tiles.map(|tile| [f64::from(tile); 32]).concat());
 }
 
 #[test]
@@ -224,9 +260,9 @@ fn wgmma_reads_every_type_from_every_layout() {
             one_block(128, || {
                 let [x, y] =
                     [(a, 128, majors[0]), (b, n, majors[1])].map(|(matrix, rows, major)| {
-                        let ring = smem_layout(matrix.dtype(), [rows, k], major, 1);
+                        let smem = smem_layout(matrix.dtype(), [rows, k], major, 1);
                         let shared =
-                            Tensor::shared_aligned(ring, matrix.dtype(), 1024).slice((.., .., 0));
+                            Tensor::shared_aligned(smem, matrix.dtype(), 1024).slice((.., .., 0));
                         let mine =
                             |tensor: Tensor| tensor.partition(&row_major((8, 16)), thread_idx().x);
                         mine(shared).copy_from(mine(matrix));

@@ -343,3 +343,12 @@ def test_operands_must_suit_the_atom(op, options, message):
 
     with pytest.raises(fc.CompileError, match=message):
         in_kernel(body, np.zeros(4, np.float32), arch="sm_90a")
+
+
+@pytest.mark.parametrize("kind", [None, "cp.async", cute.nvgpu.MmaUniversalOp._kind])
+def test_an_operation_of_an_unknown_kind_makes_no_copy_atom(kind):
+    class Unknown(cpasync.CopyG2SOp):
+        _kind = kind
+
+    with pytest.raises(TypeError, match="expected a copy operation"):
+        cute.make_copy_atom(Unknown(), Float32)

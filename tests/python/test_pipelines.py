@@ -39,8 +39,8 @@ def test_a_commit_waits_for_cp_async():
     assert (out == x[:, ::-1]).all()
 
 
-@pytest.mark.parametrize(("modes", "sharers"), [((1, 1), 5), ((1, 0), 4), ((0, 1), 2)])
-def test_a_stage_is_free_once_each_sharing_block_releases_it(modes, sharers):
+@pytest.mark.parametrize(("modes", "peers"), [((1, 1), 5), ((1, 0), 4), ((0, 1), 2)])
+def test_a_stage_is_empty_once_each_multicast_peer_releases_it(modes, peers):
     @dataclass(frozen=True)
     class Counted(pipeline.PipelineTmaAsync):
         def arrivals(self):
@@ -67,7 +67,42 @@ def test_a_stage_is_free_once_each_sharing_block_releases_it(modes, sharers):
 
     out = np.zeros(8, np.int32)
     run(cute.jit(lambda out: kernel(out).launch(grid=8, block=64, cluster=(8, 1, 1))), out)
-    assert out.tolist() == [2 * sharers] * 8
+    assert out.tolist() == [2 * peers] * 8
+
+
+def test_a_pipeline_uses_a_programs_own_state_and_mbarrier_array():
+    class Counter:
+        def __init__(self, count):
+            self.count = count
+
+        index = property(lambda self: self.count % 2)
+        phase = property(lambda self: self.count // 2 % 2)
+
+        def advance(self):
+            self.count += 1
+
+    class Recorded(pipeline.MbarrierArray):
+        def arrive(self, index, dst=None):
+            arrivals.append(int(index))
+            super().arrive(index, dst)
+
+    def body():
+        stages = pipeline.PipelineAsync.create(
+            num_stages=2, producer_group=WARP, consumer_group=WARP
+        )
+        stages.sync_object_empty.__class__ = Recorded
+        for _ in range(3):
+            stages.producer_acquire(producer)
+            stages.producer_commit(producer)
+            stages.consumer_wait(consumer)
+            stages.consumer_release(consumer)
+            producer.advance()
+            consumer.advance()
+        stages.producer_tail(producer)
+
+    arrivals, producer, consumer = [], Counter(2), Counter(0)
+    in_kernel(body, block=32, arch="sm_90")
+    assert arrivals == [0, 1, 0] and producer.count == 7
 
 
 def test_a_state_moves_back():
