@@ -343,7 +343,7 @@ fn the_gemm_is_right_for_every_order_tile_and_cluster() {
 }
 
 #[test]
-fn matmul_chooses_by_the_sizes_and_takes_eight_bit_factors() {
+fn matmul_chooses_by_the_sizes_and_takes_eight_bit_operands() {
     needs_hopper!();
     let (storages, types) = ([ROW_MAJOR; 3], [DType::F16; 3]);
     let compiled = compile(host, storages.map(|it| it.spec(DType::F16)), options()).unwrap();
@@ -373,7 +373,7 @@ fn matmul_chooses_by_the_sizes_and_takes_eight_bit_factors() {
 }
 
 #[test]
-fn an_epilogue_knows_where_its_sums_are() {
+fn an_epilogue_knows_the_coordinates_of_its_accumulator() {
     let program = |a, b, bias: Tensor, out| {
         let add_bias = epilogue::bias(bias, bias.size());
         matmul_with(a, b, out, Stream::current(), |sums, places| {

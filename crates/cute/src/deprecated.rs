@@ -91,6 +91,14 @@ renamed!(impl TmaDescriptor {
     publish(shared: TmaDescriptor) = copy_and_release;
 });
 
+#[doc(hidden)]
+impl TmaDescriptor {
+    #[deprecated = "use `load_at`"]
+    pub fn load_box(self, at: &[Int], shared: Pointer, barrier: Mbarrier, mask: Option<Int>) {
+        self.load_at(at, &[], shared, barrier, mask, None);
+    }
+}
+
 renamed!(impl PipelineState {
     parity() -> Scalar = phase;
 });

@@ -25,7 +25,7 @@ _PURE_MODULES = set(
     "typing_extensions warnings _warnings".split()
 )
 # The parts of Ferrocute that trace. The others ask a GPU or a framework, and count as a program's.
-_NATIVE_TRACER = {f"ferrocute._core._{name}" for name in "arch cute hopper math pipeline".split()}
+_NATIVE_TRACER = {f"ferrocute._core._{name}" for name in "arch cute math nvgpu pipeline".split()}
 _PURE_CORE = set(
     "from_dlpack make_fake_compact_tensor make_fake_tensor make_ptr picture located".split()
 )

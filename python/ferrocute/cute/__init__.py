@@ -1,7 +1,7 @@
 """Layouts, tensors, atoms and kernels."""
 
 from ferrocute._compat.names import refuse_others
-from ferrocute._core._hopper import prefetch as prefetch
+from ferrocute._core._nvgpu import prefetch as prefetch
 from ferrocute._flow import kernel as kernel
 from ferrocute._jit.jit import compile as compile
 from ferrocute._jit.jit import jit as jit

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from ferrocute._compat.names import refuse_others
-from ferrocute._core import _arch, _cute, _hopper
+from ferrocute._core import _arch, _cute, _nvgpu
 from ferrocute._types.numeric import Boolean, Int8, Int16, Int32, Int64, NumericMeta
 from ferrocute.cute._struct import struct
 from ferrocute.cute.nvgpu.common import make_copy_atom
@@ -155,7 +155,7 @@ class ClusterMailbox:
             _arch.mbarrier_expect_tx(self._full_mbar, self._payload.tx_bytes, peer_rank)
             store_b32_words_to_peer(place, words, chunks, self._full_mbar, peer_rank)
 
-        _hopper.in_elected_thread(store)
+        _nvgpu.in_elected_thread(store)
 
     def recv(self) -> SimpleNamespace:
         """Reads this CTA's payload. The caller has waited at the mbarrier."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from ferrocute import _core
 from ferrocute._compat.names import refuse_others
-from ferrocute._core import _cute, _hopper
+from ferrocute._core import _cute, _nvgpu
 from ferrocute._types import numeric as _numeric
 from ferrocute._types.array import Array
 from ferrocute._types.numeric import Int64, Uint8
@@ -101,7 +101,7 @@ class TensorMap:
             )
             raise _core.UnsupportedError(_core.located(message))
         promotion = TensorMapL2Promotion(l2_promotion or 0)
-        self._address = _hopper.encode_tensor_map(
+        self._address = _nvgpu.encode_tensor_map(
             _cute.make_tensor(_cute.recast_ptr(tensor.iterator, dtype=encoded), tensor.layout),
             self.box_dims,
             swizzle_bytes=16 << self.swizzle if self.swizzle else 0,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ferrocute._core import _cute, _hopper
+from ferrocute._core import _cute, _nvgpu
 
 
 def block_copy(
@@ -14,5 +14,5 @@ def block_copy(
     """
     is_load = isinstance(dst.iterator, _cute.Pointer)
     sides = [_cute.group_modes(it, 0, _cute.rank(it)) for it in (src, dst)][:: -1 if is_load else 1]
-    shared, tiles = _hopper.tma_partition(tiled_copy, 0, _cute.make_layout(1), *sides)
+    shared, tiles = _nvgpu.tma_partition(tiled_copy, 0, _cute.make_layout(1), *sides)
     _cute.copy(tiled_copy, *((tiles, shared) if is_load else (shared, tiles)), **options)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ferrocute import _core
-from ferrocute._core import _hopper
+from ferrocute._core import _nvgpu
 from ferrocute._jit.jit import jit
 from ferrocute.cuda import _driver, call
 
@@ -12,7 +12,7 @@ _IDLE = b".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry idle() 
 
 @jit
 def _multiprocessors() -> Any:
-    return _hopper.multiprocessors()
+    return _nvgpu.multiprocessors()
 
 
 class HardwareInfo:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ferrocute._compat.names import refuse_others
-from ferrocute._core import _cute, _hopper
+from ferrocute._core import _cute, _nvgpu
 from ferrocute.cute.nvgpu import CopyUniversalOp, make_copy_atom, warp, warpgroup
 from ferrocute.tensor_utils import LayoutEnum
 
@@ -22,7 +22,7 @@ def make_trivial_tiled_mma(
     ip: Any = None,
 ) -> _cute.TiledMma:
     """The `wgmma` whose M and N are `tiler_mn`, repeated over warpgroups."""
-    shape, modes = (*tiler_mn, _hopper.wgmma_k(a_dtype)), (a_leading_mode, b_leading_mode)
+    shape, modes = (*tiler_mn, _nvgpu.wgmma_k(a_dtype)), (a_leading_mode, b_leading_mode)
     op = warpgroup.MmaOp(a_dtype, b_dtype, acc_dtype, shape, a_source, *modes)
     return _cute.make_tiled_mma(op, atom_layout_mnk)
 
@@ -31,7 +31,7 @@ def get_smem_layout_atom(
     layout: LayoutEnum, element_type: Any, major_mode_size: int, *, loc: Any = None, ip: Any = None
 ) -> Any:
     """The kind of atom with the widest swizzle that fits a tile's contiguous mode."""
-    name = _hopper.widest_atom(element_type, layout.is_k_major_a(), major_mode_size)
+    name = _nvgpu.widest_atom(element_type, layout.is_k_major_a(), major_mode_size)
     return warpgroup.SmemLayoutAtomKind[name]
 
 
@@ -49,7 +49,7 @@ def make_smem_layout_epi(
     """The swizzled layout of so many tiles of a matrix in this order."""
     tile = [_cute.size(mode) for mode in epi_tile]
     shape = smem_trg_shape or (*tile, epi_stage)
-    return _hopper.smem_layout(epi_dtype, epi_layout.is_n_major_c(), tile, shape, smem_order)
+    return _nvgpu.smem_layout(epi_dtype, epi_layout.is_n_major_c(), tile, shape, smem_order)
 
 
 def make_smem_layout_a(
@@ -87,14 +87,14 @@ def compute_tile_shape_or_override(
 ) -> Any:
     """The subtile of C that an epilogue stores at a time."""
     tile = [_cute.size(mode) for mode in tile_shape_mnk[:2]]
-    return epi_tile_override or _hopper.epilogue_tile(tile, element_type, is_cooperative)
+    return epi_tile_override or _nvgpu.epilogue_tile(tile, element_type, is_cooperative)
 
 
 def sm90_get_smem_store_op(
     layout_d: LayoutEnum, elem_ty_d: Any, elem_ty_acc: Any, *, loc: Any = None, ip: Any = None
 ) -> Any:
     """The atom that stores an accumulator in shared memory: `stmatrix` for 16-bit elements."""
-    matrix = _hopper.store_matrix(elem_ty_d, layout_d.is_m_major_c())
+    matrix = _nvgpu.store_matrix(elem_ty_d, layout_d.is_m_major_c())
     op = warp.StMatrix8x8x16bOp(*matrix) if matrix else CopyUniversalOp()
     return make_copy_atom(op, elem_ty_d)
 

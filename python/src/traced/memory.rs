@@ -130,22 +130,22 @@ macro_rules! atomics {
 }
 
 atomics! {
-    /// Adds to an element in one step, and gives it as it was.
+    /// Adds to an element atomically, and returns its old value.
     atomic_add => Add;
-    /// Lowers an element to at most `val` in one step, and gives it as it was.
+    /// Lowers an element to at most `val` atomically, and returns its old value.
     atomic_min => Min;
-    /// Raises an element to at least `val` in one step, and gives it as it was.
+    /// Raises an element to at least `val` atomically, and returns its old value.
     atomic_max => Max;
-    /// Applies `&` to an element in one step, and gives it as it was.
+    /// Applies `&` to an element atomically, and returns its old value.
     atomic_and => And;
-    /// Applies `|` to an element in one step, and gives it as it was.
+    /// Applies `|` to an element atomically, and returns its old value.
     atomic_or => Or;
-    /// Applies `^` to an element in one step, and gives it as it was.
+    /// Applies `^` to an element atomically, and returns its old value.
     atomic_xor => Xor;
 }
 
 functions! { register_others, py;
-    /// Replaces an element in one step, and gives it as it was.
+    /// Replaces an element atomically, and returns its old value.
     fn atomic_exch(
         ptr: Pointer, val: Number;
         sem: Order = Order::Relaxed, scope: MemoryScope = MemoryScope::Device
@@ -154,7 +154,7 @@ functions! { register_others, py;
         MemorySemantics { order: sem, reach: scope }.exchange(target, value)
     }
 
-    /// Replaces an element in one step if it equals `cmp`, and gives it as it was.
+    /// Replaces an element atomically if it equals `cmp`, and returns its old value.
     fn atomic_cas(
         ptr: Pointer, cmp: Number, val: Number;
         sem: Order = Order::Relaxed, scope: MemoryScope = MemoryScope::Device
@@ -168,7 +168,7 @@ functions! { register_others, py;
     }
 
     /// Combines a number or a vector into memory by "add", "min", "max", "and", "or", "xor", "inc"
-    /// or "dec", each element in one step.
+    /// or "dec", each element atomically.
     fn _reduce(
         ptr: Pointer, val: Elements, op: String;
         sem: Order = Order::Relaxed, scope: MemoryScope = MemoryScope::Device

@@ -95,11 +95,11 @@ pub(crate) fn register(core: &Bound<'_, PyModule>) -> PyResult<()> {
     error::register(core)?;
     picture::register(core)?;
     math::register(&submodule("_math")?)?;
-    let hopper = submodule("_hopper")?;
+    let nvgpu = submodule("_nvgpu")?;
     [tma::register, cache_policy::register, sm90::register, cluster::register_helpers]
         .iter()
-        .try_for_each(|register| register(&hopper))?;
-    hopper.add_class::<operation::OpKind>()?;
+        .try_for_each(|register| register(&nvgpu))?;
+    nvgpu.add_class::<operation::OpKind>()?;
     let pipelines = submodule("_pipeline")?;
     pipeline::register(&pipelines)?;
     scheduler::register(&pipelines)?;

@@ -9,7 +9,7 @@ use super::convert::{field, mismatch};
 use super::{FromPython, Object, OrRaise};
 
 /// The instruction that a class of operations stands for.
-#[pyclass(module = "ferrocute._core._hopper", frozen, eq, hash)]
+#[pyclass(module = "ferrocute._core._nvgpu", frozen, eq, hash)]
 #[derive(Clone, Copy, PartialEq, Hash)]
 pub(super) enum OpKind {
     Universal,

@@ -180,7 +180,7 @@ functions! { register, py;
     ) {
         when(condition, || {
             let offsets = &im2col_offsets;
-            descriptor.load_box_with(&coordinates, offsets, shared, barrier, mcast_mask, cache_policy)
+            descriptor.load_at(&coordinates, offsets, shared, barrier, mcast_mask, cache_policy)
         })
     }
 }

@@ -1,56 +1,54 @@
-//! Copy instructions.
+//! Copy atoms and their tilings over threads. Each operation is issued by the module of its family.
 
 use std::fmt;
 use std::rc::Rc;
-use std::sync::Arc;
 
-use ferrocute_ir::{DType, Op, Ptx};
+use ferrocute_ir::DType;
 use ferrocute_layout::tiling::{CopyShape, CopyTiling, Operand};
 use ferrocute_layout::{self as algebra, MapIntegers, Tiler};
 
-use super::CopyFields;
+use super::runs::Runs;
 use super::sm90::{self, TmaAtom};
-use super::{from_words, to_words};
+use super::{CopyFields, qualified, sm80};
 use crate::bulk::{BulkCopy, bulk_copy_to_peer};
 use crate::cluster::store_async;
-use crate::control::when;
-use crate::gpu::{Access, CacheHints};
-use crate::isa::{bind, placeholders};
+use crate::gpu::Access;
 use crate::mbarrier::Mbarrier;
 use crate::shape::expect_static;
-use crate::tensor::{Places, Transfer};
-use crate::trace::{Handle, with};
-use crate::{Int, Layout, Memory, OrFail, Pred, Scalar, Tensor, TiledMma, Vector, ensure, warn};
+use crate::tensor::Transfer;
+use crate::trace::Handle;
+use crate::{Int, Layout, OrFail, Pred, Tensor, TiledMma, Vector, ensure};
 
 /// Which caches an asynchronous copy fills.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Cache {
     /// Every level: `cp.async.ca`.
     Always,
-    /// The second level only: `cp.async.cg`, which moves 128 bits.
+    /// The L2 cache only: `cp.async.cg`, which moves 128 bits.
     Global,
 }
 
-/// A way to move elements.
+/// The instruction of a copy atom.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum CopyOp {
     /// Loads and stores, as wide as is proved to be aligned, between any two memories.
     Universal,
-    /// Loads into registers, or stores from them, with a memory order or a rule of the caches.
+    /// Loads into registers, or stores from them, with a memory order or a cache operator.
     Qualified(Access),
     /// `cp.async` from global to shared memory. Where a mask fails, it writes zeros.
     Async(Cache),
     /// `ldmatrix`: a warp reads 1, 2 or 4 matrices of 8x8 16-bit elements from shared memory.
     LoadMatrix {
-        /// How many.
+        /// The number of matrices.
         matrices: u32,
         /// Whether each is transposed.
         transpose: bool,
     },
-    /// `stmatrix`, the converse, from sm_90 on.
+    /// `stmatrix`: a warp writes 1, 2 or 4 matrices of 8x8 16-bit elements
+    /// to shared memory, from sm_90 on.
     StoreMatrix {
-        /// How many.
+        /// The number of matrices.
         matrices: u32,
         /// Whether each is transposed.
         transpose: bool,
@@ -84,7 +82,7 @@ impl CopyAtom {
             CopyOp::Async(Cache::Global) => ensure!(
                 bits == 128,
                 Value,
-                "cp.async moves 128 bits when it skips the first cache, not {bits}"
+                "cp.async moves 128 bits when it skips the L1 cache, not {bits}"
             ),
             CopyOp::Async(Cache::Always) => ensure!(
                 matches!(bits, 32 | 64 | 128),
@@ -103,7 +101,7 @@ impl CopyAtom {
         CopyAtom::new(CopyOp::Universal, dtype, values.saturating_mul(dtype.element_bits()))
     }
 
-    /// `ldmatrix`.
+    /// The atom of `ldmatrix`.
     pub fn load_matrix(dtype: DType, matrices: u32, transpose: bool) -> Self {
         CopyAtom::new(CopyOp::LoadMatrix { matrices, transpose }, dtype, 128)
     }
@@ -135,7 +133,7 @@ impl CopyAtom {
         self.copy_with(CopyFields::default(), None, source, destination);
     }
 
-    /// [`CopyAtom::copy`] under a mask, which has a truth value for each instruction, for each
+    /// Copies one thread's part under a mask, which has a truth value for each instruction, for each
     /// first mode, or, for a universal copy, for each element.
     pub fn copy_if(self, mask: Vector, source: Tensor, destination: Tensor) {
         self.copy_with(CopyFields::default(), Some(mask), source, destination);
@@ -148,6 +146,7 @@ impl CopyAtom {
         fields.check(self.op);
         let (hints, spread) = (fields.hints, || mask.map(|mask| self.spread(mask, from)));
         let (bulk, op) = (BulkCopy { cache_policy: hints.policy }, self.op);
+        let runs = || Runs::new(self, [from, to], spread());
         let mbarrier = || op.needs("mbar_ptr", fields.mbar_ptr);
         let parts = |copy: &dyn Fn(Tensor, Tensor)| sm90::copy_parts(self, mask, [from, to], copy);
         match op {
@@ -155,9 +154,10 @@ impl CopyAtom {
                 (transfer, None) => transfer.copy(from, to),
                 (transfer, Some(mask)) => transfer.unrolled(from, to, Some(&mask)),
             },
-            Qualified(_) | Async(_) | LoadMatrix { .. } | StoreMatrix { .. } => {
-                self.issue(hints, from, to, spread().as_deref());
-            }
+            Qualified(access) => qualified::copy(&runs(), access, hints),
+            Async(cache) => sm80::cp_async(&runs(), cache, hints),
+            LoadMatrix { matrices, transpose } => sm80::ldmatrix(&runs(), matrices, transpose),
+            StoreMatrix { matrices, transpose } => sm90::stmatrix(&runs(), matrices, transpose),
             BulkLoad | BulkMulticast => {
                 let ctas = (op == BulkMulticast).then(|| op.needs("mcast_mask", fields.mcast_mask));
                 parts(&|from, to| bulk.load(from, to, Mbarrier::at(mbarrier()), ctas));
@@ -180,7 +180,7 @@ impl CopyAtom {
             "a mask holds truth values, and {mask} does not"
         );
         let (given, size) = (mask.elements(), source.size().expect_static() as usize);
-        let each = (self.source_bits() / source.dtype().element_bits()).max(1) as usize;
+        let each = (self.bits()[0] / source.dtype().element_bits()).max(1) as usize;
         let unit = if self.op == CopyOp::Universal { 1 } else { each };
         let covered = [unit, each, source.extent(0).expect_static() as usize]
             .into_iter()
@@ -192,144 +192,13 @@ impl CopyAtom {
         (0..size / unit).map(|i| given[i * unit / covered].into()).collect()
     }
 
-    fn source_bits(self) -> u32 {
+    /// The bits that a thread reads in one instruction, and those that it writes.
+    pub(super) fn bits(self) -> [u32; 2] {
         match self.op {
-            CopyOp::LoadMatrix { .. } => 128,
-            CopyOp::StoreMatrix { matrices, .. } => 32 * matrices,
-            _ => self.bits,
+            CopyOp::LoadMatrix { matrices, .. } => [128, 32 * matrices],
+            CopyOp::StoreMatrix { matrices, .. } => [32 * matrices, 128],
+            _ => [self.bits; 2],
         }
-    }
-
-    fn issue(self, hints: CacheHints, source: Tensor, destination: Tensor, mask: Option<&[Pred]>) {
-        if [self.dtype, source.dtype(), destination.dtype()].iter().all(|it| it.is_packed()) {
-            let [source, destination] = [source, destination].map(|it| it.bytes_in_order());
-            return CopyAtom { dtype: DType::U8, ..self }.issue(hints, source, destination, mask);
-        }
-        if let CopyOp::Qualified(access) = self.op {
-            return super::qualified::copy(access, hints, self.bits, [source, destination], mask);
-        }
-        let (name, memories, destination_bits) = match self.op {
-            CopyOp::LoadMatrix { matrices, .. } => {
-                ("ldmatrix", [Memory::Shared, Memory::Register], 32 * matrices)
-            }
-            CopyOp::StoreMatrix { .. } => ("stmatrix", [Memory::Register, Memory::Shared], 128),
-            _ => ("cp.async", [Memory::Global, Memory::Shared], self.bits),
-        };
-        let (tensors, dtype) = ([source, destination], source.dtype());
-        ensure!(
-            tensors.map(|tensor| tensor.pointer().memory()) == memories,
-            Type,
-            "{name} copies from {} to {}, not from {source} to {destination}",
-            memories[0].name(),
-            memories[1].name()
-        );
-        ensure!(
-            dtype == destination.dtype()
-                && dtype.element_bits() == self.dtype.element_bits()
-                && dtype != DType::Bool,
-            Type,
-            "{name} of {} cannot copy {source} to {destination}",
-            self.dtype
-        );
-        ensure!(dtype.bits() <= 32 || name == "cp.async", Type, "{name} cannot move {dtype}");
-        let places = tensors.map(Places::of);
-        let each =
-            [self.source_bits(), destination_bits].map(|bits| (bits / dtype.bits()) as usize);
-        let count = places[0].all.len() / each[0];
-        ensure!((0..2).all(|side| places[side].all.len() == count * each[side]), Layout,
-            "each {name} takes {} elements and gives {}, which does not match {source} to \
-             {destination}",
-            each[0], each[1]; "partition both with the same tiled copy, or retile the registers");
-
-        let hints = match self.op {
-            CopyOp::Async(_) => {
-                if hints.eviction.is_some() || hints.is_invariant {
-                    warn("cp.async has no L1 eviction priority and no `invariant` form");
-                }
-                CacheHints { eviction: None, is_invariant: false, ..hints }
-            }
-            _ => CacheHints::default(),
-        };
-        let instruction = Arc::new(self.instruction(hints, mask.is_some()));
-        for number in 0..count {
-            let indices = each.map(|each| Vec::from_iter(number * each..(number + 1) * each));
-            for side in (0..2).filter(|&side| memories[side] != Memory::Register) {
-                let is_run = with(|trace| places[side].is_run(trace.builder(), &indices[side]));
-                ensure!(is_run, Layout,
-                    "{name} needs each {} elements of {} side by side and aligned to {} bytes, \
-                     and that is not proved",
-                    each[side], tensors[side], each[side] * dtype.bytes() as usize;
-                    "promise the tensor's alignment and its strides' divisibility, or use a \
-                     narrower copy");
-            }
-            let holds = mask.map(|mask| mask[number]);
-            self.issue_one(&instruction, &places, &indices, holds, hints.operand());
-        }
-    }
-
-    fn issue_one(
-        self,
-        instruction: &Arc<Ptx>,
-        [from, to]: &[Places; 2],
-        [read, written]: &[Vec<usize>; 2],
-        mask: Option<Pred>,
-        policy: Option<Scalar>,
-    ) {
-        let op = Op::Ptx(instruction.clone());
-        if let CopyOp::Async(_) = self.op {
-            let bytes = mask.map(|mask| mask.select(self.bits / 8, 0));
-            return with(|trace| {
-                let last =
-                    Vec::from_iter(bytes.into_iter().chain(policy).map(|it| trace.value(it)));
-                let builder = trace.builder();
-                let addresses = [to.address(builder, written[0]), from.address(builder, read[0])];
-                builder.operation(op, &[&addresses[..], &last].concat(), &[]);
-            });
-        }
-        when(mask.unwrap_or(true.into()), || {
-            with(|trace| {
-                if let CopyOp::LoadMatrix { matrices, .. } = self.op {
-                    let builder = trace.builder();
-                    let address = from.address(builder, read[0]);
-                    let words =
-                        builder.operation(op, &[address], &[DType::U32; 4][..matrices as usize]);
-                    let elements = from_words(builder, &words, to.dtype());
-                    to.write(trace, written, &elements);
-                } else {
-                    let elements = from.read(trace, read);
-                    let builder = trace.builder();
-                    let mut operands = to_words(builder, &elements);
-                    operands.insert(0, to.address(builder, written[0]));
-                    builder.operation(op, &operands, &[]);
-                }
-            });
-        });
-    }
-
-    fn instruction(self, hints: CacheHints, is_masked: bool) -> Ptx {
-        let layout = |transpose| if transpose { "col" } else { "row" };
-        let call = match self.op {
-            CopyOp::LoadMatrix { matrices, transpose } => {
-                bind!(ldmatrix(0, vec![DType::U32; matrices as usize], layout(transpose)))
-            }
-            CopyOp::StoreMatrix { matrices, transpose } => {
-                bind!(stmatrix(0, placeholders(DType::U32, matrices as usize), layout(transpose)))
-            }
-            op => {
-                let cache = if op == CopyOp::Async(Cache::Global) { "cg" } else { "ca" };
-                let (bytes, read) = (self.bits / 8, is_masked.then_some(0));
-                bind!(cp_async_shared_global(
-                    0,
-                    0,
-                    bytes,
-                    cache,
-                    read,
-                    hints.policy,
-                    hints.prefetch()
-                ))
-            }
-        };
-        call.ptx
     }
 }
 
@@ -399,12 +268,12 @@ impl TiledCopy {
         fragment.transform(|layout| self.tiling().retile(layout))
     }
 
-    /// [`CopyAtom::copy`] on two partitions.
+    /// Copies a thread's partition of the source to its partition of the destination.
     pub fn copy(self, source: Tensor, destination: Tensor) {
         self.atom.copy(source, destination);
     }
 
-    /// [`CopyAtom::copy_if`] on two partitions.
+    /// Copies between a thread's partitions, under the mask of [`CopyAtom::copy_if`].
     pub fn copy_if(self, mask: Vector, source: Tensor, destination: Tensor) {
         self.atom.copy_if(mask, source, destination);
     }

@@ -1,17 +1,17 @@
-//! Matrix multiply-accumulate instructions.
+//! MMA atoms, which multiply and accumulate matrices, and their tilings over threads.
 
 use std::fmt;
 use std::rc::Rc;
-use std::sync::Arc;
 
-use ferrocute_ir::{DType, Op, Ptx};
+use ferrocute_ir::DType;
 use ferrocute_layout::tiling::{MmaShape, MmaTiling, Operand};
 use ferrocute_layout::{IntoIntTuple, IntoTiler};
 
-use super::{from_words, to_words};
-use crate::isa::{bind, placeholders, type_name};
+use super::sm90::wgmma;
+use super::{multiply, sm80};
+use crate::isa::type_name;
 use crate::shape::expect_static;
-use crate::trace::{Handle, with, with_launch};
+use crate::trace::Handle;
 use crate::{Int, Layout, Memory, OrFail, Pred, Scalar, Tensor, Vector, ensure, refuse};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,7 +45,7 @@ impl MmaAtom {
 
     /// A warp's `mma.sync` on the types of A, B and the accumulator.
     ///
-    /// | factors | accumulator | shapes |
+    /// | A and B | accumulator | shapes |
     /// |---|---|---|
     /// | `f16` | `f16`, `f32` | 16x8x8, 16x8x16 |
     /// | `bf16` | `f32` | 16x8x8, 16x8x16 |
@@ -168,8 +168,9 @@ impl MmaAtom {
         self.gemm_accumulate(true.into(), d, a, b, c);
     }
 
-    /// The same, where `c` counts as zero unless `is_added` holds. That costs `wgmma` nothing.
-    pub fn gemm_accumulate(self, is_added: Pred, d: Tensor, a: Tensor, b: Tensor, c: Tensor) {
+    /// `d = a * b + c` on the fragments of [`MmaAtom::gemm`], where `c` counts as zero unless
+    /// `accumulate` holds. That costs `wgmma` nothing.
+    pub fn gemm_accumulate(self, accumulate: Pred, d: Tensor, a: Tensor, b: Tensor, c: Tensor) {
         let operands = [Operand::A, Operand::B, Operand::C];
         for (tensor, operand) in
             [a, b, c, d].into_iter().zip(operands.into_iter().chain([Operand::C]))
@@ -183,56 +184,29 @@ impl MmaAtom {
         }
         let shape = self.shape();
         let values = operands.map(|operand| shape.values(operand) as usize);
-        let [rows, columns, depth] = tiles([a, b, c], values);
-        let mut sums = c.load().elements().to_vec();
-        if let MmaOp::Warpgroup(..) = self.op {
-            super::sm90::wgmma::gemm(self, is_added, [a, b], [rows, columns, depth], &mut sums);
-            return d.store(Vector::from_fn(c.shape(), |index| sums[index]));
-        }
-        if is_added.as_static() != Some(true) {
-            sums.iter_mut().for_each(|sum| *sum = is_added.select(*sum, 0));
-        }
-        let [x, y] = [a, b].map(|tensor| tensor.load().elements());
-        let instruction = self.instruction(values);
-        for k in 0..depth {
-            for n in 0..columns {
-                for step in 0..rows {
-                    // Back and forth, so that consecutive instructions always share an operand.
-                    let m = if n % 2 == 0 { step } else { rows - 1 - step };
-                    let x = &x[(m + rows * k) * values[0]..][..values[0]];
-                    let y = &y[(n + columns * k) * values[1]..][..values[1]];
-                    let sums = &mut sums[(m + rows * n) * values[2]..][..values[2]];
-                    self.accumulate(instruction.as_ref(), x, y, sums);
-                }
+        let counts = tiles([a, b, c], values);
+        let mut accumulator = c.load().elements().to_vec();
+        match self.op {
+            MmaOp::Fma => {
+                let dtype = self.types[2];
+                let fma =
+                    |[x, y, z]: [&[Scalar]; 3]| vec![x[0].to(dtype).mul_add(y[0].to(dtype), z[0])];
+                in_registers(accumulate, [a, b], counts, &mut accumulator, fma);
             }
+            MmaOp::Sync(_) => {
+                let op = sm80::mma_sync(self);
+                in_registers(accumulate, [a, b], counts, &mut accumulator, |it| {
+                    multiply(&op, &it, 2)
+                });
+            }
+            MmaOp::Warpgroup(..) => wgmma::gemm(self, accumulate, [a, b], counts, &mut accumulator),
         }
-        d.store(Vector::from_fn(c.shape(), |index| sums[index]));
+        d.store(Vector::from_fn(c.shape(), |index| accumulator[index]));
     }
 
-    fn accumulate(
-        self,
-        instruction: Option<&Arc<Ptx>>,
-        x: &[Scalar],
-        y: &[Scalar],
-        sums: &mut [Scalar],
-    ) {
-        let dtype = self.types[2];
-        let Some(instruction) = instruction else {
-            sums[0] = x[0].to(dtype).mul_add(y[0].to(dtype), sums[0]);
-            return;
-        };
-        with(|trace| {
-            let words = [x, y, sums].map(|elements| {
-                let values: Vec<_> = elements.iter().map(|&element| trace.value(element)).collect();
-                to_words(trace.builder(), &values)
-            });
-            let builder = trace.builder();
-            let types = vec![builder.dtype(words[2][0]); words[2].len()];
-            let results = builder.operation(Op::Ptx(instruction.clone()), &words.concat(), &types);
-            for (sum, value) in sums.iter_mut().zip(from_words(builder, &results, dtype)) {
-                *sum = trace.scalar(value);
-            }
-        });
+    /// The 32-bit registers of an operand that each thread gives one instruction.
+    pub(super) fn words(self, operand: Operand) -> usize {
+        self.shape().values(operand) as usize * self.dtype(operand).bytes() as usize / 4
     }
 
     /// The types as PTX spells them.
@@ -242,15 +216,32 @@ impl MmaAtom {
             dtype => type_name(dtype),
         })
     }
+}
 
-    fn instruction(self, values: [usize; 3]) -> Option<Arc<Ptx>> {
-        let MmaOp::Sync([m, n, k]) = self.op else { return None };
-        with_launch("mma.sync", |_| ());
-        let [a, b, _] = self.type_names();
-        let words = |operand: usize| values[operand] * self.types[operand].bytes() as usize / 4;
-        let [x, y, z] = [0, 1, 2].map(|operand| placeholders(self.types[operand], words(operand)));
-        let results = vec![self.types[2]; words(2)];
-        Some(Arc::new(bind!(mma_sync(results, vec![m, n, k], "row", "col", x, y, z, a, b)).ptx))
+/// Adds the product of operands in registers to an accumulator. `counts` are the instructions along
+/// M, N and K, and `step` issues one on its A, B and C.
+fn in_registers(
+    accumulate: Pred,
+    operands: [Tensor; 2],
+    [rows, columns, depth]: [usize; 3],
+    accumulator: &mut [Scalar],
+    step: impl Fn([&[Scalar]; 3]) -> Vec<Scalar>,
+) {
+    if accumulate.as_static() != Some(true) {
+        accumulator.iter_mut().for_each(|it| *it = accumulate.select(*it, 0));
+    }
+    let [a, b] = operands.map(|tensor| tensor.load().elements());
+    let part =
+        |size: usize, count: usize, index: usize| size / count * index..size / count * (index + 1);
+    for (k, n) in (0..depth).flat_map(|k| (0..columns).map(move |n| (k, n))) {
+        // Back and forth, so that consecutive instructions always share an operand.
+        for m in (0..rows).map(|m| if n % 2 == 0 { m } else { rows - 1 - m }) {
+            let x = &a[part(a.len(), rows * depth, m + rows * k)];
+            let y = &b[part(b.len(), columns * depth, n + columns * k)];
+            let z = part(accumulator.len(), rows * columns, m + rows * n);
+            let results = step([x, y, &accumulator[z.clone()]]);
+            accumulator[z].copy_from_slice(&results);
+        }
     }
 }
 
@@ -320,7 +311,7 @@ impl TiledMma {
         Tensor::registers(shape, self.atom.dtype(operand))
     }
 
-    /// [`MmaAtom::gemm`] on fragments.
+    /// `d = a * b + c` on one thread's fragments, as in [`MmaAtom::gemm`].
     pub fn gemm(self, d: Tensor, a: Tensor, b: Tensor, c: Tensor) {
         self.atom.gemm(d, a, b, c);
     }

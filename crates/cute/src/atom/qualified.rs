@@ -1,20 +1,15 @@
-//! Copies whose loads or stores have a memory order, or a rule of the caches.
+//! Copies whose loads or stores have a memory order, or a cache operator.
 
+use super::runs::{Runs, expect_run};
 use crate::control::when;
 use crate::gpu::{Access, CacheHints};
-use crate::tensor::Places;
+use crate::tensor::Addresses;
 use crate::trace::with;
-use crate::{Memory, Pointer, Pred, Tensor, Vector, ensure};
+use crate::{Memory, Pointer, Vector, ensure};
 
-/// Copies with one access for each `bits`. A mask has a truth value for each access.
-pub(super) fn copy(
-    access: Access,
-    hints: CacheHints,
-    bits: u32,
-    tensors: [Tensor; 2],
-    mask: Option<&[Pred]>,
-) {
-    let [source, destination] = tensors;
+/// Copies between registers and memory, with one access for each run.
+pub(super) fn copy(runs: &Runs, access: Access, hints: CacheHints) {
+    let (tensors @ [source, destination], bits) = (runs.tensors, runs.atom.bits()[0]);
     let [is_store, is_load] = tensors.map(|it| it.pointer().memory() == Memory::Register);
     ensure!(
         is_load != is_store && source.dtype() == destination.dtype(),
@@ -23,8 +18,8 @@ pub(super) fn copy(
          and memory, not {source} to {destination}"
     );
     let (memory, registers) = if is_load { (source, destination) } else { (destination, source) };
-    let (dtype, places) = (memory.dtype(), Places::of(memory));
-    let (each, size) = ((bits / dtype.bits()).max(1) as usize, places.all.len());
+    let (dtype, addresses) = (memory.dtype(), Addresses::of(memory));
+    let (each, size) = ((bits / dtype.bits()).max(1) as usize, addresses.all.len());
     ensure!(
         registers.size().as_static() == Some(size as i64) && size % each == 0,
         Layout,
@@ -32,13 +27,10 @@ pub(super) fn copy(
     );
     for (number, first) in (0..size).step_by(each).enumerate() {
         let run = Vec::from_iter(first..first + each);
-        ensure!(with(|trace| places.is_run(trace.builder(), &run)), Layout,
-            "an access needs each {each} elements of {memory} side by side and aligned to {} \
-             bytes, and that is not proved", bits / 8;
-            "promise the tensor's alignment and its strides' divisibility, or use a narrower copy");
-        when(mask.map_or(true.into(), |mask| mask[number]), || {
+        expect_run("an access", memory, (&addresses, &run));
+        when(runs.mask.as_ref().map_or(true.into(), |mask| mask[number]), || {
             let address = with(|trace| {
-                let address = places.address(trace.builder(), first);
+                let address = addresses.address(trace.builder(), first);
                 trace.scalar(address)
             });
             let pointer = Pointer::new(address, dtype, memory.pointer().memory());

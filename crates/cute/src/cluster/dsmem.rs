@@ -2,7 +2,7 @@
 
 use ferrocute_ir::DType;
 
-use crate::tensor::Places;
+use crate::tensor::Addresses;
 use crate::trace::with;
 use crate::{Memory, Pointer, Tensor, ensure, isa};
 
@@ -31,9 +31,9 @@ pub fn store_async(source: Tensor, destination: Tensor, mbarrier: Pointer, bits:
     if dtype.is_packed() {
         return store_async(source.bytes_in_order(), destination.bytes_in_order(), mbarrier, bits);
     }
-    let (each, places) = ((bits / dtype.bits()) as usize, Places::of(destination));
+    let (each, addresses) = ((bits / dtype.bits()) as usize, Addresses::of(destination));
     ensure!(
-        dtype != DType::Bool && each > 0 && places.all.len().is_multiple_of(each),
+        dtype != DType::Bool && each > 0 && addresses.all.len().is_multiple_of(each),
         Layout,
         "{source} is no whole number of stores of {bits} bits"
     );
@@ -41,8 +41,8 @@ pub fn store_async(source: Tensor, destination: Tensor, mbarrier: Pointer, bits:
     for (number, words) in words.elements().chunks(count).enumerate() {
         let indices = Vec::from_iter(number * each..(number + 1) * each);
         let address = with(|trace| {
-            let is_run = places.is_run(trace.builder(), &indices);
-            let address = places.address(trace.builder(), indices[0]);
+            let is_run = addresses.is_run(trace.builder(), &indices);
+            let address = addresses.address(trace.builder(), indices[0]);
             is_run.then(|| trace.scalar(address))
         });
         let Some(address) = address else {

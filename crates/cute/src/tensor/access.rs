@@ -3,7 +3,7 @@
 use ferrocute_ir::DType;
 use ferrocute_layout::{IntoIntTuple, Tree};
 
-use super::{Places, TensorIterator, Transfer};
+use super::{Addresses, TensorIterator, Transfer};
 use crate::control::for_each;
 use crate::gpu::CacheHints;
 use crate::trace::with;
@@ -18,9 +18,9 @@ const MAX_UNROLLED: i64 = 1024;
 impl Tensor {
     /// The element at an index or coordinate. Nothing checks the bounds at run time.
     pub fn at(self, coordinate: impl IntoIntTuple<Int>) -> Scalar {
-        let places = Places::of(self.element(coordinate));
+        let addresses = Addresses::of(self.element(coordinate));
         with(|trace| {
-            let value = places.read(trace, &[0])[0];
+            let value = addresses.read(trace, &[0])[0];
             trace.scalar(value)
         })
     }
@@ -28,10 +28,10 @@ impl Tensor {
     /// Sets the element at an index or coordinate.
     pub fn set(self, coordinate: impl IntoIntTuple<Int>, value: impl Into<Number>) {
         let value = value.into().expect(self.dtype());
-        let places = Places::of(self.element(coordinate));
+        let addresses = Addresses::of(self.element(coordinate));
         with(|trace| {
             let value = trace.value(value);
-            places.write(trace, &[0], &[value]);
+            addresses.write(trace, &[0], &[value]);
         });
     }
 
@@ -75,9 +75,9 @@ impl Tensor {
 
     /// Loads all elements, with hints for the caches. The shape must be static.
     pub fn load_with(self, hints: CacheHints) -> Vector {
-        let places = Places::of(self).with_hints(hints);
+        let addresses = Addresses::of(self).with_hints(hints);
         let elements: Vec<_> = with(|trace| {
-            let values = places.read(trace, &Vec::from_iter(0..places.all.len()));
+            let values = addresses.read(trace, &Vec::from_iter(0..addresses.all.len()));
             values.into_iter().map(|value| trace.scalar(value)).collect()
         });
         Vector::from_fn(self.shape(), |index| elements[index])
@@ -98,13 +98,13 @@ impl Tensor {
 
     /// Stores a vector of the same size and type, with hints for the caches.
     pub fn store_with(self, hints: CacheHints, values: Vector) {
-        let (places, elements) = (Places::of(self).with_hints(hints), values.elements());
-        ensure!(places.all.len() == elements.len(), Layout, "{values} does not fit {self}");
+        let (addresses, elements) = (Addresses::of(self).with_hints(hints), values.elements());
+        ensure!(addresses.all.len() == elements.len(), Layout, "{values} does not fit {self}");
         ensure!(values.dtype() == self.dtype(), Type, "{values} cannot be stored in {self}";
             "convert it with `to`");
         with(|trace| {
             let values: Vec<_> = elements.iter().map(|&element| trace.value(element)).collect();
-            places.write(trace, &Vec::from_iter(0..values.len()), &values);
+            addresses.write(trace, &Vec::from_iter(0..values.len()), &values);
         });
     }
 

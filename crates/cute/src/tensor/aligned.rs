@@ -6,7 +6,7 @@
 use ferrocute_ir::{BinaryOp, CompareOp, Function, Op, Value};
 use rustc_hash::FxHashSet;
 
-use super::Places;
+use super::Addresses;
 use crate::pointer::VECTOR_BYTES;
 use crate::trace::with;
 use crate::{Memory, Pred};
@@ -14,19 +14,22 @@ use crate::{Memory, Pred};
 /// The most run-time addresses that one copy tests.
 const MAX_BASES: usize = 16;
 
-/// A copy of `places` taken as aligned, and the condition that they are and that all are wanted.
+/// A copy of `addresses` taken as aligned, and the condition that they are and that all are wanted.
 /// `None` if that would not at least halve the accesses, or they are not in global memory.
-pub(super) fn if_aligned(places: &Places, mask: &[Pred]) -> Option<(Places, Pred)> {
-    let bases = places.bases();
-    if places.memory != Memory::Global || places.dtype().is_packed() || bases.len() > MAX_BASES {
+pub(super) fn if_aligned(addresses: &Addresses, mask: &[Pred]) -> Option<(Addresses, Pred)> {
+    let bases = addresses.bases();
+    if addresses.memory != Memory::Global
+        || addresses.dtype().is_packed()
+        || bases.len() > MAX_BASES
+    {
         return None;
     }
-    let aligned = places.taken_as_aligned();
+    let aligned = addresses.taken_as_aligned();
     let holds = with(|trace| {
         let wanted = mask.iter().map(|&it| trace.value(it.into())).collect();
         let builder = trace.builder();
-        let [proved, assumed] =
-            [places, &aligned].map(|it| it.whole_runs(builder, (0..it.all.len()).collect()).len());
+        let [proved, assumed] = [addresses, &aligned]
+            .map(|it| it.whole_runs(builder, (0..it.all.len()).collect()).len());
         let all = bases.into_iter().filter(|_| 2 * assumed <= proved);
         let bits = all.reduce(|all, base| builder.binary(BinaryOp::Or, all, base))?;
         let low = builder.binary_with(BinaryOp::And, bits, (VECTOR_BYTES - 1).into());

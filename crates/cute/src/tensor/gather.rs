@@ -12,7 +12,7 @@ impl Tensor {
         Vector::from_fn(indices.shape(), |index| self.at(&coordinates[index]))
     }
 
-    /// Stores each value where [`Tensor::gather`] would read it. Of two at one place, the later
+    /// Stores each value where [`Tensor::gather`] would read it. Of two at one address, the later
     /// wins.
     pub fn scatter(self, mode: usize, indices: Vector, values: Vector) {
         ensure!(

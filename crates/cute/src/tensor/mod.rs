@@ -1,11 +1,11 @@
 //! Tensors: a layout over memory, or over coordinates.
 
 mod access;
+mod addresses;
 mod aligned;
 mod gather;
 mod narrowed;
 mod packed;
-mod places;
 mod print;
 mod swizzle_offset;
 mod transfer;
@@ -17,7 +17,7 @@ use std::rc::Rc;
 use ferrocute_ir::DType;
 use ferrocute_layout::{IntoIntTuple, Swizzle};
 
-pub(crate) use self::places::Places;
+pub(crate) use self::addresses::Addresses;
 pub(crate) use self::transfer::Transfer;
 use crate::composition::visit_offset;
 use crate::control::{Carry, Leaf, Parts};

@@ -1,26 +1,26 @@
 //! The warning for a copy that comes out narrower than its atom.
 
-use super::Places;
+use super::Addresses;
 use crate::pointer::VECTOR_BYTES;
 use crate::trace::{warn, with};
 use crate::{Memory, Tensor};
 
 /// Warns if one side of a copy takes more accesses than an atom of `bits` would need.
-pub(super) fn check(tensor: Tensor, places: &Places, bits: u32, verb: &str) {
-    let (element, size) = (places.dtype().element_bits(), places.all.len());
+pub(super) fn check(tensor: Tensor, addresses: &Addresses, bits: u32, verb: &str) {
+    let (element, size) = (addresses.dtype().element_bits(), addresses.all.len());
     let bits = bits.min(VECTOR_BYTES * 8);
     let each = (bits / element) as usize;
-    if bits <= element.max(8) || matches!(places.memory, Memory::Register | Memory::Host) {
+    if bits <= element.max(8) || matches!(addresses.memory, Memory::Register | Memory::Host) {
         return;
     }
-    let distinct = places.distinct(&Vec::from_iter(0..size));
-    let runs = with(|trace| places.whole_runs(trace.builder(), distinct));
+    let distinct = addresses.distinct(&Vec::from_iter(0..size));
+    let runs = with(|trace| addresses.whole_runs(trace.builder(), distinct));
     if runs.len() <= size.div_ceil(each) {
         return;
     }
-    let stored_bits = places.dtype().bytes() as usize * 8;
+    let stored_bits = addresses.dtype().bytes() as usize * 8;
     let narrowest = runs.iter().map(|run| run.len()).min().unwrap_or(1) * stored_bits;
-    let reason = match places.are_adjacent(each.min(size)) {
+    let reason = match addresses.are_adjacent(each.min(size)) {
         true => format!(
             "its alignment to {} bytes is not proved; promise the pointer's alignment and the \
              divisibility of its strides and offsets",

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ferrocute_ir::{BinaryOp, Builder, DType, Value};
 
-use super::places::{Place, Places, Run};
+use super::addresses::{Address, Addresses, Run};
 use crate::trace::Trace;
 use crate::{Memory, ensure};
 
@@ -33,9 +33,9 @@ impl Half {
     }
 }
 
-impl Places {
+impl Addresses {
     /// The indices of some elements, by their bytes.
-    fn by_byte(&self, indices: impl IntoIterator<Item = usize>) -> BTreeMap<Place, Run> {
+    fn by_byte(&self, indices: impl IntoIterator<Item = usize>) -> BTreeMap<Address, Run> {
         let mut bytes = BTreeMap::<_, Run>::new();
         indices.into_iter().for_each(|index| bytes.entry(self.all[index]).or_default().push(index));
         bytes

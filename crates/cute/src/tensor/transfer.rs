@@ -1,8 +1,8 @@
 //! Copies between tensors by ordinary loads and stores.
 
+use super::addresses::Run;
 use super::aligned::if_aligned;
-use super::places::Run;
-use super::{Places, narrowed};
+use super::{Addresses, narrowed};
 use crate::control::{either, for_each, when};
 use crate::gpu::CacheHints;
 use crate::trace::with;
@@ -74,7 +74,7 @@ impl Transfer {
             }
             return;
         }
-        let [from, to] = [source, destination].map(|it| Places::of(it).with_hints(self.hints));
+        let [from, to] = [source, destination].map(|it| Addresses::of(it).with_hints(self.hints));
         let size = from.all.len();
         ensure!(
             size == to.all.len(),
@@ -104,25 +104,25 @@ impl Transfer {
 }
 
 /// The runs of the side that is not in registers.
-fn runs(from: &Places, to: &Places) -> Vec<Run> {
+fn runs(from: &Addresses, to: &Addresses) -> Vec<Run> {
     let leader = if from.memory == Memory::Register { to } else { from };
     with(|trace| leader.runs(trace.builder(), (0..from.all.len()).collect()))
 }
 
-fn move_some(from: &Places, to: &Places, indices: &[usize]) {
+fn move_some(from: &Addresses, to: &Addresses, indices: &[usize]) {
     with(|trace| {
         let values = from.read(trace, indices);
         to.write(trace, indices, &values);
     });
 }
 
-fn move_all(from: &Places, to: &Places) {
+fn move_all(from: &Addresses, to: &Addresses) {
     runs(from, to).chunks(RUNS_AT_ONCE).for_each(|runs| move_some(from, to, &runs.concat()));
 }
 
 /// A run is one access if all of it is wanted, and else an access for each element that is. The
 /// passes drop the second form where the mask is uniform.
-fn move_masked(from: &Places, to: &Places, mask: &[Pred]) {
+fn move_masked(from: &Addresses, to: &Addresses, mask: &[Pred]) {
     for run in runs(from, to) {
         let first = Scalar::from(mask[run[0]]);
         let is_uniform = run.iter().all(|&index| first.is_same(mask[index].into()));

@@ -156,8 +156,8 @@ fn with_unit_stride(layout: &Layout) -> Result<Layout> {
     let chosen = layout.leaves().position(|mode| is_one(mode.extent));
     let mut modes = layout.leaves().enumerate();
     let strides = layout.shape().map(|_| {
-        let (place, mode) = modes.next().expect("each extent has a mode");
-        if Some(place) == chosen { Int::from(1) } else { mode.stride.scale }
+        let (index, mode) = modes.next().expect("each extent has a mode");
+        if Some(index) == chosen { Int::from(1) } else { mode.stride.scale }
     });
     Layout::new(layout.shape(), strides)
 }

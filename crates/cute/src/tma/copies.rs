@@ -13,54 +13,54 @@ use crate::trace::require_early;
 use crate::{Arithmetic, Int, Layout, OrFail, Scalar, Tensor, ensure};
 
 impl Tma {
-    /// Starts to fetch the description, ahead of the first copy.
+    /// Starts to fetch the tensor map, ahead of the first copy.
     pub fn prefetch(self) {
         isa::prefetch_tensormap(self.0.get().map, ());
     }
 
-    /// Starts to load a tile of [`Tma::coordinates`]. The bytes are counted on the barrier. One
+    /// Starts to load a tile of [`Tma::coordinates`]. The bytes are counted on the mbarrier. One
     /// thread calls it.
     pub fn load(self, tile: Tensor, shared: Tensor, barrier: Mbarrier) {
-        let blocks = self.0.get().blocks;
-        ensure!(blocks == 1, Value,
-            "this description shares each tile among {blocks} blocks"; "use `load_multicast`");
+        let ctas = self.0.get().ctas;
+        ensure!(ctas == 1, Value,
+            "this tensor map shares each tile among {ctas} CTAs"; "use `load_multicast`");
         self.load_multicast(1.into(), 0.into(), tile, shared, barrier);
     }
 
-    /// Starts to load this block's share of a tile, number `share`, into each block whose rank has
-    /// a bit in `blocks`. Each of them counts the bytes on its own barrier.
+    /// Starts to load this CTA's share of a tile, number `share`, into each CTA whose rank has
+    /// a bit in `mask`. Each of them counts the bytes on its own mbarrier.
     pub fn load_multicast(
         self,
-        blocks: Int,
+        mask: Int,
         share: Int,
         tile: Tensor,
         shared: Tensor,
         barrier: Mbarrier,
     ) {
         let (tile, shared) = self.parts(tile, shared, share);
-        self.load_partition((self.0.get().blocks > 1).then_some(blocks), tile, shared, barrier);
+        self.load_partition((self.0.get().ctas > 1).then_some(mask), tile, shared, barrier);
     }
 
-    /// Starts to load slices of what [`Tma::partition`] gave, into this block or into each whose
-    /// rank has a bit in `blocks`.
+    /// Starts to load slices of what [`Tma::partition`] returned, into this CTA or into each whose
+    /// rank has a bit in `mask`.
     pub fn load_partition(
         self,
-        blocks: Option<Int>,
+        mask: Option<Int>,
         tile: Tensor,
         shared: Tensor,
         barrier: Mbarrier,
     ) {
         let data = self.0.get();
-        let is_multicast = blocks.is_some();
-        ensure!(is_multicast || data.blocks == 1, Value,
-            "this description shares each tile among {} blocks",
-            data.blocks; "give the mask of those blocks");
+        let is_multicast = mask.is_some();
+        ensure!(is_multicast || data.ctas == 1, Value,
+            "this tensor map shares each tile among {} CTAs",
+            data.ctas; "give the mask of those CTAs");
         for (start, corner) in self.boxes(tile, shared) {
-            load_box(start, &corner, barrier, blocks, data.cache_policy);
+            load_box(start, &corner, barrier, mask, data.cache_policy);
         }
     }
 
-    /// Starts to bring a slice of the coordinates that [`Tma::partition`] gave into the L2 cache.
+    /// Starts to bring a slice of the coordinates that [`Tma::partition`] returned into the L2 cache.
     pub fn prefetch_partition(self, tile: Tensor) {
         let data = self.0.get();
         for first in (0..tile.size().expect_static()).step_by(data.elements as usize) {
@@ -84,8 +84,8 @@ impl Tma {
         self.store_partition(Some(op), shared, tile);
     }
 
-    /// [`Tma::store`], or with an operation [`Tma::reduce`], on slices of what [`Tma::partition`]
-    /// gave.
+    /// Starts to store slices of what [`Tma::partition`] returned. With an operation, it combines
+    /// them with memory as [`Tma::reduce`] does.
     pub fn store_partition(self, op: Option<Arithmetic>, shared: Tensor, tile: Tensor) {
         use {Arithmetic::*, DType::*};
         let Some(op) = op else { return self.write(None, shared, tile) };
@@ -102,7 +102,7 @@ impl Tma {
 
     fn write(self, op: Option<Arithmetic>, shared: Tensor, tile: Tensor) {
         let data = self.0.get();
-        ensure!(data.blocks == 1, Value, "only a load can be shared among blocks");
+        ensure!(data.ctas == 1, Value, "only a load can be shared among CTAs");
         let mut rules = vec![rules::of_stored(data.row_bytes, &data.subject)];
         let mode = match &data.geometry {
             Geometry::Tiled(_) => "tile",
@@ -151,7 +151,7 @@ impl Tma {
         (tile, shared)
     }
 
-    /// For each instruction: the shared address, and the box's place in the tensor.
+    /// For each instruction: the shared address, and the box's coordinates in the tensor.
     fn boxes(self, tile: Tensor, shared: Tensor) -> Vec<(Scalar, Corner)> {
         let (data, SharedTile { start, swizzle }) = (self.0.get(), SharedTile::of(shared, "TMA"));
         let (layout, size) = (shared.layout(), shared.size().expect_static());
@@ -168,7 +168,7 @@ impl Tma {
                 && swizzle == data.swizzle
                 && shared.dtype().element_bits() == data.dtype.element_bits(),
             Layout,
-            "{shared} does not have the type and layout that this TMA copy was described for"
+            "{shared} does not have the type and layout that this TMA copy was made for"
         );
         ensure!(
             tile.size().as_static() == Some(size),
@@ -239,7 +239,7 @@ pub(super) fn load_box(
     start: Scalar,
     corner: &Corner,
     barrier: Mbarrier,
-    blocks: Option<Int>,
+    mask: Option<Int>,
     cache_policy: Option<CachePolicy>,
 ) {
     let (rank, mode) = (corner.coordinates.len(), corner.load_mode());
@@ -251,7 +251,7 @@ pub(super) fn load_box(
         coordinates,
         barrier.pointer(),
         offsets,
-        blocks,
+        mask,
         (),
         cache_policy,
         mode,

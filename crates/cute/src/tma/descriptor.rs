@@ -1,4 +1,4 @@
-//! Copies of a [`Tma`]'s description that a kernel points at other tensors.
+//! TMA descriptors in memory: copies of a [`Tma`]'s tensor map that a kernel points at other tensors.
 
 use ferrocute_ir::{DType, Effect, Instruction};
 
@@ -11,11 +11,11 @@ use crate::isa::{self, bind};
 use crate::mbarrier::Mbarrier;
 use crate::{Int, Memory, Pointer, Scalar, Tensor, ensure, row_major};
 
-/// The driver sets this bit of a description's third word for a large tensor, and no instruction
+/// The driver sets this bit of a descriptor's third word for a large tensor, and no instruction
 /// replaces it. Left set for a small one, it lets the hardware read past that tensor's end.
 const LARGE_TENSOR: u32 = 1 << 21;
 
-/// Memory for one description: 128 bytes, aligned to 128. A kernel changes it in global or shared
+/// Memory for one descriptor: 128 bytes, aligned to 128. A kernel changes it in global or shared
 /// memory, and TMA reads it from global memory.
 ///
 /// A warp points it at another tensor with [`TmaDescriptor::update`], and then copies through
@@ -25,26 +25,26 @@ pub struct TmaDescriptor(Pointer);
 
 /// Runs `work` in the lowest of the warp's threads that come here together.
 fn once(work: impl FnOnce()) {
-    when(crate::Pred::from(isa::is_first_active()), work);
+    when(isa::is_first_active(), work);
 }
 
 impl TmaDescriptor {
     /// Its size, and its alignment.
     pub const BYTES: u32 = 128;
 
-    /// The description at a pointer of any type.
+    /// The descriptor at a pointer of any type.
     pub fn at(pointer: Pointer) -> Self {
         ensure!(
             matches!(pointer.memory(), Memory::Global | Memory::Shared)
                 && pointer.swizzle().is_none(),
             Type,
-            "a description for TMA is in global or shared memory without a swizzle, not at \
+            "a TMA descriptor is in global or shared memory without a swizzle, not at \
              {pointer}"
         );
         TmaDescriptor(pointer.cast(DType::U64).assume_aligned(16))
     }
 
-    /// Reserves one in the block's shared memory.
+    /// Reserves a descriptor in the CTA's shared memory.
     pub fn reserve() -> Self {
         TmaDescriptor::at(Pointer::shared(DType::U8, Self::BYTES.into(), Self::BYTES))
     }
@@ -53,7 +53,7 @@ impl TmaDescriptor {
         ensure!(
             self.0.memory() == memory,
             Type,
-            "this needs a description in {}, not at {}",
+            "this needs a descriptor in {}, not at {}",
             memory.name(),
             self.0
         );
@@ -64,7 +64,7 @@ impl TmaDescriptor {
         self.address_in(Memory::Global)
     }
 
-    /// Makes it a copy of what the host described. One thread calls it, or a whole warp.
+    /// Makes it a copy of the tensor map that the host encoded. One thread calls it, or a whole warp.
     pub fn copy_from(self, tma: Tma) {
         once(|| {
             for pair in 0..Self::BYTES / 16 {
@@ -77,7 +77,7 @@ impl TmaDescriptor {
         });
     }
 
-    /// Points a copy of `tma`'s description at a tensor with the same type and the same nesting of
+    /// Points a copy of `tma`'s descriptor at a tensor with the same type and the same nesting of
     /// modes. If it breaks one of TMA's rules, which are stricter where it `is_stored` to, the
     /// kernel traps. One thread calls it, or a whole warp.
     pub fn replace_tensor(self, tma: Tma, tensor: Tensor, is_stored: bool) {
@@ -104,7 +104,7 @@ impl TmaDescriptor {
         });
     }
 
-    /// Copies one in shared memory here, and releases it. A whole warp calls it.
+    /// Copies a descriptor from shared memory to this one, and releases it. A whole warp calls it.
     pub fn copy_and_release(self, shared: TmaDescriptor) {
         isa::tensormap_cp_fenceproxy(
             self.global_address(),
@@ -114,7 +114,7 @@ impl TmaDescriptor {
         );
     }
 
-    /// Makes the descriptions that the thread has changed in global memory ready to be acquired.
+    /// Makes the descriptors that the thread has changed in global memory ready to be acquired.
     pub fn release() {
         isa::fence_proxy_release("gpu", (), ());
     }
@@ -125,26 +125,15 @@ impl TmaDescriptor {
     }
 
     /// Starts to load one box, at TMA's own coordinates: the contiguous mode's comes first. Nothing
-    /// checks that the box fits `shared`. One thread calls it.
-    pub fn load_box(
-        self,
-        coordinates: &[Int],
-        shared: Pointer,
-        barrier: Mbarrier,
-        blocks: Option<Int>,
-    ) {
-        self.load_box_with(coordinates, &[], shared, barrier, blocks, None);
-    }
-
-    /// [`TmaDescriptor::load_box`] with a policy for the L2 cache, and for an im2col map with the
-    /// offsets within its filter.
-    pub fn load_box_with(
+    /// checks that the box fits `shared`. An im2col map also takes the offsets within its filter.
+    /// One thread calls it.
+    pub fn load_at(
         self,
         coordinates: &[Int],
         im2col_offsets: &[Int],
         shared: Pointer,
         barrier: Mbarrier,
-        blocks: Option<Int>,
+        mask: Option<Int>,
         cache_policy: Option<CachePolicy>,
     ) {
         let (coordinates, offsets) = (coordinates.to_vec(), im2col_offsets.to_vec());
@@ -155,10 +144,10 @@ impl TmaDescriptor {
         );
         ensure!(shared.memory() == Memory::Shared, Type, "TMA loads into smem, not to {shared}");
         let corner = Corner { map: self.global_address(), coordinates, offsets };
-        load_box(shared.address(), &corner, barrier, blocks, cache_policy);
+        load_box(shared.address(), &corner, barrier, mask, cache_policy);
     }
 
-    /// Waits until the stores of the warp's elected thread no longer read their descriptions.
+    /// Waits until the stores of the warp's elected thread no longer read their descriptors.
     pub fn wait_for_stores() {
         when(elect_one(), || {
             tma_store_commit();
@@ -167,7 +156,7 @@ impl TmaDescriptor {
         sync_warp();
     }
 
-    /// All the steps that make this one, in global memory, describe `tensor` as `tma` would. The
+    /// Makes this descriptor, in global memory, that of `tma` pointed at `tensor`, with all fences. The
     /// whole warp that copies with it calls it, after it has issued the copies of the tensor before.
     pub fn update(self, tma: Tma, tensor: Tensor, is_stored: bool) {
         TmaDescriptor::wait_for_stores();

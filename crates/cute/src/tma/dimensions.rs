@@ -331,7 +331,7 @@ fn merge(
 
 /// Cuts a box into equal shares, along its outermost dimensions.
 pub(super) fn share(extents: &mut [i64], ctas: i64) {
-    ensure!((1..=16).contains(&ctas), Value, "1 to 16 blocks can share a tile, not {ctas}");
+    ensure!((1..=16).contains(&ctas), Value, "1 to 16 CTAs can share a tile, not {ctas}");
     let mut left = ctas;
     for extent in extents.iter_mut().rev() {
         if *extent % left == 0 {
@@ -341,5 +341,5 @@ pub(super) fn share(extents: &mut [i64], ctas: i64) {
         }
         (left, *extent) = (left / *extent, 1);
     }
-    refuse!(Layout, "{ctas} blocks cannot share this tile equally")
+    refuse!(Layout, "{ctas} CTAs cannot share this tile equally")
 }

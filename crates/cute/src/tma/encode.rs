@@ -8,7 +8,7 @@ use crate::trace::{describe, is_in_kernel, with};
 use crate::{Int, Scalar, Tensor, ensure};
 
 pub(super) fn expect_host_code() {
-    ensure!(!is_in_kernel(), Scope, "a tensor is described for TMA in host code");
+    ensure!(!is_in_kernel(), Scope, "a tensor map is encoded in host code");
     ensure!(crate::target() >= Arch::Sm90, Unsupported,
         "{} has no TMA", crate::target(); "compile for sm_90");
 }

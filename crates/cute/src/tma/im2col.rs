@@ -84,13 +84,13 @@ impl Window {
             let holds = value.greater_or_equal(least) & value.less_or_equal(most);
             Rule { holds, message, value }.require();
         };
-        let (half, reach) = (1 << (bits - 1), (self.filter_extent - 1) * self.dilation);
+        let (half, last) = (1 << (bits - 1), (self.filter_extent - 1) * self.dilation);
         within("a traversal stride", self.traversal_stride, 1, MAX_TRAVERSAL_STRIDE);
         for corner in [self.lower_corner, self.upper_corner] {
             within("each corner of its bounding box", corner, -half, half - 1);
         }
         within("a filter's extent", self.filter_extent, 1, 2 * half);
-        for offset in [self.first_offset, self.first_offset + reach] {
+        for offset in [self.first_offset, self.first_offset + last] {
             within("each offset in the filter", offset, 0, 2 * half - 1);
         }
         within("a bounding box with an extent", self.span(extent), 1, i32::MAX.into());
@@ -133,23 +133,36 @@ pub fn encode_im2col(
          multiple of 16 bytes within any swizzle's span, not {pixels} of {channels} of {dtype}"
     );
     rules::of_contiguous(modes[0]).require();
-    let steps = Vec::from_iter(steps.into_iter().map(|it| Int::from(i64::from(it))));
-    for axis in 0..spatial {
-        let padding = [-lower[axis], upper[axis]];
-        let window = Window::forward(1.into(), padding, steps[axis], 1.into());
+    let windows = Vec::from_iter((0..spatial).map(|axis| {
+        let (padding, step) = ([-lower[axis], upper[axis]], i64::from(steps[axis]).into());
+        let window = Window::forward(1.into(), padding, step, 1.into());
         window.require_rules(modes[axis + 1].extent, BITS[spatial - 1]);
-    }
+        window
+    }));
+    let map = TensorMap { dtype, tile: vec![channels, pixels], swizzle_bytes, options };
+    encode_windows(tensor, &modes, &windows, map)
+}
+
+/// Encodes an im2col map of a tensor's `modes`, in the order `(c,w,h,d,n)`. `map` has the box's
+/// channels and pixels as its tile.
+fn encode_windows(
+    tensor: Tensor,
+    modes: &[Mode<Int>],
+    windows: &[Window],
+    mut map: TensorMap,
+) -> Scalar {
     let address = tensor.pointer().address();
     let view = View {
         address,
         extents: modes.iter().map(|it| it.extent).collect(),
-        stride_bits: modes[1..].iter().map(|it| it.stride.scale * dtype.bits()).collect(),
+        stride_bits: modes[1..].iter().map(|it| it.stride.scale * tensor.dtype().bits()).collect(),
     };
-    let mut tile = vec![1; modes.len()];
-    tile[..2].copy_from_slice(&[channels, pixels]);
-    let bounds = Vec::from_iter([lower, upper, &steps].concat().iter().map(|it| it.to(DType::I64)));
-    let options = TensorMapOptions { is_im2col: true, element_strides: Vec::new(), ..options };
-    let map = TensorMap { dtype, tile, swizzle_bytes, options };
+    map.tile.resize(modes.len(), 1);
+    (map.options.is_im2col, map.options.element_strides) = (true, Vec::new());
+    let fields: [fn(&Window) -> Int; 3] =
+        [|it| it.lower_corner, |it| it.upper_corner, |it| it.traversal_stride];
+    let bounds = fields.iter().flat_map(|field| windows.iter().map(field));
+    let bounds = Vec::from_iter(bounds.map(|it| it.to(DType::I64)));
     encode::encode(&view, &bounds, &encode::subject(address), map)
 }
 
@@ -230,7 +243,7 @@ fn choose_box(
 }
 
 impl Tma {
-    /// Describes images for im2col copies. `tensor` has the modes `((w,h,d,n), c)` or
+    /// Encodes the im2col tensor map of a batch of images. `tensor` has the modes `((w,h,d,n), c)` or
     /// `(c, (w,h,d,n))`, with a window for each of its one to three spatial modes.
     ///
     /// [`Tma::coordinates`] are then a matrix with the base pixels of all images in place of
@@ -241,7 +254,7 @@ impl Tma {
         windows: &[Window],
         shared: &ComposedLayout,
         tiler: impl IntoTiler<Int>,
-        blocks: i64,
+        ctas: i64,
         internal_type: Option<InternalType>,
     ) -> Self {
         encode::expect_host_code();
@@ -288,7 +301,7 @@ impl Tma {
         let bytes = i64::from(dtype.bytes());
         let most = if swizzle_bytes == 0 { MAX_BOX } else { i64::from(swizzle_bytes) / bytes };
         let (mut extents, box_layout) = choose_box(&run, channel_mode, most);
-        share(&mut extents, blocks);
+        share(&mut extents, ctas);
         ensure!(
             extents[0] * bytes % rules::ALIGNMENT == 0
                 && (swizzle_bytes == 0 || extents[0] == most),
@@ -299,21 +312,11 @@ impl Tma {
         );
 
         let subject = encode::subject(tensor.pointer().address());
-        let view = View {
-            address: tensor.pointer().address(),
-            extents: [channels].iter().chain(pixels).map(|it| it.extent).collect(),
-            stride_bits: pixels.iter().map(|it| it.stride.scale * (8 * bytes)).collect(),
-        };
-        let mut tile = vec![1; view.extents.len()];
-        tile[..2].copy_from_slice(&extents.map(|it| it as u32));
-        let options = TensorMapOptions { rounds_to_tf32, is_im2col: true, ..Default::default() };
-        let fields: [fn(&Window) -> Int; 3] =
-            [|it| it.lower_corner, |it| it.upper_corner, |it| it.traversal_stride];
-        let bounds = fields.iter().flat_map(|field| windows.iter().map(field));
-        let bounds: Vec<_> = bounds.map(|it| it.to(DType::I64)).collect();
+        let options = TensorMapOptions { rounds_to_tf32, ..Default::default() };
+        let tile = extents.map(|it| it as u32).to_vec();
         let map = TensorMap { dtype: internal, tile, swizzle_bytes, options };
         Tma(Handle::new(Data {
-            map: encode::encode(&view, &bounds, &subject, map),
+            map: encode_windows(tensor, &[&[channels], &pixels[..]].concat(), windows, map),
             original: None,
             dtype,
             internal,
@@ -322,7 +325,7 @@ impl Tma {
             size: order.all.size(),
             elements: box_layout.size(),
             geometry: Geometry::Im2col(Im2col { windows: windows.to_vec(), box_layout }),
-            blocks,
+            ctas,
             cache_policy: None,
             row_bytes: channels.extent * bytes,
             subject,

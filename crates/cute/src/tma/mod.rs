@@ -35,8 +35,8 @@ const MAX_RANK: usize = 5;
 const MAX_BOX: i64 = 256;
 const SHARED_ALIGNMENT: u32 = 128;
 
-/// A tensor in global memory, described for tiles of one layout in shared memory. Loads give zeros
-/// past its edges, and stores stop there; a tensor that is stored to has rows of a multiple of 16
+/// The tensor map of a tensor in global memory, for tiles of one layout in shared memory.
+/// Loads give zeros past its edges, and stores stop there; a tensor that is stored to has rows of a multiple of 16
 /// bytes.
 #[derive(Clone, Copy)]
 pub struct Tma(Handle<Data>);
@@ -44,7 +44,7 @@ pub struct Tma(Handle<Data>);
 #[derive(Clone)]
 struct Data {
     map: Scalar,
-    /// The host's description, where `map` is a kernel's copy of it.
+    /// The host's tensor map, where `map` is a kernel's copy of it.
     original: Option<Scalar>,
     geometry: Geometry,
     dtype: DType,
@@ -54,9 +54,9 @@ struct Data {
     coordinates: Tensor,
     /// The elements of a tile.
     size: i64,
-    /// The elements of the box that one instruction of each block fills, all together.
+    /// The elements of the box that one instruction of each CTA fills, all together.
     elements: i64,
-    blocks: i64,
+    ctas: i64,
     cache_policy: Option<CachePolicy>,
     /// The bytes of the tensor along its contiguous mode, and what messages call the tensor.
     row_bytes: Int,
@@ -129,7 +129,7 @@ fn first_tile(whole: &Layout, tiler: Tiler<Int>) -> algebra::Layout {
     expect_static(&tile.or_fail(), "the tile of a TMA copy")
 }
 
-/// Checks that TMA can reach a tensor.
+/// Checks that TMA can access a tensor.
 fn expect_global(tensor: Tensor) {
     let pointer = tensor.pointer();
     let is_plain =
@@ -141,9 +141,9 @@ fn expect_global(tensor: Tensor) {
 }
 
 impl Tma {
-    /// Describes `tensor` in host code, anew at each call. `shared` lays out one tile, and its
+    /// Encodes the tensor map in host code, at each call. `shared` lays out one tile, and its
     /// swizzle acts on element offsets. `tiler` cuts that tile from the tensor; it can also be a
-    /// layout of the tile's coordinates. With several `blocks`, each of them loads its share of a
+    /// layout of the tile's coordinates. With several `ctas`, each of them loads its share of a
     /// tile for all.
     ///
     /// The tensor has the stride 1 where the tile has. Each call checks that its address and other
@@ -152,17 +152,18 @@ impl Tma {
         tensor: Tensor,
         shared: &ComposedLayout,
         tiler: impl IntoTiler<Int>,
-        blocks: i64,
+        ctas: i64,
     ) -> Self {
-        Tma::with_options(tensor, shared, tiler, blocks, TmaOptions::default())
+        Tma::with_options(tensor, shared, tiler, ctas, TmaOptions::default())
     }
 
-    /// [`Tma::new`], with a choice of the tensor map's type and dimensions.
+    /// Encodes a tensor map from the arguments of [`Tma::new`], with a choice of its type and
+    /// dimensions.
     pub fn with_options(
         tensor: Tensor,
         shared: &ComposedLayout,
         tiler: impl IntoTiler<Int>,
-        blocks: i64,
+        ctas: i64,
         TmaOptions { internal_type, coalesces }: TmaOptions,
     ) -> Self {
         encode::expect_host_code();
@@ -207,7 +208,7 @@ impl Tma {
 
         let subject = encode::subject(tensor.pointer().address());
         let options = TensorMapOptions { rounds_to_tf32, ..Default::default() };
-        let tile = dimensions.shared_box(blocks, shared);
+        let tile = dimensions.shared_box(ctas, shared);
         let (view, steps, rules) = dimensions.view(tensor, &subject);
         rules.into_iter().for_each(Rule::require);
         let map = TensorMap { dtype: internal, tile, swizzle_bytes, options };
@@ -225,7 +226,7 @@ impl Tma {
             size: order.all.size(),
             elements: dimensions.box_layout().size(),
             geometry: Geometry::Tiled(dimensions),
-            blocks,
+            ctas,
             cache_policy: None,
             row_bytes: view.extents[0] * internal.bytes(),
             subject,
@@ -238,20 +239,20 @@ impl Tma {
         self.0.get().coordinates
     }
 
-    /// The bytes of a whole tile, which a barrier must expect.
+    /// The bytes of a whole tile, which an mbarrier must expect.
     pub fn tile_bytes(self) -> i64 {
         let data = self.0.get();
         data.size * i64::from(data.dtype.element_bits()) / 8
     }
 
-    /// The elements that one instruction of each sharing block moves, all together.
+    /// The elements that one instruction of each sharing CTA moves, all together.
     pub fn box_size(self) -> i64 {
         self.0.get().elements
     }
 
     /// How many CTAs share each load.
     pub fn ctas(self) -> i64 {
-        self.0.get().blocks
+        self.0.get().ctas
     }
 
     /// CuTe's `tma_partition`. Mode 0 of both tensors is one tile, in shared memory and in
@@ -264,7 +265,7 @@ impl Tma {
         ensure!(
             run.size() % data.elements == 0,
             Layout,
-            "{shared} does not have the type and layout that this TMA copy was described for"
+            "{shared} does not have the type and layout that this TMA copy was made for"
         );
         ensure!(
             tiles.extent(0).as_static() == Some(tile.size()),
@@ -273,7 +274,7 @@ impl Tma {
         );
         let boxes = crate::column_major((data.elements, order.size() / data.elements));
         let order: Layout = algebra::MapIntegers::lift(&order);
-        let first = if data.blocks == 1 { 0.into() } else { share * (data.elements / data.blocks) };
+        let first = if data.ctas == 1 { 0.into() } else { share * (data.elements / data.ctas) };
         let cut = |layout: &Layout| {
             let tile = layout.mode(0)?.composition(&order)?.coalesce()?.composition(&boxes)?;
             let offset = tile.mode(0)?.crd2idx(first)?;
@@ -282,15 +283,15 @@ impl Tma {
         (shared.part(cut), tiles.part(cut))
     }
 
-    /// These copies through a description in global memory, which a kernel has made of this
-    /// one. [`Tma::coordinates`] keep counting past the first tensor's edges.
-    pub fn with_descriptor(self, description: TmaDescriptor) -> Self {
-        let (data, map) = (self.0.get(), description.global_address());
+    /// Makes its copies use a descriptor in global memory, which a kernel has made from this
+    /// tensor map. [`Tma::coordinates`] keep counting past the first tensor's edges.
+    pub fn with_descriptor(self, descriptor: TmaDescriptor) -> Self {
+        let (data, map) = (self.0.get(), descriptor.global_address());
         let original = data.original.or(Some(data.map));
         Tma(Handle::new(Data { map, original, row_bytes: 0.into(), ..Data::clone(&data) }))
     }
 
-    /// These copies with a policy for the L2 cache.
+    /// Gives its copies a policy for the L2 cache.
     pub fn with_cache_policy(self, policy: CachePolicy) -> Self {
         Tma(Handle::new(Data { cache_policy: Some(policy), ..Data::clone(&self.0.get()) }))
     }
@@ -301,7 +302,7 @@ impl Tma {
         self.0.get().map
     }
 
-    /// The generic address of the host's description.
+    /// The generic address of the host's tensor map.
     fn map(self) -> Scalar {
         let data = self.0.get();
         data.original.unwrap_or(data.map)
@@ -316,7 +317,7 @@ impl Tma {
         ensure!(
             tensor.dtype() == data.dtype && tensor.shape().congruent(&data.coordinates.shape()),
             Type,
-            "this description is for {} in the modes {}, unlike {tensor}",
+            "this descriptor is for {} in the modes {}, unlike {tensor}",
             data.dtype,
             data.coordinates.shape()
         );

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ferrocute._core import _cute
-from ferrocute._core._hopper import OpKind
+from ferrocute._core._nvgpu import OpKind
 from ferrocute.cute.nvgpu import cpasync
 from ferrocute.cute.nvgpu.common import Op
 

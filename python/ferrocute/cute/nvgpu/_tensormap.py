@@ -5,7 +5,7 @@ from enum import Enum
 from typing import Any
 
 from ferrocute import _core
-from ferrocute._core import _arch, _cute, _hopper
+from ferrocute._core import _arch, _cute, _nvgpu
 from ferrocute.cute.typing import AddressSpace
 
 TensorMapUpdateMode = Enum("TensorMapUpdateMode", "GMEM SMEM")
@@ -33,7 +33,7 @@ class TensorMapManager:
         self, copy_atom: Any, dst_ptr: Any, warp_id: Any, *, loc: Any = None, ip: Any = None
     ) -> None:
         """That warp copies an atom's descriptor to where it will be changed."""
-        _hopper.init_descriptor(copy_atom, dst_ptr, warp_id)
+        _nvgpu.init_descriptor(copy_atom, dst_ptr, warp_id)
 
     def fence_tensormap_initialization(self, *, loc: Any = None, ip: Any = None) -> None:
         """Orders those copies before the updates."""
@@ -54,10 +54,10 @@ class TensorMapManager:
         """That warp waits for its stores, points descriptors at tensors and releases them."""
         is_staged = self.tensormap_update_mode == TensorMapUpdateMode.SMEM
         staged = tensormap_smem_ptr if is_staged else None
-        _hopper.update_descriptors(tma_copy_atom, tensor_gmem, tensormap_gmem_ptr, warp_id, staged)
+        _nvgpu.update_descriptors(tma_copy_atom, tensor_gmem, tensormap_gmem_ptr, warp_id, staged)
 
     def fence_tensormap_update(
         self, tensormap_ptr: Any, *, loc: Any = None, ip: Any = None
     ) -> None:
         """Lets the thread's later copies see an update."""
-        _hopper.fence_tma_desc_acquire(tensormap_ptr)
+        _nvgpu.fence_tma_desc_acquire(tensormap_ptr)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ferrocute import _core
 from ferrocute._core import _cute
-from ferrocute._core._hopper import OpKind
+from ferrocute._core._nvgpu import OpKind
 
 CacheEvictionPriority = Enum(
     "CacheEvictionPriority", "EVICT_NORMAL EVICT_FIRST EVICT_LAST EVICT_UNCHANGED NO_ALLOCATE"

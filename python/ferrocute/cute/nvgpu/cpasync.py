@@ -6,15 +6,15 @@ from typing import Any
 
 from ferrocute import _core
 from ferrocute._compat.names import refuse_others
-from ferrocute._core import _cute, _hopper
-from ferrocute._core._hopper import OpKind
-from ferrocute._core._hopper import copy_tensormap as copy_tensormap
-from ferrocute._core._hopper import cp_fence_tma_desc_release as cp_fence_tma_desc_release
-from ferrocute._core._hopper import fence_tma_desc_acquire as fence_tma_desc_acquire
-from ferrocute._core._hopper import fence_tma_desc_release as fence_tma_desc_release
-from ferrocute._core._hopper import prefetch_descriptor as prefetch_descriptor
-from ferrocute._core._hopper import tma_partition as tma_partition
-from ferrocute._core._hopper import update_tma_descriptor as update_tma_descriptor
+from ferrocute._core import _cute, _nvgpu
+from ferrocute._core._nvgpu import OpKind
+from ferrocute._core._nvgpu import copy_tensormap as copy_tensormap
+from ferrocute._core._nvgpu import cp_fence_tma_desc_release as cp_fence_tma_desc_release
+from ferrocute._core._nvgpu import fence_tma_desc_acquire as fence_tma_desc_acquire
+from ferrocute._core._nvgpu import fence_tma_desc_release as fence_tma_desc_release
+from ferrocute._core._nvgpu import prefetch_descriptor as prefetch_descriptor
+from ferrocute._core._nvgpu import tma_partition as tma_partition
+from ferrocute._core._nvgpu import update_tma_descriptor as update_tma_descriptor
 from ferrocute.cute.nvgpu.common import LoadCacheMode, Op, ReductionKind
 
 ReductionOp = ReductionKind
@@ -183,7 +183,7 @@ def make_tiled_tma_atom(
     `smem_layout_` lays out one tile, perhaps with a last mode of stages. `num_multicast` CTAs
     share each load. `internal_type` is the tensor map's type, if not the tensor's.
     """
-    made = _hopper.make_tma_atom(
+    made = _nvgpu.make_tma_atom(
         op, gmem_tensor, smem_layout_, cta_tiler, num_multicast, internal_type
     )
     return TmaInfo(*made, smem_layout_)
@@ -215,7 +215,7 @@ def make_im2col_tma_atom(
     """
     geometry = [lower_corner_whd, upper_corner_whd, lower_padding_whd, upper_padding_whd]
     geometry += [stride_whd, lower_srt, stride_srt]
-    made = _hopper.make_tma_atom(
+    made = _nvgpu.make_tma_atom(
         op, gmem_tensor, smem_layout_, cta_tiler, num_multicast, internal_type, geometry
     )
     return TmaInfo(*made, smem_layout_)

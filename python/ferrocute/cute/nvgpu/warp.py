@@ -10,7 +10,7 @@ from ferrocute._compat.mma_traits import make_atom as make_atom
 from ferrocute._compat.names import refuse_others
 from ferrocute._compat.versions import Arch
 from ferrocute._core import UnsupportedError, located
-from ferrocute._core._hopper import OpKind
+from ferrocute._core._nvgpu import OpKind
 from ferrocute._types.numeric import Float32, TFloat32
 from ferrocute.cute.nvgpu.common import Op
 

@@ -4,11 +4,11 @@ from enum import Enum
 from typing import Any
 
 from ferrocute._compat.names import refuse_others
-from ferrocute._core._hopper import OpKind
-from ferrocute._core._hopper import commit_group as commit_group
-from ferrocute._core._hopper import fence as fence
-from ferrocute._core._hopper import make_smem_layout_atom as make_smem_layout_atom
-from ferrocute._core._hopper import wait_group as wait_group
+from ferrocute._core._nvgpu import OpKind
+from ferrocute._core._nvgpu import commit_group as commit_group
+from ferrocute._core._nvgpu import fence as fence
+from ferrocute._core._nvgpu import make_smem_layout_atom as make_smem_layout_atom
+from ferrocute._core._nvgpu import wait_group as wait_group
 from ferrocute.cute.nvgpu.common import Op
 from ferrocute.cute.nvgpu.common import OperandMajorMode as OperandMajorMode
 

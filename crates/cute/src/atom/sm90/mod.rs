@@ -4,11 +4,37 @@ mod smem;
 mod tma;
 pub(super) mod wgmma;
 
+use std::sync::Arc;
+
+use ferrocute_ir::Op;
+
 pub(crate) use self::smem::{SharedTile, hardware_swizzle};
 pub use self::smem::{SmemLayoutAtom, smem_layout};
 pub use self::tma::{TmaAtom, TmaOp, update_descriptors};
+use super::runs::Runs;
+use super::to_words;
 use crate::control::when;
-use crate::{CopyAtom, CopyOp, DType, Tensor, Vector, column_major, ensure};
+use crate::isa::{bind, placeholders};
+use crate::trace::with;
+use crate::{CopyAtom, CopyOp, DType, Memory, Tensor, Vector, column_major, ensure};
+
+/// Stores matrices from registers in shared memory.
+pub(super) fn stmatrix(runs: &Runs, matrices: u32, transpose: bool) {
+    let (words, layout) =
+        (placeholders(DType::U32, matrices as usize), if transpose { "col" } else { "row" });
+    let op = Op::Ptx(Arc::new(bind!(stmatrix(0, words, layout)).ptx));
+    runs.for_each([Memory::Register, Memory::Shared], |(from, read), (to, written), holds| {
+        when(holds.unwrap_or(true.into()), || {
+            with(|trace| {
+                let elements = from.read(trace, read);
+                let builder = trace.builder();
+                let mut operands = to_words(builder, &elements);
+                operands.insert(0, to.address(builder, written[0]));
+                builder.operation(op.clone(), &operands, &[]);
+            });
+        });
+    });
+}
 
 /// Runs a copy of whole tensors. With a mask, it cuts both into as many equal parts as the mask has
 /// values, and copies each part whose value holds.

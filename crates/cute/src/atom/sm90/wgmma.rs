@@ -7,25 +7,25 @@ use ferrocute_layout::tiling::Operand;
 use ferrocute_layout::{self as algebra, Swizzle};
 
 use super::SharedTile;
-use crate::atom::{MmaAtom, from_words, to_words};
+use crate::atom::{MmaAtom, multiply};
 use crate::isa::{bind, placeholders};
 use crate::shape::expect_static;
-use crate::trace::{build, with, with_launch};
+use crate::trace::{build, with_launch};
 use crate::{Memory, OrFail, Pred, Scalar, Tensor, ensure, refuse};
 
 /// The bytes of one row of a core matrix, which has eight rows.
 const CORE_BYTES: i64 = 16;
 
-/// Adds `a * b` to the sums. `tiles` counts the instructions along M, N and K.
+/// Adds `a * b` to the accumulator. `tiles` counts the instructions along M, N and K.
 pub(in crate::atom) fn gemm(
     atom: MmaAtom,
-    is_added: Pred,
+    accumulate: Pred,
     [a, b]: [Tensor; 2],
     tiles: [usize; 3],
-    sums: &mut [Scalar],
+    accumulator: &mut [Scalar],
 ) {
     with_launch("wgmma", |_| ());
-    let (shape, dtype) = (atom.shape(), atom.dtype(Operand::C));
+    let shape = atom.shape();
     let ([m, n, _], [rows, columns, depth]) = (shape.shape_mnk(), tiles);
     let (a, is_a_transposed) = match atom.memory(Operand::A) {
         Memory::Shared => descriptors(a, m),
@@ -33,35 +33,20 @@ pub(in crate::atom) fn gemm(
     };
     let (b, is_b_transposed) = descriptors(b, n);
     let (each, held) = (a.len() / (rows * depth), shape.values(Operand::C) as usize);
-    let instruction = Arc::new(instruction(atom, [is_a_transposed, is_b_transposed]));
+    let op = Op::Ptx(Arc::new(instruction(atom, [is_a_transposed, is_b_transposed])));
     for (k, column, row) in
         (0..depth).flat_map(|k| (0..columns).flat_map(move |n| (0..rows).map(move |m| (k, n, m))))
     {
-        let sums = &mut sums[(row + rows * column) * held..][..held];
-        let is_added = [if k == 0 { is_added } else { true.into() }.into()];
-        let operands =
-            [sums, &a[(row + rows * k) * each..][..each], &b[column + columns * k..][..1]];
-        let results: Vec<_> = with(|trace| {
-            let mut words = operands
-                .map(|elements| {
-                    let values: Vec<_> =
-                        elements.iter().map(|&element| trace.value(element)).collect();
-                    to_words(trace.builder(), &values)
-                })
-                .to_vec();
-            words.push(is_added.map(|it| trace.value(it)).to_vec());
-            let builder = trace.builder();
-            let types = vec![builder.dtype(words[0][0]); words[0].len()];
-            let results = builder.operation(Op::Ptx(instruction.clone()), &words.concat(), &types);
-            from_words(builder, &results, dtype).into_iter().map(|it| trace.scalar(it)).collect()
-        });
-        sums.copy_from_slice(&results);
+        let c = &mut accumulator[(row + rows * column) * held..][..held];
+        let scale_d = [if k == 0 { accumulate } else { true.into() }.into()];
+        let (a, b) = (&a[(row + rows * k) * each..][..each], &b[column + columns * k..][..1]);
+        c.copy_from_slice(&multiply(&op, &[c, a, b, &scale_d], 0));
     }
 }
 
 fn instruction(atom: MmaAtom, [is_a_transposed, is_b_transposed]: [bool; 2]) -> Ptx {
     let (shape, [a, b, c]) = (atom.shape(), atom.type_names());
-    let words = shape.values(Operand::C) as usize * atom.dtype(Operand::C).bytes() as usize / 4;
+    let words = atom.words(Operand::C);
     let (types, accumulator) = (vec![DType::U32; words], placeholders(DType::U32, words));
     let registers_a =
         (atom.memory(Operand::A) != Memory::Shared).then(|| placeholders(DType::U32, 4));

@@ -6,7 +6,7 @@ from typing import Any
 from ferrocute import _core
 from ferrocute._compat.mma_traits import MmaAtomType
 from ferrocute._compat.names import refuse_others
-from ferrocute._core import _cute, _hopper
+from ferrocute._core import _cute, _nvgpu
 from ferrocute._types import numeric as _numeric
 from ferrocute.cute.nvgpu import cpasync
 from ferrocute.cute.typing import AddressSpace
@@ -49,7 +49,7 @@ def _make(op: Any, tensors: tuple[Any, ...], ctas: int | None, tma_format: Any) 
         raise _core.UnsupportedError(_core.located(f"the TMA format {tma_format} is not supported"))
     gmem_tensor, smem_layout, cta_v_map = tensors
     internal_type = _TYPES.get(tma_format)
-    return _hopper.make_tma_atom(op, gmem_tensor, smem_layout, cta_v_map, ctas or 1, internal_type)
+    return _nvgpu.make_tma_atom(op, gmem_tensor, smem_layout, cta_v_map, ctas or 1, internal_type)
 
 
 def atom_make_non_exec_tiled_tma_load(
@@ -104,7 +104,7 @@ def get_tma_desc_addr(ptr: Any, src: Any, *, loc: Any = None, ip: Any = None) ->
     """The generic pointer to an atom's tensor map. `ptr` is the result's type."""
     if ptr is not _cute.Pointer:
         raise TypeError(f"the address of a tensor map is a `!cute.ptr`, not {ptr}")
-    return _cute.make_ptr(_numeric.Uint8, _hopper.tensor_map_address(src), AddressSpace.generic, 64)
+    return _cute.make_ptr(_numeric.Uint8, _nvgpu.tensor_map_address(src), AddressSpace.generic, 64)
 
 
 class TmaDescriptorTiledType:

@@ -9,7 +9,7 @@ from functools import partial, update_wrapper
 from typing import Any
 
 from ferrocute._compat.names import refuse_others
-from ferrocute._core import _arch, _hopper, _math
+from ferrocute._core import _arch, _math, _nvgpu
 from ferrocute._types import numeric as _numeric
 from ferrocute._types.vector_type import VectorType
 from ferrocute.cute import arch
@@ -151,7 +151,7 @@ def CpAsyncBulkTensorGlobalToSharedClusterOp(
     if bool(im2colOffsets) != (TMALoadMode.IM2COL in (mode, loadMode)):
         raise ValueError("a TMA load has `im2colOffsets` in the mode IM2COL, and in no other")
     condition, offsets = True if predicate is None else predicate, [*im2colOffsets]
-    _hopper.load_box(
+    _nvgpu.load_box(
         condition, tmaDescriptor, [*coordinates], dstMem, mbar, multicastMask, offsets, l2CacheHint
     )
 

@@ -18,7 +18,7 @@ use crate::{Int, Layout, Memory, OrFail, Pointer, Scalar, Tensor, Vector, ensure
 
 /// An address: a value of the current function, plus a number of bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct Place {
+pub(crate) struct Address {
     base: Value,
     offset: i64,
 }
@@ -26,14 +26,14 @@ pub(crate) struct Place {
 /// A run: the indices of contiguous elements that one vector access moves.
 pub(crate) type Run = SmallVec<[usize; 16]>;
 
-/// The places of all elements of a tensor, the first mode fastest.
+/// The addresses of all elements of a tensor, the first mode fastest.
 #[derive(Clone)]
-pub(crate) struct Places {
+pub(crate) struct Addresses {
     pointer: Pointer,
     /// Asked of the pointer beforehand, since the answer needs the trace to be free.
     pub(super) memory: Memory,
-    pub(crate) all: Vec<Place>,
-    /// For a packed type, each element's half of the byte at its place.
+    pub(crate) all: Vec<Address>,
+    /// For a packed type, each element's half of the byte at its address.
     pub(super) halves: Vec<Half>,
     /// What the accesses tell the caches.
     hints: CacheHints,
@@ -41,8 +41,8 @@ pub(crate) struct Places {
     is_aligned: bool,
 }
 
-impl Places {
-    pub(crate) fn of(tensor: Tensor) -> Places {
+impl Addresses {
+    pub(crate) fn of(tensor: Tensor) -> Addresses {
         let (pointer, iterator) = (tensor.pointer(), tensor.iterator());
         pointer.check_access();
         let layout = tensor.layout();
@@ -61,41 +61,41 @@ impl Places {
             let within = granules[start].map_or(offset, |granule| offset.rem_euclid(granule));
             let &mut (from, first) = known.entry((start, offset - within)).or_insert_with(|| {
                 let from = iterators[start].element((offset - within).into());
-                (from, place(from))
+                (from, address_of(from))
             });
             if pointer.dtype().is_packed() {
                 let element = from + within;
                 halves.push(half(element));
-                return place(element);
+                return address_of(element);
             }
             let bytes = within.wrapping_mul(pointer.dtype().bytes().into());
-            Place { base: first.base, offset: first.offset.wrapping_add(bytes) }
+            Address { base: first.base, offset: first.offset.wrapping_add(bytes) }
         });
         let (memory, hints) = (pointer.memory(), CacheHints::default());
-        let places =
-            Places { pointer, memory, all: all.collect(), halves, hints, is_aligned: false };
+        let addresses =
+            Addresses { pointer, memory, all: all.collect(), halves, hints, is_aligned: false };
         if pointer.memory() == Memory::Register {
-            places.check_inside(tensor);
+            addresses.check_inside(tensor);
         }
-        places
+        addresses
     }
 
     /// Gives the accesses hints for the caches, if they are to global memory.
-    pub(crate) fn with_hints(self, hints: CacheHints) -> Places {
-        if self.memory == Memory::Global { Places { hints, ..self } } else { self }
+    pub(crate) fn with_hints(self, hints: CacheHints) -> Addresses {
+        if self.memory == Memory::Global { Addresses { hints, ..self } } else { self }
     }
 
     /// The distinct run-time parts of the addresses.
     pub(super) fn bases(&self) -> Vec<Value> {
-        let mut bases: Vec<_> = self.all.iter().map(|place| place.base).collect();
+        let mut bases: Vec<_> = self.all.iter().map(|address| address.base).collect();
         bases.sort_unstable();
         bases.dedup();
         bases
     }
 
     /// A copy that takes each of its [bases](Self::bases) as aligned, for use after a test of that.
-    pub(super) fn taken_as_aligned(&self) -> Places {
-        Places { is_aligned: true, ..self.clone() }
+    pub(super) fn taken_as_aligned(&self) -> Addresses {
+        Addresses { is_aligned: true, ..self.clone() }
     }
 
     /// A static index past the end of a register tensor is a mistake that can be seen now.
@@ -103,11 +103,13 @@ impl Places {
         let bytes = i64::from(self.pointer.dtype().bytes());
         let is_inside = with(|trace| {
             let function = trace.builder().function();
-            self.all.iter().all(|place| match function.definition(place.base).map(|it| &it.op) {
-                Some(Op::SlotAddress(slot)) => {
-                    (0..=i64::from(function[*slot].bytes) - bytes).contains(&place.offset)
+            self.all.iter().all(|address| {
+                match function.definition(address.base).map(|it| &it.op) {
+                    Some(Op::SlotAddress(slot)) => {
+                        (0..=i64::from(function[*slot].bytes) - bytes).contains(&address.offset)
+                    }
+                    _ => true,
                 }
-                _ => true,
             })
         });
         ensure!(
@@ -126,7 +128,7 @@ impl Places {
         let size = i64::from(self.pointer.dtype().bytes());
         let (first, bytes) = (self.all[indices[0]], size * indices.len() as i64);
         let follows = |(step, &index): (i64, &usize)| {
-            self.all[index] == Place { offset: first.offset.wrapping_add(step * size), ..first }
+            self.all[index] == Address { offset: first.offset.wrapping_add(step * size), ..first }
         };
         bytes <= self.pointer.max_alignment().into()
             && first.offset % bytes == 0
@@ -140,11 +142,11 @@ impl Places {
         let bits = self.dtype().element_bits() as usize;
         self.all.chunks(count).all(|chunk| {
             let at = |step: usize| chunk[0].offset.wrapping_add((step * bits / 8) as i64);
-            (0..chunk.len()).all(|step| chunk[step] == Place { offset: at(step), ..chunk[0] })
+            (0..chunk.len()).all(|step| chunk[step] == Address { offset: at(step), ..chunk[0] })
         })
     }
 
-    /// Sorts some elements into the widest runs. Elements at one place keep their order.
+    /// Sorts some elements into the widest runs. Elements at one address keep their order.
     pub(crate) fn runs(&self, builder: &Builder, indices: Vec<usize>) -> Vec<Run> {
         match self.dtype().is_packed() {
             true => self.packed_runs(builder, indices),
@@ -175,7 +177,7 @@ impl Places {
     }
 
     pub(crate) fn address(&self, builder: &mut Builder, index: usize) -> Value {
-        let Place { base, offset } = self.all[index];
+        let Address { base, offset } = self.all[index];
         builder.binary_with(ferrocute_ir::BinaryOp::Add, base, offset.into())
     }
 
@@ -213,7 +215,7 @@ impl Places {
         indices.iter().map(|&index| values[&self.all[index]]).collect()
     }
 
-    /// Writes some elements. Of two at one place, the later wins.
+    /// Writes some elements. Of two at one address, the later wins.
     pub(crate) fn write(&self, trace: &mut Trace, indices: &[usize], values: &[Value]) {
         match self.dtype().is_packed() {
             true => self.write_packed(trace, indices, values),
@@ -224,8 +226,8 @@ impl Places {
     pub(super) fn write_whole(&self, trace: &mut Trace, indices: &[usize], values: &[Value]) {
         let policy = self.hints.operand().map(|it| trace.value(it));
         let (builder, dtype) = (trace.builder(), self.pointer.dtype());
-        let places = indices.iter().map(|&index| self.all[index]);
-        let values: FxHashMap<_, _> = places.zip(values.iter().copied()).collect();
+        let addresses = indices.iter().map(|&index| self.all[index]);
+        let values: FxHashMap<_, _> = addresses.zip(values.iter().copied()).collect();
         for run in self.whole_runs(builder, self.distinct(indices)) {
             let (address, (word, each)) = (self.address(builder, run[0]), words(dtype, run.len()));
             let words = run.chunks(each).map(|chunk| {
@@ -245,7 +247,7 @@ impl Places {
         }
     }
 
-    /// One element for each place.
+    /// One element for each address.
     pub(super) fn distinct(&self, indices: &[usize]) -> Vec<usize> {
         let mut indices = indices.to_vec();
         indices.sort_by_key(|&index| self.all[index]);
@@ -351,11 +353,11 @@ fn half(element: Pointer) -> Half {
     }
 }
 
-fn place(element: Pointer) -> Place {
+fn address_of(element: Pointer) -> Address {
     let address: Scalar = element.address();
     with(|trace| {
         let address = trace.value(address);
         let (base, offset) = trace.builder().function().base_and_offset(address);
-        Place { base, offset }
+        Address { base, offset }
     })
 }
