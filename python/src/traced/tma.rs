@@ -164,9 +164,6 @@ functions! { register, py;
         in_warp(warp, || sm90::update_descriptors(&atoms, &tensors, &descriptors, staged.as_deref()))
     }
 
-    /// Holds for one thread of the warp.
-    fn elected() { gpu::elect_one() }
-
     /// Calls a function in a branch that one thread of the warp takes.
     fn in_elected_thread(body: Object<'py>) {
         when(gpu::elect_one(), || drop(body.call0().or_raise()))
