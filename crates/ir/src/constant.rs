@@ -53,23 +53,23 @@ impl Constant {
         Constant { dtype: DType::Bool, bits: value as u64 }
     }
 
-    /// Its type.
+    /// The constant's type.
     pub const fn dtype(self) -> DType {
         self.dtype
     }
 
-    /// Its bits, extended with zeros.
+    /// The constant's bits, extended with zeros.
     pub const fn bits(self) -> u64 {
         self.bits
     }
 
-    /// Its bits, read as a signed integer of its width.
+    /// The constant's bits, read as a signed integer of its width.
     pub const fn as_signed(self) -> i64 {
         let unused = 64 - self.dtype.bits();
         (self.bits << unused) as i64 >> unused
     }
 
-    /// Its value, unless it is a float or an `i4`.
+    /// The constant's value, unless it is a float or an `i4`.
     pub const fn as_integer(self) -> Option<i128> {
         if self.dtype.is_float() || self.dtype.is_packed() {
             None
@@ -80,7 +80,7 @@ impl Constant {
         }
     }
 
-    /// Its value, exact for every float.
+    /// The constant's value, exact for every float.
     pub fn as_f64(self) -> f64 {
         match self.dtype {
             DType::F64 => f64::from_bits(self.bits),
@@ -105,7 +105,7 @@ impl Constant {
         }
     }
 
-    /// The same number in another type, as [`Op::Convert`] gives it; `bool` counts as 0 or 1, and
+    /// Converts the number to another type, as [`Op::Convert`] does; `bool` counts as 0 or 1, and
     /// whatever is not zero is true.
     pub fn convert(self, to: DType) -> Constant {
         match (self.as_integer(), to) {

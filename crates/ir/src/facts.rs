@@ -8,11 +8,11 @@ use crate::{BinaryOp, DType};
 /// What is known of an integer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Facts {
-    /// It is at least this.
+    /// A lower bound.
     pub min: i128,
-    /// It is at most this.
+    /// An upper bound.
     pub max: i128,
-    /// It is a multiple of this. Zero only for the integer 0.
+    /// A number that divides the integer. Zero only for the integer 0.
     pub divisor: u64,
     /// Only these bits of its 64-bit two's complement can be set.
     pub ones: u64,
@@ -35,13 +35,13 @@ fn product_divisor(a: u64, b: u64) -> u64 {
 }
 
 impl Facts {
-    /// No more than the type says.
+    /// The facts that every integer of a type has.
     pub const fn of_type(dtype: DType) -> Facts {
         let (min, max) = dtype.range();
         Facts { min, max, divisor: 1, ones: if min < 0 { u64::MAX } else { dtype.mask() } }
     }
 
-    /// Exactly this number.
+    /// The facts of a constant.
     pub const fn exactly(value: i128) -> Facts {
         Facts { min: value, max: value, divisor: value.unsigned_abs() as u64, ones: value as u64 }
     }
@@ -79,7 +79,7 @@ impl Facts {
         min <= self.min && self.max <= max
     }
 
-    /// Lets the range, the divisor and the bits sharpen one another.
+    /// Lets the range, the divisor and the bits tighten one another.
     fn tightened(mut self) -> Facts {
         if self.divisor == 0 || self.ones == 0 {
             return Facts::exactly(0);

@@ -62,24 +62,24 @@ pub enum Origin {
 /// What is known of a [`Value`].
 #[derive(Clone, Debug, Hash)]
 pub struct ValueData {
-    /// Its type.
+    /// The value's type.
     pub dtype: DType,
-    /// Its definition.
+    /// Where the value is defined.
     pub origin: Origin,
     /// The region in which it is defined; the body for a constant.
     pub region: RegionId,
-    /// Its range and divisibility, if it is an integer or a `bool`.
+    /// The value's range and divisibility, if it is an integer or a `bool`.
     pub facts: Facts,
 }
 
 /// An [`Op`] applied to values.
 #[derive(Clone, Debug)]
 pub struct Operation {
-    /// What is done.
+    /// The kind of operation.
     pub op: Op,
-    /// What it is done to.
+    /// The values that it reads.
     pub operands: Values,
-    /// What comes of it.
+    /// The values that it defines.
     pub results: Values,
     /// The user's line.
     pub location: Location,

@@ -133,7 +133,7 @@ pub struct Properties {
 /// An instruction with its properties, as an [`Op::Ptx`](crate::Op::Ptx) holds it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Ptx {
-    /// Its text and its effect.
+    /// The text and the effect.
     pub instruction: Instruction,
     /// What the passes know of it.
     pub properties: Properties,

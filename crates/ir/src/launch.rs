@@ -13,7 +13,7 @@ pub struct LaunchOptions {
     pub is_dependent: bool,
     /// The driver's flags for the event that is recorded once all blocks have started, if any.
     pub completion_event: Option<u32>,
-    /// The flags for the event that is recorded once all blocks have released their dependents, if
+    /// The flags for the event that is recorded once all blocks have triggered their dependents, if
     /// any, and whether a block does that by starting.
     pub programmatic_event: Option<(u32, bool)>,
 }

@@ -7,7 +7,7 @@ use crate::{Effect, Function, Op, Origin, Role, Slot, Space, TensorMap, Value};
 pub struct Kernel {
     /// The name of its PTX entry: a C identifier, unique in the module.
     pub name: String,
-    /// Its code.
+    /// The kernel's code.
     pub function: Function,
     /// The threads of a block, if every launch has the same.
     pub block: Option<[u32; 3]>,
@@ -63,7 +63,8 @@ pub struct Module {
 }
 
 impl Module {
-    /// The most shared memory that a kernel is launched with, if every launch has a constant amount.
+    /// The most shared memory that a kernel is launched with, if every launch has a constant
+    /// amount.
     pub fn shared_bytes(&self, kernel: usize) -> Option<u64> {
         const SHARED_OPERAND: usize = 6;
         let (host, mut most) = (&self.host, Some(0));
@@ -104,8 +105,8 @@ impl Module {
             Op::Launch(..) => launched.extend(&operation.operands[Op::LAUNCH_OPERANDS..]),
             _ => {}
         });
-        let accessed = parameters_behind(&self.host, accessed, stored.clone());
-        accessed.into_iter().zip(parameters_behind(&self.host, launched, stored)).collect()
+        let accessed = source_parameters(&self.host, accessed, stored.clone());
+        accessed.into_iter().zip(source_parameters(&self.host, launched, stored)).collect()
     }
 }
 
@@ -127,7 +128,7 @@ fn written_parameters(function: &Function, kernels: &[Vec<bool>]) -> Vec<bool> {
         }
         _ => {}
     });
-    parameters_behind(function, work, stored)
+    source_parameters(function, work, stored)
 }
 
 fn reached_parameters(function: &Function, kernels: &[Vec<bool>]) -> Vec<bool> {
@@ -144,11 +145,11 @@ fn reached_parameters(function: &Function, kernels: &[Vec<bool>]) -> Vec<bool> {
         // An address that is stored counts too.
         _ => work.extend(&operation.operands),
     });
-    parameters_behind(function, work, Vec::new())
+    source_parameters(function, work, Vec::new())
 }
 
 /// For each parameter: whether one of the addresses in `work` may be computed from it.
-fn parameters_behind(
+fn source_parameters(
     function: &Function,
     mut work: Vec<Value>,
     mut stored: Vec<Value>,

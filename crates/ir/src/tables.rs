@@ -6,7 +6,7 @@ use crate::{BinaryOp, DType, Effect, Function, Op, Operation, Origin, Role, Spac
 /// How many terms of one address are looked at.
 const MAX_TERMS: usize = 64;
 
-/// The operands through which an operation reaches global memory, or makes TMA reach it.
+/// The operands through which an operation accesses global memory, or makes TMA access it.
 fn addresses(operation: &Operation) -> Vec<Value> {
     match &operation.op {
         Op::Load(Space::Global) | Op::Store(Space::Global) => vec![operation.operands[0]],

@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 from ferrocute import _core
@@ -14,7 +14,7 @@ from ferrocute._core._arch import *
 from ferrocute._flow import if_generate
 from ferrocute._types import builtins as _builtins
 from ferrocute._types import numeric as _numeric
-from ferrocute._types.numeric import Boolean, Float32, Int32
+from ferrocute._types.numeric import Boolean, Float32
 from ferrocute._types.vector_type import VectorType
 from ferrocute.cute._conversions import *
 from ferrocute.cute.typing import AddressSpace
@@ -83,62 +83,6 @@ warp_reduction_sum = partial(warp_reduction, op=operator.add)
 warp_reduction_max = partial(warp_reduction, op=_math.max)
 
 
-def fmax(
-    a: Any,
-    b: Any,
-    c: Any = None,
-    *,
-    abs: bool = False,
-    nan: bool = False,
-    ftz: bool = False,
-    loc: Any = None,
-    ip: Any = None,
-) -> Any:
-    """The greatest, as a `Float32`. A NaN loses to a number, unless `nan`.
-
-    `abs` compares magnitudes; the result for two numbers then has the sign of their product.
-    """
-    return _min_max(_math.max, (a, b) if c is None else (a, b, c), abs, nan, ftz)
-
-
-def fmin(
-    a: Any,
-    b: Any,
-    *,
-    abs: bool = False,
-    nan: bool = False,
-    ftz: bool = False,
-    loc: Any = None,
-    ip: Any = None,
-) -> Any:
-    """The lesser, as a `Float32`. A NaN loses, unless `nan`; `abs` compares magnitudes."""
-    return _min_max(_math.min, (a, b), abs, nan, ftz)
-
-
-def _min_max(pick: Any, numbers: tuple[Any, ...], by_magnitude: bool, nan: bool, ftz: bool) -> Any:
-    values: list[Any] = [Float32(it) for it in numbers]
-    best = reduce(lambda x, y: pick(x, y, nan, ftz), map(abs, values) if by_magnitude else values)
-    if not by_magnitude or len(values) > 2:
-        return best
-    signs = values[0].bitcast(Int32) ^ values[1].bitcast(Int32)
-    return _math._select(signs < 0, -best, best)
-
-
-def rcp_approx(a: Any, *, loc: Any = None, ip: Any = None) -> Any:
-    """The hardware's approximation of `1 / a`."""
-    return _math.rcp(Float32(a), approx=True)
-
-
-def exp2(a: Any, *, loc: Any = None, ip: Any = None) -> Any:
-    """The hardware's approximation of `2 ** a`."""
-    return _math.exp2(Float32(a), approx=True)
-
-
-def exp(a: Any, *, loc: Any = None, ip: Any = None) -> Any:
-    """The hardware's approximation of e to the power of `a`."""
-    return _math.exp(Float32(a), approx=True)
-
-
 def _packed(op: Callable[..., Any], pairs: Sequence[Any], rnd: Any, ftz: Any) -> tuple[Any, ...]:
     operands = (map(Float32, each) for each in zip(*pairs, strict=True))
     return tuple(op(*each, rounding=rnd, ftz=bool(ftz)) for each in operands)
@@ -181,7 +125,7 @@ def exp_packed_f32x2(
     a: Any, *, rnd: Any = None, loc: Any = None, ip: Any = None
 ) -> tuple[Any, ...]:
     """The hardware's approximation of e to the power of each of a pair."""
-    return tuple(map(exp, a))
+    return tuple(map(_arch.exp, a))
 
 
 def vote_sync_op(

@@ -2,6 +2,7 @@
 //! arguments before they reach the tracer. Those that are a row each come from `instructions`.
 
 use ferrocute::gpu::{self, Lanes, MemoryScope, Shuffle};
+use ferrocute::math::{self, Function};
 use ferrocute::promotion::assign;
 use ferrocute::tensor_ssa::elementwise;
 use ferrocute::{Arch, DType, Dim3, Elements, Int, Number};
@@ -192,6 +193,15 @@ functions! { register, py;
     fn _warp_reduce(value: Scalar, kind: String) {
         gpu::warp_reduce(super::memory::reduction(&kind, value).0, value, gpu::WARP_SIZE)
     }
+
+    /// The hardware's approximation of `1 / a`.
+    fn rcp_approx(a: Number) { math::apply(Function::Reciprocal, &[a.to(DType::F32)], true) }
+
+    /// The hardware's approximation of `2 ** a`.
+    fn exp2(a: Number) { math::apply(Function::Exp2, &[a.to(DType::F32)], true) }
+
+    /// The hardware's approximation of e to the power of `a`.
+    fn exp(a: Number) { math::apply(Function::Exp, &[a.to(DType::F32)], true) }
 
     /// The number of set bits.
     fn popc(value: Scalar) { value.count_ones() }

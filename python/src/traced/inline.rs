@@ -68,7 +68,7 @@ functions! { register, py;
         ptx.emit_typed(&results, &operands, guard)
     }
 
-    /// The same bits as another type of as many.
+    /// Reinterprets a value's bits as another type of the same width.
     fn _bit_cast(kind: PtxType, value: Elements) { IrValue(kind.bit_cast(value)) }
 
     /// The `cutlass.Vector` of some numbers of a type, with the last mode of its shape fastest.

@@ -319,6 +319,41 @@ functions! { register_others, py;
     }
 }
 
+/// The least or the greatest of some numbers, as `f32`. `by_magnitude` compares their magnitudes,
+/// and then gives the result for two numbers the sign of their product.
+fn float_min_max(
+    op: Arithmetic,
+    numbers: &[Number],
+    [by_magnitude, nan, ftz]: [bool; 3],
+) -> Elements {
+    let values = Vec::from_iter(numbers.iter().map(|it| it.to(DType::F32)));
+    let operands =
+        values.iter().map(|&it| Elements::from(if by_magnitude { it.abs() } else { it }));
+    let best = operands.reduce(|x, y| flushing(ftz, [x, y], |[x, y]| min_max(op, x, y, nan)));
+    let best = best.expect("there are two or three numbers");
+    let (true, &[x, y]) = (by_magnitude, &values[..]) else { return best };
+    let is_negative = (x.bit_cast(DType::I32) ^ y.bit_cast(DType::I32)).less(0);
+    each([best], |[best]| is_negative.select(-best, best))
+}
+
+functions! { register_arch, py;
+    /// The greatest, as a `Float32`. A NaN loses to a number, unless `nan`. `abs` compares
+    /// magnitudes; the result for two numbers then has the sign of their product.
+    fn fmax(
+        a: Number, b: Number;
+        c: Option<Number> = None, abs: bool = false, nan: bool = false, ftz: bool = false
+    ) {
+        let numbers = Vec::from_iter([a, b].into_iter().chain(c));
+        float_min_max(Arithmetic::Max, &numbers, [abs, nan, ftz])
+    }
+
+    /// The lesser, as a `Float32`. A NaN loses to a number, unless `nan`. `abs` compares
+    /// magnitudes; the result then has the sign of the numbers' product.
+    fn fmin(a: Number, b: Number; abs: bool = false, nan: bool = false, ftz: bool = false) {
+        float_min_max(Arithmetic::Min, &[a, b], [abs, nan, ftz])
+    }
+}
+
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     register_unary(module)?;
     register_others(module)

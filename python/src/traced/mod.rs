@@ -106,6 +106,7 @@ pub(crate) fn register(core: &Bound<'_, PyModule>) -> PyResult<()> {
     let arch = submodule("_arch")?;
     cluster::register(&arch)?;
     inline::register(&arch)?;
+    math::register_arch(&arch)?;
     instructions::register(&arch)?;
     memory::register(&arch)?;
     arch::register(&arch)

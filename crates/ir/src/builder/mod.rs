@@ -1,6 +1,6 @@
 //! Builds a [`Function`], simplifying as it goes.
 //!
-//! A pure operation is folded, merged with an equal one that is in view, and placed outside every
+//! A pure operation is folded, merged with an equal one that is in scope, and placed outside every
 //! loop that it does not depend on. So the value that comes back may be a constant or an old value.
 //! Operands of the wrong type are the caller's bug; the tracer checks users' programs.
 
@@ -58,8 +58,8 @@ impl Default for Builder {
 impl Builder {
     /// The most operations that a function may have. Callers refuse to go past it.
     pub const MAX_OPERATIONS: usize = 1 << 21;
-    /// The deepest that a program's branches and loops may nest. Callers refuse to go past it, and add
-    /// only a few regions of their own to each level.
+    /// The deepest that a program's branches and loops may nest. Callers refuse to go past it, and
+    /// add only a few regions of their own to each level.
     pub const MAX_DEPTH: usize = 256;
 
     /// An empty function.
@@ -208,7 +208,7 @@ impl Builder {
         } else if (is_small_float(from) && to != DType::F32)
             || (is_small_float(to) && from != DType::F32)
         {
-            let middle = self.f32_on_the_way(x, to);
+            let middle = self.intermediate_f32(x, to);
             self.convert(middle, to)
         } else if to == DType::Bool {
             let zero = self.constant(Constant::from_bits(from, 0));
@@ -223,7 +223,7 @@ impl Builder {
         self.pure(Op::Pack, parts, whole)
     }
 
-    /// The same bits as another type of the same width.
+    /// Reinterprets a value's bits as another type of the same width.
     pub fn bit_cast(&mut self, x: Value, to: DType) -> Value {
         self.pack(&[x], to)
     }

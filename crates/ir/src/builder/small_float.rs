@@ -33,7 +33,7 @@ impl Format {
 }
 
 impl Builder {
-    /// The same as [`Builder::convert`], with no conversion instruction for a float of one byte.
+    /// Converts between two types, using integer arithmetic in place of `cvt` for 8-bit floats.
     pub fn convert_by_bits(&mut self, x: Value, to: DType) -> Value {
         let from = self.dtype(x);
         match (from.is_tiny_float(), to.is_tiny_float()) {
@@ -49,7 +49,7 @@ impl Builder {
                 self.convert_by_bits(wide, to)
             }
             (false, true) => {
-                let wide = self.f32_on_the_way(x, to);
+                let wide = self.intermediate_f32(x, to);
                 let bits = self.bit_cast(wide, DType::U32);
                 let code = match to {
                     DType::F8E8M0 => self.encode_exponent(bits),
@@ -62,9 +62,10 @@ impl Builder {
         }
     }
 
-    /// The `f32` through which a number is converted to another type. Where that is a narrower float
-    /// and the `f32` is inexact, it is rounded to odd, so that the two steps round as one would.
-    pub(super) fn f32_on_the_way(&mut self, x: Value, to: DType) -> Value {
+    /// The `f32` through which a number is converted to another type. Where that is a narrower
+    /// float and the `f32` is inexact, it is rounded to odd, so that the two steps round as one
+    /// would.
+    pub(super) fn intermediate_f32(&mut self, x: Value, to: DType) -> Value {
         let (from, facts) = (self.dtype(x), self.facts(x));
         // An integer that an `f32` cannot hold overflows every narrower float that has less range.
         let is_exact = from.is_integer()

@@ -29,7 +29,7 @@ fn reduce(a: Number<'_>) -> [Number<'_>; 2] {
     [0, 1].map(|i| results.get(i).map_or(usual[i], |&value| a.context.number(value)))
 }
 
-/// The same by Payne and Hanek's method: the mantissa times the digits of 2/π that matter at its
+/// Payne and Hanek's argument reduction: the mantissa times the digits of 2/π that matter at its
 /// exponent, in integers. Limbs are 32 bits in a `u64`, the most significant first.
 fn reduce_huge(a: Number<'_>) -> [Number<'_>; 2] {
     const LIMB: i64 = 0xffff_ffff;

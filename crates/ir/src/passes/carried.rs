@@ -1,14 +1,14 @@
-//! Finds carried integers that are always one fixed value plus a rounder number.
+//! Finds loop-carried integers that are an invariant base plus an aligned offset.
 //!
-//! A pointer into a ring of stages is a thread's own offset plus a multiple of the stage's size.
-//! Carrying only that multiple shows its divisibility inside the loop, so that a swizzle of the
-//! pointer acts on the fixed part alone and leaves the loop.
+//! A pointer into the stages of a pipeline is a thread's own offset plus a multiple of the stage's
+//! size. Carrying only that multiple shows its divisibility inside the loop, so that a swizzle of
+//! the pointer acts on the base alone and leaves the loop.
 
 use crate::{BinaryOp, Facts, Function, Op, Value};
 
-/// The fixed part of a carried value, and what is known of the rest. `sources` are its initial
+/// The invariant base of a carried value, and the facts of its offset. `sources` are its initial
 /// value and then its next ones.
-pub(super) fn fixed_part(
+pub(super) fn invariant_base(
     function: &Function,
     carried: Value,
     sources: &[Value],
@@ -34,7 +34,7 @@ pub(super) fn fixed_part(
         };
         Some(Facts::exact(BinaryOp::Add, &other, &Facts::exactly(offset.into())).wrapped(dtype))
     };
-    // What the initial value is made of is in view before the loop.
+    // What the initial value is made of is in scope before the loop.
     let start = function.base_and_offset(*sources.first()?).0;
     let mut candidates = [start].into_iter().chain(terms(start).into_iter().flatten());
     candidates.find_map(|fixed| {

@@ -10,9 +10,9 @@ use crate::{Constant, Function, Op, Operation, RegionId, Value};
 /// The analysis gives up after this many sweeps over the function, which keeps it linear.
 const MAX_SWEEPS: usize = 8;
 
-/// What the sweeps have seen of a value so far.
+/// The lattice value of an integer: what the sweeps have found of it so far.
 #[derive(Clone, Copy, PartialEq)]
-enum Seen {
+enum Lattice {
     Nothing,
     Only(Constant),
     Several,
@@ -27,19 +27,19 @@ pub(super) fn constant_parameters(function: &Function) -> Vec<(Value, Constant)>
             carried.extend(parameters.filter(|&it| !function[it].dtype.is_float()));
         }
     });
-    let seen = vec![Seen::Nothing; function.value_count()];
+    let seen = vec![Lattice::Nothing; function.value_count()];
     let mut analysis = Analysis { function, receivers, seen, has_changed: false };
-    function.parameters().iter().for_each(|&it| analysis.meet(it, Seen::Several));
+    function.parameters().iter().for_each(|&it| analysis.meet(it, Lattice::Several));
     for _ in 0..MAX_SWEEPS {
         if carried.is_empty() {
             break;
         }
         analysis.has_changed = false;
         analysis.region(function.body());
-        carried.retain(|&it| analysis.of(it) != Seen::Several);
+        carried.retain(|&it| analysis.of(it) != Lattice::Several);
         if !analysis.has_changed {
             let constant = |value: Value| match analysis.of(value) {
-                Seen::Only(constant) => Some((value, constant)),
+                Lattice::Only(constant) => Some((value, constant)),
                 _ => None,
             };
             return carried.into_iter().filter_map(constant).collect();
@@ -51,23 +51,23 @@ pub(super) fn constant_parameters(function: &Function) -> Vec<(Value, Constant)>
 struct Analysis<'f> {
     function: &'f Function,
     receivers: Vec<&'f [Value]>,
-    seen: Vec<Seen>,
+    seen: Vec<Lattice>,
     has_changed: bool,
 }
 
 impl Analysis<'_> {
-    fn of(&self, value: Value) -> Seen {
+    fn of(&self, value: Value) -> Lattice {
         match self.function.constant(value) {
-            _ if self.function[value].dtype.is_float() => Seen::Several,
-            Some(constant) => Seen::Only(constant),
+            _ if self.function[value].dtype.is_float() => Lattice::Several,
+            Some(constant) => Lattice::Only(constant),
             None => self.seen[value.index()],
         }
     }
 
-    fn meet(&mut self, value: Value, other: Seen) {
+    fn meet(&mut self, value: Value, other: Lattice) {
         let seen = &mut self.seen[value.index()];
-        if other != Seen::Nothing && other != *seen && *seen != Seen::Several {
-            *seen = if *seen == Seen::Nothing { other } else { Seen::Several };
+        if other != Lattice::Nothing && other != *seen && *seen != Lattice::Several {
+            *seen = if *seen == Lattice::Nothing { other } else { Lattice::Several };
             self.has_changed = true;
         }
     }
@@ -87,12 +87,14 @@ impl Analysis<'_> {
     fn operation(&mut self, Operation { op, operands, results, .. }: &Operation) {
         match *op {
             Op::If(then, otherwise) => match self.of(operands[0]) {
-                Seen::Nothing => {}
-                Seen::Only(holds) => self.region(if holds.bits() == 1 { then } else { otherwise }),
-                Seen::Several => [then, otherwise].into_iter().for_each(|arm| self.region(arm)),
+                Lattice::Nothing => {}
+                Lattice::Only(holds) => {
+                    self.region(if holds.bits() == 1 { then } else { otherwise })
+                }
+                Lattice::Several => [then, otherwise].into_iter().for_each(|arm| self.region(arm)),
             },
             Op::For(body, _) => {
-                self.meet(self.function[body].parameters[0], Seen::Several);
+                self.meet(self.function[body].parameters[0], Lattice::Several);
                 self.pass(&operands[3..], self.receivers[body.index()]);
                 self.region(body);
                 self.pass(self.receivers[body.index()], results);
@@ -106,22 +108,23 @@ impl Analysis<'_> {
         }
     }
 
-    fn evaluate(&self, op: &Op, operands: &[Value], result: Value) -> Seen {
+    fn evaluate(&self, op: &Op, operands: &[Value], result: Value) -> Lattice {
         let dtype = self.function[result].dtype;
         if !op.is_pure() || dtype.is_float() {
-            return Seen::Several;
+            return Lattice::Several;
         }
-        if let (Op::Select, Some(Seen::Only(holds))) = (op, operands.first().map(|&it| self.of(it)))
+        if let (Op::Select, Some(Lattice::Only(holds))) =
+            (op, operands.first().map(|&it| self.of(it)))
         {
             return self.of(operands[if holds.bits() == 1 { 1 } else { 2 }]);
         }
         let mut constants = SmallVec::<[_; 4]>::new();
         for &operand in operands {
             match self.of(operand) {
-                Seen::Only(constant) => constants.push(constant),
+                Lattice::Only(constant) => constants.push(constant),
                 other => return other,
             }
         }
-        Constant::evaluate(op, &constants, dtype).map_or(Seen::Several, Seen::Only)
+        Constant::evaluate(op, &constants, dtype).map_or(Lattice::Several, Lattice::Only)
     }
 }

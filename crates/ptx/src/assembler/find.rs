@@ -1,4 +1,4 @@
-//! Finding `ptxas`.
+//! Finds an installed `ptxas`.
 
 use std::env;
 use std::ffi::OsString;

@@ -1,4 +1,4 @@
-//! Running `ptxas`.
+//! Runs `ptxas`, the assembler that turns PTX into a cubin.
 
 mod find;
 mod report;
@@ -77,12 +77,12 @@ impl Cubin {
 }
 
 impl Assembler {
-    /// Where it is.
+    /// The path of the executable.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// Its release. A process asks each file once.
+    /// The assembler's release. A process asks each file once.
     pub fn version(&self) -> Result<Version, Diagnostic> {
         type Identity = (PathBuf, u64, Option<SystemTime>);
         static KNOWN: Mutex<BTreeMap<Identity, Version>> = Mutex::new(BTreeMap::new());

@@ -1,4 +1,4 @@
-//! Reading what `ptxas` prints.
+//! Reads `ptxas`'s log: each kernel's resources, its warnings and its errors.
 
 use std::process::ExitStatus;
 
@@ -16,9 +16,9 @@ const MAX_COMPLAINTS: usize = 8;
 pub struct Resources {
     /// The kernel's name.
     pub name: String,
-    /// Its 32-bit registers.
+    /// The 32-bit registers of each thread.
     pub registers: u32,
-    /// Its local memory in bytes, spills included.
+    /// The local memory of each thread in bytes, spills included.
     pub stack_bytes: u32,
     /// The bytes that its spill stores write.
     pub spill_store_bytes: u32,

@@ -316,7 +316,7 @@ impl<'a> Emitter<'a> {
         self.function.definition(self.usage.root(value))
     }
 
-    /// The same, if computing it here instead does not move it into a loop.
+    /// The operation that computes a value's bits, if repeating it here moves it into no loop.
     pub fn nearby_source(&self, value: Value) -> Option<&'a Operation> {
         let region = self.function[self.usage.root(value)].region;
         self.source(value).filter(|_| self.usage.depth(region) == self.usage.depth(self.region))

@@ -1,4 +1,4 @@
-//! Instructions that the IR carries as text.
+//! Writes the instructions that the IR carries as text, with registers for their placeholders.
 
 use std::fmt::Write;
 

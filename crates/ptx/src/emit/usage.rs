@@ -1,4 +1,4 @@
-//! Which values only rename others, how often each is used, and in which loop it is made.
+//! Finds which values only rename others, how often each is used, and the depth of its loop.
 
 use ferrocute_ir::{Function, Op, RegionId, Value};
 

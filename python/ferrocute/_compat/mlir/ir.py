@@ -138,7 +138,7 @@ class PointerType(NamedTuple):
 
     @staticmethod
     def get(address_space: int | None = None, *, context: Any = None) -> PointerType:
-        """That of an address space's number, by default the generic one."""
+        """The pointer type of an address space's number, by default the generic one."""
         return PointerType(address_space or 0)
 
 

@@ -28,7 +28,7 @@ impl PtxType {
         (each as usize).saturating_mul(self.lanes.unwrap_or(1))
     }
 
-    /// The same bits as this type, which must have as many.
+    /// Reinterprets a value's bits as this type, which must have as many bits.
     pub fn bit_cast(self, value: Elements) -> Elements {
         let from = PtxType::of(value);
         ensure!(from.bits() == self.bits(), Type, "the bits of {from} cannot be read as {self}");

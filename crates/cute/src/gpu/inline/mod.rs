@@ -21,7 +21,7 @@ enum Value {
     Updated(Scalar),
     Operand(Scalar),
     Immediate(Constant),
-    /// The same register as an earlier placeholder.
+    /// Another name for the register of an earlier placeholder.
     Alias(usize),
 }
 

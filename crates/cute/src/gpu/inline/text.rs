@@ -53,7 +53,7 @@ impl Text {
         self.0.starts_with(|c: char| c.is_ascii_lowercase()) && self.0.matches(';').count() == 1
     }
 
-    /// The same instruction, under the predicate that a placeholder names.
+    /// Returns this instruction guarded by the predicate that a placeholder names.
     pub fn guarded(&self, placeholder: usize) -> Self {
         Text(format!("@${placeholder} {}", self.0))
     }

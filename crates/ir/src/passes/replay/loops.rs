@@ -2,7 +2,7 @@
 
 use super::{Outcome, Replay};
 use crate::BinaryOp::{Add, Div, Mul, Sub};
-use crate::passes::carried::fixed_part;
+use crate::passes::carried::invariant_base;
 use crate::passes::pipeline::Split;
 use crate::passes::unroll::iterations;
 use crate::{
@@ -136,7 +136,8 @@ impl Replay<'_> {
         let old_carried = &self.old[body].parameters[counters..];
         let mut fixed = Vec::new();
         for (index, &carried) in old_carried.iter().enumerate() {
-            if let Some((part, rest)) = fixed_part(self.old, carried, self.sources.of(carried)) {
+            if let Some((part, rest)) = invariant_base(self.old, carried, self.sources.of(carried))
+            {
                 let part = self.map(&[part])[0];
                 initial[index] = self.builder.binary(Sub, initial[index], part);
                 fixed.push((index, part, rest));

@@ -68,7 +68,7 @@ struct Replay<'a> {
     values: Vec<Option<Value>>,
     regions: Vec<RegionId>,
     builder: Builder,
-    /// For each open loop: the carried values that have a fixed part, which is not passed.
+    /// For each open loop: the carried values that have an invariant base, which is not passed.
     fixed: Vec<Vec<(usize, Value, Facts)>>,
     /// The conditions of the open branches, and whether each holds.
     decided: Vec<(Value, bool)>,

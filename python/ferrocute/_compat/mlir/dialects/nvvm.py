@@ -63,7 +63,7 @@ def _untyped(function: Callable[..., Any]) -> Callable[..., Any]:
     return update_wrapper(call, function)
 
 
-def _extreme(
+def _min_max(
     pick: Any, a: Any, b: Any, *, c: Any = None, nan: Any = None, ftz: Any = None, abs: Any = None
 ) -> Any:
     if ftz or abs:
@@ -75,7 +75,7 @@ def _extreme(
     return best if c is None else pick(best, c, bool(nan))
 
 
-fmax, fmin = _untyped(partial(_extreme, _math.max)), _untyped(partial(_extreme, _math.min))
+fmax, fmin = _untyped(partial(_min_max, _math.max)), _untyped(partial(_min_max, _math.min))
 cluster_arrive = _arch.cluster_arrive
 cluster_arrive_relaxed = _arch.cluster_arrive_relaxed
 
