@@ -105,7 +105,7 @@ fn sm_80_has_mbarriers_without_transactions() {
     let program = |out: Tensor| {
         one_block(64, || {
             let (thread, barrier) = (thread_idx().x, Mbarrier::reserve(1));
-            let shared = Tensor::shared(&row_major(64), DType::I32);
+            let shared = Tensor::shared(row_major(64), DType::I32);
             when(thread.equal(0), || barrier.init(64));
             sync_threads();
             shared.set(thread, thread * 3);

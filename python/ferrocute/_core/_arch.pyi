@@ -11,7 +11,7 @@ from ferrocute.cute.typing import Int
 # Each row of the table of instructions is a function of `_isa`. These are here too.
 _isa: Any
 sync_warp = cluster_arrive = cluster_arrive_relaxed = cluster_wait = fence_proxy = _isa
-dynamic_smem_size = cp_async_bulk_commit_group = cp_async_bulk_wait_group = _isa
+brev = dynamic_smem_size = cp_async_bulk_commit_group = cp_async_bulk_wait_group = _isa
 
 def _enumerations() -> tuple[tuple[str, tuple[str, ...]], ...]: ...
 def _spelling(enumeration: str, member: Any) -> Any: ...

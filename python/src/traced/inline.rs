@@ -56,7 +56,8 @@ functions! { register, py;
         has_side_effects: bool
     ) {
         let (ptx, operands) = prepare(&text, has_side_effects, operands);
-        Vec::from_iter(ptx.emit_constrained(&constraints, &results, &operands).into_iter().map(IrValue))
+        let values = ptx.emit_constrained(&constraints, &results, &operands);
+        Vec::from_iter(values.into_iter().map(IrValue))
     }
 
     /// Emits PTX with each value in the register of its type, and gives its results.

@@ -28,6 +28,7 @@
 //! | `{x=a,b}`, `{x.bits=16}` | nothing, if that is spelled `a` or `b`, or `16` |
 //! | `<first/second>` | the first text in which every `{}` stands for something, or else nothing |
 //! | `{{`, `}}` | a brace |
+//! | `;` at the end | that a condition around it stays a branch, and does not become its predicate |
 //!
 //! The simulator does not read this table. It has rules of its own, so that it can find a mistake
 //! here.

@@ -59,10 +59,10 @@ instructions! {
     cp_reduce_async_bulk_global_shared_cta(
         dst: GLOBAL, src: SHARED, size: U32;
         op: ReductionOp => "add", r#type: ReductionType => "bf16", noftz: Flag, l2_cache_hint: U64
-    ) => hinted!(
+    ) => concat!(hinted!(
             "cp.reduce.async.bulk.global.shared::cta.bulk_group",
             ".{op}<{noftz?}.noftz/{op=add}{type=f16,bf16}.noftz>.{type} [{dst}], [{src}], {size}"
-        ), WritesGlobal, TMA, Check(
+        ), ";"), WritesGlobal, TMA, Check(
             |it| !it.holds("noftz?") || it.holds("op=add") && it.holds("type=f16,bf16"),
             "only a sum of 16-bit floats has `noftz`",
         );
