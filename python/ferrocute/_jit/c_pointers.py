@@ -8,22 +8,12 @@ from typing import Any
 from ferrocute import _core
 from ferrocute._compat.mlir.dialects import llvm
 from ferrocute._compat.mlir.dialects.cute import PtrType
+from ferrocute._jit.structs import number_type
 from ferrocute._types import numeric as _numeric
 from ferrocute._types.address_space import AddressSpace
 
-_C_TYPES: dict[Any, Any] = {
-    _numeric.Boolean: ctypes.c_bool,
-    _numeric.Int8: ctypes.c_int8,
-    _numeric.Int16: ctypes.c_int16,
-    _numeric.Int32: ctypes.c_int32,
-    _numeric.Int64: ctypes.c_int64,
-    _numeric.Uint8: ctypes.c_uint8,
-    _numeric.Uint16: ctypes.c_uint16,
-    _numeric.Uint32: ctypes.c_uint32,
-    _numeric.Uint64: ctypes.c_uint64,
-    _numeric.Float32: ctypes.c_float,
-    _numeric.Float64: ctypes.c_double,
-}
+_NUMBERS = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float double"
+_C_TYPES = {number_type(it): it for it in (getattr(ctypes, f"c_{it}") for it in _NUMBERS.split())}
 
 
 @cache

@@ -55,6 +55,7 @@ _IMMUTABLE |= {type(None), type(...), type(NotImplemented), types.CodeType}
 _IMMUTABLE |= {type(vars(abc.ABC)["_abc_impl"]), type(functools._CacheInfo.hits)}
 _DESCRIPTORS = {types.GetSetDescriptorType, types.MemberDescriptorType, types.MethodDescriptorType}
 _DESCRIPTORS |= {types.WrapperDescriptorType, types.ClassMethodDescriptorType}
+_ABC_TOKEN = operator.methodcaller("get_cache_token")
 _LRU_CACHE = type(functools.lru_cache(len))
 
 
@@ -78,10 +79,6 @@ def _values(base: Any) -> Callable[[Any], tuple[Any, ...]]:
 def _array_contents(array: Any) -> tuple[Any, ...]:
     plain = sys.modules["numpy"].asarray(array)
     return plain.dtype.str, plain.shape, plain.strides, plain.flags.num, plain.tobytes()
-
-
-def _abc_token(module: Any) -> Any:
-    return module.get_cache_token()
 
 
 def _logger_state(logger: Any) -> tuple[Any, ...]:
@@ -289,18 +286,14 @@ class Snapshot:
         cls = type(value)
         earlier = None if cls in _VALUE_CLASSES else self.seen.get(id(value))
         is_function = cls is types.FunctionType or issubclass(cls, (_core.Dispatcher, _flow.Kernel))
+        is_singleton = issubclass(cls, (type, types.ModuleType, enum.Enum))
         if value is _MISSING:
             source.expect_missing()
         elif id(value) in self.held:
             source.expect_alias(self.held.pop(id(value)))
         elif earlier and not earlier[0].is_fixed:
             source.expect_alias(earlier[0])
-        elif (
-            earlier
-            or issubclass(cls, (type, types.ModuleType, enum.Enum))
-            or is_function
-            and by_identity
-        ):
+        elif earlier or is_singleton or is_function and by_identity:
             source.expect(value)
             self.visit_fixed(value)
             if issubclass(cls, type):
@@ -534,20 +527,17 @@ class Snapshot:
                 inherited |= vars(base).keys()
                 for name, member in vars(base).items():
                     if type(member) is types.MemberDescriptorType:
-                        self.apply(
-                            source, member.__get__, value, by_identity, "" if is_exposed else name
-                        )
+                        variable = "" if is_exposed else name
+                        self.apply(source, member.__get__, value, by_identity, variable)
         self.has_handler |= "__getattr__" in inherited
         if own is not None and source.is_fixed:
             is_library = issubclass(cls, enum.Enum) and library.has_class(cls)
             self.open_known(own, "library" if is_library else "instance").is_exposed = is_exposed
         elif own is not None and cls not in _VALUE_CLASSES:
-            is_exposed = is_exposed or types.SimpleNamespace in bases
-            self.namespaces.append(
-                _Namespace(
-                    source.attributes(), own, "instance", by_identity, value, is_exposed, inherited
-                )
-            )
+            namespace = _Namespace(source.attributes(), own, "instance", by_identity, value)
+            namespace.is_exposed = is_exposed or types.SimpleNamespace in bases
+            namespace.inherited = inherited
+            self.namespaces.append(namespace)
 
     def member(self, namespace: _Namespace, name: str) -> None:
         namespace.done.add(name)
@@ -614,7 +604,7 @@ class Snapshot:
         # The token changes whenever a class is registered with an abstract one.
         tests_classes = self.reads_global("isinstance") or self.reads_global("issubclass")
         if self.has_abstract_class and tests_classes:
-            self.builder.fixed(abc).apply(_abc_token).expect(abc.get_cache_token())
+            self.builder.fixed(abc).apply(_ABC_TOKEN).expect(abc.get_cache_token())
 
 
 class _NameSearch(Snapshot):

@@ -28,9 +28,9 @@ def register_jit_arg_adapter(python_ty: type) -> Callable[[Any], Any]:
     return register
 
 
-def has_adapter(cls: type) -> bool:
-    """Whether an adapter makes arguments out of a class's instances."""
-    return any(base in _ADAPTERS for base in cls.__mro__)
+def adapter_of(cls: type) -> Callable[[Any], Any] | None:
+    """The adapter that makes arguments out of a class's instances, if there is one."""
+    return next((_ADAPTERS[base] for base in cls.__mro__ if base in _ADAPTERS), None)
 
 
 def hint(annotation: Any, evaluate: Callable[[str], Any]) -> Any:
@@ -70,7 +70,7 @@ def hint(annotation: Any, evaluate: Callable[[str], Any]) -> Any:
 
 def convention(cls: type) -> tuple[Any, ...]:
     """How instances are passed: a word, and for an aggregate its `split`, its `join` and a hint."""
-    if adapter := next((_ADAPTERS[base] for base in cls.__mro__ if base in _ADAPTERS), None):
+    if adapter := adapter_of(cls):
         return "protocol", lambda it: _split(adapter(it)), lambda it, v: _join(adapter(it), v), ""
     if reader := stream_reader(cls):
         return "stream", reader
@@ -119,6 +119,15 @@ def stream_reader(cls: type) -> Callable[[Any], int] | None:
     return None
 
 
+def field_names(cls: Any) -> tuple[str, ...]:
+    """The fields of a named tuple or a dataclass."""
+    if hasattr(cls, "__dataclass_fields__"):
+        import dataclasses
+
+        return tuple(field.name for field in dataclasses.fields(cls))
+    return tuple(getattr(cls, "_fields", ()))
+
+
 def field_hint(cls: type, name: str) -> Any:
     """The hint for a field of a class. It raises if the annotation cannot be resolved."""
     for base in cls.__mro__:
@@ -165,18 +174,12 @@ def _named_tuple_convention(cls: Any, names: Any) -> tuple[Any, ...]:
     def join(instance: Any, items: tuple[Any, ...]) -> Any:
         return _with_attributes(tuple.__new__(cls, items), other_attributes(instance, ()))
 
-    return (
-        "aggregate",
-        split,
-        join,
-        tuple("literal" if it in ("any", "float") else it for it in hints),
-    )
+    literals = tuple("literal" if it in ("any", "float") else it for it in hints)
+    return "aggregate", split, join, literals
 
 
 def _dataclass_convention(cls: Any) -> tuple[Any, ...]:
-    import dataclasses
-
-    names = [field.name for field in dataclasses.fields(cls)]
+    names = field_names(cls)
     hints, checked = _field_hints(cls, names)
 
     def split(instance: Any) -> tuple[tuple[Any, ...], Any]:
@@ -187,7 +190,7 @@ def _dataclass_convention(cls: Any) -> tuple[Any, ...]:
         import copy
 
         traced = copy.copy(instance)
-        for name in _cached_properties(cls):
+        for name in _members(cls, cached_property):
             vars(traced).pop(name, None)
         return _with_attributes(traced, dict(zip(names, items, strict=True)))
 
@@ -205,10 +208,6 @@ def _members(cls: type, kind: type) -> tuple[str, ...]:
     return tuple(name for it in cls.__mro__ for name, own in vars(it).items() if type(own) is kind)
 
 
-def _cached_properties(cls: type) -> tuple[str, ...]:
-    return _members(cls, cached_property)
-
-
 def other_attributes(instance: Any, fields: Any) -> dict[str, Any]:
     """An instance's attributes that are no fields. A trace computes cached properties anew."""
     cls: Any = type(instance)
@@ -216,7 +215,7 @@ def other_attributes(instance: Any, fields: Any) -> dict[str, Any]:
     for name in _members(cls, types.MemberDescriptorType):
         if hasattr(instance, name):
             found[name] = getattr(instance, name)
-    for name in (*fields, *_cached_properties(cls)):
+    for name in (*fields, *_members(cls, cached_property)):
         found.pop(name, None)
     return found
 

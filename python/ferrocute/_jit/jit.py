@@ -173,11 +173,12 @@ def _compile(
     """Compiles a function. The arguments at the positions and keywords in `bound` are constants."""
     function = target._declared
     parameters, positional = _match(function, len(args), kwargs)
-    values = _core.Binding(0, parameters).values(function, args, kwargs)
-    arguments = [
-        (name, "constant" if source in ("position", "keyword") and at in bound else hint, value)
-        for (name, hint, source, at), value in zip(parameters, values, strict=True)
-    ]
+    values: dict[str, Any] = {"position": args, "default": function.__defaults__}
+    values |= {"keyword": kwargs, "keyword default": function.__kwdefaults__}
+    arguments = []
+    for name, hint, source, at in parameters:
+        is_bound = source in ("position", "keyword") and at in bound
+        arguments.append((name, "constant" if is_bound else hint, values[source][at]))
     hooks.check_compile(
         (name, _flow.parameter_type(function, name, function.__annotations__.get(name)), value)
         for name, hint, value in arguments

@@ -159,12 +159,11 @@ def _names(part: Any) -> frozenset[str]:
     """The attributes and globals that a function or a class reads, with the functions of its
     module that it calls."""
     names, done = set[str](), set[types.FunctionType]()
-    members = vars(part).values() if isinstance(part, type) else [part]
-    pending: list[Any] = [
-        getattr(it, "fget", None) if type(it) is property else it for it in members
-    ]
+    pending: list[Any] = [*vars(part).values()] if isinstance(part, type) else [part]
     while pending:
         function = pending.pop()
+        if type(function) is property:
+            function = function.fget
         if type(function) in (classmethod, staticmethod):
             function = function.__func__
         if type(function) is types.FunctionType and function not in done:

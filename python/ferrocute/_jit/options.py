@@ -24,39 +24,30 @@ class ExtraCompilerOpts:
         self.value = value
 
 
-_SWITCHES = {
-    "EnableTVMFFI": "enable-tvm-ffi",
-    "EnableAssertions": "enable-assertions",
-    "GenerateLineInfo": "generate-line-info",
-    "KeepCUBIN": "keep-cubin",
-    "KeepPTX": "keep-ptx",
-    "KeepSASS": "keep-sass",
-}
-_VALUED = {
-    "DivmodSemantics": "divmod-semantics",
-    "DumpDir": "dump-dir",
-    "GPUArch": "gpu-arch",
-    "HostTarget": "host-target",
-    "LinkLibraries": "link-libraries",
-    "NvdisasmOptions": "nvdisasm-options",
-    "OptLevel": "opt-level",
-    "PtxasOptions": "ptxas-options",
-}
+# For each flag, whether it is a switch, which takes no value.
+_IS_SWITCH: dict[str, bool] = {}
 _UNSUPPORTED = ("keep-sass", "nvdisasm-options", "link-libraries")
 
 
-def _option(name: str) -> type[CompileOption]:
-    flag = (_SWITCHES | _VALUED)[name]
+def _option(name: str, flag: str, is_switch: bool = False) -> type[CompileOption]:
+    _IS_SWITCH[flag] = is_switch
     return type(name, (CompileOption,), {"flag": flag, "__doc__": f"The option `--{flag}`."})
 
 
-DivmodSemantics = _option("DivmodSemantics")
-DumpDir, EnableAssertions = _option("DumpDir"), _option("EnableAssertions")
-EnableTVMFFI, GenerateLineInfo = _option("EnableTVMFFI"), _option("GenerateLineInfo")
-GPUArch, HostTarget = _option("GPUArch"), _option("HostTarget")
-KeepCUBIN, KeepPTX, KeepSASS = _option("KeepCUBIN"), _option("KeepPTX"), _option("KeepSASS")
-LinkLibraries, NvdisasmOptions = _option("LinkLibraries"), _option("NvdisasmOptions")
-OptLevel, PtxasOptions = _option("OptLevel"), _option("PtxasOptions")
+EnableTVMFFI = _option("EnableTVMFFI", "enable-tvm-ffi", is_switch=True)
+EnableAssertions = _option("EnableAssertions", "enable-assertions", is_switch=True)
+GenerateLineInfo = _option("GenerateLineInfo", "generate-line-info", is_switch=True)
+KeepCUBIN = _option("KeepCUBIN", "keep-cubin", is_switch=True)
+KeepPTX = _option("KeepPTX", "keep-ptx", is_switch=True)
+KeepSASS = _option("KeepSASS", "keep-sass", is_switch=True)
+DivmodSemantics = _option("DivmodSemantics", "divmod-semantics")
+DumpDir = _option("DumpDir", "dump-dir")
+GPUArch = _option("GPUArch", "gpu-arch")
+HostTarget = _option("HostTarget", "host-target")
+LinkLibraries = _option("LinkLibraries", "link-libraries")
+NvdisasmOptions = _option("NvdisasmOptions", "nvdisasm-options")
+OptLevel = _option("OptLevel", "opt-level")
+PtxasOptions = _option("PtxasOptions", "ptxas-options")
 
 __all__ = ["DumpDir", "EnableAssertions", "EnableTVMFFI", "GPUArch", "GenerateLineInfo"]
 __all__ += ["HostTarget", "KeepCUBIN", "KeepPTX", "KeepSASS", "LinkLibraries", "NvdisasmOptions"]
@@ -69,7 +60,7 @@ def parse(options: Any) -> dict[str, Any]:
         return {}
     if isinstance(options, (tuple, list)):
         return {flag: value for item in options for flag, value in parse(item).items()}
-    if isinstance(options, type) and options.__name__ in _SWITCHES:
+    if isinstance(options, type) and _IS_SWITCH.get(getattr(options, "flag", "")):
         options = options()
     if isinstance(options, ExtraCompilerOpts):
         return parse(options.value)
@@ -81,14 +72,14 @@ def parse(options: Any) -> dict[str, Any]:
     words = iter(_split(options))
     for word in words:
         flag, equals, value = word.removeprefix("--").partition("=")
-        if flag in _SWITCHES.values() and not equals:
+        if _IS_SWITCH.get(flag) and not equals:
             flags[flag] = True
-        elif flag in _VALUED.values():
+        elif _IS_SWITCH.get(flag) is False:
             flags[flag] = value if equals else next(words, None)
             if flags[flag] is None:
                 raise ValueError(f"the compile option --{flag} needs a value")
         else:
-            known = sorted({*_SWITCHES.values(), *_VALUED.values()} - {*_UNSUPPORTED})
+            known = sorted(_IS_SWITCH.keys() - _UNSUPPORTED)
             raise ValueError(f"unknown compile option {word!r}; there are --{', --'.join(known)}")
     return flags
 

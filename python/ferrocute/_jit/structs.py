@@ -38,14 +38,15 @@ def _read(kind: Any, base: Any, offset: int, path: str) -> Any:
             _read(item, base, offset + i * ctypes.sizeof(item), path) for i in range(count)
         )
     if issubclass(kind, (ctypes._Pointer, ctypes.c_void_p)):
-        element = _number_type(kind._type_) or _numeric.Uint8
+        element = number_type(kind._type_) or _numeric.Uint8
         return _cute.make_ptr(element, _cute._field(base, offset, _numeric.Uint64))
-    if dtype := _number_type(kind):
+    if dtype := number_type(kind):
         return _cute._field(base, offset, dtype)
     raise _refusal(path, f"is a {kind.__name__}")
 
 
-def _number_type(kind: Any) -> Any:
+def number_type(kind: Any) -> Any:
+    """The numeric type of one of `ctypes`, or None."""
     code = getattr(kind, "_type_", None)
     # A type in the other byte order does not derive from its little-endian variant.
     little = getattr(kind, "__ctype_le__", None)

@@ -13,6 +13,7 @@ from typing import Any
 
 from ferrocute import _core
 from ferrocute._jit import bytecode, hints
+from ferrocute._jit.hints import field_names
 
 _MISSING = object()
 _MAX_DEPTH = 16
@@ -39,7 +40,7 @@ class Structure:
         if not self._has_protocol:
             others = hints.other_attributes(original, field_names(self.cls))
             self.constants = {(name,): _expect(value) for name, value in others.items()}
-        elif hasattr(self.cls, "__new_from_mlir_values__") and not hints.has_adapter(self.cls):
+        elif hasattr(self.cls, "__new_from_mlir_values__") and not hints.adapter_of(self.cls):
             self.constants = {path: _expect(it) for path, it in _kept((), original, traced)}
         return traced
 
@@ -77,15 +78,6 @@ class Structure:
         return not found or found.can_read(str(path[-1]))
 
 
-def field_names(cls: Any) -> tuple[str, ...]:
-    """The fields of a named tuple or a dataclass."""
-    if hasattr(cls, "__dataclass_fields__"):
-        import dataclasses
-
-        return tuple(field.name for field in dataclasses.fields(cls))
-    return tuple(getattr(cls, "_fields", ()))
-
-
 def describe(cls: type) -> str:
     """A class and its fields, for a message."""
     fields = field_names(cls)
@@ -114,11 +106,8 @@ def _is_same_member(name: str, one: Any, other: Any) -> bool:
         return _is_same_member(name, getattr(one, part), getattr(other, part))
     if type(one) is types.FunctionType:
         # What `dataclass` and `namedtuple` generate follows from the fields.
-        is_generated = one.__code__.co_filename.startswith("<") or one.__globals__["__name__"] in (
-            "collections",
-            "dataclasses",
-            "reprlib",
-        )
+        is_generated = one.__code__.co_filename.startswith("<")
+        is_generated |= one.__globals__.get("__name__") in ("collections", "dataclasses", "reprlib")
         if one.__code__ != other.__code__:
             return False
         return is_generated and name[0] == "_" or _expect(_closed(one))[1](_closed(other))

@@ -75,7 +75,7 @@ def autotune(
         return Tuned(*winner, timings, dropped, not times, function, fixed)
 
     # An object holds the signature, the kernels, and the host code that launches them.
-    code = [(i, hashlib.sha256(it._object("f")).hexdigest()) for i, it in built.items()]
+    code = [(i, hashlib.sha256(it.dump_to_object("f")).hexdigest()) for i, it in built.items()]
     integers = sorted((name, it) for name, it in arguments.items() if isinstance(it, int))
     key = json.dumps(["autotune", trial.device_name(), timer is None, integers, code])
     match _recall(key):

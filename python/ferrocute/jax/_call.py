@@ -230,7 +230,7 @@ class _Call:
         body = functools.partial(_flow.inline, host, kwargs={}, is_rewritten=False)
         compiled = _core.compile_function(name, body, arguments, {}, options.settings(self.flags))
         options.keep(compiled, self.flags)
-        bundle = _xla.Bundle(compiled._object(name))
+        bundle = _xla.Bundle(compiled.dump_to_object(name))
         if before is not None:
             if len(_bundles) >= _MAX_KEYS:
                 _bundles.pop(next(iter(_bundles)), None)

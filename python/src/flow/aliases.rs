@@ -246,7 +246,4 @@ fn check_identity_of(object: &Object<'_>, other: Vec<Object<'_>>) -> PyResult<()
     check_identity(object, other.first())
 }
 
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(check_frozen, module)?)?;
-    module.add_function(wrap_pyfunction!(check_identity_of, module)?)
-}
+exports! { register; functions: check_frozen, check_identity_of; }

@@ -224,14 +224,7 @@ fn write_note(key: String, content: &[u8]) {
     }
 }
 
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(has_trace, module)?)?;
-    module.add_function(wrap_pyfunction!(located, module)?)?;
-    module.add_function(wrap_pyfunction!(read_note, module)?)?;
-    module.add_function(wrap_pyfunction!(write_note, module)?)?;
-    module.add_function(wrap_pyfunction!(enter_call, module)?)?;
-    module.add_function(wrap_pyfunction!(leave_call, module)?)?;
-    module.add_function(wrap_pyfunction!(lost_classes, module)?)?;
-    module.add_function(wrap_pyfunction!(why_unbound, module)?)?;
-    module.add_function(wrap_pyfunction!(is_retracing, module)?)
+exports! { register;
+    functions: has_trace, located, read_note, write_note, enter_call, leave_call, lost_classes,
+        why_unbound, is_retracing;
 }

@@ -73,6 +73,4 @@ fn configured<'py, F: FnOnce()>(
     kernel.name_prefix(&prefix).min_blocks(number("min_blocks_per_mp"))
 }
 
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(launch_kernel, module)?)
-}
+exports! { register; functions: launch_kernel; }

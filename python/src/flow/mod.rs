@@ -31,10 +31,7 @@ use pyo3::prelude::*;
 pub(crate) use self::aliases::check_identity;
 pub(crate) use self::calls::note_unknown;
 
-pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<frame::Frame>()?;
-    aliases::register(module)?;
-    calls::register(module)?;
-    launch::register(module)?;
-    truth::register(module)
+exports! { register;
+    classes: frame::Frame;
+    parts: aliases::register, calls::register, launch::register, truth::register;
 }

@@ -64,9 +64,4 @@ fn holds(value: &Object<'_>, message: String) -> PyResult<bool> {
     })
 }
 
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(is_dynamic_number, module)?)?;
-    module.add_function(wrap_pyfunction!(truth_of, module)?)?;
-    module.add_function(wrap_pyfunction!(extreme, module)?)?;
-    module.add_function(wrap_pyfunction!(holds, module)?)
-}
+exports! { register; functions: is_dynamic_number, truth_of, extreme, holds; }

@@ -5,7 +5,6 @@
 use std::sync::Arc;
 
 use ferrocute::{ArgumentSpec, DType, DeviceKind, PointerSpec, Width};
-use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyTuple};
@@ -41,7 +40,7 @@ impl Number {
                 Ok(value) => (value.into(), DType::I64),
                 Err(_) => match object.extract::<u64>() {
                     Ok(value) => (value.into(), DType::U64),
-                    Err(_) => return Err(PyValueError::new_err("it does not fit 64 bits")),
+                    Err(_) => return Err(exception!(PyValueError, "it does not fit 64 bits")),
                 },
             };
             return Ok(Some((Number::Integer(value), dtype)));
@@ -51,7 +50,7 @@ impl Number {
         }
         if let Ok(numeric) = object.cast::<PyNumeric>() {
             let constant = guarded(|| numeric.get().scalar().as_constant())?.ok_or_else(|| {
-                PyTypeError::new_err("it is a run-time value of another compilation")
+                exception!(PyTypeError, "it is a run-time value of another compilation")
             })?;
             let value = match constant.as_integer() {
                 Some(value) if constant.dtype() == DType::Bool => Number::Bool(value != 0),
@@ -81,8 +80,7 @@ impl<'py> RealTensor<'py> {
     #[inline(always)]
     pub fn read(producer: &'static Producer, object: &Object<'py>) -> PyResult<Self> {
         let (view, capsule) = producer.read(object)?;
-        let needs_sync =
-            (!producer.has_stream() && view.device.gpu().is_some()).then(|| object.clone());
+        let needs_sync = (!producer.has_stream() && view.gpu().is_some()).then(|| object.clone());
         Ok(RealTensor {
             view,
             producer,
@@ -93,7 +91,7 @@ impl<'py> RealTensor<'py> {
 
     #[inline(always)]
     fn unwrap(wrapper: &Bound<'py, RuntimeTensor>) -> Self {
-        let (view, producer) = (wrapper.get().state().view.clone(), wrapper.get().producer);
+        let (view, producer) = (wrapper.get().state.lock().view.clone(), wrapper.get().producer);
         RealTensor { view, producer, owner: wrapper.clone().into_any(), needs_sync: None }
     }
 
@@ -109,7 +107,7 @@ impl<'py> RealTensor<'py> {
     /// What to compile for: `from_dlpack`'s marks, or else a dynamic layout.
     pub fn marks(&self) -> Marks {
         match self.owner.cast_exact::<RuntimeTensor>() {
-            Ok(wrapper) => wrapper.get().state().marks.clone(),
+            Ok(wrapper) => wrapper.get().state.lock().marks.clone(),
             Err(_) => {
                 let bytes = self.view.element_bytes();
                 Marks::dynamic(&self.view, bytes, leading_mode(&self.view), Width::I64)
@@ -274,10 +272,10 @@ impl<'py> ArgumentKind<'py> {
             Convention::Event(_) => {
                 Ok(ArgumentKind::Pointer(Address { value: raw_address(object)?, spec: bytes }))
             }
-            Convention::Struct(it) => {
-                let spec = bytes.aligned(it.alignment).on(DeviceKind::Host);
+            Convention::Struct { fields, alignment, .. } => {
+                let spec = bytes.aligned(*alignment).on(DeviceKind::Host);
                 let address = Address { value: raw_address(object)?, spec };
-                Ok(ArgumentKind::Struct(address, it.fields.clone_ref(object.py())))
+                Ok(ArgumentKind::Struct(address, fields.clone_ref(object.py())))
             }
             Convention::Number => scalar(),
             Convention::Tensor => {
@@ -294,7 +292,7 @@ impl<'py> ArgumentKind<'py> {
 #[cold]
 pub(super) fn mismatch(wanted: &str, object: &Object<'_>) -> PyErr {
     match object.get_type().name() {
-        Ok(class) => PyTypeError::new_err(format!("it must be {wanted}, not {class}")),
+        Ok(class) => exception!(PyTypeError, "it must be {wanted}, not {class}"),
         Err(error) => error,
     }
 }

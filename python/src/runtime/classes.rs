@@ -2,9 +2,10 @@
 //!
 //! `_jit/hints.py` finds that out, once for each annotation and class.
 
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 
 use ferrocute::DType;
+use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString, PyTuple, PyType};
 use rustc_hash::FxHashMap;
@@ -75,7 +76,13 @@ pub(super) enum Convention {
     /// An instance is the pointer that this function gives.
     Pointer(Py<PyAny>),
     /// An instance is a C struct, and is passed by its address.
-    Struct(Struct),
+    Struct {
+        /// Gives an instance's address.
+        address: Py<PyAny>,
+        /// Gives the fields behind a traced pointer.
+        fields: Py<PyAny>,
+        alignment: u64,
+    },
     /// An instance is passed as the tuple of its items.
     Aggregate(Aggregate),
 }
@@ -91,24 +98,14 @@ pub(super) struct Aggregate {
     pub holds_items: bool,
 }
 
-/// A structure of `ctypes`.
-pub(super) struct Struct {
-    /// Gives an instance's address.
-    pub address: Py<PyAny>,
-    /// Gives the fields behind a traced pointer.
-    pub fields: Py<PyAny>,
-    pub alignment: u64,
-}
-
 type Conventions = FxHashMap<usize, (Py<PyType>, Arc<Convention>)>;
 static CONVENTIONS: LazyLock<Mutex<Conventions>> = LazyLock::new(Mutex::default);
 
 /// The convention of an object's class.
 pub(super) fn convention_of(object: &Object<'_>) -> PyResult<Arc<Convention>> {
     const REMEMBERED: usize = 1024;
-    let conventions = || CONVENTIONS.lock().unwrap_or_else(PoisonError::into_inner);
     let address = object.get_type_ptr().addr();
-    if let Some((_, convention)) = conventions().get(&address) {
+    if let Some((_, convention)) = CONVENTIONS.lock().get(&address) {
         return Ok(convention.clone());
     }
     let class = object.get_type();
@@ -121,11 +118,11 @@ pub(super) fn convention_of(object: &Object<'_>) -> PyResult<Arc<Convention>> {
         "stream" => Convention::Stream(part(1)?.unbind()),
         "event" => Convention::Event(part(1)?.unbind()),
         "pointer" => Convention::Pointer(part(1)?.unbind()),
-        "struct" => Convention::Struct(Struct {
+        "struct" => Convention::Struct {
             address: part(1)?.unbind(),
             fields: part(2)?.unbind(),
             alignment: part(3)?.extract()?,
-        }),
+        },
         "constant" => Convention::Constant,
         kind => Convention::Aggregate(Aggregate {
             split: part(1)?.unbind(),
@@ -134,16 +131,15 @@ pub(super) fn convention_of(object: &Object<'_>) -> PyResult<Arc<Convention>> {
             holds_items: kind == "protocol",
         }),
     });
-    if conventions().len() >= REMEMBERED {
+    if CONVENTIONS.lock().len() >= REMEMBERED {
         forget_conventions();
     }
-    let _replaced = conventions().insert(address, (class.unbind(), convention.clone()));
+    let _replaced = CONVENTIONS.lock().insert(address, (class.unbind(), convention.clone()));
     Ok(convention)
 }
 
 /// Makes each class's convention be found anew.
 pub(super) fn forget_conventions() {
     // Dropping a class can run any code, so that waits until the lock is free.
-    let _forgotten =
-        std::mem::take(&mut *CONVENTIONS.lock().unwrap_or_else(PoisonError::into_inner));
+    let _forgotten = std::mem::take(&mut *CONVENTIONS.lock());
 }

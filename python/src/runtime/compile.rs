@@ -4,7 +4,6 @@ use ferrocute::promotion::DivmodSemantics;
 use ferrocute::{Argument, ArgumentSpec, Number as Traced, Options, Scalar, Signature, refuse};
 use ferrocute::{DType, StreamSpec};
 use ferrocute_aot::Literal;
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
 
@@ -13,6 +12,7 @@ use super::classes::{Convention, Hint};
 use super::engine::{self, argument_error};
 use super::function::CompiledFunction;
 use super::parameter::{CStruct, Container, Parameter, ParameterType};
+use super::settings::Settings;
 use super::walk::{Visitor, Walker};
 use crate::traced::{Object, OrRaise, as_number, guarded, raise, user_line};
 
@@ -70,8 +70,8 @@ impl<'py> Visitor<'py> for Describer {
                 return Ok((specs.into(), ParameterType::Tuple(types, container)));
             }
             ArgumentKind::Tensor(real) => {
-                self.gpu = self.gpu.or(real.view.device.gpu());
-                real.marks().to_spec(real.view.element_type()?, real.view.device.kind()).into()
+                self.gpu = self.gpu.or(real.view.gpu());
+                real.marks().to_spec(real.view.element_type()?, real.view.device_kind()).into()
             }
             ArgumentKind::StaticInteger(value) => ArgumentSpec::Constant(value),
             ArgumentKind::Pointer(address) => address.spec.into(),
@@ -129,8 +129,7 @@ fn options(settings: &Bound<'_, PyDict>, gpu: Option<i32>) -> PyResult<Options> 
     let mut options = engine::options(settings.py())?;
     let arch: Option<String> = setting("arch")?.extract()?;
     options.arch = arch.map(|arch| arch.parse()).transpose().map_err(raise)?;
-    let is_set = |name: &&str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-    if options.arch.is_none() && !["FERROCUTE_ARCH", "CUTE_DSL_ARCH"].iter().any(is_set) {
+    if options.arch.is_none() && !Settings::current(settings.py()).has_target {
         // PyTorch's fake tensors name a GPU that need not exist.
         options.arch = gpu.and_then(|gpu| engine::arch_of(gpu).ok());
     }
@@ -173,7 +172,7 @@ pub(super) fn compile_function<'py>(
         parameters.push(Parameter { name: argument, kind, default: default.map(Bound::unbind) });
     }
     let signature = Signature::new(specs)
-        .map_err(|error| PyValueError::new_err(format!("{name}: {error}")))?
+        .map_err(|error| exception!(PyValueError, "{name}: {error}"))?
         .with_defaults(|name| literals.iter().find(|it| it.0 == name)?.1.clone());
 
     let (options, line) = (options(settings, walker.visitor.gpu)?, user_line(py));

@@ -2,10 +2,10 @@
 
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ferrocute::MemoryRecording;
 use ferrocute_ffi::Context;
+use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 thread_local! {
@@ -14,7 +14,7 @@ thread_local! {
 }
 
 /// Lets Python's signal handlers run during simulated launches, and end them by raising.
-pub(super) fn allow_interrupts() {
+pub(crate) fn allow_interrupts() {
     ferrocute_sim::set_interrupt_hook(Some(is_interrupted));
 }
 
@@ -55,26 +55,35 @@ pub(super) fn interruption(error: &impl ToString) -> Option<PyErr> {
 }
 
 /// What one line's reads, or its writes, cost in one kind of memory.
-#[pyclass(frozen, get_all, module = "ferrocute")]
-#[derive(Debug)]
-pub(super) struct LineTraffic {
-    kernel: String,
-    file: String,
-    line: u32,
-    is_shared: bool,
-    writes: bool,
-    requests: u64,
-    transfers: u64,
-    conflicts: u64,
-    bytes_used: u64,
+#[pyclass(frozen, module = "ferrocute")]
+pub(super) struct LineTraffic(ferrocute::LineTraffic);
+
+with_properties! { this, py {
+    /// The kernel's name in the PTX.
+    kernel => this.0.kernel.as_str();
+    /// The source file, or `PTX` if the PTX names none.
+    file => this.0.file.as_str();
+    /// The line in that file.
+    line => this.0.line;
+    /// Whether this is about shared memory, not global memory.
+    is_shared => this.0.is_shared;
+    /// Whether this is about stores and atomics, not loads.
+    writes => this.0.writes;
+    /// How often a warp ran one of these instructions.
+    requests => this.0.requests;
+    /// The passes over the banks of shared memory, or the 32-byte sectors of global memory.
+    transfers => this.0.transfers;
+    /// The passes that bank conflicts added.
+    conflicts => this.0.conflicts;
+    /// The bytes of those sectors that threads asked for.
+    bytes_used => this.0.bytes_used;
 }
 
-#[pymethods]
 impl LineTraffic {
     fn __repr__(&self) -> String {
-        format!("{self:?}")
+        format!("{:?}", self.0)
     }
-}
+}}
 
 #[derive(Default)]
 struct State {
@@ -89,12 +98,8 @@ struct State {
 pub(super) struct MemoryReport(Mutex<State>);
 
 impl MemoryReport {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn report(&self) -> ferrocute::MemoryReport {
-        let state = self.state();
+        let state = self.0.lock();
         state.recording.as_ref().map_or_else(|| state.finished.clone(), MemoryRecording::report)
     }
 }
@@ -107,30 +112,19 @@ impl MemoryReport {
     }
 
     fn __enter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
-        this.get().state().recording = Some(ferrocute::record_memory());
+        this.get().0.lock().recording = Some(ferrocute::record_memory());
         this
     }
 
     fn __exit__(&self, _kind: Py<PyAny>, _error: Py<PyAny>, _traceback: Py<PyAny>) {
         let finished = self.report();
-        *self.state() = State { recording: None, finished };
+        *self.0.lock() = State { recording: None, finished };
     }
 
     /// One entry for each line and kind of access, by kernel, file and line.
     #[getter]
     fn lines(&self) -> Vec<LineTraffic> {
-        let convert = |it: &ferrocute::LineTraffic| LineTraffic {
-            kernel: it.kernel.clone(),
-            file: it.file.clone(),
-            line: it.line,
-            is_shared: it.is_shared,
-            writes: it.writes,
-            requests: it.requests,
-            transfers: it.transfers,
-            conflicts: it.conflicts,
-            bytes_used: it.bytes_used,
-        };
-        self.report().lines().iter().map(convert).collect()
+        self.report().lines().iter().cloned().map(LineTraffic).collect()
     }
 
     fn __str__(&self) -> String {

@@ -4,8 +4,9 @@
 //! key are specializations: compiled functions, each with guards on the call's constants and on
 //! whatever else its trace could read.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple, PyType};
@@ -61,18 +62,6 @@ impl Binding {
         });
         Ok(Binding { variant, parameters: parameters.collect::<PyResult<_>>()? })
     }
-
-    /// The value of each parameter.
-    #[pyo3(name = "values")]
-    fn python_values<'py>(
-        &self,
-        function: &Object<'py>,
-        arguments: &Bound<'py, PyTuple>,
-        keywords: &Bound<'py, PyDict>,
-    ) -> PyResult<Vec<Object<'py>>> {
-        let sources = self.parameters.iter().map(|(_, _, source)| source);
-        sources.map(|source| source.value(function, arguments, Some(keywords))).collect()
-    }
 }
 
 impl Source {
@@ -127,12 +116,8 @@ pub(super) struct Dispatcher {
 type Specializations = Arc<[(Py<Guards>, Py<CompiledFunction>)]>;
 
 impl Dispatcher {
-    fn cache(&self) -> MutexGuard<'_, FxHashMap<Box<[u8]>, Specializations>> {
-        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn keep(&self, py: Python<'_>, key: &[u8], newest: (Py<Guards>, Py<CompiledFunction>)) {
-        let mut cache = self.cache();
+        let mut cache = self.cache.lock();
         let victim = if cache.len() >= MAX_KEYS { cache.keys().next().cloned() } else { None };
         let evicted = victim.and_then(|key| cache.remove(&key));
         let others =
@@ -154,7 +139,7 @@ impl Dispatcher {
 
     /// Forgets all specializations.
     fn _forget(&self) {
-        let _forgotten = std::mem::take(&mut *self.cache());
+        let _forgotten = std::mem::take(&mut *self.cache.lock());
     }
 
     #[pyo3(signature = (*arguments, **keywords))]
@@ -202,7 +187,7 @@ impl Dispatcher {
             call.note([ferrocute::load::local_arch().map_or(0, |arch| arch as u64 + 1)]);
         }
 
-        let candidates = this.cache().get(&call.key[..]).filter(|_| is_cached).cloned();
+        let candidates = this.cache.lock().get(&call.key[..]).filter(|_| is_cached).cloned();
         for (guards, compiled) in candidates.iter().flat_map(|it| it.iter()) {
             if guards.get().check(py, &call.roots).is_ok() {
                 return call.frame.call(py, compiled.get().function()?);
@@ -237,7 +222,7 @@ impl Dispatcher {
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.function)?;
         visit.call(&self.bindings)?;
-        let Ok(cache) = self.cache.try_lock() else { return Ok(()) };
+        let Some(cache) = self.cache.try_lock() else { return Ok(()) };
         cache.values().flat_map(|it| it.iter()).try_for_each(|(guards, compiled)| {
             visit.call(guards)?;
             visit.call(compiled)

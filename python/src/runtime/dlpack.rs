@@ -3,7 +3,6 @@
 
 use std::ffi::{CStr, c_void};
 use std::mem::MaybeUninit;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{ptr, slice};
 
 use dlpack_rs::ffi::{
@@ -12,7 +11,8 @@ use dlpack_rs::ffi::{
 };
 use ferrocute::{DType, DeviceKind, Signature};
 use ferrocute_aot::dlpack_dtype;
-use ferrocute_ffi::{DLDataType, DLDeviceType, DLTensor};
+use ferrocute_ffi::{DLDataType, DLDevice, DLDeviceType, DLTensor};
+use parking_lot::Mutex;
 use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyCFunction, PyCapsule, PyDict, PyType};
@@ -27,30 +27,12 @@ const VERSION: (u32, u32) = (1, 3);
 
 pub(super) type Modes = SmallVec<[i64; 4]>;
 
-/// Where a tensor's memory is, as DLPack says it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Device {
-    pub code: DLDeviceType::Type,
-    pub id: i32,
-}
-
-impl Device {
-    pub fn kind(self) -> DeviceKind {
-        if self.gpu().is_some() { DeviceKind::Gpu } else { DeviceKind::Host }
-    }
-
-    /// The GPU's ordinal, if it is one.
-    pub fn gpu(self) -> Option<i32> {
-        matches!(self.code, DLDeviceType::kDLCUDA | DLDeviceType::kDLCUDAManaged).then_some(self.id)
-    }
-}
-
 /// The description of a tensor. It keeps nothing alive.
 #[derive(Clone)]
 pub(super) struct View {
     /// Of the first element.
     pub address: usize,
-    pub device: Device,
+    pub device: DLDevice,
     pub dtype: DLDataType,
     pub shape: Modes,
     pub strides: Modes,
@@ -65,12 +47,9 @@ impl View {
     /// The tensor must be valid.
     #[inline(always)]
     unsafe fn new(tensor: &DLTensor, flags: u64) -> PyResult<Self> {
-        let rank = tensor.ndim as usize;
-        if rank > Signature::MAX_RANK || (rank > 0 && tensor.shape.is_null()) {
-            let limit = Signature::MAX_RANK;
-            let message = format!("it needs a shape of 0 to {limit} modes, not {}", tensor.ndim);
-            return Err(PyValueError::new_err(message));
-        }
+        let (ndim, rank, limit) = (tensor.ndim, tensor.ndim as usize, Signature::MAX_RANK);
+        let is_valid = rank <= limit && (rank == 0 || !tensor.shape.is_null());
+        require!(is_valid, PyValueError, "it needs a shape of 0 to {limit} modes, not {ndim}");
         let copy = |modes: *mut i64| match rank {
             0 => Modes::new(),
             // SAFETY: a valid tensor has `ndim` extents, and as many strides unless they are null.
@@ -92,9 +71,8 @@ impl View {
             0 => 0,
             data => data.wrapping_add(tensor.byte_offset as usize),
         };
-        let device = Device { code: tensor.device.device_type, id: tensor.device.device_id };
-        let view =
-            View { address, device, dtype: tensor.dtype, shape, strides, read_only, fake: None };
+        let DLTensor { device, dtype, .. } = *tensor;
+        let view = View { address, device, dtype, shape, strides, read_only, fake: None };
         if view.dtype.bits == 4 { view.unpack_pairs(flags) } else { Ok(view) }
     }
 
@@ -102,14 +80,13 @@ impl View {
     /// paired along the last mode with stride 1.
     #[cold]
     pub fn unpack_pairs(mut self, flags: u64) -> PyResult<Self> {
-        if flags & u64::from(DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED) != 0 {
-            return Err(PyTypeError::new_err("its 4-bit elements are padded, and must be packed"));
-        }
+        let is_packed = flags & u64::from(DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED) == 0;
+        require!(is_packed, PyTypeError, "its 4-bit elements are padded, and must be packed");
         if self.dtype.lanes == 2 {
             let dense = self.strides.iter().rposition(|&stride| stride == 1);
             let short = self.shape.iter().rposition(|&extent| extent <= 1);
             let packed = dense.or(short).ok_or_else(|| {
-                PyValueError::new_err("it holds pairs of elements, so a mode needs stride 1")
+                exception!(PyValueError, "it holds pairs of elements, so a mode needs stride 1")
             })?;
             self.strides.iter_mut().for_each(|stride| *stride = stride.saturating_mul(2));
             (self.shape[packed], self.strides[packed]) = (self.shape[packed].saturating_mul(2), 1);
@@ -122,10 +99,7 @@ impl View {
     pub fn as_dlpack(&self) -> DLTensor {
         DLTensor {
             data: ptr::with_exposed_provenance_mut(self.address),
-            device: ferrocute_ffi::DLDevice {
-                device_type: self.device.code,
-                device_id: self.device.id,
-            },
+            device: self.device,
             ndim: self.shape.len() as i32,
             dtype: self.dtype,
             shape: self.shape.as_ptr().cast_mut(),
@@ -144,6 +118,16 @@ impl View {
                 "its DLPack dtype (code {code}, bits {bits}, lanes {lanes}) is not supported"
             ))
         })
+    }
+
+    /// The ordinal of its GPU, if it is on one.
+    pub fn gpu(&self) -> Option<i32> {
+        let DLDevice { device_type: kind, device_id } = self.device;
+        matches!(kind, DLDeviceType::kDLCUDA | DLDeviceType::kDLCUDAManaged).then_some(device_id)
+    }
+
+    pub fn device_kind(&self) -> DeviceKind {
+        if self.gpu().is_some() { DeviceKind::Gpu } else { DeviceKind::Host }
     }
 
     pub fn element_bytes(&self) -> u64 {
@@ -208,16 +192,13 @@ impl Predicate {
 // SAFETY: DLPack requires the table of functions to stay as it is for as long as the process runs.
 unsafe impl Sync for Producer {}
 
-fn producers() -> MutexGuard<'static, Vec<&'static Producer>> {
-    static KNOWN: Mutex<Vec<&'static Producer>> = Mutex::new(Vec::new());
-    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static PRODUCERS: Mutex<Vec<&'static Producer>> = Mutex::new(Vec::new());
 
 impl Producer {
     /// The producer of an object, if one of its class has been met.
     pub fn known(object: &Bound<'_, PyAny>) -> Option<&'static Producer> {
         let class = object.get_type_ptr().cast();
-        producers().iter().find(|it| it.class.as_ptr() == class).copied()
+        PRODUCERS.lock().iter().find(|it| it.class.as_ptr() == class).copied()
     }
 
     /// The producer of an object, if that is a tensor or a DLPack capsule.
@@ -245,7 +226,7 @@ impl Producer {
         let (class, is_foreign) = (class.unbind(), !object.is_exact_instance_of::<RuntimeTensor>());
         let producer =
             Box::leak(Box::new(Producer { class, exchange, is_negated, is_wrapper, is_foreign }));
-        producers().push(producer);
+        PRODUCERS.lock().push(producer);
         Ok(Some(producer))
     }
 
@@ -394,7 +375,7 @@ fn open(capsule: &Bound<'_, PyAny>) -> PyResult<View> {
     match capsule_pointer::<DLManagedTensor>(capsule, c"dltensor") {
         // SAFETY: the capsule's name promises this structure.
         Some(managed) => unsafe { View::new(&(*managed).dl_tensor, 0) },
-        None => Err(PyTypeError::new_err("it does not give an unused DLPack capsule")),
+        None => Err(exception!(PyTypeError, "it does not give an unused DLPack capsule")),
     }
 }
 

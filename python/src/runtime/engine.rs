@@ -4,14 +4,13 @@ use std::ffi::CString;
 use std::fmt::Display;
 use std::mem::MaybeUninit;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 
 use ferrocute::load::{self, BundleError, Environment, Function};
 use ferrocute::{Arch, Compiled, Location, Options};
 use ferrocute_ffi::TVMFFIAny;
+use parking_lot::Mutex;
 use pyo3::exceptions::{
-    PyAttributeError, PyBufferError, PyImportError, PyRuntimeError, PyRuntimeWarning, PyTypeError,
-    PyValueError,
+    PyBufferError, PyRuntimeError, PyRuntimeWarning, PyTypeError, PyValueError,
 };
 use pyo3::prelude::*;
 
@@ -34,9 +33,9 @@ pub(crate) fn options(py: Python<'_>) -> PyResult<Options> {
 
 /// The newest target that a GPU runs.
 pub(super) fn arch_of(gpu: i32) -> PyResult<Arch> {
-    load::Device::open(gpu).map_err(load_error)?.arch().ok_or_else(|| {
-        PyRuntimeError::new_err(format!("cuda:{gpu} is older than sm_80, the oldest target"))
-    })
+    let too_old =
+        || exception!(PyRuntimeError, "cuda:{gpu} is older than sm_80, the oldest target");
+    load::Device::open(gpu).map_err(load_error)?.arch().ok_or_else(too_old)
 }
 
 /// Issues a compilation's warnings as Python's, at the line that each names or else at the user's.
@@ -91,7 +90,7 @@ pub(super) fn load_error(error: load::Error) -> PyErr {
                 class.call1((code, name, error.to_string())).map(PyErr::from_value)
             })
             .unwrap_or_else(|failure| failure),
-            None => PyRuntimeError::new_err(error.to_string()),
+            None => exception!(PyRuntimeError, "{error}"),
         },
     }
 }
@@ -101,8 +100,8 @@ pub(super) fn bundle_error(error: BundleError) -> PyErr {
         BundleError::Io { source, .. } => {
             std::io::Error::new(source.kind(), error.to_string()).into()
         }
-        BundleError::NoFunction { .. } => PyAttributeError::new_err(error.to_string()),
-        _ => PyValueError::new_err(error.to_string()),
+        BundleError::NoFunction { .. } => exception!(PyAttributeError, "{error}"),
+        _ => exception!(PyValueError, "{error}"),
     }
 }
 
@@ -146,11 +145,11 @@ impl Simulate {
     }
 
     fn __enter__(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(ferrocute::simulate());
+        self.0.lock().push(ferrocute::simulate());
     }
 
     fn __exit__(&self, _kind: Py<PyAny>, _error: Py<PyAny>, _traceback: Py<PyAny>) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        self.0.lock().pop();
     }
 }
 
@@ -167,7 +166,7 @@ pub(super) fn last_simulated_stream() -> Option<u64> {
 }
 
 /// Lets bundles that others loaded find the simulator: Python loads extensions privately.
-pub(super) fn publish_simulator() -> PyResult<()> {
+pub(crate) fn publish_simulator() -> PyResult<()> {
     let mut found = MaybeUninit::<libc::Dl_info>::uninit();
     let flags = libc::RTLD_NOW | libc::RTLD_NOLOAD | libc::RTLD_GLOBAL;
     // SAFETY: `dladdr` fills the structure if it succeeds, and `dlopen` loads nothing new.
@@ -175,6 +174,6 @@ pub(super) fn publish_simulator() -> PyResult<()> {
         libc::dladdr(publish_simulator as *const libc::c_void, found.as_mut_ptr()) != 0
             && !libc::dlopen(found.assume_init().dli_fname, flags).is_null()
     };
-    let failure = || PyImportError::new_err("cannot make the simulator's symbol global");
+    let failure = || exception!(PyImportError, "cannot make the simulator's symbol global");
     is_published.then_some(()).ok_or_else(failure)
 }

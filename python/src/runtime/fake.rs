@@ -1,7 +1,6 @@
 //! Symbolic integers and fake tensors, which describe arguments for compiling and hold no data.
 
 use ferrocute::{DType, DeviceKind, Extent, Stride, SymInt, TensorSpec, Width};
-use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
 use super::marks::Mark;
@@ -20,16 +19,9 @@ impl PySymInt {
     #[new]
     #[pyo3(signature = (width = 32, *, divisibility = 1, symbol = None))]
     fn new(width: i64, divisibility: i64, symbol: Option<&str>) -> PyResult<Self> {
-        let integer = match width {
-            32 => SymInt::new(),
-            64 => SymInt::new_64(),
-            _ => return Err(PyValueError::new_err(format!("`width` is {width}, not 32 or 64"))),
-        };
-        if divisibility < 1 {
-            return Err(PyValueError::new_err(format!(
-                "`divisibility` is {divisibility}, below 1"
-            )));
-        }
+        require!(matches!(width, 32 | 64), PyValueError, "`width` is {width}, not 32 or 64");
+        require!(divisibility >= 1, PyValueError, "`divisibility` is {divisibility}, below 1");
+        let integer = if width == 32 { SymInt::new() } else { SymInt::new_64() };
         let integer = integer.divisible_by(divisibility as u64);
         Ok(PySymInt(symbol.map_or(integer, |name| integer.named(name))))
     }
@@ -137,11 +129,8 @@ impl<'py> ToPython<'py> for Stride {
 }
 
 fn modes<T: From<i64> + From<SymInt>>(name: &str, items: &Object<'_>) -> PyResult<Vec<T>> {
-    let refusal = |_| {
-        PyTypeError::new_err(format!(
-            "`{name}` must be a flat tuple of int and SymInt, not {items}"
-        ))
-    };
+    let refusal =
+        |_| exception!(PyTypeError, "`{name}` must be a flat tuple of int and SymInt, not {items}");
     let mode = |item: PyResult<Object<'_>>| {
         let item = item?;
         match item.cast::<PySymInt>() {
@@ -175,9 +164,7 @@ pub(super) fn make_fake_tensor<'py>(
     assumed_align: Option<u64>,
 ) -> PyResult<Bound<'py, FakeTensor>> {
     let (extents, strides) = (modes::<Extent>("shape", shape)?, modes::<Stride>("stride", stride)?);
-    if extents.len() != strides.len() {
-        return Err(PyValueError::new_err(format!("{shape} and {stride} differ in rank")));
-    }
+    require!(extents.len() == strides.len(), PyValueError, "{shape} and {stride} differ in rank");
     let spec = TensorSpec::strided(extract::<ElementType>(dtype)?.dtype, extents, strides);
     fake(dtype, spec, memspace, assumed_align)
 }
@@ -201,7 +188,7 @@ pub(super) fn make_fake_compact_tensor<'py>(
         (modes("shape", shape)?, extract::<ElementType>(dtype)?.dtype);
     let order = stride_order.unwrap_or_else(|| (0..extents.len()).collect());
     let spec = TensorSpec::compact(element, extents, &order);
-    let mut spec = spec.map_err(|error| PyValueError::new_err(error.to_string()))?;
+    let mut spec = spec.map_err(|error| exception!(PyValueError, "{error}"))?;
     for stride in spec.strides.iter_mut().filter(|_| use_32bit_stride) {
         if let Stride::Product { factor, symbols } = stride {
             *stride = product_symbol(*factor, symbols, Width::I32).into();

@@ -1,20 +1,21 @@
 //! Packs the arguments of one call as TVM-FFI values, and calls the loaded code with them.
 
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
 
 use ferrocute::load::{Function, Library};
 use ferrocute::{ArgumentSpec, Compiled, Constant, StreamSpec};
-use ferrocute_aot::SymbolId;
 use ferrocute_ffi::{ArrayObject, BigIntObject, DLTensor, TVMFFIAny};
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use parking_lot::Mutex;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::argument::{ArgumentKind, Number, RealTensor};
 use super::dlpack::make_ready;
+use super::engine;
+use super::torch_fake::REFUSAL;
 use super::walk::Visitor;
-use super::{engine, torch_fake};
 use crate::traced::{Object, to_python};
 
 /// One value of a call.
@@ -85,7 +86,7 @@ impl<'py> Visitor<'py> for Frame<'py> {
             }
             ArgumentKind::Fake(ArgumentSpec::Stream(StreamSpec::Environment), _) => Slot::Omitted,
             ArgumentKind::Fake(..) | ArgumentKind::Declared(_) => {
-                return Err(PyTypeError::new_err("it is fake, so only `cute.compile` takes it"));
+                return Err(exception!(PyTypeError, "it is fake, so only `cute.compile` takes it"));
             }
         })
     }
@@ -101,7 +102,7 @@ impl<'py> Frame<'py> {
     }
 
     pub fn has_gpu_tensor(&self) -> bool {
-        self.tensors.iter().any(|tensor| tensor.view.device.gpu().is_some())
+        self.tensors.iter().any(|tensor| tensor.view.gpu().is_some())
     }
 
     /// Calls a function on the current stream of the first tensor whose library has one.
@@ -111,7 +112,7 @@ impl<'py> Frame<'py> {
             if view.read_only.is_some() || view.fake.is_some() {
                 self.check_usable(function)?;
             }
-            if let (None, Some(gpu), true) = (stream, view.device.gpu(), producer.has_stream()) {
+            if let (None, Some(gpu), true) = (stream, view.gpu(), producer.has_stream()) {
                 stream = Some(producer.current_stream(py, gpu)?);
             }
         }
@@ -137,29 +138,13 @@ impl<'py> Frame<'py> {
 
     #[cold]
     fn check_usable(&self, function: &Function) -> PyResult<()> {
-        fn tensor_paths(path: String, spec: &ArgumentSpec<SymbolId>, paths: &mut Vec<String>) {
-            match spec {
-                ArgumentSpec::Tensor(_) => paths.push(path),
-                ArgumentSpec::Tuple(items) => {
-                    (items.iter().enumerate()).for_each(|(index, item)| {
-                        tensor_paths(format!("{path}[{index}]"), item, paths)
-                    })
-                }
-                _ => {}
-            }
-        }
-        let (manifest, mut paths) = (function.manifest(), Vec::new());
-        for argument in manifest.signature.arguments() {
-            tensor_paths(argument.name.clone(), &argument.spec, &mut paths);
-        }
-        for (path, tensor) in paths.iter().zip(&self.tensors) {
-            let name = &manifest.name;
-            if tensor.view.fake.is_some() {
-                let message = format!("{name}: argument `{path}` {}", torch_fake::REFUSAL);
-                return Err(PyTypeError::new_err(message));
-            }
-            if let Some(reason) = tensor.view.read_only.filter(|_| manifest.written.contains(path))
-            {
+        let (manifest, name) = (function.manifest(), &function.manifest().name);
+        let leaves = manifest.signature.leaves().into_iter();
+        let paths =
+            leaves.filter(|it| matches!(it.spec, ArgumentSpec::Tensor(_))).map(|it| it.path);
+        for (path, RealTensor { view, .. }) in paths.zip(&self.tensors) {
+            require!(view.fake.is_none(), PyTypeError, "{name}: argument `{path}` {REFUSAL}");
+            if let Some(reason) = view.read_only.filter(|_| manifest.written.contains(&path)) {
                 let message = format!("{name}: argument `{path}` is written, but it is {reason}");
                 return Err(PyValueError::new_err(message));
             }
@@ -202,16 +187,15 @@ impl Objects<'_> {
 pub(super) fn load(compiled: &Compiled) -> PyResult<Function> {
     const REMEMBERED: usize = 256;
     static LOADED: LazyLock<Mutex<FxHashMap<Vec<u8>, Function>>> = LazyLock::new(Mutex::default);
-    let loaded = || LOADED.lock().unwrap_or_else(PoisonError::into_inner);
     let bundle = compiled.bundle(compiled.name()).map_err(engine::bundle_error)?;
     let bytes = bundle.object().unwrap_or_default();
-    if let Some(function) = loaded().get(bytes) {
+    if let Some(function) = LOADED.lock().get(bytes) {
         return Ok(function.clone());
     }
     // SAFETY: the bundle is the user's own program.
     let library = unsafe { Library::new(&bundle) }.map_err(engine::load_error)?;
     let function = library.function(compiled.name()).map_err(engine::load_error)?;
-    let mut loaded = loaded();
+    let mut loaded = LOADED.lock();
     if loaded.len() >= REMEMBERED {
         loaded.clear();
     }

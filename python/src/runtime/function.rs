@@ -28,7 +28,7 @@ enum Code {
 pub(super) struct CompiledFunction {
     code: Code,
     function: OnceLock<Function>,
-    name: String,
+    pub name: String,
     signature: Signature,
     /// The parameters that a caller passes.
     parameters: Vec<Parameter>,
@@ -94,14 +94,6 @@ impl CompiledFunction {
         self.parameters.iter().map(|parameter| parameter.default.as_ref())
     }
 
-    /// The constant for each `ArgumentSpec::None` of its signature.
-    pub fn constants(&self) -> Vec<&Py<PyAny>> {
-        let types = self.parameters.iter().flat_map(|it| it.kind.flatten());
-        types
-            .filter_map(|it| if let ParameterType::Constant(it) = it { Some(it) } else { None })
-            .collect()
-    }
-
     /// Its target, its PTX and its machine code.
     fn device_code(&self) -> (Arch, &str, Option<&[u8]>) {
         match &self.code {
@@ -147,11 +139,13 @@ impl CompiledFunction {
             constexprs if constexprs.is_empty() => constexprs,
             constexprs => format!("; it was compiled for its constants ({constexprs})"),
         };
-        PyTypeError::new_err(format!("{}({}): {problem}{note}", self.name, names.join(", ")))
+        exception!(PyTypeError, "{}({}): {problem}{note}", self.name, names.join(", "))
     }
 }
 
 with_properties! { this, py {
+    /// Its name in messages, and by default in exported files.
+    function_name => this.name.as_str();
     /// What each call is checked against, as text.
     signature => this.signature.to_string();
     /// Its target, such as `sm_90a`.
@@ -189,12 +183,6 @@ impl CompiledFunction {
         })
     }
 
-    /// Its name in messages, and by default in exported files.
-    #[getter]
-    pub fn function_name(&self) -> &str {
-        &self.name
-    }
-
     /// The `Structure` of each instance of a class among its arguments.
     #[getter]
     fn _structures(&self) -> Vec<&Py<PyAny>> {
@@ -206,10 +194,14 @@ impl CompiledFunction {
         structures.collect()
     }
 
-    /// The constants among its arguments that are not annotated `Constexpr`.
-    #[getter]
-    fn _constants(&self) -> Vec<&Py<PyAny>> {
-        self.constants()
+    /// The constants among its arguments that are not annotated `Constexpr`: one for each
+    /// `ArgumentSpec::None` of its signature.
+    #[getter(_constants)]
+    pub fn constants(&self) -> Vec<&Py<PyAny>> {
+        let types = self.parameters.iter().flat_map(|it| it.kind.flatten());
+        types
+            .filter_map(|it| if let ParameterType::Constant(it) = it { Some(it) } else { None })
+            .collect()
     }
 
     /// Writes a `.so`, a `.o` or a `.a`, as the path ends, that holds `__tvm_ffi_<function_name>`.
@@ -220,12 +212,7 @@ impl CompiledFunction {
 
     /// The bytes of an object file, in which `load_module` finds the function by this name.
     fn dump_to_object(&self, function_prefix: &str) -> PyResult<Vec<u8>> {
-        self._object(function_prefix)
-    }
-
-    /// The bytes of the `.o` that `export` writes.
-    fn _object(&self, function_name: &str) -> PyResult<Vec<u8>> {
-        let bundle = self.compiled()?.bundle(function_name).map_err(bundle_error)?;
+        let bundle = self.compiled()?.bundle(function_prefix).map_err(bundle_error)?;
         Ok(bundle.object().expect("a new bundle is an object").to_vec())
     }
 
@@ -252,7 +239,7 @@ impl CompiledFunction {
             (Some(path), None, name) | (Some(path), name, None)
                 if is_object(&path) && function_prefix.is_empty() =>
             {
-                let object = self._object(name.unwrap_or(&self.name))?;
+                let object = self.dump_to_object(name.unwrap_or(&self.name))?;
                 ferrocute_aot::replace_files(&[(&path, &object)]).map_err(bundle_error)
             }
             (Some(folder), Some(file), None) => {

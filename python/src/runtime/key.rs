@@ -50,7 +50,8 @@ impl<'py> Call<'py> {
     ) {
         let (dtype, device, rank) = (view.dtype, view.device, view.shape.len() as u64);
         let (code, bits, lanes) = (dtype.code.into(), dtype.bits.into(), dtype.lanes.into());
-        self.note([2, code, bits, lanes, device.code.into(), device.id as u64, alignment, rank]);
+        let (kind, ordinal) = (device.device_type.into(), device.device_id as u64);
+        self.note([2, code, bits, lanes, kind, ordinal, alignment, rank]);
         for (extent, stride) in modes {
             let ([a, b], [c, d]) = (extent.key(), stride.key());
             self.note([a, b, c, d]);

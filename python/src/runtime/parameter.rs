@@ -4,7 +4,6 @@
 //! what Python's side needs to give the trace its argument, and to check the argument of each call.
 
 use ferrocute::{Argument, ArgumentSpec, PointerSpec, StreamSpec, refuse};
-use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
@@ -187,10 +186,7 @@ impl Expectation for ParameterType {
                 let parts = Parts::of(value)?.ok_or_else(|| mismatch("a tuple", value))?;
                 container.check(value)?;
                 let (wanted, given) = (self.items(&parts).count(), parts.items.len());
-                if wanted != given {
-                    let message = format!("it must have {wanted} items, not {given}");
-                    return Err(PyTypeError::new_err(message));
-                }
+                require!(wanted == given, PyTypeError, "it must have {wanted} items, not {given}");
                 ArgumentKind::Tuple(parts)
             }
         })
@@ -206,13 +202,13 @@ impl Expectation for ParameterType {
 /// its class. Nothing is checked of a bare address.
 fn address(value: &Object<'_>, spec: PointerSpec, c_struct: &Option<CStruct>) -> PyResult<Address> {
     match (Address::of(value)?, c_struct.as_ref().map(|it| it.class.bind(value.py()))) {
-        (Some(address), _) if address.spec.dtype == spec.dtype => Ok(address),
         (Some(address), _) => {
-            let message = format!("it must point to {}, not to {}", spec.dtype, address.spec.dtype);
-            Err(PyTypeError::new_err(message))
+            let (wanted, given) = (spec.dtype, address.spec.dtype);
+            require!(wanted == given, PyTypeError, "it must point to {wanted}, not to {given}");
+            Ok(address)
         }
         (_, Some(class))
-            if matches!(*convention_of(value)?, Convention::Struct(_))
+            if matches!(*convention_of(value)?, Convention::Struct { .. })
                 && !value.is_instance(class)? =>
         {
             Err(mismatch(&format!("a {}", class.getattr("__name__")?), value))
@@ -227,6 +223,8 @@ pub(super) fn check_constant(value: &Object<'_>, constant: &Py<PyAny>) -> PyResu
     if is_same(value, constant) || value.eq(constant).unwrap_or(false) {
         return Ok(());
     }
-    let message = format!("it was compiled for the constant {constant:?}, not for {value:?}");
-    Err(PyValueError::new_err(message))
+    Err(exception!(
+        PyValueError,
+        "it was compiled for the constant {constant:?}, not for {value:?}"
+    ))
 }

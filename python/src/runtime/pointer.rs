@@ -1,11 +1,10 @@
 //! Raw addresses as arguments.
 
 use ferrocute::{DType, DeviceKind, PointerSpec};
-use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
 
-use super::classes::{Convention, Struct, convention_of};
+use super::classes::{Convention, convention_of};
 use super::protocol::PointerArgument;
 use crate::traced::{Object, PointerBase, extract};
 
@@ -67,15 +66,18 @@ impl RuntimePointer {
     }
 
     fn __repr__(&self) -> String {
-        let space = if self.0.spec.device == DeviceKind::Gpu { "gmem" } else { "generic" };
-        format!("Ptr<0x{:016x}@{space}>", self.0.value)
+        format!("Ptr<0x{:016x}@{}>", self.0.value, space_name(self.0.spec.device))
     }
 }}
 
+/// The name of an argument's `AddressSpace`.
+pub(super) fn space_name(device: DeviceKind) -> &'static str {
+    if device == DeviceKind::Gpu { "gmem" } else { "generic" }
+}
+
 /// The `AddressSpace` of an argument.
 pub(super) fn address_space(py: Python<'_>, device: DeviceKind) -> PyResult<Object<'_>> {
-    let name = if device == DeviceKind::Gpu { "gmem" } else { "generic" };
-    py.import("ferrocute.cute")?.getattr("AddressSpace")?.getattr(name)
+    py.import("ferrocute.cute")?.getattr("AddressSpace")?.getattr(space_name(device))
 }
 
 /// Where an argument in an `AddressSpace` is taken to be until the program has been traced.
@@ -84,27 +86,19 @@ pub(super) fn device_of(space: Option<&Object<'_>>, default: DeviceKind) -> PyRe
         None => Ok(default),
         Some("gmem") => Ok(DeviceKind::Gpu),
         Some("generic") => Ok(DeviceKind::Host),
-        Some(other) => {
-            Err(PyValueError::new_err(format!("an argument is in gmem or generic, not in {other}")))
-        }
+        Some(it) => Err(exception!(PyValueError, "an argument is in gmem or generic, not in {it}")),
     }
 }
 
 /// The alignment to promise for an address: the assumed one, and at least one element's.
 pub(super) fn alignment(dtype: DType, assumed: Option<u64>, address: usize) -> PyResult<u64> {
     let bytes = assumed.unwrap_or(1);
-    if !bytes.is_power_of_two() {
-        return Err(PyValueError::new_err(format!(
-            "`assumed_align` is {bytes}, not a power of two"
-        )));
-    }
+    let is_valid = bytes.is_power_of_two();
+    require!(is_valid, PyValueError, "`assumed_align` is {bytes}, not a power of two");
     let bytes = bytes.max(dtype.bytes().into());
-    match (address as u64).is_multiple_of(bytes) {
-        true => Ok(bytes),
-        false => {
-            Err(PyValueError::new_err(format!("{address:#x} is not aligned to {bytes} bytes")))
-        }
-    }
+    let is_aligned = (address as u64).is_multiple_of(bytes);
+    require!(is_aligned, PyValueError, "{address:#x} is not aligned to {bytes} bytes");
+    Ok(bytes)
 }
 
 /// An integer, None, a pointer or struct of `ctypes`, an event, or TVM-FFI's opaque pointer.
@@ -114,13 +108,13 @@ pub(super) fn raw_address(object: &Object<'_>) -> PyResult<usize> {
         return Ok(0);
     }
     if object.is_instance_of::<pyo3::types::PyInt>() {
-        let refusal = |_| PyValueError::new_err(format!("{object} is not an address"));
+        let refusal = |_| exception!(PyValueError, "{object} is not an address");
         return object.extract().map_err(refusal);
     }
     if let Some(method) = object.getattr_opt(intern!(py, "__tvm_ffi_opaque_ptr__"))? {
         return method.call0()?.extract();
     }
-    if let Convention::Event(address) | Convention::Struct(Struct { address, .. }) =
+    if let Convention::Event(address) | Convention::Struct { address, .. } =
         &*convention_of(object)?
     {
         return address.call1(py, (object,))?.extract(py);
@@ -134,7 +128,7 @@ pub(super) fn raw_address(object: &Object<'_>) -> PyResult<usize> {
     if class == "CUdeviceptr" {
         return object.call_method0("__int__")?.extract();
     }
-    Err(PyTypeError::new_err(format!("it must be a pointer or an address, not {class}")))
+    Err(exception!(PyTypeError, "it must be a pointer or an address, not {class}"))
 }
 
 /// The pointer to elements of `dtype` at an address, given as an integer or by `ctypes`.

@@ -1,8 +1,7 @@
 //! Runs any PTX text on the simulator.
 
-use ferrocute::DeviceKind;
 use ferrocute_sim::{ErrorKind, Kernel, Launch, Module, Param, Region};
-use pyo3::exceptions::{PyNotImplementedError, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyFloat, PyTuple};
 
@@ -14,10 +13,10 @@ fn error(error: ferrocute_sim::Error) -> PyErr {
     use ErrorKind::{InvalidCluster, InvalidLaunch, InvalidPtx, NotFound, Unsupported};
     match error.kind() {
         InvalidPtx | InvalidLaunch | InvalidCluster | NotFound => {
-            PyValueError::new_err(error.to_string())
+            exception!(PyValueError, "{error}")
         }
-        Unsupported => PyNotImplementedError::new_err(error.to_string()),
-        _ => interruption(&error).unwrap_or_else(|| PyRuntimeError::new_err(error.to_string())),
+        Unsupported => exception!(PyNotImplementedError, "{error}"),
+        _ => interruption(&error).unwrap_or_else(|| exception!(PyRuntimeError, "{error}")),
     }
 }
 
@@ -32,9 +31,8 @@ struct Span {
 impl Span {
     /// From the lowest element to the highest.
     fn of(view: &View, index: usize) -> PyResult<Span> {
-        if view.device.kind() != DeviceKind::Host || view.fake.is_some() {
-            return Err(PyValueError::new_err("the simulator needs a tensor with data on the CPU"));
-        }
+        let is_on_cpu = view.gpu().is_none() && view.fake.is_none();
+        require!(is_on_cpu, PyValueError, "the simulator needs a tensor with data on the CPU");
         let (mut low, mut high) = (0, 1);
         for (&extent, &stride) in view.shape.iter().zip(&view.strides) {
             *(if stride < 0 { &mut low } else { &mut high }) += (extent - 1).max(0) * stride;
@@ -55,7 +53,7 @@ fn extents(name: &str, given: &Bound<'_, PyAny>) -> PyResult<[u32; 3]> {
         Ok(extents) if (1..=3).contains(&extents.len()) => {
             Ok(std::array::from_fn(|axis| extents.get(axis).copied().unwrap_or(1)))
         }
-        _ => Err(PyValueError::new_err(format!("`{name}` is {given}, not one to three extents"))),
+        _ => Err(exception!(PyValueError, "`{name}` is {given}, not one to three extents")),
     }
 }
 
@@ -65,7 +63,7 @@ fn choose(module: &Module, name: Option<&str>) -> PyResult<Kernel> {
         (None, [only]) => Ok(only.clone()),
         (None, all) => {
             let names: Vec<_> = all.iter().map(Kernel::name).collect();
-            Err(PyValueError::new_err(format!("`kernel` must name one of {names:?}")))
+            Err(exception!(PyValueError, "`kernel` must name one of {names:?}"))
         }
     }
 }

@@ -4,8 +4,8 @@
 //! the registered adapters.
 
 use std::ffi::{CStr, c_char};
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 const PREFIXES: [&[u8]; 2] = [b"FERROCUTE_", b"CUTE_DSL_"];
@@ -45,7 +45,7 @@ impl Settings {
     /// The settings as they are now. Holding the interpreter keeps Python from changing them.
     #[inline]
     pub fn current(_: Python<'_>) -> Self {
-        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = KNOWN.lock();
         // SAFETY: `environ` is null or an array that ends in a null. The known addresses end in
         // their only null, so the comparison stops at the end of the shorter.
         let is_unchanged = unsafe {
@@ -58,13 +58,6 @@ impl Settings {
             known.read();
         }
         known.current
-    }
-
-    /// Gives new numbers from now on, so that nothing that was compiled before is found.
-    pub fn forget() {
-        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-        known.addresses.clear();
-        known.numbers.clear();
     }
 }
 
@@ -112,5 +105,8 @@ pub(super) fn settings_number(py: Python<'_>) -> u64 {
 #[pyfunction]
 pub(super) fn note_new_adapter() {
     super::classes::forget_conventions();
-    Settings::forget();
+    // The settings get new numbers, so that nothing that was compiled before is found.
+    let mut known = KNOWN.lock();
+    known.addresses.clear();
+    known.numbers.clear();
 }

@@ -1,7 +1,6 @@
 //! Streams: real ones, fake ones, and those of a function that is being compiled. And events.
 
 use ferrocute::{DType, Event, Scalar, Stream, StreamSpec};
-use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyInt;
@@ -49,7 +48,7 @@ pub(super) fn stream_handle(stream: &Object<'_>) -> PyResult<usize> {
         return Ok(0);
     }
     if stream.is_exact_instance_of::<PyInt>() {
-        let refusal = |_| PyValueError::new_err(format!("{stream} is not a stream's handle"));
+        let refusal = |_| exception!(PyValueError, "{stream} is not a stream's handle");
         return stream.extract().map_err(refusal);
     }
     match &*convention_of(stream)? {
@@ -59,7 +58,7 @@ pub(super) fn stream_handle(stream: &Object<'_>) -> PyResult<usize> {
         }
         _ => {
             let class = stream.get_type().name()?;
-            Err(PyTypeError::new_err(format!("it must be a CUDA stream, not {class}")))
+            Err(exception!(PyTypeError, "it must be a CUDA stream, not {class}"))
         }
     }
 }

@@ -1,21 +1,20 @@
 //! What `from_dlpack` gives: another library's tensor, and which of its extents and strides are
 //! dynamic.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-use ferrocute::{DType, DeviceKind, Width};
+use ferrocute::{DType, Width};
 use ferrocute_aot::dlpack_dtype;
-use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
+use parking_lot::Mutex;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use pyo3::{PyTraverseError, PyVisit};
 
 use super::dlpack::{Producer, View};
 use super::marks::{Mark, Marks, leading_mode, stride_order};
-use super::pointer::{Address, address_space, alignment};
+use super::pointer::{Address, address_space, alignment, space_name};
 use super::protocol::TensorArgument;
-use super::torch_fake;
-use crate::traced::{Object, extract, to_python};
+use super::torch_fake::REFUSAL;
+use crate::traced::{Object, extract};
 
 /// Another library's tensor, as an argument. It shares that tensor's memory and keeps it alive.
 #[pyclass(module = "ferrocute.cute.runtime", extends = TensorArgument, frozen)]
@@ -25,7 +24,7 @@ pub(super) struct RuntimeTensor {
     pub producer: &'static Producer,
     stride_width: Width,
     exported_dtype: DType,
-    state: Mutex<State>,
+    pub state: Mutex<State>,
 }
 
 #[derive(Clone)]
@@ -41,29 +40,25 @@ impl State {
     /// The memory space and the layout as it is marked, such as `gmem o (?,8):(8,1)`.
     fn marked_layout(&self) -> String {
         let list = |marks: &[Mark]| marks.iter().map(Mark::to_string).collect::<Vec<_>>().join(",");
-        let space = if self.view.device.kind() == DeviceKind::Gpu { "gmem" } else { "generic" };
+        let space = space_name(self.view.device_kind());
         format!("{space} o ({}):({})", list(&self.marks.shape), list(&self.marks.strides))
     }
 }
 
 impl RuntimeTensor {
-    pub fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// All that a program can read of it, which does not include its elements.
     pub fn content(&self) -> String {
-        let State { view, dtype, marks, order } = &*self.state();
-        let (address, device) = (view.address, (view.device.code, view.device.id));
+        let State { view, dtype, marks, order } = &*self.state.lock();
+        let (address, device) = (view.address, view.device);
         let (shape, strides, width) = (&view.shape, &view.strides, self.stride_width);
         format!("{address} {device:?} {shape:?} {strides:?} {width:?} {dtype} {marks:?} {order:?}")
     }
 
     /// The address of its first element, as a pointer argument.
     fn address(&self) -> Address {
-        let State { view, dtype, marks, .. } = &*self.state();
+        let State { view, dtype, marks, .. } = &*self.state.lock();
         let spec = ferrocute::PointerSpec::new(*dtype).aligned(marks.alignment);
-        Address { value: view.address, spec: spec.on(view.device.kind()) }
+        Address { value: view.address, spec: spec.on(view.device_kind()) }
     }
 
     fn check_stride_width(&self, view: &View) -> PyResult<()> {
@@ -87,34 +82,33 @@ pub(super) fn mask(bits: impl Iterator<Item = bool>) -> Vec<i64> {
 
 fn mode_of(view: &View, name: &str, index: i64) -> PyResult<usize> {
     let rank = view.shape.len() as i64;
-    match (-rank..rank).contains(&index) {
-        true => Ok(index.rem_euclid(rank) as usize),
-        false => Err(PyValueError::new_err(format!("`{name}` is {index}, and the rank is {rank}"))),
-    }
+    let is_mode = (-rank..rank).contains(&index);
+    require!(is_mode, PyValueError, "`{name}` is {index}, and the rank is {rank}");
+    Ok(index.rem_euclid(rank) as usize)
 }
 
 with_properties! { this, py {
     /// The numeric type of its elements.
-    dtype => this.state().dtype;
+    dtype => this.state.lock().dtype;
     /// Its actual extents, including those that are marked as dynamic.
-    shape => this.state().view.shape.to_vec();
+    shape => this.state.lock().view.shape.to_vec();
     /// Its actual strides, including those that are marked as dynamic.
-    stride => this.state().view.strides.to_vec();
+    stride => this.state.lock().view.strides.to_vec();
     /// Its actual layout, whatever is marked as dynamic.
     layout => py.import("ferrocute._core._cute")?
         .call_method1("make_layout", (this.shape(py)?, this.stride(py)?))?;
     /// 1 for each extent that may change, and 0 for the others.
-    dynamic_shapes_mask => mask(this.state().marks.shape.iter().map(|it| it.is_dynamic()));
+    dynamic_shapes_mask => mask(this.state.lock().marks.shape.iter().map(|it| it.is_dynamic()));
     /// 1 for each stride that may change, and 0 for the others.
-    dynamic_strides_mask => mask(this.state().marks.strides.iter().map(|it| it.is_dynamic()));
+    dynamic_strides_mask => mask(this.state.lock().marks.strides.iter().map(|it| it.is_dynamic()));
     /// The mode with stride 1, or None.
-    leading_dim => leading_mode(&this.state().view);
+    leading_dim => leading_mode(&this.state.lock().view);
     /// `gmem` on a GPU, and `generic` on the CPU.
     memspace => address_space(py, this.address().spec.device)?;
     /// The number of bytes that its address is promised to be a multiple of.
-    _assumed_align => this.state().marks.alignment;
+    _assumed_align => this.state.lock().marks.alignment;
     /// The address of its first element.
-    data_ptr => this.state().view.address;
+    data_ptr => this.state.lock().view.address;
     /// The pointer to its first element.
     iterator => this.address().into_object(py)?.into_any();
 }
@@ -129,18 +123,14 @@ impl RuntimeTensor {
         leading_dim: Option<i64>,
     ) -> PyResult<Bound<'_, Self>> {
         let this = slf.get();
-        let mut state = this.state();
+        let mut state = this.state.lock();
         let State { view, marks, .. } = &mut *state;
         this.check_stride_width(view)?;
         let leading = leading_dim.map(|index| mode_of(view, "leading_dim", index)).transpose()?;
-        if let Some(mode) = leading
-            && view.strides[mode] != 1
-            && view.shape[mode] != 1
-            && !view.is_empty()
-        {
-            let message =
-                format!("the leading mode {mode} has stride {}, not 1", view.strides[mode]);
-            return Err(PyValueError::new_err(message));
+        if let Some(mode) = leading.filter(|&it| view.shape[it] != 1 && !view.is_empty()) {
+            let stride = view.strides[mode];
+            require!(stride == 1, PyValueError,
+                "the leading mode {mode} has stride {stride}, not 1");
         }
         let leading = leading.or_else(|| leading_mode(view));
         *marks = Marks::dynamic(view, marks.alignment, leading, this.stride_width);
@@ -158,7 +148,7 @@ impl RuntimeTensor {
         divisibility: u64,
     ) -> PyResult<Bound<'_, Self>> {
         let this = slf.get();
-        let mut state = this.state();
+        let mut state = this.state.lock();
         let State { view, marks, order: earlier, .. } = &mut *state;
         this.check_stride_width(view)?;
         let order = stride_order.or(earlier.clone()).unwrap_or_else(|| self::stride_order(view));
@@ -179,18 +169,16 @@ impl RuntimeTensor {
     /// bits to 4, which keeps the layout and uses half of the memory.
     #[getter]
     fn element_type<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        let dtype = self.state().dtype;
-        to_python(py, dtype)
+        self.dtype(py)
     }
 
     #[setter]
     fn set_element_type(&self, class: &Object<'_>) -> PyResult<()> {
         let (dtype, old): (DType, _) = (extract(class)?, self.exported_dtype);
         let fits = dtype.bits() == old.bits() && dtype.element_bits() <= old.element_bits();
-        let new = dlpack_dtype(dtype).filter(|_| fits).ok_or_else(|| {
-            PyTypeError::new_err(format!("elements of {old} cannot be read as {dtype}"))
-        })?;
-        let mut state = self.state();
+        let refusal = || exception!(PyTypeError, "elements of {old} cannot be read as {dtype}");
+        let new = dlpack_dtype(dtype).filter(|_| fits).ok_or_else(refusal)?;
+        let mut state = self.state.lock();
         (state.dtype, state.view.dtype) = (dtype, new);
         Ok(())
     }
@@ -199,12 +187,12 @@ impl RuntimeTensor {
     #[getter(__cache_key__)]
     fn cache_key<'py>(&self, py: Python<'py>) -> PyResult<(Object<'py>, u64, String)> {
         let class = self.element_type(py)?;
-        let state = self.state();
+        let state = self.state.lock();
         Ok((class, state.marks.alignment, state.marked_layout()))
     }
 
     fn __repr__(&self) -> String {
-        let state = self.state();
+        let state = self.state.lock();
         format!("Tensor<0x{:016x}@{}>", state.view.address, state.marked_layout())
     }
 
@@ -214,18 +202,15 @@ impl RuntimeTensor {
         py: Python<'py>,
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
-        if self.state().view.fake.is_some() {
-            return Err(PyBufferError::new_err(format!("it {}", torch_fake::REFUSAL)));
-        }
-        if self.state().dtype != self.exported_dtype {
-            return Err(PyBufferError::new_err("its `element_type` has been changed"));
-        }
+        require!(self.state.lock().view.fake.is_none(), PyBufferError, "it {REFUSAL}");
+        let is_as_exported = self.state.lock().dtype == self.exported_dtype;
+        require!(is_as_exported, PyBufferError, "its `element_type` has been changed");
         self.source.bind(py).call_method("__dlpack__", (), keywords)
     }
 
     fn __dlpack_device__(&self) -> (u32, i32) {
-        let device = self.state().view.device;
-        (device.code, device.id)
+        let device = self.state.lock().view.device;
+        (device.device_type, device.device_id)
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -253,9 +238,7 @@ pub(super) fn from_dlpack<'py>(
     let _ = (enable_tvm_ffi, force_tf32);
     let Some(producer) = Producer::of(tensor_dlpack)? else {
         let class = tensor_dlpack.get_type().name()?;
-        return Err(PyTypeError::new_err(format!(
-            "from_dlpack needs a DLPack tensor, not {class}"
-        )));
+        return Err(exception!(PyTypeError, "from_dlpack needs a DLPack tensor, not {class}"));
     };
     let (view, capsule) = producer.read(tensor_dlpack)?;
     let dtype = view.element_type()?;

@@ -1,11 +1,11 @@
 //! PyTorch's fake and meta tensors, which can be compiled for and never launched on.
 
 use ferrocute::Signature;
-use ferrocute_ffi::DLDeviceType;
-use pyo3::exceptions::PyValueError;
+use ferrocute_ffi::DLDevice;
+use ferrocute_ffi::DLDeviceType::kDLCUDA;
 use pyo3::prelude::*;
 
-use super::dlpack::{Device, Modes, Producer, View};
+use super::dlpack::{Modes, Producer, View};
 use crate::traced::Object;
 
 /// Which extents and strides of a tensor without data are symbolic, a bit for each mode. The view
@@ -30,12 +30,9 @@ pub(super) fn read(tensor: &Object<'_>) -> PyResult<View> {
     let (empty, gpu, modes): (Object<'_>, Option<i32>, [Examples; 2]) =
         module.call_method1("describe", (tensor,))?.extract()?;
     let (rank, limit) = (modes[0].len(), Signature::MAX_RANK);
-    if rank > limit {
-        let message = format!("it needs a shape of 0 to {limit} modes, not {rank}");
-        return Err(PyValueError::new_err(message));
-    }
+    require!(rank <= limit, PyValueError, "it needs a shape of 0 to {limit} modes, not {rank}");
     let (view, _) = Producer::of(&empty)?.expect("PyTorch's tensors have DLPack").read(&empty)?;
-    let device = gpu.map_or(view.device, |id| Device { code: DLDeviceType::kDLCUDA, id });
+    let device = gpu.map_or(view.device, |device_id| DLDevice { device_type: kDLCUDA, device_id });
     let mask =
         |modes: &[(i64, bool)]| modes.iter().rfold(0, |mask, it| mask << 1 | u32::from(it.1));
     let fake = Some(Symbolic { shape: mask(&modes[0]), strides: mask(&modes[1]) });

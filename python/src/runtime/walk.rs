@@ -9,7 +9,6 @@
 //! | a call of a compiled function | its `ParameterType` | `Frame` |
 
 use ferrocute::Signature;
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::argument::{ArgumentKind, Parts, RealTensor};
@@ -67,11 +66,9 @@ impl<'py, V: Visitor<'py>> Walker<V> {
         object: &Object<'py>,
         expected: &impl Expectation,
     ) -> PyResult<V::Output> {
+        let limit = Signature::MAX_VALUES;
         self.values += 1;
-        if self.values > Signature::MAX_VALUES {
-            let message = format!("a function takes at most {} values", Signature::MAX_VALUES);
-            return Err(PyValueError::new_err(message));
-        }
+        require!(self.values <= limit, PyValueError, "a function takes at most {limit} values");
         if expected.may_be_foreign_tensor(object)
             && let Some(producer) = Producer::known(object)
             && producer.is_foreign
@@ -89,10 +86,8 @@ impl<'py, V: Visitor<'py>> Walker<V> {
     ) -> PyResult<V::Output> {
         let (kind, mut items) = (expected.classify(object)?, Vec::new());
         if let ArgumentKind::Tuple(parts) = &kind {
-            if self.depth == Signature::MAX_DEPTH {
-                let message = format!("it is nested more than {} deep", self.depth);
-                return Err(PyValueError::new_err(message));
-            }
+            let limit = Signature::MAX_DEPTH;
+            require!(self.depth < limit, PyValueError, "it is nested more than {limit} deep");
             self.depth += 1;
             items.reserve_exact(parts.items.len());
             for (item, expected) in parts.items.iter().zip(expected.items(parts)) {

@@ -26,6 +26,34 @@ impl<'py> FromPython<'py> for Sizes {
     }
 }
 
+/// Defines the functions that are a layout's method of the same name, which takes a tiler.
+macro_rules! tilings {
+    ($($(#[doc = $doc:literal])* $name:ident($target:ident);)+) => {
+        functions! { register_tilings, py; $($(#[doc = $doc])*
+            fn $name($target: LayoutLike, tiler: Tiles) { $target.transform(|it| it.$name(tiler)) }
+        )+ }
+    };
+}
+
+tilings! {
+    /// Splits each mode into `(tile, rest)`.
+    logical_divide(target);
+    /// Splits into `((tiles...), (rests...))`.
+    zipped_divide(target);
+    /// Splits into `((tiles...), rests...)`.
+    tiled_divide(target);
+    /// Splits into `(tiles..., rests...)`.
+    flat_divide(target);
+    /// Repeats a block, as `(block, repeats)`.
+    logical_product(block);
+    /// Repeats a block, as `((blocks...), (repeats...))`.
+    zipped_product(block);
+    /// Repeats a block, as `((blocks...), repeats...)`.
+    tiled_product(block);
+    /// Repeats a block, as `(blocks..., repeats...)`.
+    flat_product(block);
+}
+
 functions! { register, py;
     /// The layout `shape:stride`; column-major without a stride. Layouts in place of the extents
     /// become its modes.
@@ -123,46 +151,6 @@ functions! { register, py;
 
     /// The indices that the modes of stride 0 reach, all of which have the offset 0.
     fn nullspace(layout: Layout) { layout.nullspace().or_fail() }
-
-    /// Splits each mode into `(tile, rest)`.
-    fn logical_divide(target: LayoutLike, tiler: Tiles) {
-        target.transform(|it| it.logical_divide(tiler))
-    }
-
-    /// Splits into `((tiles...), (rests...))`.
-    fn zipped_divide(target: LayoutLike, tiler: Tiles) {
-        target.transform(|it| it.zipped_divide(tiler))
-    }
-
-    /// Splits into `((tiles...), rests...)`.
-    fn tiled_divide(target: LayoutLike, tiler: Tiles) {
-        target.transform(|it| it.tiled_divide(tiler))
-    }
-
-    /// Splits into `(tiles..., rests...)`.
-    fn flat_divide(target: LayoutLike, tiler: Tiles) {
-        target.transform(|it| it.flat_divide(tiler))
-    }
-
-    /// Repeats a block, as `(block, repeats)`.
-    fn logical_product(block: LayoutLike, tiler: Tiles) {
-        block.transform(|it| it.logical_product(tiler))
-    }
-
-    /// Repeats a block, as `((blocks...), (repeats...))`.
-    fn zipped_product(block: LayoutLike, tiler: Tiles) {
-        block.transform(|it| it.zipped_product(tiler))
-    }
-
-    /// Repeats a block, as `((blocks...), repeats...)`.
-    fn tiled_product(block: LayoutLike, tiler: Tiles) {
-        block.transform(|it| it.tiled_product(tiler))
-    }
-
-    /// Repeats a block, as `(blocks..., repeats...)`.
-    fn flat_product(block: LayoutLike, tiler: Tiles) {
-        block.transform(|it| it.flat_product(tiler))
-    }
 
     /// Repeats a block along each mode, keeping each copy in one piece.
     fn blocked_product(block: LayoutLike, tiler: Layout) {

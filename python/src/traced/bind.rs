@@ -18,9 +18,10 @@ macro_rules! call {
     };
 }
 
-/// Defines functions, and `$register`, which adds them to a module.
+/// Defines functions, and `$register`, which adds them to a module along with the listed `classes`
+/// and `functions`.
 macro_rules! functions {
-    ($register:ident, $py:ident; $(
+    ($register:ident, $py:ident; $(classes: $($class:ty),+;)? $(functions: $($also:path),+;)? $(
         $(#[doc = $doc:literal])*
         fn $name:ident($($required:ident: $kind:ty),*
             $(; $($optional:ident: $other:ty = $default:expr),+)?) $body:block
@@ -40,10 +41,7 @@ macro_rules! functions {
             call!($py, $($required: $kind),*; $($($optional: $other = $default),+)?; $body)
         })+
 
-        pub(super) fn $register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-            $(module.add_function(pyo3::wrap_pyfunction!($name, module)?)?;)+
-            Ok(())
-        }
+        exports! { $register; $(classes: $($class),+;)? functions: $($($also,)+)? $($name),+; }
     };
 }
 
@@ -128,10 +126,11 @@ macro_rules! members_with_operators {
             __add__ __radd__ Add, __sub__ __rsub__ Sub, __mul__ __rmul__ Mul,
             __floordiv__ __rfloordiv__ FloorDiv, __mod__ __rmod__ FloorRem,
             __and__ __rand__ And, __or__ __ror__ Or, __xor__ __rxor__ Xor,
-            __lshift__ __rlshift__ Shl, __rshift__ __rrshift__ Shr);
+            __lshift__ __rlshift__ Shl, __rshift__ __rrshift__ Shr;
+            __neg__ |x| -x, __pos__ |x| x, __invert__ |x| !x, __abs__ Scalar::abs);
     };
     (@expand $class:ident, $this:ident, $py:ident; { $($plain:tt)* } { $($rest:tt)* }
-     $($forward:ident $reflected:ident $op:ident),+) => {
+     $($forward:ident $reflected:ident $op:ident),+; $($unary:ident $function:expr),+) => {
         members! { $class, $this, $py;
             plain {
                 $($plain)*
@@ -177,21 +176,9 @@ macro_rules! members_with_operators {
                     self.binary(Operator::Compare(comparison), other, false)
                 }
 
-                fn __neg__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-                    self.unary(py, |x| -x)
-                }
-
-                fn __pos__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-                    self.unary(py, |x| x)
-                }
-
-                fn __invert__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-                    self.unary(py, |x| !x)
-                }
-
-                fn __abs__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-                    self.unary(py, Scalar::abs)
-                }
+                $(fn $unary<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+                    self.unary(py, $function)
+                })+
 
                 /// Keeps NumPy's scalars from treating this as an array.
                 #[classattr]

@@ -241,7 +241,9 @@ members! { PyComposedLayout, this, py;
     }
 }
 
-functions! { register_functions, py;
+functions! { register, py;
+    classes: PyComposedLayout;
+
     /// The function `inner(offset + outer(coordinate))`. `inner` is a swizzle, a layout, another
     /// composed layout or any function of a coordinate.
     fn make_composed_layout(inner: Object<'py>, offset: Object<'py>, outer: Layout) {
@@ -256,9 +258,4 @@ functions! { register_functions, py;
             }
         }
     }
-}
-
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyComposedLayout>()?;
-    register_functions(module)
 }

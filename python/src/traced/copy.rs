@@ -234,7 +234,9 @@ members! { PyThrCopy, this, py;
     fn partition_D(dst: Tensor) { dst.part(|layout| this.0.partition_destination(layout, this.1)) }
 }
 
-functions! { register_functions, py;
+functions! { register, py;
+    classes: PyCopyAtom, PyTiledCopy, PyThrCopy;
+
     /// The atom of a copy operation. With 0 bits, each thread moves one element.
     fn _copy_atom(op: Object<'py>, dtype: super::ElementType, bits: u32, qualifiers: Qualifiers) {
         use CopyOp::*;
@@ -330,11 +332,4 @@ functions! { register_functions, py;
     fn make_cotiled_copy(atom: Atom, atom_layout_tv: algebra::Layout, data_layout: algebra::Layout) {
         Tiled::new(atom, |shape| CopyTiling::cotiled(shape, &atom_layout_tv, &data_layout))
     }
-}
-
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyCopyAtom>()?;
-    module.add_class::<PyTiledCopy>()?;
-    module.add_class::<PyThrCopy>()?;
-    register_functions(module)
 }

@@ -3,9 +3,8 @@
 //! The tracer sees only the built-in type that stores their values. Numbers and pointers carry a
 //! label beside it, by which a number that is read gets the derived class again.
 
-use std::sync::{Mutex, PoisonError};
-
 use ferrocute::{DType, Number, Pointer, Scalar, Tensor, ensure, refuse};
+use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
@@ -15,10 +14,6 @@ use super::{FromPython, Object, OrRaise, ToPython, as_dtype, guarded};
 
 /// Each derived class and the type that stores it. A class's label is its place here, from 1 on.
 static CLASSES: Mutex<Vec<(Py<PyType>, DType)>> = Mutex::new(Vec::new());
-
-fn with_classes<T>(function: impl FnOnce(&mut Vec<(Py<PyType>, DType)>) -> T) -> T {
-    function(&mut CLASSES.lock().unwrap_or_else(PoisonError::into_inner))
-}
 
 /// The type of a tensor's or a pointer's elements: a built-in one, or one that is derived.
 #[derive(Clone, Copy, PartialEq)]
@@ -51,7 +46,7 @@ impl<'py> ToPython<'py> for ElementType {
     fn into_python(self, py: Python<'py>) -> Object<'py> {
         match self.label as usize {
             0 => self.dtype.into_python(py),
-            label => with_classes(|classes| classes[label - 1].0.bind(py).clone().into_any()),
+            label => CLASSES.lock()[label - 1].0.bind(py).clone().into_any(),
         }
     }
 }
@@ -59,10 +54,9 @@ impl<'py> ToPython<'py> for ElementType {
 impl ElementType {
     /// The derived type that a class is, if it is one.
     pub(super) fn derived(class: &Object<'_>) -> Option<Self> {
-        with_classes(|classes| {
-            let index = classes.iter().position(|(known, _)| class.is(known))?;
-            Some(ElementType { dtype: classes[index].1, label: index as u32 + 1 })
-        })
+        let classes = CLASSES.lock();
+        let index = classes.iter().position(|(known, _)| class.is(known))?;
+        Some(ElementType { dtype: classes[index].1, label: index as u32 + 1 })
     }
 
     /// Casts a pointer to elements of this type.
@@ -108,11 +102,13 @@ pub(crate) fn label_of(object: &Object<'_>) -> u32 {
 #[pyfunction]
 fn _declare_derived_type(class: Py<PyType>, storage: &Object<'_>) -> PyResult<()> {
     let dtype = guarded(|| DType::from_python(storage))?;
-    with_classes(|classes| classes.push((class, dtype)));
+    CLASSES.lock().push((class, dtype));
     Ok(())
 }
 
-functions! { register_functions, py;
+functions! { register, py;
+    functions: _declare_derived_type;
+
     /// The instance of a derived class that holds a number, converted to the type that stores it.
     fn _derived_instance(class: Object<'py>, value: Number) {
         match ElementType::derived(&class) {
@@ -120,9 +116,4 @@ functions! { register_functions, py;
             None => refuse!(Type, "{class} is no derived numeric type"),
         }
     }
-}
-
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(_declare_derived_type, module)?)?;
-    register_functions(module)
 }

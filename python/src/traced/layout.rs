@@ -238,8 +238,4 @@ impl<'py> ToPython<'py> for LayoutLike {
     }
 }
 
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyLayout>()?;
-    module.add_class::<PySwizzle>()?;
-    module.add_class::<PyBasis>()
-}
+exports! { register; classes: PyLayout, PySwizzle, PyBasis; }

@@ -354,7 +354,4 @@ functions! { register_arch, py;
     }
 }
 
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    register_unary(module)?;
-    register_others(module)
-}
+exports! { register; parts: register_unary, register_others; }

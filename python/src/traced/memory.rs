@@ -199,7 +199,4 @@ functions! { register_others, py;
     }
 }
 
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    register_atomics(module)?;
-    register_others(module)
-}
+exports! { register; parts: register_atomics, register_others; }

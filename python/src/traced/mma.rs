@@ -266,7 +266,9 @@ members! { PyThrMma, this, py;
     }
 }
 
-functions! { register_functions, py;
+functions! { register, py;
+    classes: PyMmaAtom, PyTiledMma, PyThrMma;
+
     /// The atom of an MMA operation.
     fn make_mma_atom(op: Object<'py>) { instance(&op, None, None) }
 
@@ -294,11 +296,4 @@ functions! { register_functions, py;
         let accumulate = if has_field { field(&atom, ACCUMULATE) } else { true.into() };
         Atom::from_python(&atom).0.gemm_accumulate(accumulate, d, a, b, c)
     }
-}
-
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyMmaAtom>()?;
-    module.add_class::<PyTiledMma>()?;
-    module.add_class::<PyThrMma>()?;
-    register_functions(module)
 }

@@ -72,42 +72,33 @@ pub(crate) fn register(core: &Bound<'_, PyModule>) -> PyResult<()> {
         PyResult::Ok(module)
     };
     let cute = submodule("_cute")?;
-    let parts = [
-        numeric::register,
-        derived::register,
-        divisor::register,
-        layout::register,
-        composed::register,
-        pointer::register,
-        tensor::register,
-        vector::register,
-        algebra::register,
-        modes::register,
-        copy::register,
-        mma::register,
-        print::register,
-        kernels::register,
-    ];
-    parts.iter().try_for_each(|register| register(&cute))?;
+    register_cute(&cute)?;
     for (name, class) in cute.dict().iter().filter(|it| it.1.is_instance_of::<PyType>()) {
         core.add(name.cast_into::<PyString>()?, class)?;
     }
     error::register(core)?;
     picture::register(core)?;
     math::register(&submodule("_math")?)?;
-    let nvgpu = submodule("_nvgpu")?;
-    [tma::register, cache_policy::register, sm90::register, cluster::register_helpers]
-        .iter()
-        .try_for_each(|register| register(&nvgpu))?;
-    nvgpu.add_class::<operation::OpKind>()?;
-    let pipelines = submodule("_pipeline")?;
-    pipeline::register(&pipelines)?;
-    scheduler::register(&pipelines)?;
-    let arch = submodule("_arch")?;
-    cluster::register(&arch)?;
-    inline::register(&arch)?;
-    math::register_arch(&arch)?;
-    instructions::register(&arch)?;
-    memory::register(&arch)?;
-    arch::register(&arch)
+    register_nvgpu(&submodule("_nvgpu")?)?;
+    register_pipeline(&submodule("_pipeline")?)?;
+    register_arch(&submodule("_arch")?)
+}
+
+exports! { register_cute;
+    parts: numeric::register, derived::register, divisor::register, layout::register,
+        composed::register, pointer::register, tensor::register, vector::register,
+        algebra::register, algebra::register_tilings, modes::register, copy::register,
+        mma::register, print::register, kernels::register;
+}
+
+exports! { register_nvgpu;
+    classes: operation::OpKind;
+    parts: tma::register, cache_policy::register, sm90::register, cluster::register_helpers;
+}
+
+exports! { register_pipeline; parts: pipeline::register, scheduler::register; }
+
+exports! { register_arch;
+    parts: cluster::register, inline::register, math::register_arch, instructions::register,
+        memory::register, arch::register;
 }

@@ -447,7 +447,10 @@ members_with_operators! { PyNumeric, this, py;
     }
 }
 
-functions! { register_functions, py;
+functions! { register, py;
+    classes: PyNumeric;
+    functions: _declare_numeric_types;
+
     /// A number as an instance of the numeric type that it has by itself.
     fn as_numeric(obj: Number) {
         obj
@@ -470,10 +473,4 @@ functions! { register_functions, py;
         ensure!(!x.dtype().is_float(), Type, "only an integer has a divisor, not {}", x.dtype());
         x.facts().divisor
     }
-}
-
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyNumeric>()?;
-    module.add_function(wrap_pyfunction!(_declare_numeric_types, module)?)?;
-    register_functions(module)
 }

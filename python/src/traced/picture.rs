@@ -74,7 +74,9 @@ fn draw(x: &Object<'_>, tile: Option<Layout>) -> algebra::Result<Picture> {
     }
 }
 
-functions! { register_functions, py;
+functions! { register, py;
+    classes: PyPicture;
+
     /// A picture of a static layout, a tensor's layout, a swizzle, a tiled copy or an MMA. With a
     /// `tile`, which is a shape or a layout, `x` maps (thread, value) into it.
     fn picture(x: Object<'py>; tile: Option<Object<'py>> = None, title: Option<String> = None) {
@@ -84,9 +86,4 @@ functions! { register_functions, py;
         });
         title.into_iter().fold(draw(&x, tile).or_fail(), Picture::with_title)
     }
-}
-
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyPicture>()?;
-    register_functions(module)
 }

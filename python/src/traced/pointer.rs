@@ -308,7 +308,9 @@ members! { PyPointer, this, py;
     fn to_llvm_ptr() { this.0 }
 }
 
-functions! { register_functions, py;
+functions! { register, py;
+    classes: PointerBase, PyPointer;
+
     /// The pointer to an address, with the unchecked promise of an alignment in bytes.
     fn make_ptr(
         dtype: ElementType, value: Object<'py>;
@@ -351,10 +353,4 @@ functions! { register_functions, py;
     fn _dynamic_shared(dtype: ElementType, alignment: u32) {
         dtype.pointer(Pointer::dynamic_shared(dtype.dtype, alignment))
     }
-}
-
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PointerBase>()?;
-    module.add_class::<PyPointer>()?;
-    register_functions(module)
 }

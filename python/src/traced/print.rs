@@ -11,12 +11,6 @@ use super::{FromPython, Object, OrRaise, PyPointer, PyVector, as_number};
 /// Any object. What is not one of the tracer's values is printed as its text is now.
 struct Printed<'py>(Object<'py>);
 
-impl<'py> FromPython<'py> for Printed<'py> {
-    fn from_python(object: &Object<'py>) -> Self {
-        Printed(object.clone())
-    }
-}
-
 impl Print for Printed<'_> {
     fn print_to(&self, printer: &mut Printer) {
         let object = &self.0;
@@ -39,7 +33,7 @@ impl Print for Printed<'_> {
 /// Adds a format that has `{}`, or C's conversions such as `%5.2f`, for the values.
 fn format(printer: &mut Printer, format: &str, values: &[Object<'_>]) {
     printer.c_format(format, values, |printer, value, conversion| match conversion {
-        None => printer.value(&Tree::<Printed>::from_python(value)),
+        None => printer.value(&Tree::<Object>::from_python(value).map(|it| Printed(it.clone()))),
         Some((_, 's' | 'p')) => printer.value(&Printed(value.clone())),
         Some((options, letter)) => printer.number(Scalar::from_python(value), options, letter),
     });
@@ -73,7 +67,9 @@ fn printf(
     })
 }
 
-functions! { register_functions, py;
+functions! { register, py;
+    functions: printf;
+
     /// Prints a tensor or tensor value when the program runs: as a table, or if `verbose` with a
     /// line for each element.
     fn print_tensor(tensor: Object<'py>; verbose: bool = false) {
@@ -84,9 +80,4 @@ functions! { register_functions, py;
         });
         if verbose { tensor.print_list() } else { tensor.print_table() }
     }
-}
-
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(printf, module)?)?;
-    register_functions(module)
 }

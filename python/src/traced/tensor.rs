@@ -196,7 +196,9 @@ members! { PyTensor, this, py;
     fn ir_value() { this.0 }
 }
 
-functions! { register_functions, py;
+functions! { register, py;
+    classes: TensorBase, PyTensor;
+
     /// The tensor of a layout's offsets from a pointer, or from a coordinate.
     fn make_tensor(iterator: Object<'py>, layout: Object<'py>) {
         if let Some(LayoutLike::General(composition)) = as_layout(&layout) {
@@ -269,10 +271,4 @@ functions! { register_functions, py;
     fn domain_offset(coord: Slice, tensor: Tensor) {
         tensor.part(|layout| Ok((layout.offset(coord)?, layout.clone())))
     }
-}
-
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<TensorBase>()?;
-    module.add_class::<PyTensor>()?;
-    register_functions(module)
 }

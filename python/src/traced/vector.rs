@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PySlice, PyType};
 
-use super::convert::{Slice, mismatch, native};
+use super::convert::{Slice, field, mismatch, native};
 use super::numeric::Conversion;
 use super::{FromPython, Object, OrRaise, PyTensor, ToPython, as_number, traced};
 
@@ -268,12 +268,13 @@ members_with_operators! { PyVector, this, py;
 
 /// A tensor value with the shape of a tensor or of another, and by default with its type.
 fn filled(like: &Object<'_>, value: Number, dtype: Option<DType>) -> Vector {
-    let shape = IntTuple::from_python(&like.getattr("shape").or_raise());
-    let own = || DType::from_python(&like.getattr("element_type").or_raise());
-    Vector::full(shape, convert(value, dtype.unwrap_or_else(own)))
+    let shape: IntTuple = field(like, "shape");
+    Vector::full(shape, convert(value, dtype.unwrap_or_else(|| field(like, "element_type"))))
 }
 
-functions! { register_functions, py;
+functions! { register, py;
+    classes: PyVector;
+
     /// The tensor value whose elements are all `fill_value`.
     fn full(shape: IntTuple, fill_value: Number; dtype: DType = promotion::dtype_of(fill_value)) {
         Vector::full(shape, convert(fill_value, dtype))
@@ -298,9 +299,4 @@ functions! { register_functions, py;
 
     /// Whether no element is zero.
     fn all_(x: Mask) { x.0.reduce(Arithmetic::And) }
-}
-
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyVector>()?;
-    register_functions(module)
 }

@@ -5,12 +5,13 @@
 //! kept for good, since XLA does not say when a program ends.
 
 use std::mem::MaybeUninit;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{LazyLock, Mutex, PoisonError};
 use std::{ptr, slice};
 
 use ferrocute::load::{Environment, Error, Function, Library, Stream};
 use ferrocute_ffi::{ArrayObject, BigIntObject, DLDevice, DLDeviceType, DLTensor, TVMFFIAny};
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
@@ -111,6 +112,9 @@ fn invalid(problem: impl std::fmt::Display) -> Error {
     Error::Value(format!("the plan of a Ferrocute call is not valid: {problem}"))
 }
 
+/// The device that a call's buffers are on, and its stream there.
+pub(super) type Placement = (DLDevice, Stream);
+
 /// A plan with its function loaded.
 pub(super) struct Call {
     plan: Box<[u8]>,
@@ -160,7 +164,7 @@ impl Call {
     #[cold]
     unsafe fn load(plan: &[u8], bundle: &[u8]) -> Result<&'static Call, Error> {
         static LOADED: LazyLock<Mutex<Loaded>> = LazyLock::new(Mutex::default);
-        let mut known = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = LOADED.lock();
         if let Some(&call) = known.calls.get(plan) {
             return Ok(call);
         }
@@ -185,12 +189,7 @@ impl Call {
     /// # Safety
     /// The buffers and the stream must be of that device, and the function must write only results.
     #[inline]
-    pub unsafe fn run(
-        &self,
-        buffers: Buffers,
-        device: DLDevice,
-        stream: Stream,
-    ) -> Result<(), Error> {
+    pub unsafe fn run(&self, buffers: Buffers, (device, stream): Placement) -> Result<(), Error> {
         let lacking = self.requirements.alignments.iter().filter(|&&(number, alignment)| {
             buffers.get(number).is_some_and(|buffer| !buffer.is_aligned(alignment))
         });
@@ -198,20 +197,15 @@ impl Call {
         // SAFETY: the caller vouches for the buffers, and copies are as good.
         unsafe {
             match is_cpu.then(|| lacking.map(|&(_, alignment)| alignment).max()).flatten() {
-                Some(most) => buffers.aligned(most, |it| self.enter(it, device, stream)),
-                None => self.enter(buffers, device, stream),
+                Some(most) => buffers.aligned(most, |it| self.enter(it, (device, stream))),
+                None => self.enter(buffers, (device, stream)),
             }
         }
     }
 
     /// # Safety
     /// As for [`Call::run`].
-    unsafe fn enter(
-        &self,
-        buffers: Buffers,
-        device: DLDevice,
-        stream: Stream,
-    ) -> Result<(), Error> {
+    unsafe fn enter(&self, buffers: Buffers, (device, stream): Placement) -> Result<(), Error> {
         let (mut stack, mut heap) = ([const { MaybeUninit::uninit() }; STACK_WORDS], Vec::new());
         let arena = if self.requirements.words <= STACK_WORDS {
             &mut stack[..]

@@ -1,6 +1,6 @@
 //! The handler that XLA calls, through the C interface of its FFI.
 
-use std::ffi::{CString, c_void};
+use std::ffi::CString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{ptr, slice};
 
@@ -16,7 +16,7 @@ use ferrocute_ffi::{DLDevice, DLDeviceType};
 use pyo3::prelude::*;
 
 use super::buffer::Buffers;
-use super::call::Call;
+use super::call::{Call, Placement};
 
 type Handler = unsafe extern "C" fn(*mut XLA_FFI_CallFrame) -> *mut XLA_FFI_Error;
 
@@ -100,10 +100,10 @@ unsafe fn execute(frame: &XLA_FFI_CallFrame, is_cuda: bool) -> Result<(), Failur
         let operands = items(args.args.cast(), args.size);
         let buffers = Buffers { operands, results: items(rets.rets.cast(), rets.size) };
         let call = Call::find(attribute(frame, "plan")?, || attribute(frame, "bundle"))?;
-        let (device, stream) = place(frame, is_cuda)?;
+        let placement = place(frame, is_cuda)?;
         // Host code runs on this thread too.
         let _kept = ferrocute_sim::KeepSubnormals::new();
-        Ok(call.run(buffers, device, Stream::from_raw(stream))?)
+        Ok(call.run(buffers, placement)?)
     }
 }
 
@@ -131,10 +131,7 @@ unsafe fn attribute<'a>(frame: &'a XLA_FFI_CallFrame, name: &str) -> Result<&'a 
 /// # Safety
 /// As for [`handle`].
 #[inline]
-unsafe fn place(
-    frame: &XLA_FFI_CallFrame,
-    is_cuda: bool,
-) -> Result<(DLDevice, *mut c_void), Failure> {
+unsafe fn place(frame: &XLA_FFI_CallFrame, is_cuda: bool) -> Result<Placement, Failure> {
     let (extension_start, ctx) = (ptr::null_mut(), frame.ctx);
     let check = |status: Option<*mut XLA_FFI_Error>| match status {
         Some(error) if error.is_null() => Ok(()),
@@ -151,15 +148,14 @@ unsafe fn place(
         let device_id = device.device_ordinal;
         if !is_cuda {
             let device_id = device_id.rem_euclid(ferrocute_sim::DEVICE_COUNT as i32);
-            return Ok((
-                DLDevice { device_type: DLDeviceType::kDLCPU, device_id },
-                ptr::null_mut(),
-            ));
+            let cpu = DLDevice { device_type: DLDeviceType::kDLCPU, device_id };
+            return Ok((cpu, Stream::from_raw(ptr::null_mut())));
         }
         let (struct_size, stream) = (size_of::<XLA_FFI_Stream_Get_Args>(), ptr::null_mut());
         let mut asked = XLA_FFI_Stream_Get_Args { struct_size, extension_start, ctx, stream };
         check(api.XLA_FFI_Stream_Get.map(|get| get(&mut asked)))?;
-        Ok((DLDevice { device_type: DLDeviceType::kDLCUDA, device_id }, asked.stream))
+        let gpu = DLDevice { device_type: DLDeviceType::kDLCUDA, device_id };
+        Ok((gpu, Stream::from_raw(asked.stream)))
     }
 }
 

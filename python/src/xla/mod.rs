@@ -6,18 +6,14 @@ mod call;
 mod handler;
 
 use ferrocute::load::Bundle;
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(handler::xla_handler, module)?)?;
-    module.add_function(wrap_pyfunction!(read_manifests, module)?)
-}
+exports! { register; functions: handler::xla_handler, read_manifests; }
 
 /// The manifests of a bundle's functions, as JSON. It runs none of the bundle's code.
 #[pyfunction]
 fn read_manifests(bundle: &[u8]) -> PyResult<String> {
-    let refusal = |error: &dyn std::error::Error| PyValueError::new_err(error.to_string());
+    let refusal = |error: &dyn std::error::Error| exception!(PyValueError, "{error}");
     let bundle = Bundle::from_bytes(bundle.to_vec()).map_err(|error| refusal(&error))?;
     serde_json::to_string(&bundle.manifest().functions).map_err(|error| refusal(&error))
 }

@@ -3,9 +3,9 @@
 //! A [`GuardBuilder`] hands out [`GuardSource`]s, each of which stands for one object. A source leads
 //! to further sources, and takes tests: `builder.fixed(globals).item("SCALE").expect(2)`.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use pyo3::exceptions::{PyOverflowError, PyValueError};
+use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyType};
 
@@ -112,17 +112,10 @@ impl Draft {
 pub(super) struct GuardBuilder(Arc<Mutex<Draft>>);
 
 impl GuardBuilder {
-    fn draft(&self) -> MutexGuard<'_, Draft> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn add(&self, source: Source, step: Step, test: Test) -> PyResult<GuardSource> {
-        let Draft { guards, variables } = &mut *self.draft();
-        if variables.len() == MAX_CHECKS {
-            return Err(PyOverflowError::new_err(format!(
-                "guards have at most {MAX_CHECKS} checks"
-            )));
-        }
+        let Draft { guards, variables } = &mut *self.0.lock();
+        let has_room = variables.len() < MAX_CHECKS;
+        require!(has_room, PyOverflowError, "guards have at most {MAX_CHECKS} checks");
         variables.push(if let Source::Found(it) = source { variables[it].clone() } else { None });
         guards.checks.push(Check { source, step, test, is_kept: true });
         Ok(GuardSource { builder: self.clone(), source: Source::Found(variables.len() - 1) })
@@ -137,7 +130,7 @@ impl GuardBuilder {
     }
 
     fn __len__(&self) -> usize {
-        self.draft().variables.len()
+        self.0.lock().variables.len()
     }
 
     /// The constant with this index among those of a call.
@@ -153,17 +146,17 @@ impl GuardBuilder {
     /// Relaxes the checks that the trace itself has made fail, where `is_write_only(name, value)`
     /// says that it only counts or logs in a variable.
     fn relax<'py>(&self, roots: Vec<Object<'py>>, is_write_only: &Object<'py>) -> PyResult<()> {
-        let mut draft = std::mem::take(&mut *self.draft());
+        let mut draft = std::mem::take(&mut *self.0.lock());
         while let Err(Some(failed)) = draft.guards.check(is_write_only.py(), &roots)
             && draft.relax(failed, is_write_only)?
         {}
-        *self.draft() = draft;
+        *self.0.lock() = draft;
         Ok(())
     }
 
     /// The guards. It ends the use of this builder and its sources.
     fn build(&self, py: Python<'_>) -> Guards {
-        std::mem::take(&mut *self.draft()).optimize(py)
+        std::mem::take(&mut *self.0.lock()).optimize(py)
     }
 }
 
@@ -186,7 +179,7 @@ impl GuardSource {
     /// Gives a test to the check that finds the object, or adds a check if that has one already.
     fn test(&self, py: Python<'_>, test: Test) -> PyResult<()> {
         if let Source::Found(index) = self.source
-            && let own @ Test::Nothing = &mut self.builder.draft().guards.checks[index].test
+            && let own @ Test::Nothing = &mut self.builder.0.lock().guards.checks[index].test
         {
             *own = test;
             return Ok(());
@@ -197,7 +190,7 @@ impl GuardSource {
     /// The index of the check that finds the object.
     fn index(&self) -> PyResult<usize> {
         let Source::Found(index) = self.source else {
-            return Err(PyValueError::new_err("no check finds a fixed object"));
+            return Err(exception!(PyValueError, "no check finds a fixed object"));
         };
         Ok(index)
     }
@@ -272,7 +265,7 @@ impl GuardSource {
     /// Notes that the object is the `value` of the program's variable or attribute `name`.
     fn set_variable(&self, name: Py<PyString>, value: Py<PyAny>) -> PyResult<()> {
         let check = self.index()?;
-        self.builder.draft().variables[check] = Some(Arc::new(Variable { check, name, value }));
+        self.builder.0.lock().variables[check] = Some(Arc::new(Variable { check, name, value }));
         Ok(())
     }
 }

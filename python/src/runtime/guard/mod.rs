@@ -225,10 +225,7 @@ impl Guards {
     }
 }
 
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Guards>()?;
-    module.add_class::<builder::GuardBuilder>()?;
-    module.add_class::<builder::GuardSource>()?;
-    module.add_function(wrap_pyfunction!(own_attributes, module)?)?;
-    module.add_function(wrap_pyfunction!(equality::native_content, module)?)
+exports! { register;
+    classes: Guards, builder::GuardBuilder, builder::GuardSource;
+    functions: own_attributes, equality::native_content;
 }

@@ -53,7 +53,7 @@ impl<'py> Operands<'py> {
             return Err(PyValueError::new_err(format!("it is written, but it is {reason}")));
         }
         let (shape, strides) = (std::ptr::null_mut(), std::ptr::null_mut());
-        let (header, gpu) = (DLTensor { shape, strides, ..view.as_dlpack() }, view.device.gpu());
+        let (header, gpu) = (DLTensor { shape, strides, ..view.as_dlpack() }, view.gpu());
         self.0.retain(|it| it.index != index);
         self.0.push(Operand { index, object: object.clone(), producer, header, gpu, _capsule });
         Ok(Array::new(view.element_type()?, view.address, view.shape, view.strides))

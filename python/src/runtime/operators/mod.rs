@@ -202,16 +202,7 @@ fn workspace_rows(rows: i64, columns: i64) -> i64 {
     ferrocute::kernels::rows::workspace_rows(rows, columns)
 }
 
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    let functions = [
-        wrap_pyfunction!(describe_kernels, module),
-        wrap_pyfunction!(describe_operators, module),
-        wrap_pyfunction!(eager::attempt_operator, module),
-        wrap_pyfunction!(eager::run_operator, module),
-        wrap_pyfunction!(plan_backward, module),
-        wrap_pyfunction!(symbolic::infer_outputs, module),
-        wrap_pyfunction!(symbolic::specialize_compact, module),
-        wrap_pyfunction!(workspace_rows, module),
-    ];
-    functions.into_iter().try_for_each(|function| module.add_function(function?))
+exports! { register;
+    functions: describe_kernels, describe_operators, eager::attempt_operator, eager::run_operator,
+        plan_backward, symbolic::infer_outputs, symbolic::specialize_compact, workspace_rows;
 }

@@ -132,9 +132,7 @@ impl EagerCall {
                 Source::Caller(index, _) => values[index].clone(),
                 Source::Output(index) => tensors[first_output + index].clone(),
                 Source::Stream(index) => current_stream(&values[index], &tensors)
-                    .map_err(|it| {
-                        argument_error(py, function.function_name(), &self.inputs[index].0, it)
-                    })?
+                    .map_err(|it| argument_error(py, &function.name, &self.inputs[index].0, it))?
                     .into_bound_py_any(py)?,
             });
         }
