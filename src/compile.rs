@@ -217,18 +217,18 @@ impl Traced {
     ) -> Result<Output, Diagnostic> {
         let Traced { program, arch, options, .. } = self;
         let mut clock = Instant::now();
-        let mut lap = || std::mem::replace(&mut clock, Instant::now()).elapsed();
+        let mut elapsed = || std::mem::replace(&mut clock, Instant::now()).elapsed();
         let mut started = Started::emit(&program.module, *arch)?;
-        timings.emit = lap();
+        timings.emit = elapsed();
 
         if let Some(assembler) = &assembler {
             started.assemble(assembler, &options.assembler)?;
         }
-        lap();
+        elapsed();
         let host = HostCode::compile_for(options.machine, &program.signature, &program.module)?;
-        timings.host = lap();
+        timings.host = elapsed();
         let (ptx, cubin) = started.finish()?;
-        timings.assemble = if cubin.is_some() { timings.host + lap() } else { Duration::ZERO };
+        timings.assemble = if cubin.is_some() { timings.host + elapsed() } else { Duration::ZERO };
 
         let (cubin, resources, mut warnings) =
             cubin.map(|it| (Some(it.bytes), it.kernels, it.warnings)).unwrap_or_default();

@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::{fmt, fs, io};
+use std::{fs, io};
 
 use ferrocute_ir::Arch;
 use rustc_hash::FxHashSet;
@@ -95,7 +94,8 @@ pub enum BundleError {
 }
 
 /// An object file or shared library of compiled functions. Holding one runs none of its code.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Bundle {{ manifest: {manifest:?}, .. }}")]
 pub struct Bundle {
     bytes: Vec<u8>,
     is_linked: bool,
@@ -207,32 +207,20 @@ impl Bundle {
 /// Writes files under other names, and gives them their own only once all are written.
 #[doc(hidden)]
 pub fn replace_files(files: &[(&Path, &[u8])]) -> Result<(), BundleError> {
-    static NEXT: AtomicU64 = AtomicU64::new(0);
     let failed = |path: &Path, source| BundleError::Io { path: path.to_owned(), source };
-    let mut partials = Vec::new();
-    let written = files.iter().try_for_each(|&(path, bytes)| {
+    let write = |path: &Path, bytes| {
         if path.is_dir() {
-            return Err(failed(path, io::ErrorKind::IsADirectory.into()));
+            return Err(io::ErrorKind::IsADirectory.into());
         }
-        let (partial, mut file) = loop {
-            let (process, serial) = (std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
-            let partial = path.with_file_name(format!(".ferrocute-{process}-{serial}.partial"));
-            match fs::File::create_new(&partial) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-                file => break (partial, file.map_err(|error| failed(path, error))?),
-            }
-        };
-        partials.push(partial);
-        file.write_all(bytes).map_err(|error| failed(path, error))
-    });
-    let rename = |(partial, &(path, _))| fs::rename(partial, path).map_err(|it| failed(path, it));
-    let outcome = written.and_then(|()| partials.iter().zip(files).try_for_each(rename));
-    // The first error is the one to report.
-    outcome.inspect_err(|_| partials.iter().for_each(|partial| _ = fs::remove_file(partial)))
-}
-
-impl fmt::Debug for Bundle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Bundle").field("manifest", &self.manifest).finish_non_exhaustive()
+        // Unlike a plain temporary file, this one has the permissions that the umask gives.
+        let mut partial = (tempfile::Builder::new().prefix(".ferrocute-").suffix(".partial"))
+            .make_in(path.with_file_name(""), |name| fs::File::create_new(name))?;
+        partial.as_file_mut().write_all(bytes).map(|()| partial.into_temp_path())
+    };
+    let partials =
+        files.iter().map(|&(path, bytes)| write(path, bytes).map_err(|it| failed(path, it)));
+    for (partial, &(path, _)) in partials.collect::<Result<Vec<_>, _>>()?.into_iter().zip(files) {
+        partial.persist(path).map_err(|it| failed(path, it.error))?;
     }
+    Ok(())
 }

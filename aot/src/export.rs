@@ -1,5 +1,7 @@
 //! The functions that go into a bundle, and the rules that they keep.
 
+use itertools::Itertools;
+
 use crate::{ArgumentSpec, BundleError, DeviceCode, HostCode, Signature, SymbolId};
 use crate::{DeviceKind, VariantManifest};
 
@@ -27,16 +29,12 @@ impl<'a> Export<'a> {
 
     /// Fails unless a function can have this name.
     pub fn check_name(name: &str) -> Result<(), BundleError> {
-        check_name(name)
+        let valid = name.starts_with(|first: char| !first.is_ascii_digit())
+            && name.len() <= Signature::MAX_NAME
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+            && !["_metadata_", "_doc_"].iter().any(|prefix| name.starts_with(prefix));
+        if valid { Ok(()) } else { Err(BundleError::Name(name.to_owned())) }
     }
-}
-
-pub(crate) fn check_name(name: &str) -> Result<(), BundleError> {
-    let valid = name.starts_with(|first: char| !first.is_ascii_digit())
-        && name.len() <= Signature::MAX_NAME
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-        && !["_metadata_", "_doc_"].iter().any(|prefix| name.starts_with(prefix));
-    if valid { Ok(()) } else { Err(BundleError::Name(name.to_owned())) }
 }
 
 /// Callers convert their arguments before a variant is chosen, so all must take the same kinds.
@@ -64,10 +62,9 @@ pub(crate) fn check_variants(variants: &[VariantManifest]) -> Result<(), String>
 
 /// The names and kinds of the arguments that callers pass, and the result.
 fn form(signature: &Signature) -> String {
-    let passed = signature.arguments().iter().filter(|argument| argument.spec.is_passed());
-    let passed: Vec<_> = passed.map(|it| format!("{}: {}", it.name, kind(&it.spec))).collect();
+    let passed = signature.passed().map(|it| format!("{}: {}", it.name, kind(&it.spec)));
     let result = signature.result().map(|dtype| format!(" -> {dtype}")).unwrap_or_default();
-    format!("({}){result}", passed.join(", "))
+    format!("({}){result}", passed.format(", "))
 }
 
 fn kind(spec: &ArgumentSpec<SymbolId>) -> String {
@@ -83,8 +80,7 @@ fn kind(spec: &ArgumentSpec<SymbolId>) -> String {
         ArgumentSpec::Stream(_) => "stream".into(),
         ArgumentSpec::None => "None".into(),
         ArgumentSpec::Tuple(items) => {
-            let items: Vec<_> = items.iter().filter(|item| item.is_passed()).map(kind).collect();
-            format!("({})", items.join(", "))
+            format!("({})", items.iter().filter(|item| item.is_passed()).map(kind).join(", "))
         }
         _ => unreachable!("an unknown kind of argument: {spec:?}"),
     }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use ferrocute_ir::DType;
 
-use crate::{ArgumentSpec, DeviceKind, Extent, FunctionManifest, Signature, Stride, SymbolId};
+use crate::{ArgumentSpec, DeviceKind, Extent, FunctionManifest, Stride, SymbolId};
 use crate::{Manifest, TensorSpec, Width, dlpack_dtype};
 
 const COMMON: &str = include_str!("header.h");
@@ -97,12 +97,9 @@ fn comment(text: &str) -> String {
 
 /// Writes one C function.
 struct Writer<'a> {
-    name: &'a str,
-    signature: &'a Signature,
+    function: &'a FunctionManifest,
     /// Whether each tensor has a structure of its own.
     has_structures: bool,
-    /// Whether numbers are as wide as they can be, since other variants may take other types.
-    is_wide: bool,
     types: String,
     /// The parameters with and without their types, each after a comma.
     parameters: String,
@@ -116,26 +113,16 @@ struct Writer<'a> {
 impl<'a> Writer<'a> {
     fn new(function: &'a FunctionManifest, has_structures: bool) -> Self {
         let [types, parameters, names, body] = Default::default();
-        Writer {
-            name: &function.name,
-            signature: &function.signature,
-            has_structures,
-            is_wide: function.variants.len() > 1,
-            types,
-            parameters,
-            names,
-            body,
-            taken: Vec::new(),
-            locals: 0,
-        }
+        let (taken, locals) = (Vec::new(), 0);
+        Writer { function, has_structures, types, parameters, names, body, taken, locals }
     }
 
     /// The function's statements. `run` is the start of the call that takes the values.
     fn body(&mut self, run: &str) -> String {
-        let arguments = self.signature.arguments().iter();
+        let arguments = self.function.signature.arguments().iter();
         let (values, count) = self.list(arguments.map(|it| (it.name.clone(), &it.spec)));
         let mut store = String::new();
-        if let Some(dtype) = self.signature.result() {
+        if let Some(dtype) = self.function.signature.result() {
             let (kind, member) = (c_type(dtype), if dtype.is_float() { "real" } else { "integer" });
             self.parameters += &format!(",\n    {kind} *result");
             self.names += ", result";
@@ -196,6 +183,9 @@ impl<'a> Writer<'a> {
     /// The expression for an argument's TVM-FFI value.
     fn value(&mut self, path: &str, spec: &ArgumentSpec<SymbolId>) -> String {
         let name = self.identifier(path);
+        // Numbers are as wide as they can be, since other variants may take other types.
+        let is_wide = self.function.variants.len() > 1;
+        let symbols = self.function.signature.symbols();
         #[warn(clippy::wildcard_enum_match_arm)]
         let dtype = match spec {
             ArgumentSpec::Tensor(tensor) if self.has_structures => {
@@ -213,10 +203,10 @@ impl<'a> Writer<'a> {
                 return format!("ferrocute_address(4, {stream})");
             }
             ArgumentSpec::None => return "ferrocute_address(0, 0)".to_owned(),
-            ArgumentSpec::Scalar(dtype) if self.is_wide && dtype.is_float() => DType::F64,
+            ArgumentSpec::Scalar(dtype) if is_wide && dtype.is_float() => DType::F64,
             ArgumentSpec::Scalar(DType::U64) => DType::U64,
             ArgumentSpec::Scalar(_) | ArgumentSpec::Symbol(_) | ArgumentSpec::Constant(_)
-                if self.is_wide =>
+                if is_wide =>
             {
                 DType::I64
             }
@@ -225,16 +215,14 @@ impl<'a> Writer<'a> {
                 let paths = (0..).map(|position: usize| format!("{name}_{position}"));
                 let (items, count) = self.list(paths.zip(items));
                 let value = format!("{{{{0, 71, 0}}, {items}, {count}, {count}, 0}}");
-                return format!(
-                    "ferrocute_address(71, &{})",
-                    self.local("FerrocuteArray", "", &value)
-                );
+                let array = self.local("FerrocuteArray", "", &value);
+                return format!("ferrocute_address(71, &{array})");
             }
-            ArgumentSpec::Symbol(symbol) => self.signature.symbols()[symbol.index()].width.dtype(),
+            ArgumentSpec::Symbol(symbol) => symbols[symbol.index()].width.dtype(),
             ArgumentSpec::Scalar(dtype) => *dtype,
             _ => unreachable!("an unknown kind of argument: {spec:?}"),
         };
-        let value = self.parameter(c_type(dtype), &name);
+        let value = self.parameter(&c_type(dtype), &name);
         match dtype {
             DType::U64 => {
                 let big = format!("{{{{0, 78, 0}}, 2, {{{value}, 0}}}}");
@@ -246,19 +234,18 @@ impl<'a> Writer<'a> {
     }
 
     fn tensor(&mut self, name: &str, tensor: &TensorSpec<SymbolId>) -> String {
-        let kind = format!("{}_Tensor_{name}_t", self.name);
+        let kind = format!("{}_Tensor_{name}_t", self.function.name);
         let variable = self.parameter(&format!("const {kind} *"), name);
-        let (mut extents, mut strides, mut is_wide) = (0, 0, false);
+        let symbols = self.function.signature.symbols();
+        let is_wide = tensor.extent_symbols().any(|it| symbols[it.index()].width == Width::I64);
+        let (mut extents, mut strides) = (0, 0);
         let next = |member: &str, count: &mut usize| {
             *count += 1;
             format!("{variable}->dynamic_{member}[{}]", *count - 1)
         };
         let shape = tensor.shape.iter().map(|extent| match extent {
             Extent::Static(extent) => format!("{extent}LL"),
-            Extent::Symbol(symbol) => {
-                is_wide |= self.signature.symbols()[symbol.index()].width == Width::I64;
-                next("shapes", &mut extents)
-            }
+            Extent::Symbol(_) => next("shapes", &mut extents),
         });
         let shape: Vec<_> = shape.collect();
         let steps = tensor.strides.iter().map(|stride| match stride {
@@ -293,18 +280,12 @@ impl<'a> Writer<'a> {
 }
 
 /// C has no narrower float than `float`.
-fn c_type(dtype: DType) -> &'static str {
+fn c_type(dtype: DType) -> String {
     match dtype {
-        DType::Bool => "bool",
-        DType::I8 => "int8_t",
-        DType::I16 => "int16_t",
-        DType::I32 => "int32_t",
-        DType::I64 => "int64_t",
-        DType::U8 => "uint8_t",
-        DType::U16 => "uint16_t",
-        DType::U32 => "uint32_t",
-        DType::U64 => "uint64_t",
-        DType::F64 => "double",
-        _ => "float",
+        DType::Bool => "bool".to_owned(),
+        DType::F64 => "double".to_owned(),
+        _ if dtype.is_signed() => format!("int{}_t", dtype.bits()),
+        _ if dtype.is_integer() => format!("uint{}_t", dtype.bits()),
+        _ => "float".to_owned(),
     }
 }

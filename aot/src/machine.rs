@@ -1,13 +1,15 @@
 //! The processors that host code can be compiled for.
 
-use std::fmt;
 use std::str::FromStr;
 
 use ferrocute_ir::{Code, Diagnostic};
 use serde::{Deserialize, Serialize};
 
 /// The processor of a Linux machine. The default is the one that this program runs on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, derive_more::Display,
+)]
+#[display("{}", self.name())]
 #[non_exhaustive]
 pub enum Machine {
     /// x86-64-v2.
@@ -30,12 +32,6 @@ impl Machine {
             Machine::X86_64 => "x86_64",
             Machine::Aarch64 => "aarch64",
         }
-    }
-}
-
-impl fmt::Display for Machine {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
     }
 }
 

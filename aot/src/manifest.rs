@@ -6,10 +6,11 @@
 use std::ops::Range;
 
 use ferrocute_ir::Arch;
+use itertools::Itertools;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use crate::{BundleError, DeviceCode, HostCode, Machine, Signature, export};
+use crate::{BundleError, DeviceCode, Export, HostCode, Machine, Signature, export};
 
 /// The name of the section.
 pub(crate) const SECTION: &str = ".ferrocute";
@@ -142,8 +143,7 @@ impl FunctionManifest {
             let targets = programs.iter().map(target).collect();
             VariantManifest { signature: programs[0].0.signature.clone(), targets }
         });
-        let mut seen = FxHashSet::default();
-        let written = programs.iter().flat_map(|it| &it.0.written).filter(|&it| seen.insert(it));
+        let written = programs.iter().flat_map(|it| &it.0.written).unique();
         Self::checked(Stored {
             name: name.to_owned(),
             doc: doc.to_owned(),
@@ -155,7 +155,7 @@ impl FunctionManifest {
 
     fn checked(stored: Stored) -> Result<Self, BundleError> {
         let Stored { name, doc, compiler, written, variants } = stored;
-        export::check_name(&name)?;
+        Export::check_name(&name)?;
         export::check_variants(&variants)
             .map_err(|problem| BundleError::Function { name: name.clone(), problem })?;
         let signature = variants[0].signature.clone();
@@ -171,7 +171,7 @@ impl FunctionManifest {
     /// A line with the name and the signature of each variant, and then the doc string.
     pub fn description(&self) -> String {
         let lines = self.variants.iter().map(|it| format!("{}{}", self.name, it.signature));
-        let text = lines.collect::<Vec<_>>().join("\n");
+        let text = lines.format("\n").to_string();
         if self.doc.is_empty() { text } else { format!("{text}\n\n{}", self.doc) }
     }
 

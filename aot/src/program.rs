@@ -39,7 +39,7 @@ pub(crate) fn table(function: &FunctionManifest, images: &[Images]) -> (Vec<u8>,
         table.rows([row])
     });
     let rows = rows.collect();
-    (table.into_bytes(), rows)
+    (table.bytes, rows)
 }
 
 /// What `__tvm_ffi__metadata_NAME` returns.

@@ -22,10 +22,11 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
-use std::thread;
+use std::{iter, thread};
 
 use ferrocute_aot::{BundleError, Declaration, Machine};
 use ferrocute_ir::Arch;
+use itertools::Itertools;
 
 pub use self::package::{Export, Package};
 pub use self::recipe::Recipe;
@@ -141,12 +142,11 @@ impl Recipe {
         // Jobs start in order, so the first that fails is the same on every run.
         for (job, outcome) in jobs.iter().zip(outcomes) {
             let export = &mut exports[job.function];
-            export.variants.push(outcome.expect("the earlier jobs have run").map_err(
-                |problem| {
-                    let problem = format!("function `{}` for {}: {problem}", export.name, job.arch);
-                    self.fault(job.variant.line, problem)
-                },
-            )?);
+            let compiled = outcome.expect("the earlier jobs have run").map_err(|problem| {
+                let problem = format!("function `{}` for {}: {problem}", export.name, job.arch);
+                self.fault(job.variant.line, problem)
+            });
+            export.variants.push(compiled?);
         }
         Package::new(&self.name, &exports).map_err(|error| {
             let Error::Bundle(BundleError::Function { name, .. }) = &error else { return error };
@@ -174,10 +174,8 @@ impl Recipe {
                     return Err(self.fault(variant.line, problem));
                 }
                 // A GPU runs the PTX of older targets too, so the newest must be tried first.
-                let mut targets = variant.targets.as_ref().unwrap_or(common).clone();
-                targets.sort_by(|a, b| b.cmp(a));
-                targets.dedup();
-                for arch in targets {
+                let targets = variant.targets.as_ref().unwrap_or(common);
+                for &arch in targets.iter().sorted().rev().dedup() {
                     if seen.contains(&(&variant.signature, arch)) {
                         let problem = format!(
                             "no call could reach this variant for {arch}: an earlier one has its \
@@ -214,17 +212,14 @@ impl Recipe {
             for _ in 0..threads.min(jobs.len()) {
                 let (sender, next) = (sender.clone(), &next);
                 let work = move || {
-                    loop {
-                        let index = next.fetch_add(1, Ordering::Relaxed);
-                        let Some(job) = jobs.get(index) else { break };
-                        let outcome = self.compile_one(job, settings);
+                    let indices = iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+                    indices.take_while(|&index| index < jobs.len()).try_for_each(|index| {
+                        let outcome = self.compile_one(&jobs[index], settings);
                         if outcome.is_err() {
                             next.store(jobs.len(), Ordering::Relaxed);
                         }
-                        if sender.send((index, outcome)).is_err() {
-                            break;
-                        }
-                    }
+                        sender.send((index, outcome)).ok()
+                    })
                 };
                 let builder = thread::Builder::new().stack_size(STACK_BYTES);
                 builder.spawn_scoped(scope, work).map_err(Error::Thread)?;
@@ -237,9 +232,8 @@ impl Recipe {
                 }
                 outcomes[index] = Some(outcome);
             }
-            Ok::<_, Error>(())
-        })?;
-        Ok(outcomes)
+            Ok(outcomes)
+        })
     }
 
     fn compile_one(&self, job: &Job, settings: &Settings) -> Result<Compiled, String> {
@@ -257,11 +251,9 @@ impl Recipe {
             }
         };
         let found = compiled.signature();
-        let names = |it: &crate::Signature| -> Vec<_> {
-            it.arguments().iter().map(|argument| argument.name.clone()).collect()
-        };
+        let [ours, theirs] = [found, signature].map(|it| it.arguments().iter().map(|it| &it.name));
         let result = declaration.result.or(found.result());
-        if names(found) != names(signature) || found.result() != result {
+        if ours.ne(theirs) || found.result() != result {
             return Err(format!("its signature is given as {signature}, but it is {found}"));
         }
         Ok(compiled)

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use ferrocute_aot::{Bundle, BundleError};
+use itertools::Itertools;
 
 use super::Error;
 use crate::Compiled;
@@ -64,12 +65,8 @@ impl Package {
             export
         });
         let bundle = Bundle::join(&exports.collect::<Vec<_>>())?;
-        let mut warnings = Vec::new();
-        for warning in functions.iter().flat_map(|it| &it.variants).flat_map(Compiled::warnings) {
-            if !warnings.contains(warning) {
-                warnings.push(warning.clone());
-            }
-        }
+        let variants = functions.iter().flat_map(|function| &function.variants);
+        let warnings = variants.flat_map(Compiled::warnings).unique().cloned().collect();
         Ok(Package { name: name.to_owned(), bundle, warnings })
     }
 

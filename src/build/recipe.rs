@@ -102,9 +102,8 @@ impl Recipe {
         let mut functions: Vec<Function> = Vec::new();
         for node in nodes.some_items()? {
             let function = reader.function(node)?;
-            if let Some(Function { name, line, .. }) =
-                functions.iter().find(|earlier| earlier.name == function.name)
-            {
+            let earlier = functions.iter().find(|earlier| earlier.name == function.name);
+            if let Some(Function { name, line, .. }) = earlier {
                 return Err(node.fault(format!("line {line} has a function `{name}` already")));
             }
             functions.push(function);
@@ -144,16 +143,6 @@ fn value(node: Node, types: &Types) -> Result<Value, Error> {
     })
 }
 
-/// The entries of a function's table and of its variant's, where the latter win.
-fn merged<'a>(tables: [Option<Table<'a>>; 2]) -> Vec<Node<'a>> {
-    let mut nodes: Vec<Node> = Vec::new();
-    for node in tables.iter().flatten().flat_map(Table::nodes) {
-        nodes.retain(|earlier| earlier.key != node.key);
-        nodes.push(node);
-    }
-    nodes
-}
-
 struct Reader<'p> {
     folder: &'p Path,
     variants: usize,
@@ -187,11 +176,15 @@ impl Reader<'_> {
         variants: &mut Vec<Variant>,
     ) -> Result<(), Error> {
         let get = |key| own.get(key).or(function.get(key));
+        // The entries of the function's table and of the variant's, where the latter win.
         let both = |key, known: Option<&[&str]>| {
-            let read =
-                |node: Node<'a>| known.map_or(node.entries(), |it| node.table("constant", it));
-            let [outer, inner] = [function, own].map(|table| table.get(key).map(read).transpose());
-            Ok::<_, Error>(merged([outer?, inner?]))
+            let mut nodes: Vec<Node> = Vec::new();
+            for table in [function, own].into_iter().filter_map(|table| table.get(key)) {
+                let table = known.map_or(table.entries(), |it| table.table("constant", it))?;
+                nodes.retain(|earlier| table.get(earlier.key).is_none());
+                nodes.extend(table.nodes());
+            }
+            Ok::<_, Error>(nodes)
         };
         let is_own = own.get("kernel").or(own.get("python")).is_some();
         let source = self.source(node, if is_own { own } else { function })?;

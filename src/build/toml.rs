@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use ferrocute_aot::unknown_word;
+use itertools::Itertools;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -100,20 +101,14 @@ impl<'a> Node<'a> {
 
     /// The items of an array that has some.
     pub fn some_items(self) -> Result<Vec<Node<'a>>, Error> {
-        let items = self.items()?;
-        if items.is_empty() {
-            Err(self.fault(format!("`{}` is empty", self.key)))
-        } else {
-            Ok(items)
-        }
+        let items = Some(self.items()?).filter(|items| !items.is_empty());
+        items.ok_or_else(|| self.fault(format!("`{}` is empty", self.key)))
     }
 
     /// A table with any keys.
     pub fn entries(self) -> Result<Table<'a>, Error> {
         let table = self.value().as_table().ok_or_else(|| self.mismatch("a table"))?;
-        let mut entries: Vec<_> = table.iter().collect();
-        entries.sort_by_key(|(key, _)| key.span().start);
-        let entries = entries.into_iter().map(|(key, spanned)| {
+        let entries = table.iter().sorted_by_key(|it| it.0.span().start).map(|(key, spanned)| {
             (self.document.line(key.span()), Node { key: key.get_ref(), spanned, ..self })
         });
         Ok(Table(entries.collect()))

@@ -11,6 +11,7 @@ use ferrocute_ir::Arch;
 use ferrocute_ptx::{Assembler, Options};
 use sha2::{Digest, Sha256};
 
+use super::store::{ASSEMBLER, FUNCTION};
 use super::{BUILD, Cache};
 
 /// How much of the assembler's file is part of its identity: all of a script that wraps it.
@@ -20,23 +21,15 @@ const ASSEMBLER_PREFIX_BYTES: u64 = 16 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Key {
     pub(super) digest: [u8; 32],
-    pub(super) kind: Kind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    Function,
-    /// The version of one installed `ptxas`.
-    Assembler,
-    /// Bytes that the Python package keeps between runs.
-    Note,
+    /// The end of its file's name, which says what kind of entry it is.
+    pub(super) suffix: &'static str,
 }
 
 impl Key {
-    pub(super) fn new(kind: Kind, build: &str, content: impl Hash) -> Self {
+    pub(super) fn new(suffix: &'static str, build: &str, content: impl Hash) -> Self {
         let mut hasher = Buffered { digest: Sha256::new(), pending: Vec::new() };
         (build, content).hash(&mut hasher);
-        Key { digest: hasher.digest.chain_update(hasher.pending).finalize().into(), kind }
+        Key { digest: hasher.digest.chain_update(hasher.pending).finalize().into(), suffix }
     }
 }
 
@@ -56,14 +49,14 @@ impl Cache {
             None => None,
         };
         let content = (HostCode::GENERATOR, &program.module, &program.signature, target, assembler);
-        Some(Key::new(Kind::Function, BUILD, content))
+        Some(Key::new(FUNCTION, BUILD, content))
     }
 
     /// What is the same for every installation of one `ptxas`. Each installation is run only once.
     fn identify(&self, assembler: &Assembler) -> Option<impl Hash + use<>> {
         let file = fs::metadata(assembler.path()).ok()?;
         let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
-        let key = Key::new(Kind::Assembler, BUILD, (assembler.path(), file.len(), times));
+        let key = Key::new(ASSEMBLER, BUILD, (assembler.path(), file.len(), times));
         let version = self.read::<String>(key).or_else(|| {
             let version = assembler.version().ok()?.to_string();
             // Storing the function will meet the same fault, and report it.

@@ -108,25 +108,25 @@ impl Cache {
     /// The bytes that were put under a key. The Python face keeps its rewritten functions so.
     #[doc(hidden)]
     pub fn note(&self, key: &str) -> Option<Vec<u8>> {
-        self.read(key::Key::new(key::Kind::Note, BUILD, key))
+        self.read(key::Key::new(store::NOTE, BUILD, key))
     }
 
     /// Puts some bytes under a key.
     #[doc(hidden)]
     pub fn put_note(&self, key: &str, content: &[u8]) -> io::Result<()> {
-        self.write(key::Key::new(key::Kind::Note, BUILD, key), &content)
+        self.write(key::Key::new(store::NOTE, BUILD, key), &content)
     }
 
     /// What it holds.
     pub fn usage(&self) -> io::Result<Usage> {
-        Ok(self.files()?.iter().fold(Usage::default(), store::Stored::add_to))
+        Ok(store::usage(&self.files()?))
     }
 
     /// Removes its entries and nothing else, and says what it held.
     pub fn clear(&self) -> io::Result<Usage> {
         let files = self.files()?;
         files.iter().try_for_each(store::Stored::remove)?;
-        Ok(files.iter().fold(Usage::default(), store::Stored::add_to))
+        Ok(store::usage(&files))
     }
 }
 

@@ -9,18 +9,23 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use itertools::Itertools;
+use rustix::fs::OFlags;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use super::key::{Key, Kind};
+use super::key::Key;
 use super::{Cache, Usage};
 
 const SHARDS: u8 = 16;
-const FUNCTION: &str = ".function";
-const NOTE: &str = ".note";
-const ASSEMBLER: &str = ".assembler";
+/// The suffix of a compiled function.
+pub(super) const FUNCTION: &str = ".function";
+/// The suffix of bytes that the Python package keeps between runs.
+pub(super) const NOTE: &str = ".note";
+/// The suffix of the version of one installed `ptxas`.
+pub(super) const ASSEMBLER: &str = ".assembler";
 const PARTIAL: &str = ".partial";
 /// A partial file that is this old was left by a writer that died.
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
@@ -34,20 +39,21 @@ pub(super) struct Stored {
 }
 
 impl Stored {
-    pub(super) fn add_to(usage: Usage, file: &Stored) -> Usage {
-        let functions = usage.functions + u64::from(file.suffix == FUNCTION);
-        Usage { functions, bytes: usage.bytes + file.bytes }
-    }
-
     pub(super) fn remove(&self) -> io::Result<()> {
         fs::remove_file(&self.path).or_else(unless_gone)
     }
 }
 
+/// How many functions and bytes some files hold.
+pub(super) fn usage(files: &[Stored]) -> Usage {
+    let functions = files.iter().filter(|file| file.suffix == FUNCTION).count() as u64;
+    Usage { functions, bytes: files.iter().map(|file| file.bytes).sum() }
+}
+
 impl Cache {
     /// An entry's content, if it is whole and only this user can have written it.
     pub(crate) fn read<T: DeserializeOwned>(&self, key: Key) -> Option<T> {
-        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+        let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32;
         let mut file = File::options().read(true).custom_flags(flags).open(self.path(key)).ok()?;
         let metadata = file.metadata().ok()?;
         if !metadata.is_file() || !is_private(&metadata) || metadata.len() > self.limit {
@@ -104,8 +110,7 @@ impl Cache {
     }
 
     pub(super) fn files(&self) -> io::Result<Vec<Stored>> {
-        let shards = (0..SHARDS).map(|index| list(&self.shard(index)));
-        Ok(shards.collect::<io::Result<Vec<_>>>()?.into_iter().flatten().collect())
+        (0..SHARDS).map(|index| list(&self.shard(index))).flatten_ok().collect()
     }
 
     fn entries(&self) -> PathBuf {
@@ -118,12 +123,7 @@ impl Cache {
 
     fn path(&self, key: Key) -> PathBuf {
         let digits: String = key.digest.iter().map(|byte| format!("{byte:02x}")).collect();
-        let suffix = match key.kind {
-            Kind::Function => FUNCTION,
-            Kind::Assembler => ASSEMBLER,
-            Kind::Note => NOTE,
-        };
-        self.shard(key.digest[0] >> 4).join(digits + suffix)
+        self.shard(key.digest[0] >> 4).join(digits + key.suffix)
     }
 }
 
@@ -180,10 +180,7 @@ mod tests {
 
     /// Keys that share a shard.
     fn key(number: u8) -> Key {
-        Key {
-            digest: std::array::from_fn(|index| number * u8::from(index == 1)),
-            kind: Kind::Function,
-        }
+        Key { digest: std::array::from_fn(|index| number * u8::from(index == 1)), suffix: FUNCTION }
     }
 
     fn cache() -> (tempfile::TempDir, Cache) {
@@ -194,8 +191,8 @@ mod tests {
 
     #[test]
     fn another_build_has_other_keys() {
-        assert_eq!(Key::new(Kind::Function, "1", 7), Key::new(Kind::Function, "1", 7));
-        assert_ne!(Key::new(Kind::Function, "1", 7), Key::new(Kind::Function, "2", 7));
+        assert_eq!(Key::new(FUNCTION, "1", 7), Key::new(FUNCTION, "1", 7));
+        assert_ne!(Key::new(FUNCTION, "1", 7), Key::new(FUNCTION, "2", 7));
     }
 
     #[test]

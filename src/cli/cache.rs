@@ -31,11 +31,8 @@ pub(super) fn run(action: Action, out: &mut dyn Write) -> Result<()> {
         Action::Clear => {
             let usage = cache.clear().map_err(failed)?;
             let (count, plural) = (usage.functions, if usage.functions == 1 { "" } else { "s" });
-            writeln!(
-                out,
-                "removed {count} function{plural}, {}, from {folder}",
-                size(usage.bytes)
-            )?;
+            let size = size(usage.bytes);
+            writeln!(out, "removed {count} function{plural}, {size}, from {folder}")?;
         }
     }
     Ok(())

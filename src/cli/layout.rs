@@ -3,8 +3,8 @@
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use ferrocute_cute::algebra::{ComposedLayout, IntTuple, Layout, Picture, Swizzle, Tiler};
+use anyhow::{Result, anyhow, bail, ensure};
+use ferrocute_cute::algebra::{self, ComposedLayout, IntTuple, Layout, Picture, Swizzle, Tiler};
 
 use super::fact;
 
@@ -13,7 +13,8 @@ pub(super) struct Arguments {
     /// In CuTe's notation, such as '(4,8):(8,1)', 'S<3,4,3>' or 'S<3,3,3> o 0 o (8,64):(64,1)'
     layout: String,
     /// An operation to apply first
-    operation: Option<Operation>,
+    #[arg(value_parser = OPERATIONS.map(|it| it.0))]
+    operation: Option<String>,
     /// Its second operand: a layout, a shape or a tiler
     operand: Option<String>,
     /// Read the layout as a map from (thread, value) into a tile of this shape
@@ -27,59 +28,44 @@ pub(super) struct Arguments {
     latex: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-#[value(rename_all = "snake_case")]
+/// An operation of the algebra, by what it takes beside the layout.
+#[derive(Clone, Copy)]
 enum Operation {
-    Coalesce,
-    RightInverse,
-    LeftInverse,
-    Complement,
-    Composition,
-    LogicalDivide,
-    ZippedDivide,
-    TiledDivide,
-    FlatDivide,
-    LogicalProduct,
-    ZippedProduct,
-    TiledProduct,
-    FlatProduct,
-    BlockedProduct,
-    RakedProduct,
+    Unary(fn(&Layout) -> algebra::Result<Layout>),
+    Shape(fn(&Layout, IntTuple) -> algebra::Result<Layout>),
+    Tiler(fn(&Layout, Tiler) -> algebra::Result<Layout>),
+    Layout(fn(&Layout, &Layout) -> algebra::Result<Layout>),
 }
+
+/// Each operation, and whether it only renames coordinates, and so holds beneath a swizzle.
+const OPERATIONS: [(&str, Operation, bool); 15] = [
+    ("coalesce", Operation::Unary(Layout::coalesce), true),
+    ("right_inverse", Operation::Unary(Layout::right_inverse), false),
+    ("left_inverse", Operation::Unary(Layout::left_inverse), false),
+    ("complement", Operation::Shape(Layout::complement), false),
+    ("composition", Operation::Tiler(Layout::composition), true),
+    ("logical_divide", Operation::Tiler(Layout::logical_divide), true),
+    ("zipped_divide", Operation::Tiler(Layout::zipped_divide), true),
+    ("tiled_divide", Operation::Tiler(Layout::tiled_divide), true),
+    ("flat_divide", Operation::Tiler(Layout::flat_divide), true),
+    ("logical_product", Operation::Tiler(Layout::logical_product), false),
+    ("zipped_product", Operation::Tiler(Layout::zipped_product), false),
+    ("tiled_product", Operation::Tiler(Layout::tiled_product), false),
+    ("flat_product", Operation::Tiler(Layout::flat_product), false),
+    ("blocked_product", Operation::Layout(Layout::blocked_product), false),
+    ("raked_product", Operation::Layout(Layout::raked_product), false),
+];
 
 impl Operation {
     fn apply(self, layout: &Layout, operand: Option<&str>) -> Result<Layout> {
-        use Operation::*;
-        let is_unary = matches!(self, Coalesce | RightInverse | LeftInverse);
-        ensure!(!is_unary || operand.is_none(), "this operation takes no second operand");
-        let text = || operand.context("this operation needs a second operand");
-        let tiler = || anyhow::Ok(text()?.parse::<Tiler>()?);
-        Ok(match self {
-            Coalesce => layout.coalesce(),
-            RightInverse => layout.right_inverse(),
-            LeftInverse => layout.left_inverse(),
-            Complement => layout.complement(text()?.parse::<IntTuple>()?),
-            Composition => layout.composition(tiler()?),
-            LogicalDivide => layout.logical_divide(tiler()?),
-            ZippedDivide => layout.zipped_divide(tiler()?),
-            TiledDivide => layout.tiled_divide(tiler()?),
-            FlatDivide => layout.flat_divide(tiler()?),
-            LogicalProduct => layout.logical_product(tiler()?),
-            ZippedProduct => layout.zipped_product(tiler()?),
-            TiledProduct => layout.tiled_product(tiler()?),
-            FlatProduct => layout.flat_product(tiler()?),
-            BlockedProduct => layout.blocked_product(&text()?.parse()?),
-            RakedProduct => layout.raked_product(&text()?.parse()?),
+        Ok(match (self, operand) {
+            (Operation::Unary(apply), None) => apply(layout),
+            (Operation::Unary(_), Some(_)) => bail!("this operation takes no second operand"),
+            (_, None) => bail!("this operation needs a second operand"),
+            (Operation::Shape(apply), Some(text)) => apply(layout, text.parse()?),
+            (Operation::Tiler(apply), Some(text)) => apply(layout, text.parse()?),
+            (Operation::Layout(apply), Some(text)) => apply(layout, &text.parse()?),
         }?)
-    }
-
-    /// Whether it only renames coordinates, and so means the same beneath a swizzle.
-    fn keeps_offsets(self) -> bool {
-        use Operation::*;
-        matches!(
-            self,
-            Coalesce | Composition | LogicalDivide | ZippedDivide | TiledDivide | FlatDivide
-        )
     }
 }
 
@@ -114,8 +100,9 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
 /// The picture, the text of what it shows, and the layout in that.
 fn draw(arguments: &Arguments) -> Result<(Picture, String, Option<Layout>)> {
     let Arguments { layout: text, operation, operand, .. } = arguments;
+    let operation = OPERATIONS.iter().find(|it| Some(it.0) == operation.as_deref());
     let apply = |layout: Layout| match operation {
-        Some(operation) => operation.apply(&layout, operand.as_deref()),
+        Some((_, operation, _)) => operation.apply(&layout, operand.as_deref()),
         None => Ok(layout),
     };
     let tile = arguments.tile.as_ref().map(|it| Layout::column_major(it.parse::<IntTuple>()?));
@@ -134,7 +121,7 @@ fn draw(arguments: &Arguments) -> Result<(Picture, String, Option<Layout>)> {
         return Ok((Picture::of_swizzle(swizzle)?, swizzle.to_string(), None));
     }
     let mut swizzled: ComposedLayout = text.parse()?;
-    let is_allowed = operation.is_none_or(Operation::keeps_offsets);
+    let is_allowed = operation.is_none_or(|&(.., keeps_offsets)| keeps_offsets);
     ensure!(is_allowed, "a swizzled layout can only be coalesced, composed or divided");
     swizzled.layout = apply(swizzled.layout)?;
     let picture = match tile {

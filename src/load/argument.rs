@@ -92,15 +92,11 @@ type Spec = ArgumentSpec<SymbolId>;
 ///
 /// It refuses what a bundle cannot tell from a good argument. All else is left to the bundle.
 pub(super) struct Packer<'m> {
-    manifest: &'m FunctionManifest,
-    objects: Vec<Rc<dyn Any>>,
+    pub manifest: &'m FunctionManifest,
+    pub objects: Vec<Rc<dyn Any>>,
 }
 
 impl<'m> Packer<'m> {
-    pub fn new(manifest: &'m FunctionManifest) -> Self {
-        Packer { manifest, objects: Vec::new() }
-    }
-
     pub fn pack(&mut self, arguments: &[Argument]) -> Result<Vec<TVMFFIAny>, Error> {
         let declared = self.manifest.signature.arguments().iter();
         self.list(arguments, declared.map(|argument| (argument.name.clone(), &argument.spec)))
@@ -136,7 +132,7 @@ impl<'m> Packer<'m> {
                 return Err(Error::Type(blame("must be a `Stream` or None")));
             }
             (Kind::Tensor(tensor), Spec::Tensor(_))
-                if !tensor.is_writable() && written.iter().any(|written| written == path) =>
+                if !tensor.is_writable && written.iter().any(|written| written == path) =>
             {
                 return Err(Error::Value(blame("is written, so it must be borrowed mutably")));
             }

@@ -72,7 +72,7 @@ impl Function {
         arguments: impl IntoIterator<Item = impl Into<Argument<'a>>>,
     ) -> Result<Option<Constant>, Error> {
         let arguments: Vec<_> = arguments.into_iter().map(Into::into).collect();
-        let mut packer = Packer::new(&self.manifest);
+        let mut packer = Packer { manifest: &self.manifest, objects: Vec::new() };
         let values = packer.pack(&arguments)?;
         // SAFETY: the values point into `arguments` and `packer`, which outlive the call. Tensors
         // lie within their memory, those that are written are borrowed mutably, and no plain

@@ -2,12 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ferrocute_ffi::Entry;
+use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::{Bundle, Error, Function, Manifest};
 
@@ -82,13 +83,7 @@ fn load_error(error: libloading::Error) -> Error {
 
 /// A nameless file with these bytes, and a path that opens it.
 fn memory_file(bytes: &[u8]) -> io::Result<(File, PathBuf)> {
-    // SAFETY: the name is a C string.
-    let descriptor = unsafe { libc::memfd_create(c"ferrocute".as_ptr(), libc::MFD_CLOEXEC) };
-    if descriptor < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: the descriptor is new, so nothing else owns it.
-    let mut file = unsafe { File::from_raw_fd(descriptor) };
+    let mut file = File::from(memfd_create(c"ferrocute", MemfdFlags::CLOEXEC)?);
     file.write_all(bytes)?;
 
     // The dynamic linker takes a path that it has seen for the library that it loaded then, and

@@ -48,18 +48,14 @@ pub struct Memory<'a> {
 }
 
 impl Memory<'_> {
-    fn new<T: Element>(
-        start: *const T,
-        length: usize,
-        gpu: Option<i32>,
-        is_writable: bool,
-    ) -> Self {
+    /// Elements that are only read, on a GPU or else on the CPU.
+    fn new<T: Element>(start: *const T, length: usize, gpu: Option<i32>) -> Self {
         let device = match gpu {
             Some(device_id) => DLDevice { device_type: DLDeviceType::kDLCUDA, device_id },
             None => DLDevice { device_type: DLDeviceType::kDLCPU, device_id: 0 },
         };
         let start = std::ptr::with_exposed_provenance_mut(start.expose_provenance());
-        Memory { start, length, dtype: T::DTYPE, device, is_writable, borrow: PhantomData }
+        Memory { start, length, dtype: T::DTYPE, device, is_writable: false, borrow: PhantomData }
     }
 }
 
@@ -67,14 +63,14 @@ macro_rules! host_memory {
     ($($source:ty $(where $length:ident)?),*) => {$(
         impl<'a, T: Element $(, const $length: usize)?> From<&'a $source> for Memory<'a> {
             fn from(data: &'a $source) -> Self {
-                Memory::new(data.as_ptr(), data.len(), None, false)
+                Memory::new(data.as_ptr(), data.len(), None)
             }
         }
 
         impl<'a, T: Element $(, const $length: usize)?> From<&'a mut $source> for Memory<'a> {
             fn from(data: &'a mut $source) -> Self {
                 let length = data.len();
-                Memory::new(data.as_mut_ptr(), length, None, true)
+                Memory { is_writable: true, ..Memory::new(data.as_mut_ptr(), length, None) }
             }
         }
     )*};
@@ -83,7 +79,7 @@ host_memory!([T], Vec<T>, [T; N] where N);
 
 impl<'a, T: Element> From<&'a DeviceBuffer<T>> for Memory<'a> {
     fn from(buffer: &'a DeviceBuffer<T>) -> Self {
-        Memory::new(buffer.as_ptr(), buffer.len(), Some(buffer.device().ordinal()), false)
+        Memory::new(buffer.as_ptr(), buffer.len(), Some(buffer.device().ordinal()))
     }
 }
 
@@ -103,7 +99,7 @@ pub struct Tensor<'a> {
     shape: Vec<i64>,
     /// `None` stands for row-major.
     strides: Option<Vec<i64>>,
-    is_writable: bool,
+    pub(super) is_writable: bool,
     borrow: PhantomData<&'a mut ()>,
 }
 
@@ -205,9 +201,5 @@ impl<'a> Tensor<'a> {
             strides: strides.cast_mut(),
             byte_offset: self.byte_offset,
         }
-    }
-
-    pub(super) fn is_writable(&self) -> bool {
-        self.is_writable
     }
 }

@@ -3,10 +3,10 @@
 //! Such an object has four sections that are loaded, and reaches every import through the global
 //! offset table. Any other object is refused.
 
-use object::{Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SymbolIndex};
+use object::{Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget};
 
-use super::shared::{Contents, Export, Import, Library, Part};
-use super::{File, machine, machine_of, malformed, parse, seal};
+use super::shared::{Library, Part};
+use super::{machine, machine_of, malformed, parse, seal};
 use crate::{BundleError, manifest};
 
 /// More than any program's state, and little enough that addresses cannot overflow.
@@ -34,16 +34,22 @@ pub(crate) fn link(object: &[u8]) -> Result<Vec<u8>, BundleError> {
         return Err(foreign("a huge .bss"));
     }
 
-    let Symbols { import_indices, imports, exports } = symbols(&file, text.index())?;
+    let (mut imports, mut exports) = (Vec::new(), Vec::new());
+    for symbol in file.symbols().filter(ObjectSymbol::is_global) {
+        let name = symbol.name().map_err(malformed)?;
+        if symbol.is_undefined() && crate::IMPORTS.contains(&name) {
+            imports.push((name, symbol));
+        } else if symbol.section_index() == Some(text.index()) {
+            exports.push((name, symbol));
+        } else {
+            return Err(foreign(format!("the symbol {name}")));
+        }
+    }
     let [code, constants, records] =
         [&text, &constants, &records].map(|section| section.data().map_err(malformed));
-    let contents = Contents {
-        text: code?,
-        constants: constants?,
-        records: records?,
-        variable_bytes: variables.size(),
-    };
-    let mut library = Library::new(machine_of(&file)?, &imports, &exports, &contents);
+    let (mut code, constants, records) = (code?.to_vec(), constants?, records?);
+    let sizes = [constants.len(), records.len(), code.len(), variables.size() as usize];
+    let library = Library::new(machine_of(&file)?.elf(), &imports, &exports, sizes);
     for (offset, relocation) in text.relocations() {
         let (RelocationFlags::Elf { r_type }, RelocationTarget::Symbol(index)) =
             (relocation.flags(), relocation.target())
@@ -52,7 +58,7 @@ pub(crate) fn link(object: &[u8]) -> Result<Vec<u8>, BundleError> {
         };
         let symbol = file.symbol_by_index(index).map_err(malformed)?;
         let target = match machine::uses_got(r_type) {
-            true => (import_indices.iter().position(|import| *import == index))
+            true => (imports.iter().position(|import| import.1.index() == index))
                 .map(|entry| library.address(Part::Got) + 8 * entry as u64),
             false => (parts.iter().find(|(id, _)| Some(*id) == symbol.section_index()))
                 .map(|&(_, part)| library.address(part).wrapping_add(symbol.address())),
@@ -60,32 +66,9 @@ pub(crate) fn link(object: &[u8]) -> Result<Vec<u8>, BundleError> {
         let target = target.ok_or_else(|| foreign(format!("a relocation of type {r_type}")))?;
         let place = library.address(Part::Text).wrapping_add(offset);
         let target = target.wrapping_add_signed(relocation.addend());
-        (library.text_mut().get_mut(offset as usize..))
+        (code.get_mut(offset as usize..))
             .and_then(|bytes| machine::patch(r_type, bytes, place, target))
             .ok_or_else(|| foreign(format!("a relocation of type {r_type} at {offset}")))?;
     }
-    Ok(seal::add(library.into_bytes()))
-}
-
-#[derive(Default)]
-struct Symbols<'a> {
-    import_indices: Vec<SymbolIndex>,
-    imports: Vec<Import<'a>>,
-    exports: Vec<Export<'a>>,
-}
-
-fn symbols<'a>(file: &File<'a>, text: object::SectionIndex) -> Result<Symbols<'a>, BundleError> {
-    let mut symbols = Symbols::default();
-    for symbol in file.symbols().filter(ObjectSymbol::is_global) {
-        let name = symbol.name().map_err(malformed)?;
-        if symbol.is_undefined() && crate::IMPORTS.contains(&name) {
-            symbols.import_indices.push(symbol.index());
-            symbols.imports.push(Import { name, weak: symbol.is_weak() });
-        } else if symbol.section_index() == Some(text) {
-            symbols.exports.push(Export { name, offset: symbol.address(), size: symbol.size() });
-        } else {
-            return Err(foreign(format!("the symbol {name}")));
-        }
-    }
-    Ok(symbols)
+    Ok(seal::add(library.write([constants, records, &code])))
 }

@@ -1,39 +1,30 @@
 //! The page size and the relocations of each supported processor.
 
 use cranelift_codegen::binemit::Reloc;
-use object::{Architecture, elf};
+use object::Architecture::{self, Aarch64, X86_64};
+use object::elf;
 
 use crate::Machine;
 
-impl Machine {
-    pub(super) fn architecture(self) -> Architecture {
-        match self {
-            Machine::X86_64 => Architecture::X86_64,
-            Machine::Aarch64 => Architecture::Aarch64,
-        }
-    }
-
-    pub(super) fn elf_number(self) -> u16 {
-        match self {
-            Machine::X86_64 => elf::EM_X86_64,
-            Machine::Aarch64 => elf::EM_AARCH64,
-        }
-    }
-
+/// What ELF files need to know of a processor.
+#[derive(Clone, Copy)]
+pub(super) struct Processor {
+    pub architecture: Architecture,
+    /// The file header's `e_machine`.
+    pub number: u16,
     /// Segments are aligned to the largest page that Linux uses on it.
-    pub(super) fn page(self) -> u64 {
-        match self {
-            Machine::X86_64 => 0x1000,
-            Machine::Aarch64 => 0x1_0000,
-        }
-    }
-
+    pub page: u64,
     /// The dynamic relocation that fills an entry of the global offset table.
-    pub(super) fn got_entry(self) -> u32 {
-        match self {
-            Machine::X86_64 => elf::R_X86_64_GLOB_DAT,
-            Machine::Aarch64 => elf::R_AARCH64_GLOB_DAT,
-        }
+    pub got_entry: u32,
+}
+
+impl Machine {
+    pub(super) fn elf(self) -> Processor {
+        let (architecture, number, page, got_entry) = match self {
+            Machine::X86_64 => (X86_64, elf::EM_X86_64, 0x1000, elf::R_X86_64_GLOB_DAT),
+            Machine::Aarch64 => (Aarch64, elf::EM_AARCH64, 0x1_0000, elf::R_AARCH64_GLOB_DAT),
+        };
+        Processor { architecture, number, page, got_entry }
     }
 }
 

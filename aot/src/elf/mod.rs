@@ -33,7 +33,7 @@ fn parse(bytes: &[u8]) -> Result<File<'_>, BundleError> {
 
 fn machine_of(file: &File) -> Result<Machine, BundleError> {
     let found = file.architecture();
-    let known = Machine::ALL.iter().copied().find(|it| it.architecture() == found);
+    let known = Machine::ALL.iter().copied().find(|it| it.elf().architecture == found);
     known.ok_or_else(|| malformed(format!("it is for {found:?} processors")))
 }
 

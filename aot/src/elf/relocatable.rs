@@ -10,7 +10,7 @@ use object::{
 use rustc_hash::FxHashMap;
 
 use super::{machine, seal};
-use crate::native::{ENTRY_COUNT, Part, Place};
+use crate::native::{ENTRY_COUNT, Part, Target};
 use crate::runtime::{GLOBALS_SIZE, MAX_DEVICES, device_size};
 use crate::{DeviceCode, FunctionManifest, HostCode, IMPORTS, Machine, manifest, program};
 
@@ -38,11 +38,11 @@ struct Layout {
 
 /// A part in the object, whose references are still to be filled in.
 struct Placed<'a> {
-    /// The list that its [`Place::Part`]s count in.
+    /// The list that its [`Target::Part`]s count in.
     parts: &'a [Part],
     index: usize,
-    /// The function that has it to itself.
-    owner: Option<usize>,
+    /// The function that it was placed for. A shared routine refers to nothing of that function.
+    owner: usize,
     start: u64,
     table: u64,
 }
@@ -69,7 +69,7 @@ fn symbol(name: String, section: SymbolSection, scope: SymbolScope) -> Symbol {
 
 /// `None` if the code is too large for its calls to reach.
 pub(crate) fn write_object(machine: Machine, members: &[Member]) -> Option<Vec<u8>> {
-    let mut object = Object::new(BinaryFormat::Elf, machine.architecture(), Endianness::Little);
+    let mut object = Object::new(BinaryFormat::Elf, machine.elf().architecture, Endianness::Little);
     let [text, constants, records, variables, _] = [
         (".text", SectionKind::Text),
         (".rodata", SectionKind::ReadOnlyData),
@@ -91,7 +91,7 @@ pub(crate) fn write_object(machine: Machine, members: &[Member]) -> Option<Vec<u
 
 impl<'a> Writer<'a> {
     fn function(&mut self, Member { manifest: function, programs, dispatcher }: &'a Member) {
-        let (owner, name) = (Some(self.layouts.len()), &function.name);
+        let name = &function.name;
         let (record, images) = manifest::write(function, programs.iter().map(|it| it.1));
         let (table, rows) = program::table(function, &images);
         let object = &mut self.object;
@@ -107,11 +107,11 @@ impl<'a> Writer<'a> {
             format!("__tvm_ffi__doc_{name}"),
         ];
         for (index, name) in exported.into_iter().enumerate() {
-            layout.entries[index] = self.place(&programs[0].0.parts, index, owner, Some(name));
+            layout.entries[index] = self.place(&programs[0].0.parts, index, Some(name));
         }
-        let dispatcher = dispatcher.as_ref().map(|parts| self.body(parts, owner));
+        let dispatcher = dispatcher.as_ref().map(|parts| self.body(parts));
         for (host, _) in *programs {
-            layout.bodies.push(self.body(&host.parts, owner));
+            layout.bodies.push(self.body(&host.parts));
             let bytes = 2 * MAX_DEVICES * device_size(host.kernels.len());
             layout.devices.push(self.object.append_section_bss(self.variables, bytes as u64, 16));
         }
@@ -120,25 +120,19 @@ impl<'a> Writer<'a> {
     }
 
     /// Places the last of some parts, and those of their routines that are new.
-    fn body(&mut self, parts: &'a [Part], owner: Option<usize>) -> u64 {
+    fn body(&mut self, parts: &'a [Part]) -> u64 {
         let last = parts.len() - 1;
         for index in ENTRY_COUNT..last {
             if !self.routines.contains_key(&*parts[index].name) {
-                let start = self.place(parts, index, None, None);
+                let start = self.place(parts, index, None);
                 self.routines.insert(&parts[index].name, start);
             }
         }
-        self.place(parts, last, owner, None)
+        self.place(parts, last, None)
     }
 
-    fn place(
-        &mut self,
-        parts: &'a [Part],
-        index: usize,
-        owner: Option<usize>,
-        exported: Option<String>,
-    ) -> u64 {
-        let code = &parts[index];
+    fn place(&mut self, parts: &'a [Part], index: usize, exported: Option<String>) -> u64 {
+        let (code, owner) = (&parts[index], self.layouts.len());
         let (name, scope) = match exported {
             Some(name) => (name, SymbolScope::Dynamic),
             None => (format!("ferrocute.{}", code.name), SymbolScope::Compilation),
@@ -156,20 +150,20 @@ impl<'a> Writer<'a> {
         let Writer { object, text, constants, records, variables, .. } = self;
         let mut imports: Vec<Option<SymbolId>> = vec![None; IMPORTS.len()];
         for &Placed { parts, index, owner, start, table } in &self.placed {
-            let own = || &self.layouts[owner.expect("a shared routine knows of no function")];
+            let own = &self.layouts[owner];
             for reference in &parts[index].uses {
                 let offset = start + u64::from(reference.offset);
-                let (section, at) = match reference.place {
-                    Place::Part(entry @ ..ENTRY_COUNT) => (*text, own().entries[entry]),
-                    Place::Part(last) if last == parts.len() - 1 => (*text, own().main),
-                    Place::Part(routine) => (*text, self.routines[&*parts[routine].name]),
-                    Place::Body(program) => (*text, own().bodies[program]),
-                    Place::Table => (*constants, table),
-                    Place::Program(program) => (*constants, own().rows[program]),
-                    Place::Record => (*records, own().record),
-                    Place::Globals => (*variables, 0),
-                    Place::Devices(program) => (*variables, own().devices[program]),
-                    Place::Import(_) => (*constants, 0),
+                let (section, at) = match reference.target {
+                    Target::Part(entry @ ..ENTRY_COUNT) => (*text, own.entries[entry]),
+                    Target::Part(last) if last == parts.len() - 1 => (*text, own.main),
+                    Target::Part(routine) => (*text, self.routines[&*parts[routine].name]),
+                    Target::Body(program) => (*text, own.bodies[program]),
+                    Target::Table => (*constants, table),
+                    Target::Program(program) => (*constants, own.rows[program]),
+                    Target::Record => (*records, own.record),
+                    Target::Globals => (*variables, 0),
+                    Target::Devices(program) => (*variables, own.devices[program]),
+                    Target::Import(_) => (*constants, 0),
                 };
                 if section == *text {
                     let bytes = &mut object.section_mut(*text).data_mut()[offset as usize..];
@@ -177,8 +171,8 @@ impl<'a> Writer<'a> {
                     machine::patch(reference.kind, bytes, offset, callee)?;
                     continue;
                 }
-                let symbol = match reference.place {
-                    Place::Import(index) => *imports[index].get_or_insert_with(|| {
+                let symbol = match reference.target {
+                    Target::Import(index) => *imports[index].get_or_insert_with(|| {
                         let (name, scope) = (IMPORTS[index].into(), SymbolScope::Dynamic);
                         object.add_symbol(symbol(name, SymbolSection::Undefined, scope))
                     }),

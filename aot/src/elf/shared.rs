@@ -3,9 +3,11 @@
 //! It has three segments: read-only, executable and writable. They follow each other in the file
 //! without padding, and are a page apart in memory.
 
-use object::elf;
+use object::read::elf::ElfSymbol64;
+use object::{LittleEndian, ObjectSymbol, elf};
 
-use crate::{Machine, manifest};
+use super::machine::Processor;
+use crate::manifest;
 
 const LIBC: &str = "libc.so.6";
 const FILE_HEADER: u64 = 64;
@@ -15,7 +17,6 @@ const SECTION_HEADER: u64 = 64;
 const SYMBOL: u64 = 24;
 const RELOCATION: u64 = 24;
 const DYNAMIC_ENTRY: u64 = 16;
-const DYNAMIC_ENTRIES: usize = 10;
 const ALIGN: u64 = 16;
 
 /// Appends numbers in little-endian order.
@@ -62,29 +63,14 @@ impl Part {
     }
 }
 
-pub(super) struct Import<'a> {
-    pub name: &'a str,
-    pub weak: bool,
-}
+/// A global symbol of the object, with its name.
+type Symbol<'a> = (&'a str, ElfSymbol64<'a, 'a, LittleEndian>);
 
-pub(super) struct Export<'a> {
-    pub name: &'a str,
-    /// Where it is in the text.
-    pub offset: u64,
-    pub size: u64,
-}
-
-pub(super) struct Contents<'a> {
-    pub text: &'a [u8],
-    pub constants: &'a [u8],
-    pub records: &'a [u8],
-    pub variable_bytes: u64,
-}
-
-/// A library whose text can still be patched. Import `n` has entry `n` of [`Part::Got`].
-pub(super) struct Library {
-    machine: Machine,
-    bytes: Vec<u8>,
+/// Where each part of a library is. Import `n` has entry `n` of [`Part::Got`].
+pub(super) struct Library<'a> {
+    processor: Processor,
+    imports: &'a [Symbol<'a>],
+    exports: &'a [Symbol<'a>],
     offsets: [u64; PARTS.len()],
     sizes: [u64; PARTS.len()],
 }
@@ -99,80 +85,78 @@ fn strings<'a>(names: impl Iterator<Item = &'a str>) -> (Vec<u8>, Vec<u32>) {
     (table, offsets)
 }
 
-impl Library {
+impl<'a> Library<'a> {
+    /// Lays out a library whose constants, records, text and variables have these sizes.
     pub fn new(
-        machine: Machine,
-        imports: &[Import],
-        exports: &[Export],
-        contents: &Contents,
+        processor: Processor,
+        imports: &'a [Symbol],
+        exports: &'a [Symbol],
+        [constants, records, text, variables]: [usize; 4],
     ) -> Self {
-        let names = imports.iter().map(|i| i.name).chain(exports.iter().map(|e| e.name));
-        let (names, name_offsets) = strings(names.chain([LIBC]));
-        let (section_names, section_name_offsets) = strings(PARTS.iter().map(|part| part.1));
-        let (import_count, symbols) = (imports.len() as u64, 1 + imports.len() + exports.len());
-        let sizes = PARTS.map(|(part, ..)| match part {
-            Part::Hash => 4 * (3 + symbols as u64),
-            Part::Symbols => SYMBOL * symbols as u64,
-            Part::Strings => names.len() as u64,
-            Part::Relocations => RELOCATION * import_count,
-            Part::Constants => contents.constants.len() as u64,
-            Part::Records => contents.records.len() as u64,
-            Part::Text => contents.text.len() as u64,
-            Part::Dynamic => DYNAMIC_ENTRY * DYNAMIC_ENTRIES as u64,
-            Part::Got => 8 * import_count,
-            Part::Variables => contents.variable_bytes,
-            Part::SectionNames => section_names.len() as u64,
-        });
+        let mut library = Library { processor, imports, exports, offsets: [0; _], sizes: [0; _] };
         let mut end = FILE_HEADER + PROGRAM_HEADERS * PROGRAM_HEADER;
-        let offsets = PARTS.map(|(part, ..)| {
-            let start = end.next_multiple_of(ALIGN);
-            end = start + if part == Part::Variables { 0 } else { sizes[part as usize] };
-            start
-        });
-        let section_headers = end.next_multiple_of(ALIGN);
-        let mut library = Library { machine, bytes: Vec::new(), offsets, sizes };
-
-        let mut bytes = library.headers(section_headers);
         for (part, ..) in PARTS {
-            bytes.resize(offsets[part as usize] as usize, 0);
+            let size = match part {
+                Part::Constants => constants,
+                Part::Records => records,
+                Part::Text => text,
+                Part::Variables => variables,
+                // The size of a table does not depend on the addresses in it.
+                _ => library.table(part).len(),
+            } as u64;
+            let start = end.next_multiple_of(ALIGN);
+            (library.offsets[part as usize], library.sizes[part as usize]) = (start, size);
+            end = start + if part == Part::Variables { 0 } else { size };
+        }
+        library
+    }
+
+    /// The bytes of its file.
+    pub fn write(&self, [constants, records, text]: [&[u8]; 3]) -> Vec<u8> {
+        let end = self.offsets[Part::SectionNames as usize] + self.size(Part::SectionNames);
+        let mut bytes = self.headers(end.next_multiple_of(ALIGN));
+        for (part, ..) in PARTS {
+            bytes.resize(self.offsets[part as usize] as usize, 0);
             match part {
-                // One bucket, whose chain runs from the last export back to the first import.
-                Part::Hash => {
-                    put!(bytes; 1_u32, symbols as u32, symbols as u32 - 1);
-                    (0..symbols as u32).for_each(|index| put!(bytes; index.saturating_sub(1)));
-                }
-                Part::Symbols => library.symbols(&mut bytes, imports, exports, &name_offsets),
-                Part::Strings => bytes.extend(&names),
-                Part::Relocations => (0..import_count).for_each(|index| {
-                    let entry = library.address(Part::Got) + 8 * index;
-                    put!(bytes; entry, machine.got_entry(), index as u32 + 1, 0_u64);
-                }),
-                Part::Constants => bytes.extend(contents.constants),
-                Part::Records => bytes.extend(contents.records),
-                Part::Text => bytes.extend(contents.text),
-                Part::Dynamic => library.dynamic(&mut bytes, name_offsets[symbols - 1]),
-                Part::Got | Part::Variables => {}
-                Part::SectionNames => bytes.extend(&section_names),
+                Part::Constants => bytes.extend(constants),
+                Part::Records => bytes.extend(records),
+                Part::Text => bytes.extend(text),
+                _ => bytes.extend(self.table(part)),
             }
         }
-        bytes.resize((section_headers + SECTION_HEADER) as usize, 0);
-        library.section_headers(&mut bytes, &section_name_offsets);
-        library.bytes = bytes;
-        library
+        bytes.resize((end.next_multiple_of(ALIGN) + SECTION_HEADER) as usize, 0);
+        self.section_headers(&mut bytes);
+        bytes
+    }
+
+    /// The bytes of a part that the linker makes. Those of the object's parts are left out.
+    fn table(&self, part: Part) -> Vec<u8> {
+        let symbols = self.imports.iter().chain(self.exports);
+        let (names, name_offsets) = strings(symbols.map(|it| it.0).chain([LIBC]));
+        let (mut bytes, count) = (Vec::new(), name_offsets.len() as u32);
+        match part {
+            // One bucket, whose chain runs from the last export back to the first import.
+            Part::Hash => {
+                put!(bytes; 1_u32, count, count - 1);
+                (0..count).for_each(|index| put!(bytes; index.saturating_sub(1)));
+            }
+            Part::Symbols => self.symbols(&mut bytes, &name_offsets),
+            Part::Strings => bytes = names,
+            Part::Relocations => (0..self.imports.len() as u64).for_each(|index| {
+                let entry = self.address(Part::Got) + 8 * index;
+                put!(bytes; entry, self.processor.got_entry, index as u32 + 1, 0_u64);
+            }),
+            Part::Dynamic => self.dynamic(&mut bytes, name_offsets[count as usize - 1]),
+            Part::Got => bytes.resize(8 * self.imports.len(), 0),
+            Part::SectionNames => bytes = strings(PARTS.iter().map(|part| part.1)).0,
+            Part::Constants | Part::Records | Part::Text | Part::Variables => {}
+        }
+        bytes
     }
 
     pub fn address(&self, part: Part) -> u64 {
         let pages = u64::from(part >= Part::Text) + u64::from(part >= Part::Dynamic);
-        self.offsets[part as usize] + pages * self.machine.page()
-    }
-
-    pub fn text_mut(&mut self) -> &mut [u8] {
-        let start = self.offsets[Part::Text as usize] as usize;
-        &mut self.bytes[start..][..self.sizes[Part::Text as usize] as usize]
-    }
-
-    pub fn into_bytes(self) -> Vec<u8> {
-        self.bytes
+        self.offsets[part as usize] + pages * self.processor.page
     }
 
     fn size(&self, part: Part) -> u64 {
@@ -180,7 +164,7 @@ impl Library {
     }
 
     fn headers(&self, section_headers: u64) -> Vec<u8> {
-        let (machine, page) = (self.machine.elf_number(), self.machine.page());
+        let Processor { number: machine, page, .. } = self.processor;
         let mut bytes = elf::ELFMAG.to_vec();
         bytes.extend([elf::ELFCLASS64, elf::ELFDATA2LSB, elf::EV_CURRENT]);
         bytes.resize(16, 0);
@@ -209,22 +193,22 @@ impl Library {
         bytes
     }
 
-    fn symbols(&self, bytes: &mut Vec<u8>, imports: &[Import], exports: &[Export], names: &[u32]) {
+    fn symbols(&self, bytes: &mut Vec<u8>, names: &[u32]) {
         bytes.extend([0; SYMBOL as usize]);
-        for (import, name) in imports.iter().zip(names) {
-            let binding = if import.weak { elf::STB_WEAK } else { elf::STB_GLOBAL };
+        for ((_, import), name) in self.imports.iter().zip(names) {
+            let binding = if import.is_weak() { elf::STB_WEAK } else { elf::STB_GLOBAL };
             put!(bytes; name, binding << 4, elf::STV_DEFAULT, elf::SHN_UNDEF, 0_u64, 0_u64);
         }
-        for (export, name) in exports.iter().zip(&names[imports.len()..]) {
+        for ((_, export), name) in self.exports.iter().zip(&names[self.imports.len()..]) {
             let kind = elf::STB_GLOBAL << 4 | elf::STT_FUNC;
-            let address = self.address(Part::Text).wrapping_add(export.offset);
+            let address = self.address(Part::Text).wrapping_add(export.address());
             put!(bytes; name, kind, elf::STV_DEFAULT, Part::Text.section_index());
-            put!(bytes; address, export.size);
+            put!(bytes; address, export.size());
         }
     }
 
     fn dynamic(&self, bytes: &mut Vec<u8>, libc: u32) {
-        let entries: [_; DYNAMIC_ENTRIES] = [
+        let entries = [
             (elf::DT_NEEDED, libc.into()),
             (elf::DT_HASH, self.address(Part::Hash)),
             (elf::DT_SYMTAB, self.address(Part::Symbols)),
@@ -241,7 +225,8 @@ impl Library {
         }
     }
 
-    fn section_headers(&self, bytes: &mut Vec<u8>, names: &[u32]) {
+    fn section_headers(&self, bytes: &mut Vec<u8>) {
+        let (_, names) = strings(PARTS.iter().map(|part| part.1));
         for ((part, _, kind, flags), name) in PARTS.into_iter().zip(names) {
             let (link, info, entry_size) = match part {
                 Part::Hash => (Part::Symbols.section_index(), 0_u32, 4),

@@ -7,8 +7,9 @@ use std::mem::offset_of;
 
 use ferrocute_ffi::{ErrorKind, MemoryRegion, TVMFFIAny};
 use ferrocute_ir::DType;
+use rustc_hash::FxHashSet;
 
-use super::fast_path::{FastPaths, Places};
+use super::fast_path::Places;
 use super::{Access, dtype_key, literal};
 use crate::native::{Cell, E, Field, Routine, Target, Word};
 use crate::runtime::{self, Argument, Binding, Call, Name, Promise};
@@ -32,7 +33,7 @@ pub(super) fn check<'a>(
     values: Word<'a>,
     count: Word<'a>,
 ) -> Vec<Word<'a>> {
-    let passed: Vec<_> = signature.arguments().iter().filter(|a| a.spec.is_passed()).collect();
+    let passed: Vec<_> = signature.passed().collect();
     let names: Vec<_> = passed.iter().map(|argument| literal(&argument.name)).collect();
     let plural = if passed.len() == 1 { "" } else { "s" };
     let message = if passed.len() <= 16 {
@@ -69,7 +70,8 @@ pub(super) fn check<'a>(
         signature,
         access,
         call,
-        fast_paths: FastPaths::new(e, signature, call),
+        mentioned: FxHashSet::default(),
+        gpu_tensors: 0,
         next_binding: signature.symbols().len() as i64 * Binding::SIZE,
         spare_binding: parameters * Binding::SIZE,
         next_region: first_region,
@@ -99,12 +101,15 @@ fn is_gpu_memory(spec: &ArgumentSpec<SymbolId>) -> bool {
     }
 }
 
-struct Checker<'a, 's> {
-    e: E<'a>,
-    signature: &'s Signature,
+/// Writes the checks of the arguments in order, knowing what the earlier ones have done.
+pub(super) struct Checker<'a, 's> {
+    pub e: E<'a>,
+    pub signature: &'s Signature,
     access: &'s Access,
-    call: Word<'a>,
-    fast_paths: FastPaths<'a, 's>,
+    pub call: Word<'a>,
+    /// The symbols that earlier arguments use.
+    pub mentioned: FxHashSet<SymbolId>,
+    pub gpu_tensors: usize,
     next_binding: i64,
     spare_binding: i64,
     next_region: i64,
@@ -136,28 +141,29 @@ impl<'a, 's> Checker<'a, 's> {
         let (routine, kind, mut row) = self.describe(path, spec);
         row.extend([(Argument::Name, Cell::Text(path.into())), (Argument::Kind, Cell::Text(kind))]);
         row.extend(numbers([(Argument::Binding, binding), (Argument::Region, region)]));
-        let (e, call) = (self.e, self.call);
-        let value = match spec {
-            ArgumentSpec::Tensor(tensor) => super::packed::unpack_pairs(e, tensor, value),
-            _ => value,
-        };
-        let check =
-            |row| e.propagate(e.call(routine, [call, e.address(Target::Table, row), value]));
+        let e = self.e;
         if let ArgumentSpec::Tensor(tensor) = spec {
-            let promises = self.modes(path, tensor);
+            let value = super::packed::unpack_pairs(e, tensor, value);
+            let promises = self.mode_promises(path, tensor);
             row.push((Argument::Promises, Cell::At(promises)));
             let places = Places { argument: e.table().rows([row]), promises, binding };
-            return self.fast_paths.tensor(tensor, &places, value, || check(places.argument));
+            return self.tensor(tensor, &places, value);
         }
         let row = e.table().rows([row]);
-        check(row);
+        self.check_with(routine, row, value);
         if let &ArgumentSpec::Symbol(symbol) = spec {
-            self.fast_paths.mention(symbol);
+            self.mentioned.insert(symbol);
         } else if let ArgumentSpec::Tuple(items) = spec {
             let values = (self.call.get(Call::Frame) + binding).get(Binding::Value);
             let paths = (0..).map(|position: usize| format!("{path}[{position}]"));
             self.list(values, paths.zip(items));
         }
+    }
+
+    /// Calls the routine that checks a value against the [`Argument`] at an offset in the table.
+    pub fn check_with(&self, routine: &'static Routine, row: i64, value: Word<'a>) {
+        let e = self.e;
+        e.propagate(e.call(routine, [self.call, e.address(Target::Table, row), value]));
     }
 
     /// The routine that checks an argument, what the argument is in words, and its own fields.
@@ -208,7 +214,7 @@ impl<'a, 's> Checker<'a, 's> {
                 integer(kind, range(place, expected, min as i64, max, -1), dtype == DType::U64)
             }
             &ArgumentSpec::Symbol(symbol) => {
-                integer("an integer", self.symbol(place, symbol, i64::MIN), false)
+                integer("an integer", self.symbol_promise(place, symbol, i64::MIN), false)
             }
             &ArgumentSpec::Constant(value) => integer("an integer", exactly(place, value), false),
             ArgumentSpec::None => (&runtime::NONE, "None".into(), Vec::new()),
@@ -221,18 +227,18 @@ impl<'a, 's> Checker<'a, 's> {
     }
 
     /// Puts the promises of a tensor's extents and strides in the table.
-    fn modes(&self, path: &str, tensor: &TensorSpec<SymbolId>) -> i64 {
+    fn mode_promises(&self, path: &str, tensor: &TensorSpec<SymbolId>) -> i64 {
         let mut rows = Vec::new();
         for (mode, (extent, stride)) in tensor.shape.iter().zip(&tensor.strides).enumerate() {
             let place = format!("shape[{mode}] of argument `{path}`");
             rows.push(match *extent {
                 Extent::Static(extent) => exactly(place, extent),
-                Extent::Symbol(symbol) => self.symbol(place, symbol, 0),
+                Extent::Symbol(symbol) => self.symbol_promise(place, symbol, 0),
             });
             let place = format!("strides[{mode}] of argument `{path}`");
             rows.push(match stride {
                 &Stride::Static(stride) => exactly(place, stride),
-                &Stride::Symbol(symbol) => self.symbol(place, symbol, i64::MIN),
+                &Stride::Symbol(symbol) => self.symbol_promise(place, symbol, i64::MIN),
                 Stride::Product { factor, symbols } => {
                     let mut row = range(place, self.signature.show_stride(stride), *factor, 0, -1);
                     let factors = symbols
@@ -247,7 +253,7 @@ impl<'a, 's> Checker<'a, 's> {
         self.e.table().rows(rows)
     }
 
-    fn symbol(&self, place: String, id: SymbolId, least: i64) -> Row<Promise> {
+    fn symbol_promise(&self, place: String, id: SymbolId, least: i64) -> Row<Promise> {
         let symbol = &self.signature.symbols()[id.index()];
         let (dtype, divisor) = (symbol.width.dtype(), symbol.divisibility);
         let (min, max) = (least.max(dtype.range().0 as i64), dtype.range().1 as i64);

@@ -12,20 +12,12 @@ use crate::runtime::{Resolved, find_in_libm};
 
 /// Writes one instruction. Its operands are evaluated first, so they may write instructions too.
 macro_rules! ins {
-    ($e:ident.$name:ident($a:expr)) => {
-        match $a {
-            a => $e.builder().ins().$name(a),
-        }
-    };
-    ($e:ident.$name:ident($a:expr, $b:expr)) => {
-        match ($a, $b) {
-            (a, b) => $e.builder().ins().$name(a, b),
-        }
-    };
-    ($e:ident.$name:ident($a:expr, $b:expr, $c:expr)) => {
-        match ($a, $b, $c) {
-            (a, b, c) => $e.builder().ins().$name(a, b, c),
-        }
+    ($e:ident.$name:ident($first:expr $(, $rest:expr)*) $($evaluated:ident)*) => {{
+        let operand = $first;
+        ins!($e.$name($($rest),*) $($evaluated)* operand)
+    }};
+    ($e:ident.$name:ident() $($evaluated:ident)*) => {
+        $e.builder().ins().$name($($evaluated),*)
     };
 }
 

@@ -7,16 +7,15 @@
 use std::mem::offset_of;
 
 use cranelift_codegen::ir::Block;
-use ferrocute_ffi::{
-    DLDeviceType, DLTensor, ErrorKind, TVMFFIAny, TVMFFITypeIndex as Index, TensorObject,
-};
+use ferrocute_ffi::{DLTensor, ErrorKind, TVMFFIAny};
 
 use super::dtype_key;
 use crate::native::{self, E, Part, Target, Word};
-use crate::runtime::{Call, Compatible, Device, FAIL, MAX_DEVICES, Mode, PAYLOAD, device_size};
-use crate::runtime::{begin_program, type_index};
-use crate::{ArgumentSpec, DeviceKind, Extent, FunctionManifest, Machine, Signature, Stride};
-use crate::{SymbolId, TensorSpec};
+use crate::runtime::{CUDA, Call, Compatible, Device, FAIL, MAX_DEVICES, Mode};
+use crate::runtime::{begin_program, device_size, tensor_or};
+use crate::{
+    DeviceKind, Extent, FunctionManifest, Machine, Signature, Stride, SymbolId, TensorSpec,
+};
 
 /// How many tensors are tested, which bounds the size of the code.
 const MAX_TESTED: usize = 8;
@@ -63,12 +62,8 @@ fn tests(signature: &Signature, tensor: &TensorSpec<SymbolId>) -> Vec<Test> {
 
 /// The first tensors among the arguments, with their positions.
 fn tensors(signature: &Signature) -> impl Iterator<Item = (usize, &TensorSpec<SymbolId>)> {
-    let passed = signature.arguments().iter().filter(|argument| argument.spec.is_passed());
-    let tensors = passed.enumerate().filter_map(|(position, argument)| match &argument.spec {
-        ArgumentSpec::Tensor(tensor) => Some((position, tensor)),
-        _ => None,
-    });
-    tensors.take(MAX_TESTED)
+    let passed = signature.passed().enumerate();
+    passed.filter_map(|(position, it)| Some((position, it.spec.as_tensor()?))).take(MAX_TESTED)
 }
 
 pub(crate) fn compile(machine: Machine, function: &FunctionManifest) -> Vec<Part> {
@@ -84,8 +79,7 @@ fn choose(e: E, function: &FunctionManifest) {
         e.ret_if(call.get(Call::Mode).eq(Mode::Chosen as i64), status);
     };
     let quietly = |give_up| {
-        let passed = function.signature.arguments().iter().filter(|it| it.spec.is_passed());
-        e.proceed_if(count.eq(passed.count() as i64), give_up);
+        e.proceed_if(count.eq(function.signature.passed().count() as i64), give_up);
         first_round(e, function, values, give_up, |program| run(program, Mode::Quiet));
     };
     e.attempt(quietly, || {});
@@ -114,12 +108,7 @@ fn first_round<'a>(
     run: impl Fn(usize),
 ) {
     let given = tensors(&function.signature).map(|(position, _)| {
-        let any = values + (position * size_of::<TVMFFIAny>()) as i64;
-        let (index, payload) = (type_index(any), any.load(PAYLOAD));
-        let is_object = index.eq(i64::from(Index::kTVMFFITensor));
-        let is_tensor = is_object | index.eq(i64::from(Index::kTVMFFIDLTensorPtr));
-        e.proceed_if(is_tensor & payload.ne(0), give_up);
-        payload + is_object.select(offset_of!(TensorObject, tensor) as i64, 0)
+        tensor_or(e, values + (position * size_of::<TVMFFIAny>()) as i64, give_up)
     });
     let given: Vec<_> = given.collect();
     // The index of the call's state among a program's, or -1 if that is not known without the
@@ -128,7 +117,7 @@ fn first_round<'a>(
     let state = on_gpu.map(|index| {
         let kind = given[index].load_i32(offset_of!(DLTensor, device.device_type));
         let id = given[index].load_i32(offset_of!(DLTensor, device.device_id));
-        let is_plain = kind.eq(i64::from(DLDeviceType::kDLCUDA)) & id.le_unsigned(MAX_DEVICES - 1);
+        let is_plain = kind.eq(CUDA) & id.le_unsigned(MAX_DEVICES - 1);
         is_plain.select(id << 1, -1)
     });
 
@@ -154,10 +143,8 @@ fn first_round<'a>(
                         e.when(state.ge(0), || {
                             let states = e.address(Target::Devices(program), 0);
                             let device = states + state * device_size(target.kernels.len());
-                            e.proceed_if(
-                                device.acquire(Device::Compatible).ne(Compatible::No as i64),
-                                next,
-                            );
+                            let fit = device.acquire(Device::Compatible);
+                            e.proceed_if(fit.ne(Compatible::No as i64), next);
                         });
                     }
                     run(program);

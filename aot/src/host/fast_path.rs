@@ -9,33 +9,23 @@
 use std::mem::offset_of;
 
 use cranelift_codegen::ir::{Block, InstBuilder};
-use ferrocute_ffi::{DLDeviceType, DLTensor, TVMFFITypeIndex as Index, TensorObject};
+use ferrocute_ffi::{DLTensor, TVMFFITypeIndex as Index, TensorObject};
+use itertools::Itertools;
 
-use super::arguments::binding_of;
+use super::arguments::{Checker, binding_of};
 use super::dtype_key;
-use crate::native::{E, Field, Target, Word};
-use crate::runtime::{Binding, Call, PAYLOAD, Promise, type_index};
-use crate::{DeviceKind, Extent, Signature, Stride, SymbolId, TensorSpec};
+use crate::native::{Field, Target, Word};
+use crate::runtime::{Binding, CUDA, Call, PAYLOAD, Promise, TENSOR, type_index};
+use crate::{DeviceKind, Extent, Stride, SymbolId, TensorSpec};
 
 /// How many tensors of a function get a fast path, which bounds the time to compile it.
 const MAX_FAST_PATHS: usize = 16;
-const CUDA: i64 = DLDeviceType::kDLCUDA as i64;
 
 /// Where a tensor's rows are in the table, and its binding in the frame.
 pub(super) struct Places {
     pub argument: i64,
     pub promises: i64,
     pub binding: i64,
-}
-
-/// Writes fast paths, knowing what the earlier arguments have done.
-pub(super) struct FastPaths<'a, 's> {
-    e: E<'a>,
-    signature: &'s Signature,
-    call: Word<'a>,
-    /// Whether an earlier argument uses each symbol.
-    mentioned: Vec<bool>,
-    gpu_tensors: usize,
 }
 
 /// The first use of a symbol.
@@ -59,31 +49,16 @@ fn stride_symbols(tensor: &TensorSpec<SymbolId>) -> impl Iterator<Item = SymbolI
 fn is_plain(tensor: &TensorSpec<SymbolId>) -> bool {
     let is_zero =
         |stride: &_| matches!(stride, Stride::Static(0) | Stride::Product { factor: 0, .. });
-    let is_repeated = |symbol| stride_symbols(tensor).filter(|&other| other == symbol).count() > 1;
     !tensor.shape.is_empty()
         && !tensor.shape.contains(&Extent::Static(0))
         && !tensor.strides.iter().any(is_zero)
-        && !stride_symbols(tensor).any(is_repeated)
+        && stride_symbols(tensor).all_unique()
 }
 
-impl<'a, 's> FastPaths<'a, 's> {
-    pub fn new(e: E<'a>, signature: &'s Signature, call: Word<'a>) -> Self {
-        let mentioned = vec![false; signature.symbols().len()];
-        FastPaths { e, signature, call, mentioned, gpu_tensors: 0 }
-    }
-
-    pub fn mention(&mut self, symbol: SymbolId) {
-        self.mentioned[symbol.index()] = true;
-    }
-
-    /// Accepts the tensor in `any` if it is ordinary, and else runs `check`.
-    pub fn tensor(
-        &mut self,
-        spec: &TensorSpec<SymbolId>,
-        places: &Places,
-        any: Word<'a>,
-        check: impl FnOnce(),
-    ) {
+impl<'a> Checker<'a, '_> {
+    /// Accepts the tensor in `any` if it is ordinary, and else calls the routine that checks it.
+    pub fn tensor(&mut self, spec: &TensorSpec<SymbolId>, places: &Places, any: Word<'a>) {
+        let check = || self.check_with(&TENSOR, places.argument, any);
         let on_gpu = spec.device == DeviceKind::Gpu;
         if on_gpu && self.gpu_tensors < MAX_FAST_PATHS && is_plain(spec) {
             self.e.attempt(|give_up| self.accept(spec, places, any, give_up), check);
@@ -91,12 +66,7 @@ impl<'a, 's> FastPaths<'a, 's> {
             check();
         }
         self.gpu_tensors += usize::from(on_gpu);
-        for extent in &spec.shape {
-            if let Extent::Symbol(symbol) = *extent {
-                self.mention(symbol);
-            }
-        }
-        stride_symbols(spec).for_each(|symbol| self.mention(symbol));
+        self.mentioned.extend(spec.extent_symbols().copied().chain(stride_symbols(spec)));
     }
 
     fn accept(&self, spec: &TensorSpec<SymbolId>, places: &Places, any: Word<'a>, give_up: Block) {
@@ -195,7 +165,7 @@ impl<'a, 's> FastPaths<'a, 's> {
         let FirstUse { symbol: id, value, .. } = using;
         let symbol = &self.signature.symbols()[id.index()];
         let range = ((value - 1) | value) >> (i64::from(symbol.width.dtype().bits()) - 1);
-        if self.mentioned[id.index()] {
+        if self.mentioned.contains(&id) {
             let binding = self.call.get(Call::Frame) + binding_of(id);
             let unbound = binding.get(Binding::Owner).eq(0).select(1, 0);
             return range | unbound | (value ^ binding.get(Binding::Value));

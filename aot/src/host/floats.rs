@@ -8,26 +8,16 @@ use super::arithmetic::{machine_type, resize};
 use crate::native::E;
 use crate::runtime::NARROW;
 
-/// A float format under 32 bits.
-struct Format {
-    fraction: i64,
-    /// The exponent of the least normal number.
-    least: i64,
-    /// The least magnitude that is not finite.
-    special: i64,
-    /// The code that too large a magnitude gets.
-    overflow: i64,
-}
-
-fn format(dtype: DType) -> Format {
-    let (fraction, least, special, overflow) = match dtype {
-        DType::F16 => (10, -14, 0x7c00, 0x7c00),
-        DType::BF16 => (7, -126, 0x7f80, 0x7f80),
-        DType::F8E4M3 => (3, -6, 0x7f, 0x7e),
-        DType::F8E5M2 => (2, -14, 0x7c, 0x7b),
+/// The facts of a float format under 32 bits: the bits of its fraction, the exponent of its least
+/// normal number, the least magnitude that is not finite, and the code that too large a one gets.
+fn format(dtype: DType) -> [i64; 4] {
+    match dtype {
+        DType::F16 => [10, -14, 0x7c00, 0x7c00],
+        DType::BF16 => [7, -126, 0x7f80, 0x7f80],
+        DType::F8E4M3 => [3, -6, 0x7f, 0x7e],
+        DType::F8E5M2 => [2, -14, 0x7c, 0x7b],
         _ => panic!("the host has no conversions for {dtype}"),
-    };
-    Format { fraction, least, special, overflow }
+    }
 }
 
 /// Reinterprets a value's bits as another type of equal width.
@@ -46,7 +36,7 @@ pub(super) fn widen(e: E, value: Value, from: DType) -> Value {
         DType::F32 => return e.builder().ins().fpromote(F64, value),
         _ => {}
     }
-    let Format { fraction, least, special, .. } = format(from);
+    let [fraction, least, special, _] = format(from);
     let sign = i64::from(from.bits()) - 1;
     let code = e.wrap(resize(e, value, I64, false));
     let magnitude = code & ((1 << sign) - 1);
@@ -68,7 +58,7 @@ pub(super) fn narrow(e: E, value: Value, to: DType) -> Value {
         DType::F32 => return e.builder().ins().fdemote(F32, value),
         _ => {}
     }
-    let Format { fraction, least, overflow, .. } = format(to);
+    let [fraction, least, _, overflow] = format(to);
     let [width, fraction, least, overflow] =
         [to.bits().into(), fraction, least, overflow].map(|number| e.word(number));
     let code = e.call(&NARROW, [e.wrap(bitcast(e, value, I64)), width, fraction, least, overflow]);

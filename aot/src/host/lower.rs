@@ -1,7 +1,7 @@
 //! The host function's control flow and effects, as Cranelift blocks.
 
 use cranelift_codegen::ir::types::{F64, I64};
-use cranelift_codegen::ir::{self as clif, Block, BlockArg, InstBuilder, MemFlagsData, StackSlot};
+use cranelift_codegen::ir::{self as clif, Block, BlockArg, InstBuilder, StackSlot};
 use ferrocute_ffi::{ErrorKind, TVMFFITypeIndex as Index};
 use ferrocute_ir::{
     CompareOp, DType, Function, LaunchOptions, Location, Module, Op, OpId, Operation, RegionId,
@@ -11,14 +11,12 @@ use ferrocute_ir::{
 use super::arguments::allow_address;
 use super::arithmetic::{self, machine_type, resize};
 use super::floats::{bitcast, narrow, widen};
-use super::literal;
-use crate::native::{E, Variable, Word};
+use super::{literal, operations};
+use crate::native::{E, MEMORY, Variable, Word};
 use crate::runtime::{
     ALLOW_LARGE_CLUSTERS, CHECK_SIGNALS, ENCODE_IM2COL, ENCODE_TENSOR_MAP, LAUNCH, MULTIPROCESSORS,
     PAYLOAD, PRINT, launch_attributes, tensor_map_words,
 };
-
-const MEMORY: MemFlagsData = MemFlagsData::new().with_notrap();
 
 /// How many iterations pass between two checks for signals, and how many a launch or a print counts
 /// as.
@@ -26,8 +24,7 @@ const SIGNAL_PERIOD: i64 = 1 << 22;
 const SLOW_ITERATION: i64 = SIGNAL_PERIOD / 64;
 
 pub(super) fn is_used(function: &Function, value: Value) -> bool {
-    let mut used = false;
-    function.walk(function.body(), &mut |_, operation| used |= operation.operands.contains(&value));
+    let mut used = operations(function).any(|operation| operation.operands.contains(&value));
     function.walk_regions(function.body(), |region| {
         used |= region.exit.as_ref().is_some_and(|exit| exit.values.contains(&value));
     });
@@ -38,14 +35,9 @@ pub(super) fn is_used(function: &Function, value: Value) -> bool {
 /// for its kernels, as the pointers in a C struct are.
 pub(super) fn loaded_addresses(module: &Module) -> Vec<Value> {
     const MOST: usize = 256;
-    let (host, mut loaded) = (&module.host, Vec::new());
-    host.walk(host.body(), &mut |_, operation| {
-        if operation.op == Op::Load(Space::Global) && !module.kernels.is_empty() {
-            loaded.extend(operation.results.iter().filter(|&&it| host[it].dtype == DType::U64));
-        }
-    });
-    loaded.truncate(MOST);
-    loaded
+    let is_load = |it: &&Operation| it.op == Op::Load(Space::Global) && !module.kernels.is_empty();
+    let loaded = operations(&module.host).filter(is_load).flat_map(|it| &it.results).copied();
+    loaded.filter(|&it| module.host[it].dtype == DType::U64).take(MOST).collect()
 }
 
 /// Runs the host function on the words that the checks gave, and stores its result in `result`.
@@ -56,14 +48,11 @@ pub(super) fn function<'a>(
     parameters: &[Word<'a>],
     result: Word<'a>,
 ) {
-    let (function, mut scratch_words) = (&module.host, 1);
-    function.walk(function.body(), &mut |_, operation| {
-        let operands = operation.operands.len();
-        scratch_words = scratch_words.max(match &operation.op {
-            Op::Print(_) | Op::Launch(..) => 2 * operands + 1,
-            Op::EncodeTensorMap(map) => operands + tensor_map_words(map).len().div_ceil(2),
-            _ => 0,
-        });
+    let function = &module.host;
+    let scratch_words = operations(function).map(|Operation { op, operands, .. }| match op {
+        Op::Print(_) | Op::Launch(..) => 2 * operands.len() + 1,
+        Op::EncodeTensorMap(map) => operands.len() + tensor_map_words(map).len().div_ceil(2),
+        _ => 0,
     });
     let mut lowering = Lowering {
         e,
@@ -71,7 +60,7 @@ pub(super) fn function<'a>(
         call,
         values: vec![None; function.value_count()],
         exits: vec![None; function.region_count()],
-        scratch: e.slot(8 * scratch_words),
+        scratch: e.slot(8 * scratch_words.fold(1, usize::max)),
         loaded_addresses: loaded_addresses(module),
         until_signals: e.variable(SIGNAL_PERIOD),
     };
@@ -87,16 +76,11 @@ pub(super) fn function<'a>(
     let end = lowering.block(function.result_types().iter().copied());
     lowering.region(function.body(), end);
     let returned = lowering.enter(end);
-    let (index, payload) = match function.result_types() {
-        [] => (Index::kTVMFFINone, e.word(0)),
-        &[dtype, ..] => {
-            let index = match dtype {
-                DType::Bool => Index::kTVMFFIBool,
-                _ if dtype.is_float() => Index::kTVMFFIFloat,
-                _ => Index::kTVMFFIInt,
-            };
-            (index, to_word(e, returned[0], dtype))
-        }
+    let (index, payload) = match function.result_types().first() {
+        None => (Index::kTVMFFINone, e.word(0)),
+        Some(&DType::Bool) => (Index::kTVMFFIBool, to_word(e, returned[0], DType::Bool)),
+        Some(&dtype) if dtype.is_float() => (Index::kTVMFFIFloat, to_word(e, returned[0], dtype)),
+        Some(&dtype) => (Index::kTVMFFIInt, to_word(e, returned[0], dtype)),
     };
     result.store(0, i64::from(index));
     result.store(PAYLOAD, payload);
@@ -184,9 +168,7 @@ impl<'a> Lowering<'a, '_> {
                 let target = self.exits[exit.target.index()].expect("it is around this region");
                 self.jump(target, &self.list(&exit.values));
             }
-            None => {
-                self.e.builder().ins().trap(clif::TrapCode::unwrap_user(1));
-            }
+            None => _ = self.e.builder().ins().trap(clif::TrapCode::unwrap_user(1)),
         }
     }
 
@@ -256,10 +238,7 @@ impl<'a> Lowering<'a, '_> {
                 });
                 Vec::new()
             }
-            &Op::Launch(kernel, options) => {
-                self.launch(kernel, options, operands);
-                Vec::new()
-            }
+            &Op::Launch(kernel, options) => return self.launch(kernel, options, operands),
             Op::EncodeTensorMap(map) => {
                 let scratch = self.spill(operands);
                 let fixed = scratch + 8 * operands.len() as i64;

@@ -9,21 +9,21 @@ mod lower;
 mod packed;
 mod validate;
 
-use std::fmt;
 use std::mem::offset_of;
 
 use ferrocute_ffi::{Context, DLDataType, DLDataTypeCode as DLCode, ErrorKind};
-use ferrocute_ir::{Code as Fault, DType, Diagnostic, Module};
+use ferrocute_ir::{Code as Fault, DType, Diagnostic, Function, Module, Op, Operation};
 use serde::{Deserialize, Serialize};
 
 use crate::native::{self, E, Part, Word};
 use crate::runtime::{Call, Mode, SELECT_DEVICE, SELECT_PROGRAM};
-use crate::{ArgumentSpec, DeviceKind, Machine, Signature};
+use crate::{DeviceKind, Machine, Signature};
 
 /// A program's argument checks and host function, as machine code.
 ///
 /// Its serialised form is for caches: only the build that wrote it can read it.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, derive_more::Debug, Serialize, Deserialize)]
+#[debug("HostCode{signature}")]
 pub struct HostCode {
     #[serde(with = "as_json")]
     pub(crate) signature: Signature,
@@ -85,26 +85,15 @@ impl HostCode {
                 Diagnostic::new(Fault::Internal, format!("cannot compile the host code: {error:?}"))
             })?;
         let kernels = module.kernels.iter().enumerate();
-        Ok(HostCode {
-            signature: signature.clone(),
-            machine,
-            kernels: kernels
-                .map(|(index, it)| (it.name.clone(), module.shared_bytes(index)))
-                .collect(),
-            written: access.written,
-            parts: native::parts(machine, &code),
-        })
+        let kernels =
+            kernels.map(|(index, it)| (it.name.clone(), module.shared_bytes(index))).collect();
+        let (signature, parts) = (signature.clone(), native::parts(machine, &code));
+        Ok(HostCode { signature, machine, kernels, written: access.written, parts })
     }
 
     /// The signature that it checks.
     pub fn signature(&self) -> &Signature {
         &self.signature
-    }
-}
-
-impl fmt::Debug for HostCode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "HostCode{}", self.signature)
     }
 }
 
@@ -125,14 +114,10 @@ fn body(e: E, signature: &Signature, module: &Module, access: &Access) {
     e.require(version.eq(i64::from(Context::VERSION)), ErrorKind::Runtime, &message, || [version]);
 
     let mut parameters = arguments::check(e, signature, access, call, values, count);
-    let has_gpu_tensor = signature.leaves().iter().any(|leaf| match leaf.spec {
-        ArgumentSpec::Tensor(tensor) => tensor.device == DeviceKind::Gpu,
-        _ => false,
-    });
-    let mut has_device = has_gpu_tensor || !module.kernels.is_empty();
-    module.host.walk(module.host.body(), &mut |_, it| {
-        has_device |= it.op == ferrocute_ir::Op::Multiprocessors
-    });
+    let mut tensors = signature.leaves().into_iter().filter_map(|leaf| leaf.spec.as_tensor());
+    let has_device = tensors.any(|it| it.device == DeviceKind::Gpu)
+        || !module.kernels.is_empty()
+        || operations(&module.host).any(|it| it.op == Op::Multiprocessors);
     if has_device {
         e.propagate(e.call(&SELECT_DEVICE, [call]));
     }
@@ -178,6 +163,13 @@ pub fn dlpack_dtype(dtype: DType) -> Option<DLDataType> {
 pub(crate) fn dtype_key(dtype: DType) -> Option<i64> {
     let DLDataType { code, bits, lanes } = dlpack_dtype(dtype)?;
     Some(i64::from(code) | i64::from(bits) << 8 | i64::from(lanes) << 16)
+}
+
+/// All operations of a function, those inside its branches and loops included.
+fn operations(function: &Function) -> impl Iterator<Item = &Operation> {
+    let mut operations = Vec::new();
+    function.walk(function.body(), &mut |_, operation| operations.push(operation));
+    operations.into_iter()
 }
 
 /// Text as a `printf` format that prints it.

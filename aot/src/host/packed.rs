@@ -2,11 +2,11 @@
 
 use std::mem::offset_of;
 
-use ferrocute_ffi::{DLTensor, TVMFFIAny, TVMFFITypeIndex as Index, TensorObject};
+use ferrocute_ffi::{DLTensor, TVMFFIAny, TVMFFITypeIndex as Index};
 
 use super::dtype_key;
 use crate::native::{E, Word};
-use crate::runtime::{PAYLOAD, type_index};
+use crate::runtime::{PAYLOAD, tensor_or};
 use crate::{SymbolId, TensorSpec};
 
 /// A value like `any` that counts single elements, if `any` is a tensor of pairs with the right
@@ -16,11 +16,7 @@ pub(super) fn unpack_pairs<'a>(e: E<'a>, spec: &TensorSpec<SymbolId>, any: Word<
     let (rank, result) = (spec.shape.len(), e.variable(any));
     let single = dtype_key(spec.dtype).expect("it was validated");
     let convert = |give_up| {
-        let need = |condition| e.proceed_if(condition, give_up);
-        let (index, payload) = (type_index(any), any.load(PAYLOAD));
-        let is_object = index.eq(i64::from(Index::kTVMFFITensor));
-        need((is_object | index.eq(i64::from(Index::kTVMFFIDLTensorPtr))) & payload.ne(0));
-        let tensor = payload + is_object.select(offset_of!(TensorObject, tensor) as i64, 0);
+        let (tensor, need) = (tensor_or(e, any, give_up), |it| e.proceed_if(it, give_up));
         // One more lane.
         need(tensor.load_i32(offset_of!(DLTensor, dtype)).eq(single + (1 << 16)));
         let [shape, strides] =

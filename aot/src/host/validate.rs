@@ -2,8 +2,8 @@
 
 use ferrocute_ir::{Code, DType, Diagnostic, Function, Module, Op, Operation, Space};
 
-use super::{HostCode, dlpack_dtype};
-use crate::{ArgumentSpec, Signature};
+use super::{HostCode, dlpack_dtype, operations};
+use crate::Signature;
 
 pub(super) fn check(signature: &Signature, module: &Module) -> Result<(), Diagnostic> {
     let host = &module.host;
@@ -23,29 +23,22 @@ pub(super) fn check(signature: &Signature, module: &Module) -> Result<(), Diagno
         return Err(Diagnostic::new(Code::Unsupported, message).with_help("convert it to f32"));
     }
     for leaf in signature.leaves() {
-        if let ArgumentSpec::Tensor(tensor) = leaf.spec
-            && dlpack_dtype(tensor.dtype).is_none()
-        {
+        if let Some(tensor) = leaf.spec.as_tensor().filter(|it| dlpack_dtype(it.dtype).is_none()) {
             let message = format!("argument `{}`: DLPack has no {}", leaf.path, tensor.dtype);
             return Err(Diagnostic::new(Code::Unsupported, message));
         }
     }
 
-    let mut counted = vec![false; host.slot_count()];
-    let (mut stack, mut outcome) = (0, Ok(()));
-    host.walk(host.body(), &mut |_, operation| {
+    let (mut counted, mut stack) = (vec![false; host.slot_count()], 0);
+    operations(host).try_for_each(|operation| {
         if let Op::SlotAddress(slot) = operation.op
             && !std::mem::replace(&mut counted[slot.index()], true)
         {
             stack += host[slot].bytes as usize + host[slot].align.saturating_sub(16) as usize;
         }
-        if outcome.is_ok() {
-            outcome = check_operation(module, operation)
-                .and_then(|()| check_stack(stack))
-                .map_err(|fault| fault.at(operation.location));
-        }
-    });
-    outcome
+        let outcome = check_operation(module, operation).and_then(|()| check_stack(stack));
+        outcome.map_err(|fault| fault.at(operation.location))
+    })
 }
 
 fn dtypes(function: &Function, values: &[ferrocute_ir::Value]) -> Vec<DType> {

@@ -10,11 +10,12 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::isa::TargetFrontendConfig;
 use cranelift_frontend::FunctionBuilder;
 use ferrocute_ffi::ErrorKind;
+use rustc_hash::FxHashMap;
 
 use super::word::Operand;
-use super::{Flag, Routine, Table, Target, Word};
-use crate::Machine;
+use super::{Callee, Flag, Table, Target, Word};
 use crate::runtime::FAIL;
+use crate::{IMPORTS, Machine};
 
 /// The most values that a failure's message shows.
 const MESSAGE_VALUES: usize = 6;
@@ -30,9 +31,10 @@ pub(crate) struct Emitter<'a> {
     pub machine: Machine,
     builder: RefCell<Option<FunctionBuilder<'a>>>,
     targets: RefCell<Vec<Target>>,
+    callees: RefCell<Vec<Callee>>,
     table: RefCell<Table>,
     /// By number of parameters.
-    signatures: RefCell<Vec<Option<SigRef>>>,
+    signatures: RefCell<FxHashMap<usize, SigRef>>,
     entry: Block,
     /// Describes a failure from its parameter, the format, and the values in the slot.
     failure: OnceCell<(Block, StackSlot)>,
@@ -60,19 +62,15 @@ impl<'a> Emitter<'a> {
         builder.func.signature.returns.push(AbiParam::new(I64));
         let entry = builder.create_block();
         builder.switch_to_block(entry);
-        Emitter {
-            machine,
-            builder: RefCell::new(Some(builder)),
-            targets: RefCell::default(),
-            table: RefCell::default(),
-            signatures: RefCell::default(),
-            entry,
-            failure: OnceCell::new(),
-            failed: OnceCell::new(),
-        }
+        let builder = RefCell::new(Some(builder));
+        let (targets, callees, table, signatures, failure, failed) = Default::default();
+        Emitter { machine, builder, targets, callees, table, signatures, entry, failure, failed }
     }
 
-    pub(super) fn finish(&'a self, config: TargetFrontendConfig) -> (Vec<Target>, Table) {
+    pub(super) fn finish(
+        &'a self,
+        config: TargetFrontendConfig,
+    ) -> (Vec<Target>, Vec<Callee>, Table) {
         self.return_from_block(0);
         if let Some(&(block, values)) = self.failure.get() {
             self.builder().switch_to_block(block);
@@ -87,7 +85,7 @@ impl<'a> Emitter<'a> {
         let mut builder = self.builder.take().expect("a function is finished once");
         builder.seal_all_blocks();
         builder.finalize(config);
-        (self.targets.take(), self.table.take())
+        (self.targets.take(), self.callees.take(), self.table.take())
     }
 
     /// Cranelift's builder. Release it before the emitter is used again.
@@ -142,11 +140,8 @@ impl<'a> Emitter<'a> {
 
     fn name(&self, target: Target) -> ExternalName {
         let mut targets = self.targets.borrow_mut();
-        let index = targets.iter().position(|known| *known == target).unwrap_or_else(|| {
-            targets.push(target);
-            targets.len() - 1
-        });
-        let name = UserExternalName::new(0, index as u32);
+        let name = UserExternalName::new(0, targets.len() as u32);
+        targets.push(target);
         ExternalName::User(self.builder().func.declare_imported_user_function(name))
     }
 
@@ -160,7 +155,8 @@ impl<'a> Emitter<'a> {
 
     /// The address of a symbol of another library; 0 for a weak one that is missing.
     pub fn import(&'a self, name: &'static str) -> Word<'a> {
-        let reference = self.address(Target::Import(name), 0);
+        let index = IMPORTS.iter().position(|&it| it == name).expect("every import is listed");
+        let reference = self.address(Target::Import(index), 0);
         match self.machine {
             Machine::X86_64 => reference.load(0),
             // Its relocation does the load.
@@ -175,11 +171,7 @@ impl<'a> Emitter<'a> {
     }
 
     fn signature(&self, parameters: usize) -> SigRef {
-        let mut signatures = self.signatures.borrow_mut();
-        if signatures.len() <= parameters {
-            signatures.resize(parameters + 1, None);
-        }
-        *signatures[parameters].get_or_insert_with(|| {
+        *self.signatures.borrow_mut().entry(parameters).or_insert_with(|| {
             let mut builder = self.builder();
             let params = vec![AbiParam::new(I64); parameters];
             let signature = Signature { params, ..builder.func.signature.clone() };
@@ -197,12 +189,11 @@ impl<'a> Emitter<'a> {
         self.wrap(builder.inst_results(call)[0])
     }
 
-    pub fn call<const N: usize>(
-        &'a self,
-        routine: &'static Routine,
-        arguments: [Word; N],
-    ) -> Word<'a> {
-        self.call_target(Target::Routine(routine), arguments)
+    /// Calls a routine, or with `None` the function's main code.
+    pub fn call<const N: usize>(&'a self, callee: impl Into<Callee>, words: [Word; N]) -> Word<'a> {
+        let index = self.callees.borrow().len();
+        self.callees.borrow_mut().push(callee.into());
+        self.call_target(Target::Part(index), words)
     }
 
     /// Calls the C function at an address. It is not variadic.

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Routine, Target};
-use crate::{IMPORTS, Machine, elf, runtime};
+use super::{Code, Routine};
+use crate::{Machine, runtime};
 
 pub(crate) const ENTRY_COUNT: usize = 4;
 static ENTRIES: [&Routine; ENTRY_COUNT] =
@@ -24,54 +24,44 @@ pub(crate) struct Use {
     pub offset: u32,
     /// The ELF type of its relocation.
     pub kind: u32,
-    pub place: Place,
+    pub target: Target,
     pub addend: i64,
 }
 
-/// A [`Target`] within one object.
+/// Something whose address is known only when the object is put together.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) enum Place {
+pub(crate) enum Target {
     /// The part with this index.
     Part(usize),
-    /// The one of [`IMPORTS`] with this index.
+    /// The entry in the global offset table of the one of [`IMPORTS`](crate::IMPORTS) with this
+    /// index.
     Import(usize),
+    /// The [`Table`](super::Table) of the part that refers to it.
     Table,
+    /// The checks and host code of the function's program with this index.
     Body(usize),
+    /// The [`Program`](crate::runtime::Program) row of the program with this index.
     Program(usize),
+    /// The function's record in the manifest's section.
     Record,
+    /// The runtime's variables, which start as zeros.
     Globals,
+    /// A program's state on each device, which starts as zeros.
     Devices(usize),
 }
 
 /// The four entry points, each routine that they or the body reach, and last the body.
 pub(crate) fn parts(machine: Machine, body: &Code) -> Vec<Part> {
     let routines = reachable(machine, body);
-    let place = |target| match target {
-        Target::Routine(callee) => {
-            Place::Part(routines.iter().position(|&it| it == callee).expect("it was reached"))
-        }
-        Target::Main => Place::Part(routines.len()),
-        Target::Body(program) => Place::Body(program),
-        Target::Import(name) => Place::Import(
-            IMPORTS.iter().position(|&it| it == name).expect("every import is listed"),
-        ),
-        Target::Table => Place::Table,
-        Target::Program(program) => Place::Program(program),
-        Target::Record => Place::Record,
-        Target::Globals => Place::Globals,
-        Target::Devices(program) => Place::Devices(program),
-    };
     let part = |(name, code): (&str, &Code)| {
-        let mut text = code.text.clone();
-        let uses = code.references.iter().map(|reference| {
-            let place = place(reference.target);
-            let code = &mut text[reference.offset as usize..];
-            let kind =
-                elf::relocation_type(reference.kind, matches!(place, Place::Import(_)), code);
-            Use { offset: reference.offset, kind, place, addend: reference.addend }
-        });
-        let uses = uses.collect();
-        Part { name: name.to_owned(), text, table: code.table.clone(), uses }
+        let mut part = Part { name: name.to_owned(), ..code.part.clone() };
+        for reference in &mut part.uses {
+            if let Target::Part(index) = &mut reference.target {
+                let routine = routines.iter().position(|&it| Some(it) == code.callees[*index]);
+                *index = routine.unwrap_or(routines.len());
+            }
+        }
+        part
     };
     let named = routines.iter().map(|routine| (routine.name, routine.code(machine)));
     named.chain([("body", body)]).map(part).collect()
@@ -81,11 +71,9 @@ fn reachable(machine: Machine, body: &Code) -> Vec<&'static Routine> {
     let mut routines = ENTRIES.to_vec();
     let (mut code, mut next) = (body, 0);
     loop {
-        for reference in &code.references {
-            if let Target::Routine(routine) = reference.target
-                && !routines.contains(&routine)
-            {
-                routines.push(routine);
+        for reference in &code.part.uses {
+            if let Target::Part(index) = reference.target {
+                routines.extend(code.callees[index].filter(|it| !routines.contains(it)));
             }
         }
         let Some(routine) = routines.get(next) else { return routines };

@@ -10,59 +10,29 @@ mod word;
 
 use std::sync::OnceLock;
 
-use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::{ExternalName, Function, Signature, UserFuncName};
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{CodegenError, Context, FinalizedRelocTarget};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 
-use crate::Machine;
+use crate::{Machine, elf};
 
 pub(crate) use emitter::{E, Emitter, Variable};
-pub(crate) use linkage::{ENTRY_COUNT, Part, Place, parts};
+use linkage::Use;
+pub(crate) use linkage::{ENTRY_COUNT, Part, Target, parts};
 pub(crate) use table::{Cell, Field, Table, records};
-pub(crate) use word::{Flag, Word};
+pub(crate) use word::{Flag, MEMORY, Word};
 
-/// Something whose address is known only when the object is put together.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Target {
-    /// A function of the runtime.
-    Routine(&'static Routine),
-    /// The entry of one of [`IMPORTS`](crate::IMPORTS) in the global offset table.
-    Import(&'static str),
-    /// The [`Table`] of the function that refers to it.
-    Table,
-    /// What the function's entries call: its only program's body, or the code that chooses one.
-    Main,
-    /// The checks and host code of the function's program with this index.
-    Body(usize),
-    /// That program's [`Program`](crate::runtime::Program) row.
-    Program(usize),
-    /// The function's record in the manifest's section.
-    Record,
-    /// The runtime's variables, which start as zeros.
-    Globals,
-    /// A program's state on each device, which starts as zeros.
-    Devices(usize),
-}
-
-/// A place in some code that needs the address of a target.
-#[derive(Clone, Copy)]
-pub(crate) struct Reference {
-    pub offset: u32,
-    pub kind: Reloc,
-    pub target: Target,
-    pub addend: i64,
-}
-
-/// One compiled function and its constants.
-#[derive(Clone)]
+/// One compiled function, whose [`Target::Part`]s count in `callees`.
 pub(crate) struct Code {
-    pub text: Vec<u8>,
-    pub table: Vec<u8>,
-    pub references: Vec<Reference>,
+    part: Part,
+    callees: Vec<Callee>,
 }
+
+/// A routine, or with `None` the function's main code, which its entries call: its only program's
+/// body, or the code that chooses one.
+type Callee = Option<&'static Routine>;
 
 /// A function of the runtime. It is compiled once per process, when a bundle first needs it.
 pub(crate) struct Routine {
@@ -122,18 +92,22 @@ pub(crate) fn compile(machine: Machine, define: impl FnOnce(E)) -> Result<Code, 
     let mut scratch = FunctionBuilderContext::new();
     let emitter = Emitter::new(machine, FunctionBuilder::new(&mut function, &mut scratch));
     define(&emitter);
-    let (targets, table) = emitter.finish(isa.frontend_config());
+    let (targets, callees, table) = emitter.finish(isa.frontend_config());
 
     let names = function.params.user_named_funcs().clone();
     let mut context = Context::for_function(function);
     let compiled = context.compile(&**isa, &mut Default::default()).map_err(|error| error.inner)?;
-    let references = compiled.buffer.relocs().iter().map(|reloc| {
+    let mut text = compiled.code_buffer().to_vec();
+    let uses = compiled.buffer.relocs().iter().map(|reloc| {
         let FinalizedRelocTarget::ExternalName(ExternalName::User(name)) = reloc.target else {
             return Err(CodegenError::Unsupported(format!("a call of {:?}", reloc.target)));
         };
         let target = targets[names[name].index as usize];
-        Ok(Reference { offset: reloc.offset, kind: reloc.kind, target, addend: reloc.addend })
+        let (uses_got, code) =
+            (matches!(target, Target::Import(_)), &mut text[reloc.offset as usize..]);
+        let kind = elf::relocation_type(reloc.kind, uses_got, code);
+        Ok(Use { offset: reloc.offset, kind, target, addend: reloc.addend })
     });
-    let references = references.collect::<Result<_, _>>()?;
-    Ok(Code { text: compiled.code_buffer().to_vec(), table: table.into_bytes(), references })
+    let uses = uses.collect::<Result<_, _>>()?;
+    Ok(Code { part: Part { name: String::new(), text, table: table.bytes, uses }, callees })
 }

@@ -43,7 +43,7 @@ pub(crate) enum Cell {
 /// Constant bytes under construction.
 #[derive(Default)]
 pub(crate) struct Table {
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
     texts: FxHashMap<String, i64>,
 }
 
@@ -76,9 +76,5 @@ impl Table {
             }
         }
         first as i64
-    }
-
-    pub fn into_bytes(self) -> Vec<u8> {
-        self.bytes
     }
 }

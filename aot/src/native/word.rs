@@ -9,12 +9,12 @@ use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
 use super::{E, Field};
 
 /// Accesses that do not trap and may be unaligned.
-pub(super) const MEMORY: MemFlagsData = MemFlagsData::new().with_notrap();
+pub(crate) const MEMORY: MemFlagsData = MemFlagsData::new().with_notrap();
 
 /// A signed 64-bit integer or an address.
 #[derive(Clone, Copy)]
 pub(crate) struct Word<'a> {
-    pub(super) e: E<'a>,
+    pub e: E<'a>,
     pub value: Value,
 }
 
@@ -84,10 +84,6 @@ impl<'a> Word<'a> {
     }
 
     functions! { min smin; max smax; rotate_right rotr; }
-
-    pub fn emitter(self) -> E<'a> {
-        self.e
-    }
 
     pub fn abs(self) -> Self {
         self.e.wrap(self.e.builder().ins().iabs(self.value))

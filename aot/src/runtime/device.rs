@@ -2,10 +2,10 @@
 
 use ferrocute_ffi::ErrorKind;
 
-use super::driver::{CHECK_DEVICE, CONNECT};
+use super::driver::{CHECK_DEVICE, CONNECT, function};
 use super::simulator::CHOOSE_SIMULATOR;
 use super::tensor::CUDA;
-use super::{Call, Compatible, Device, Driver, Kernel, Mode, Program, gpu_driver};
+use super::{Call, Compatible, Device, Kernel, Mode, Program, gpu_driver};
 use crate::native::{Field, Routine};
 
 /// Device ordinals are below this.
@@ -40,7 +40,7 @@ pub(crate) static SELECT_DEVICE: Routine = Routine::new("select_device", |e| {
             let current = e.stack(8);
             call.set(Call::DeviceId, 0);
             e.when(super::launch::has_context(e, call, current), || {
-                let status = e.call_at(call.get(Call::Driver).get(Driver::CtxGetDevice), [current]);
+                let status = e.call_at(function(call, "cuCtxGetDevice"), [current]);
                 call.set(Call::DeviceId, status.int().eq(0).select(current.load_i32(0), 0));
             });
         });

@@ -14,43 +14,50 @@ use crate::native::{E, Field, Routine, Word};
 const DEFAULT_SHARED_BYTES: i64 = 48 * 1024;
 
 /// The last [`SIMULATOR_ONLY`] are not the driver's.
-const FUNCTIONS: &[(Driver, &str)] = &[
-    (Driver::Init, "cuInit"),
-    (Driver::DeviceGetCount, "cuDeviceGetCount"),
-    (Driver::DeviceGet, "cuDeviceGet"),
-    (Driver::DeviceGetAttribute, "cuDeviceGetAttribute"),
-    (Driver::PrimaryCtxRetain, "cuDevicePrimaryCtxRetain"),
-    (Driver::CtxGetCurrent, "cuCtxGetCurrent"),
-    (Driver::CtxGetDevice, "cuCtxGetDevice"),
-    (Driver::CtxPushCurrent, "cuCtxPushCurrent_v2"),
-    (Driver::CtxPopCurrent, "cuCtxPopCurrent_v2"),
-    (Driver::LibraryLoadData, "cuLibraryLoadData"),
-    (Driver::LibraryUnload, "cuLibraryUnload"),
-    (Driver::LibraryGetKernel, "cuLibraryGetKernel"),
-    (Driver::KernelSetAttribute, "cuKernelSetAttribute"),
-    (Driver::LaunchKernelEx, "cuLaunchKernelEx"),
-    (Driver::KernelGetFunction, "cuKernelGetFunction"),
-    (Driver::BlocksPerMultiprocessor, "cuOccupancyMaxActiveBlocksPerMultiprocessor"),
-    (Driver::TensorMapEncodeTiled, "cuTensorMapEncodeTiled"),
-    (Driver::TensorMapEncodeIm2col, "cuTensorMapEncodeIm2col"),
-    (Driver::GetErrorName, "cuGetErrorName"),
-    (Driver::GetErrorString, "cuGetErrorString"),
-    (Driver::SetMemory, "ferrocuteSimSetMemory"),
-    (Driver::LastError, "ferrocuteSimLastError"),
+pub(super) const FUNCTIONS: &[&str] = &[
+    "cuInit",
+    "cuDeviceGetCount",
+    "cuDeviceGet",
+    "cuDeviceGetAttribute",
+    "cuDevicePrimaryCtxRetain",
+    "cuCtxGetCurrent",
+    "cuCtxGetDevice",
+    "cuCtxPushCurrent_v2",
+    "cuCtxPopCurrent_v2",
+    "cuLibraryLoadData",
+    "cuLibraryUnload",
+    "cuLibraryGetKernel",
+    "cuKernelSetAttribute",
+    "cuLaunchKernelEx",
+    "cuKernelGetFunction",
+    "cuOccupancyMaxActiveBlocksPerMultiprocessor",
+    "cuTensorMapEncodeTiled",
+    "cuTensorMapEncodeIm2col",
+    "cuGetErrorName",
+    "cuGetErrorString",
+    "ferrocuteSimSetMemory",
+    "ferrocuteSimLastError",
 ];
 const SIMULATOR_ONLY: usize = 2;
 
+/// The address of one of the [`FUNCTIONS`] of the call's driver.
+pub(super) fn function<'a>(call: Word<'a>, name: &str) -> Word<'a> {
+    let index = FUNCTIONS.iter().position(|&it| it == name).expect("every function is listed");
+    call.get(Call::Driver).load(Driver::SIZE as usize + 8 * index)
+}
+
 /// Calls a function of the call's driver, and gives its `CUresult`.
-pub(super) fn cuda<'a, const N: usize>(
-    call: Word<'a>,
-    function: Driver,
-    arguments: [Word; N],
-) -> Word<'a> {
-    call.emitter().call_at(call.get(Call::Driver).get(function), arguments).int()
+pub(super) fn cuda<'a, const N: usize>(call: Word<'a>, name: &str, words: [Word; N]) -> Word<'a> {
+    call.e.call_at(function(call, name), words).int()
+}
+
+/// Calls a function of the call's driver, and fails under that function's name if it does.
+pub(super) fn require_cuda<const N: usize>(call: Word, name: &str, words: [Word; N]) {
+    check(call.e, call, cuda(call, name, words), name.trim_end_matches("_v2"));
 }
 
 /// Fails if a `CUresult` is an error. `action` says what was tried.
-pub(super) fn check<'a>(e: E<'a>, call: Word<'a>, status: Word<'a>, action: &str) {
+fn check<'a>(e: E<'a>, call: Word<'a>, status: Word<'a>, action: &str) {
     e.ret_unless(status.eq(0), || {
         e.call(&DRIVER_ERROR, [call, status, e.text(action), e.text("")])
     });
@@ -60,14 +67,14 @@ pub(super) fn check<'a>(e: E<'a>, call: Word<'a>, status: Word<'a>, action: &str
 pub(super) static DRIVER_ERROR: Routine = Routine::new("driver_error", |e| {
     let [call, status, action, subject] = e.parameters();
     let text = e.stack(8);
-    let [name, meaning] = [Driver::GetErrorName, Driver::GetErrorString].map(|function| {
+    let [name, meaning] = ["cuGetErrorName", "cuGetErrorString"].map(|function| {
         text.store(0, 0);
         cuda(call, function, [status, text]);
         text.load(0)
     });
     let meaning = e.variable(meaning);
     e.when(call.get(Call::Simulator).ne(0), || {
-        let detail = e.call_at(call.get(Call::Driver).get(Driver::LastError), []);
+        let detail = e.call_at(function(call, "ferrocuteSimLastError"), []);
         e.when(detail.ne(0), || meaning.set(detail.load_u8().ne(0).select(detail, meaning.get())));
     });
     let [name, meaning] =
@@ -95,7 +102,7 @@ static OPEN: Routine = Routine::new("open_driver", |e| {
         e.require(library.get().ne(0), ErrorKind::Runtime, message, || [e.libc("dlerror", [])]);
         count.set((FUNCTIONS.len() - SIMULATOR_ONLY) as i64);
     });
-    let list: Vec<_> = FUNCTIONS.iter().map(|&(field, name)| (field.offset(), name)).collect();
+    let list: Vec<_> = (Driver::SIZE..).step_by(8).zip(FUNCTIONS.iter().copied()).collect();
     let list = names(e, &list);
     e.for_each(count.get(), |index| {
         let row = list + index * Name::SIZE;
@@ -106,9 +113,9 @@ static OPEN: Routine = Routine::new("open_driver", |e| {
         e.require(function.get().ne(0), ErrorKind::Runtime, message, || [name]);
         (driver + row.get(Name::Key)).store(0, function.get());
     });
-    check(e, call, cuda(call, Driver::Init, [e.word(0)]), "cuInit");
+    require_cuda(call, "cuInit", [e.word(0)]);
     let devices = e.stack(4);
-    check(e, call, cuda(call, Driver::DeviceGetCount, [devices]), "cuDeviceGetCount");
+    require_cuda(call, "cuDeviceGetCount", [devices]);
     driver.set(Driver::HasOneDevice, devices.load_i32(0).eq(1).select(1, 0));
     driver.set(Driver::Simulator, simulator);
     driver.publish(Driver::Ready, 1);
@@ -143,7 +150,7 @@ static PREPARE_LOCKED: Routine = Routine::new("prepare_locked", |e| {
         });
         let attribute = e.word(MAX_DYNAMIC_SHARED_SIZE_BYTES);
         let arguments = [attribute, shared, kernel.get(Kernel::Handle), device.get(Device::Handle)];
-        check(e, call, cuda(call, Driver::KernelSetAttribute, arguments), "cuKernelSetAttribute");
+        require_cuda(call, "cuKernelSetAttribute", arguments);
     });
     kernel.publish(Kernel::SharedLimit, shared.max(DEFAULT_SHARED_BYTES) + 1);
 });
@@ -152,14 +159,13 @@ static PREPARE_LOCKED: Routine = Routine::new("prepare_locked", |e| {
 pub(super) static CHECK_DEVICE: Routine = Routine::new("check_device", |e| {
     let [call] = e.parameters();
     let (program, device, out) = (call.get(Call::Program), call.get(Call::Device), e.stack(4));
-    check(e, call, cuda(call, Driver::DeviceGet, [out, call.get(Call::DeviceId)]), "cuDeviceGet");
+    require_cuda(call, "cuDeviceGet", [out, call.get(Call::DeviceId)]);
     device.set(Device::Handle, out.load_i32(0));
     let [major, minor, shared] =
         [COMPUTE_CAPABILITY_MAJOR, COMPUTE_CAPABILITY_MINOR, MAX_SHARED_MEMORY_PER_BLOCK_OPTIN]
             .map(|attribute| {
                 let arguments = [out, e.word(attribute), device.get(Device::Handle)];
-                let status = cuda(call, Driver::DeviceGetAttribute, arguments);
-                check(e, call, status, "cuDeviceGetAttribute");
+                require_cuda(call, "cuDeviceGetAttribute", arguments);
                 out.load_i32(0)
             });
     device.set(Device::MaxShared, shared);
@@ -184,12 +190,9 @@ static LOAD: Routine = Routine::new("load", |e| {
     let same_major = call.get(Call::Device).get(Device::Major).eq(program.get(Program::Major));
     let load = |image| e.call(&LOAD_IMAGE, [call, call.get(Call::Record) + program.get(image)]);
     // A driver that is older than the assembler may refuse the cubin and still accept the PTX.
-    e.when(
-        same_major & program.get(Program::Cubin).ne(0) & call.get(Call::Simulator).eq(0),
-        || {
-            e.ret_if(load(Program::Cubin).eq(0), 0);
-        },
-    );
+    let has_cubin = same_major & program.get(Program::Cubin).ne(0);
+    let on_gpu = call.get(Call::Simulator).eq(0);
+    e.when(has_cubin & on_gpu, || e.ret_if(load(Program::Cubin).eq(0), 0));
     e.ret(load(Program::Ptx));
 });
 
@@ -198,14 +201,14 @@ static LOAD_IMAGE: Routine = Routine::new("load_image", |e| {
     let [call, image] = e.parameters();
     let (library, none) = (e.stack(8), e.word(0));
     let arguments = [library, image, none, none, none, none, none, none];
-    check(e, call, cuda(call, Driver::LibraryLoadData, arguments), "loading the device code");
+    check(e, call, cuda(call, "cuLibraryLoadData", arguments), "loading the device code");
     e.for_each(call.get(Call::Program).get(Program::KernelCount), |index| {
         let handle = kernel_state(call, index) + Kernel::Handle.offset();
         let name = kernel_name(call, index);
-        let status = cuda(call, Driver::LibraryGetKernel, [handle, library.load(0), name]);
+        let status = cuda(call, "cuLibraryGetKernel", [handle, library.load(0), name]);
         e.ret_unless(status.eq(0), || {
             let failure = e.call(&DRIVER_ERROR, [call, status, e.text("loading kernel "), name]);
-            cuda(call, Driver::LibraryUnload, [library.load(0)]);
+            cuda(call, "cuLibraryUnload", [library.load(0)]);
             failure
         });
     });

@@ -21,7 +21,7 @@ pub(crate) static PLAIN: Routine = Routine::new("call", |e| {
     call.set(Call::Context, context);
     call.set(Call::Record, e.address(Target::Record, 0));
     begin_program(e, call, 0, Mode::Chosen);
-    e.ret(e.call_target(Target::Main, [call, arguments, count.int(), result]));
+    e.ret(e.call(None, [call, arguments, count.int(), result]));
 });
 
 /// Makes a call ready for the body of the function's program with an index.

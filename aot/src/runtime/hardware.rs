@@ -1,9 +1,9 @@
 //! Routines that count a device's multiprocessors and encode tensor maps.
 
 use super::cuda::MULTIPROCESSOR_COUNT;
-use super::driver::{CONNECT, PREPARE, check, cuda, kernel_state};
+use super::driver::{CONNECT, PREPARE, cuda, kernel_state, require_cuda};
 use super::launch::in_context;
-use super::{Call, Device, Driver, Kernel};
+use super::{Call, Device, Kernel};
 use crate::native::{E, Routine};
 
 /// A bit of a tensor map's second word that lets the hardware read ahead in a tensor of at least
@@ -20,10 +20,9 @@ pub(crate) static MULTIPROCESSORS: Routine = Routine::new("multiprocessors", |e|
     let (device, out) = (call.get(Call::Device), e.stack(4));
     e.when_cold(device.acquire(Device::Multiprocessors).eq(0), || {
         e.propagate(e.call(&CONNECT, [call]));
-        let status = cuda(call, Driver::DeviceGet, [out, call.get(Call::DeviceId)]);
-        check(e, call, status, "cuDeviceGet");
+        require_cuda(call, "cuDeviceGet", [out, call.get(Call::DeviceId)]);
         let arguments = [out, e.word(MULTIPROCESSOR_COUNT), out.load_i32(0)];
-        check(e, call, cuda(call, Driver::DeviceGetAttribute, arguments), "cuDeviceGetAttribute");
+        require_cuda(call, "cuDeviceGetAttribute", arguments);
         device.publish(Device::Multiprocessors, out.load_i32(0));
     });
     result.store(0, device.acquire(Device::Multiprocessors));
@@ -57,7 +56,7 @@ fn encode(e: E<'_>, is_im2col: bool) {
             map, dtype, rank, address, extents, strides, tile, steps, interleave, swizzle,
             promotion, fill,
         ];
-        cuda(call, Driver::TensorMapEncodeTiled, arguments)
+        cuda(call, "cuTensorMapEncodeTiled", arguments)
     };
     let im2col = || {
         let (spatial, lower, upper) = (rank - 2, e.stack(16), e.stack(16));
@@ -72,7 +71,7 @@ fn encode(e: E<'_>, is_im2col: bool) {
             map, dtype, rank, address, extents, strides, lower, upper, channels, pixels, steps,
             interleave, swizzle, promotion, fill,
         ];
-        cuda(call, Driver::TensorMapEncodeIm2col, arguments)
+        cuda(call, "cuTensorMapEncodeIm2col", arguments)
     };
     let encode = || {
         let status = if is_im2col { im2col() } else { tiled() };

@@ -4,7 +4,7 @@ use ferrocute_ffi::ErrorKind;
 use ferrocute_ir::LaunchOptions;
 
 use super::cuda::*;
-use super::driver::{DRIVER_ERROR, PREPARE, check, cuda, kernel_name, kernel_state};
+use super::driver::{DRIVER_ERROR, PREPARE, cuda, kernel_name, kernel_state, require_cuda};
 use super::{Call, Device, Driver, Kernel, MULTIPROCESSORS, Program};
 use crate::native::{E, Flag, Routine, Word};
 
@@ -58,7 +58,7 @@ pub(crate) static ALLOW_LARGE_CLUSTERS: Routine = Routine::new("allow_large_clus
     e.propagate(e.call(&PREPARE, [call, index, e.word(0)]));
     let (attribute, device) = (e.word(NON_PORTABLE_CLUSTER_SIZE_ALLOWED), call.get(Call::Device));
     let arguments = [attribute, e.word(1), kernel.get(Kernel::Handle), device.get(Device::Handle)];
-    check(e, call, cuda(call, Driver::KernelSetAttribute, arguments), "cuKernelSetAttribute");
+    require_cuda(call, "cuKernelSetAttribute", arguments);
     kernel.publish(Kernel::HasLargeClusters, 1);
 });
 
@@ -97,11 +97,11 @@ pub(crate) static LAUNCH: Routine = Routine::new("launch", |e| {
         e.propagate(e.call(&PREPARE, [call, index, shared]));
     });
     e.when_cold(call.get(Call::Simulator).ne(0), || {
-        cuda(call, Driver::SetMemory, [call.get(Call::Regions), call.get(Call::RegionCount)]);
+        cuda(call, "ferrocuteSimSetMemory", [call.get(Call::Regions), call.get(Call::RegionCount)]);
     });
     let arguments = [config, kernel_state(call, index).get(Kernel::Handle), parameters, e.word(0)];
     in_context(e, call, "launching kernel ", name, || {
-        let status = e.variable(cuda(call, Driver::LaunchKernelEx, arguments));
+        let status = e.variable(cuda(call, "cuLaunchKernelEx", arguments));
         e.when_cold(status.get().eq(COOPERATIVE_LAUNCH_TOO_LARGE), || {
             let blocks = operand(0) * operand(1) * operand(2);
             status.set(e.call(&TOO_MANY_BLOCKS, [call, index, blocks, threads, shared]));
@@ -115,8 +115,12 @@ static TOO_MANY_BLOCKS: Routine = Routine::new("too_many_blocks", |e| {
     let [call, index, blocks, threads, shared] = e.parameters();
     let (kernel, out) = (kernel_state(call, index).get(Kernel::Handle), e.stack(8));
     let check = |status: Word| e.ret_if(status.ne(0), COOPERATIVE_LAUNCH_TOO_LARGE);
-    check(cuda(call, Driver::KernelGetFunction, [out, kernel]));
-    check(cuda(call, Driver::BlocksPerMultiprocessor, [out, out.load(0), threads, shared]));
+    check(cuda(call, "cuKernelGetFunction", [out, kernel]));
+    check(cuda(
+        call,
+        "cuOccupancyMaxActiveBlocksPerMultiprocessor",
+        [out, out.load(0), threads, shared],
+    ));
     let each = out.load_i32(0);
     check(e.call(&MULTIPROCESSORS, [call, out]));
     let (count, most) = (out.load(0), each * out.load(0));
@@ -144,7 +148,7 @@ pub(super) fn in_context<'a>(
     let scratch = e.stack(8);
     let is_right = e.variable(has_context(e, call, scratch).select(1, 0));
     e.when(is_right.get().ne(0) & call.get(Call::Driver).get(Driver::HasOneDevice).eq(0), || {
-        let status = cuda(call, Driver::CtxGetDevice, [scratch]);
+        let status = cuda(call, "cuCtxGetDevice", [scratch]);
         let device = call.get(Call::Device).get(Device::Handle);
         is_right.set((status.eq(0) & scratch.load_i32(0).eq(device)).select(1, 0));
     });
@@ -155,7 +159,7 @@ pub(super) fn in_context<'a>(
         status.set(e.call(&DRIVER_ERROR, [call, status.get(), e.text(action), subject()]));
     });
     e.when_cold(switches, || {
-        cuda(call, Driver::CtxPopCurrent, [scratch]);
+        cuda(call, "cuCtxPopCurrent_v2", [scratch]);
     });
     e.ret(status.get());
 }
@@ -163,7 +167,7 @@ pub(super) fn in_context<'a>(
 /// Whether the thread has a current context. It writes a word of `scratch`.
 pub(super) fn has_context<'a>(e: E<'a>, call: Word<'a>, scratch: Word<'a>) -> Flag<'a> {
     scratch.store(0, e.word(0));
-    cuda(call, Driver::CtxGetCurrent, [scratch]);
+    cuda(call, "cuCtxGetCurrent", [scratch]);
     scratch.load(0).ne(0)
 }
 
@@ -172,10 +176,8 @@ static ENTER_CONTEXT: Routine = Routine::new("enter_context", |e| {
     let [call] = e.parameters();
     let (device, context) = (call.get(Call::Device), e.stack(8));
     e.when(device.acquire(Device::Context).eq(0), || {
-        let status = cuda(call, Driver::PrimaryCtxRetain, [context, device.get(Device::Handle)]);
-        check(e, call, status, "cuDevicePrimaryCtxRetain");
+        require_cuda(call, "cuDevicePrimaryCtxRetain", [context, device.get(Device::Handle)]);
         device.publish(Device::Context, context.load(0));
     });
-    let status = cuda(call, Driver::CtxPushCurrent, [device.acquire(Device::Context)]);
-    check(e, call, status, "cuCtxPushCurrent");
+    require_cuda(call, "cuCtxPushCurrent_v2", [device.acquire(Device::Context)]);
 });

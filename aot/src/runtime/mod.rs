@@ -22,7 +22,7 @@ pub(crate) use launch::{ALLOW_LARGE_CLUSTERS, LAUNCH, launch_attributes};
 pub(crate) use message::{FAIL, PRINT};
 pub(crate) use records::*;
 pub(crate) use scalar::{ADDRESS, FLOAT, INTEGER, NARROW, NONE, TUPLE};
-pub(crate) use tensor::TENSOR;
+pub(crate) use tensor::{CUDA, TENSOR, tensor_or};
 
 /// Every symbol that a bundle can leave undefined.
 ///

@@ -4,6 +4,7 @@ use std::mem::offset_of;
 
 use ferrocute_ffi::TVMFFIAny;
 
+use super::driver::FUNCTIONS;
 use crate::native::{E, Field, Target, Word, records};
 
 records! {
@@ -128,35 +129,13 @@ records! {
         Factors,
     }
 
-    /// The functions of the CUDA driver or the simulator.
+    /// The CUDA driver or the simulator. The address of each of its [`FUNCTIONS`] follows.
     Driver {
         Ready,
         /// The simulator's lookup function, or 0.
         Simulator,
         /// Whether the process sees one GPU alone.
         HasOneDevice,
-        Init,
-        DeviceGetCount,
-        DeviceGet,
-        DeviceGetAttribute,
-        PrimaryCtxRetain,
-        CtxGetCurrent,
-        CtxGetDevice,
-        CtxPushCurrent,
-        CtxPopCurrent,
-        LibraryLoadData,
-        LibraryUnload,
-        LibraryGetKernel,
-        KernelSetAttribute,
-        LaunchKernelEx,
-        KernelGetFunction,
-        BlocksPerMultiprocessor,
-        TensorMapEncodeTiled,
-        TensorMapEncodeIm2col,
-        GetErrorName,
-        GetErrorString,
-        SetMemory,
-        LastError,
     }
 
     /// The program's state on one device. A [`Kernel`] for each kernel follows it.
@@ -217,9 +196,10 @@ pub(crate) enum Compatible {
 }
 
 // The globals are a `Resolved`, two `Driver`s and a mutex.
+const DRIVER_SIZE: i64 = Driver::SIZE + 8 * FUNCTIONS.len() as i64;
 const GPU_DRIVER: i64 = Resolved::SIZE;
-const SIMULATED_DRIVER: i64 = GPU_DRIVER + Driver::SIZE;
-const MUTEX: i64 = SIMULATED_DRIVER + Driver::SIZE;
+const SIMULATED_DRIVER: i64 = GPU_DRIVER + DRIVER_SIZE;
+const MUTEX: i64 = SIMULATED_DRIVER + DRIVER_SIZE;
 /// The size of [`Target::Globals`]. A `pthread_mutex_t` has at most 64 bytes.
 pub(crate) const GLOBALS_SIZE: i64 = MUTEX + 64;
 

@@ -2,6 +2,7 @@
 
 use std::mem::offset_of;
 
+use cranelift_codegen::ir::Block;
 use ferrocute_ffi::DLDeviceType::{kDLCPU, kDLCUDA, kDLCUDAHost, kDLCUDAManaged};
 use ferrocute_ffi::{DLTensor, ErrorKind, MemoryRegion, TVMFFITypeIndex as Index, TensorObject};
 use ferrocute_ir::DType;
@@ -13,7 +14,7 @@ use crate::host::dtype_key;
 use crate::native::{E, Field, Routine, Word};
 
 pub(super) const CPU: i64 = kDLCPU as i64;
-pub(super) const CUDA: i64 = kDLCUDA as i64;
+pub(crate) const CUDA: i64 = kDLCUDA as i64;
 
 pub(crate) static TENSOR: Routine = Routine::new("check_tensor", |e| {
     let parameters @ [call, argument, any] = e.parameters();
@@ -56,6 +57,15 @@ pub(crate) static TENSOR: Routine = Routine::new("check_tensor", |e| {
     check_memory(e, call, argument, tensor);
 });
 
+/// The address of the `DLTensor` in a `TVMFFIAny`. If it holds none, control goes to `otherwise`.
+pub(crate) fn tensor_or<'a>(e: E<'a>, any: Word<'a>, otherwise: Block) -> Word<'a> {
+    let (index, payload) = (type_index(any), any.load(PAYLOAD));
+    let is_object = index.eq(i64::from(Index::kTVMFFITensor));
+    let is_tensor = is_object | index.eq(i64::from(Index::kTVMFFIDLTensorPtr));
+    e.proceed_if(is_tensor & payload.ne(0), otherwise);
+    payload + is_object.select(offset_of!(TensorObject, tensor) as i64, 0)
+}
+
 /// The promise of a mode's extent. That of its stride follows.
 fn promises<'a>(argument: Word<'a>, mode: Word<'a>) -> Word<'a> {
     argument.follow(Argument::Promises) + mode * (2 * Promise::SIZE)
@@ -76,13 +86,8 @@ fn check_memory<'a>(e: E<'a>, call: Word<'a>, argument: Word<'a>, tensor: Word<'
         row_major.set(row_major.get() * extent);
         let used = || {
             let is_product = promise.get(Promise::FactorCount).ne(0);
-            e.if_else(
-                is_product,
-                || keep_product(e, call, promise, stride),
-                || {
-                    check_promise(e, call, promise, stride);
-                },
-            );
+            let product = || check_product(e, call, promise, stride);
+            e.if_else(is_product, product, || check_promise(e, call, promise, stride));
             e.when_cold(stride.eq(0), || {
                 let flags = argument.get(Argument::RegionFlags);
                 let is_read_only = (flags & MemoryRegion::READ_ONLY as i64).ne(0);
@@ -90,9 +95,9 @@ fn check_memory<'a>(e: E<'a>, call: Word<'a>, argument: Word<'a>, tensor: Word<'
                                strides[%lld] is 0 and shape[%lld] is %lld";
                 e.require(is_read_only, ErrorKind::Value, message, || [name(), mode, mode, extent]);
             });
-            let reach = stride * (extent - 1);
-            lowest.set(lowest.get() + reach.min(0));
-            highest.set(highest.get() + reach.max(0));
+            let span = stride * (extent - 1);
+            lowest.set(lowest.get() + span.min(0));
+            highest.set(highest.get() + span.max(0));
         };
         e.if_else(extent.ne(1), used, || bind_unit_stride(e, call, promise, stride));
     });
@@ -109,7 +114,7 @@ fn check_memory<'a>(e: E<'a>, call: Word<'a>, argument: Word<'a>, tensor: Word<'
     set_region(call, argument, [address - before, size, tensor]);
 }
 
-fn keep_product<'a>(e: E<'a>, call: Word<'a>, promise: Word<'a>, stride: Word<'a>) {
+fn check_product<'a>(e: E<'a>, call: Word<'a>, promise: Word<'a>, stride: Word<'a>) {
     let product = e.variable(promise.get(Promise::Min));
     e.for_each(promise.get(Promise::FactorCount), |index| {
         let symbol = (promise.follow(Promise::Factors) + index * Name::SIZE).get(Name::Key);
@@ -181,9 +186,6 @@ static WRONG_DTYPE: Routine = Routine::new("wrong_dtype", |e| {
     e.require(given.ne(0), ErrorKind::Type, message, || {
         [name, expected, dtype & 0xff, (dtype >> 8) & 0xff, (dtype >> 16) & 0xffff]
     });
-    e.fail(
-        ErrorKind::Type,
-        "argument `%s` must have dtype %s, but has %s",
-        &[name, expected, given],
-    );
+    let message = "argument `%s` must have dtype %s, but has %s";
+    e.fail(ErrorKind::Type, message, &[name, expected, given]);
 });

@@ -4,14 +4,13 @@ use std::fmt::Display;
 
 use crate::error::during;
 use crate::integer::{is, mul};
-use crate::layout::Modes;
-use crate::tree::ShortVec;
+use crate::layout::{Leaves, Modes};
 use crate::{Integer, Layout, Mode, Result, Tree};
 
 /// The fewest leaves with the same function, past the layout's size too: a last leaf of extent 1
 /// stays unless it continues its neighbour. There is always at least one.
-pub(crate) fn merged<I: Integer>(modes: &Modes<I>) -> Result<ShortVec<Mode<I>>> {
-    let mut leaves = ShortVec::<Mode<I>>::new();
+pub(crate) fn merged<I: Integer>(modes: &Modes<I>) -> Result<Leaves<I>> {
+    let mut leaves = Leaves::<I>::new();
     for &leaf in modes.leaves() {
         if leaves.last().is_some_and(|last| is(last.extent, 1)) {
             leaves.pop();
@@ -34,7 +33,7 @@ fn continues<I: Integer>(first: Mode<I>, next: Mode<I>) -> bool {
 }
 
 /// The fewest leaves with the same function within the layout's size; none for a size of 1.
-pub(crate) fn coalesced<I: Integer>(modes: &Modes<I>) -> Result<ShortVec<Mode<I>>> {
+pub(crate) fn coalesced<I: Integer>(modes: &Modes<I>) -> Result<Leaves<I>> {
     let mut leaves = merged(modes)?;
     leaves.retain(|leaf| !is(leaf.extent, 1));
     Ok(leaves)

@@ -4,16 +4,9 @@ use crate::Condition::{AtMost, MultipleOf};
 use crate::coalesce::coalesced;
 use crate::error::{during, ensure};
 use crate::integer::{ceil_div, div, equal, is, mul, nonzero};
-use crate::layout::Modes;
+use crate::layout::{Leaves, Modes};
 use crate::tree::ShortVec;
 use crate::{Integer, IntoIntTuple, Layout, Mode, Result};
-
-/// What to do where the space between two modes holds no whole number of the smaller.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Padding {
-    Skip,
-    Refuse,
-}
 
 /// Takes the leaf that probably has the smallest stride. The caller checks that it has.
 pub(crate) fn take_lowest<I: Integer>(
@@ -41,18 +34,15 @@ pub(crate) fn moving_leaves<I: Integer>(modes: &Modes<I>) -> Result<ShortVec<(I,
 }
 
 /// The gaps of a layout in rising order, and last its repeats up to `size`, even if that is 1.
-pub(crate) fn gaps<I: Integer>(
-    modes: &Modes<I>,
-    size: I,
-    padding: Padding,
-) -> Result<ShortVec<Mode<I>>> {
+/// With `is_exact`, the space between two modes must hold a whole number of the smaller.
+pub(crate) fn gaps<I: Integer>(modes: &Modes<I>, size: I, is_exact: bool) -> Result<Leaves<I>> {
     let mut leaves = moving_leaves(modes)?;
     let (mut gaps, mut span) = (ShortVec::new(), I::from(1));
     while let Some((stride, extent, _)) = take_lowest(&mut leaves, span) {
         ensure!(!is(extent, 0), Invalid, "an empty layout fills nothing");
         if !equal(stride, span) {
             AtMost(span, stride).demand("modes overlap or run backward: the span")?;
-            if padding == Padding::Refuse {
+            if is_exact {
                 MultipleOf(stride, nonzero(span)?).demand("to leave no holes, the stride")?;
             }
             let gap = div(stride, nonzero(span)?)?;
@@ -64,14 +54,6 @@ pub(crate) fn gaps<I: Integer>(
     }
     gaps.push(Mode::new(ceil_div(size, nonzero(span)?)?, span));
     Ok(gaps)
-}
-
-/// Drops a last leaf of extent 1 that follows others.
-pub(crate) fn trimmed<I: Integer>(gaps: &[Mode<I>]) -> Modes<I> {
-    match gaps {
-        [others @ .., last] if !others.is_empty() && is(last.extent, 1) => Mode::join(others),
-        _ => Mode::join(gaps),
-    }
 }
 
 impl<I: Integer> Layout<I> {
@@ -88,7 +70,7 @@ impl<I: Integer> Layout<I> {
     /// ```
     pub fn complement(&self, cotarget: impl IntoIntTuple<I>) -> Result<Self> {
         let cotarget = cotarget.into_int_tuple();
-        (cotarget.product().and_then(|size| gaps(&self.0, size, Padding::Skip)))
+        (cotarget.product().and_then(|size| gaps(&self.0, size, false)))
             .and_then(|gaps| Self::checked(Mode::join(&gaps))?.coalesce())
             .map_err(during!("complement {self} in {cotarget}"))
     }

@@ -1,6 +1,6 @@
 //! Coordinates that can keep modes, and tilers.
 
-use std::fmt::{self, Display};
+use derive_more::Display;
 
 use crate::{IntTuple, Integer, Layout, Mode, Result, Tree};
 
@@ -11,22 +11,24 @@ pub type Coord<I = i64> = Tree<Index<I>>;
 pub type Tiler<I = i64> = Tree<Tile<I>>;
 
 /// A leaf of a [`Coord`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Hash)]
 pub enum Index<I = i64> {
     /// One position.
     At(I),
     /// The whole mode: `..` in Rust, `None` in Python, `_` in print.
+    #[display("_")]
     Keep,
 }
 
 /// A leaf of a [`Tiler`].
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Hash)]
 pub enum Tile<I = i64> {
     /// So many consecutive positions: the layout `n:1`.
     Extent(I),
     /// The positions that a layout gives.
     Layout(Layout<I>),
     /// The whole mode, untouched.
+    #[display("_")]
     Keep,
 }
 
@@ -66,24 +68,5 @@ impl<I: Integer> Tree<Tile<I>> {
             Tile::Keep => Err(()),
         };
         self.try_map(size).ok()
-    }
-}
-
-impl<I: Display> Display for Index<I> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Index::At(position) => position.fmt(f),
-            Index::Keep => f.write_str("_"),
-        }
-    }
-}
-
-impl<I: Copy + Display> Display for Tile<I> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Tile::Extent(extent) => extent.fmt(f),
-            Tile::Layout(layout) => layout.fmt(f),
-            Tile::Keep => f.write_str("_"),
-        }
     }
 }

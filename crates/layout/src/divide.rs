@@ -1,7 +1,7 @@
 //! Dividing a layout into tiles, and picking one tile or one thread's share.
 
 use crate::coalesce::merged;
-use crate::complement::{Padding, gaps, trimmed};
+use crate::complement::gaps;
 use crate::compose::compose;
 use crate::error::during;
 use crate::integer::is;
@@ -81,19 +81,26 @@ impl Grouping {
     }
 }
 
+/// The other leaves, if the last has extent 1 and follows some.
+fn without_last_unit<I: Integer>(leaves: &[Mode<I>]) -> Option<&[Mode<I>]> {
+    let (last, others) = leaves.split_last()?;
+    (!others.is_empty() && is(last.extent, 1)).then_some(others)
+}
+
 fn tile_and_rest<I: Integer>(modes: &Modes<I>, tile: &Layout<I>) -> Result<[Modes<I>; 2]> {
     let size = Layout(modes.clone()).size();
-    let rest = trimmed(&gaps(&tile.0, size, Padding::Refuse)?);
-    let inner = Tree::tuple([tile.0.clone(), rest]);
-    let both = match merged(modes)?[..] {
+    let rest = gaps(&tile.0, size, true)?;
+    let inner =
+        Tree::tuple([tile.0.clone(), Mode::join(without_last_unit(&rest).unwrap_or(&rest))]);
+    let both = match without_last_unit(&merged(modes)?) {
         // A last leaf of extent 1 only says what lies past the end, and must not stop a ragged
         // tile.
-        [ref others @ .., last] if !others.is_empty() && is(last.extent, 1) => {
+        Some(others) => {
             let is_static = size.as_static().is_some() && tile.is_static();
             let whole = is_static.then(|| compose(modes, &inner).ok()).flatten();
             whole.map_or_else(|| compose(&Mode::join(others), &inner), Ok)?
         }
-        _ => compose(modes, &inner)?,
+        None => compose(modes, &inner)?,
     };
     Ok([both.modes()[0].clone(), both.modes()[1].clone()])
 }

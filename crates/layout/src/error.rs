@@ -1,6 +1,6 @@
 //! Why an operation has no answer.
 
-use std::fmt::{self, Display};
+use std::fmt;
 
 /// The result of an operation of the algebra.
 pub type Result<T, E = LayoutError> = std::result::Result<T, E>;
@@ -24,7 +24,8 @@ pub enum ErrorKind {
 }
 
 /// A refused operation. Its text shows the operands in CuTe notation.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, derive_more::Display, PartialEq, Eq)]
+#[display("{message}")]
 pub struct LayoutError {
     kind: ErrorKind,
     message: Box<str>,
@@ -45,12 +46,6 @@ impl LayoutError {
     #[cold]
     pub(crate) fn during(self, operation: fmt::Arguments<'_>) -> Self {
         Self::new(self.kind, format_args!("cannot {operation}: {self}"))
-    }
-}
-
-impl Display for LayoutError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
     }
 }
 

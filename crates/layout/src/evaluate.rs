@@ -1,5 +1,7 @@
 //! Evaluating a layout, with as little integer code as the coordinate allows.
 
+use std::fmt::Display;
+
 use crate::coalesce::merged;
 use crate::error::{during, ensure, error};
 use crate::integer::{add, div, is, mul, rem};
@@ -11,9 +13,7 @@ use crate::{
 };
 
 /// A sum of steps. Its static part is added last, so that addresses share their run-time part.
-struct Sum<I> {
-    terms: ShortVec<Term<I>>,
-}
+struct Sum<I>(ShortVec<Term<I>>);
 
 #[derive(Clone, Copy)]
 struct Term<I> {
@@ -25,7 +25,7 @@ struct Term<I> {
 impl<I: Integer> Sum<I> {
     /// Zero along every basis element of a layout.
     fn zero(layout: &Layout<I>) -> Self {
-        let mut sum = Sum { terms: ShortVec::new() };
+        let mut sum = Sum(ShortVec::new());
         for mode in layout.leaves().filter(|mode| !mode.stride.is_zero()) {
             sum.term(mode.stride.basis);
         }
@@ -33,11 +33,11 @@ impl<I: Integer> Sum<I> {
     }
 
     fn term(&mut self, basis: Basis) -> &mut Term<I> {
-        let place = self.terms.iter().position(|term| term.basis == basis).unwrap_or_else(|| {
-            self.terms.push(Term { basis, fixed: 0.into(), varying: 0.into() });
-            self.terms.len() - 1
+        let place = self.0.iter().position(|term| term.basis == basis).unwrap_or_else(|| {
+            self.0.push(Term { basis, fixed: 0.into(), varying: 0.into() });
+            self.0.len() - 1
         });
-        &mut self.terms[place]
+        &mut self.0[place]
     }
 
     fn add(&mut self, count: I, step: Step<I>) -> Result<()> {
@@ -94,10 +94,14 @@ impl<I: Integer> Layout<I> {
     /// # Ok::<(), LayoutError>(())
     /// ```
     pub fn crd2idx(&self, coord: impl IntoIntTuple<I>) -> Result<Offset<I>> {
-        let coord = coord.into_int_tuple();
+        self.evaluate(&coord.into_int_tuple(), |&index| index)
+    }
+
+    /// The offset of a coordinate whose leaves stand for the positions that `position` gives.
+    fn evaluate<T: Display>(&self, coord: &Tree<T>, position: fn(&T) -> I) -> Result<Offset<I>> {
         let mut sum = Sum::zero(self);
-        (self.0.walk_with(&coord, &mut |mode, &index| sum.add_position(mode, index)))
-            .and_then(|()| gather(&sum.terms, 0))
+        (self.0.walk_with(coord, &mut |mode, leaf| sum.add_position(mode, position(leaf))))
+            .and_then(|()| gather(&sum.0, 0))
             .map_err(during!("evaluate {self} at {coord}"))
     }
 
@@ -109,15 +113,10 @@ impl<I: Integer> Layout<I> {
 
     /// The offset of a coordinate whose keep markers count as 0.
     pub fn offset(&self, coord: impl IntoCoord<I>) -> Result<Offset<I>> {
-        let coord = coord.into_coord();
-        let mut sum = Sum::zero(self);
-        let mut visit = |mode: &Modes<I>, index: &Index<I>| match *index {
-            Index::At(index) => sum.add_position(mode, index),
-            Index::Keep => Ok(()),
-        };
-        (self.0.walk_with(&coord, &mut visit))
-            .and_then(|()| gather(&sum.terms, 0))
-            .map_err(during!("evaluate {self} at {coord}"))
+        self.evaluate(&coord.into_coord(), |index| match *index {
+            Index::At(position) => position,
+            Index::Keep => 0.into(),
+        })
     }
 
     /// Where a slice starts, and its layout.

@@ -25,12 +25,10 @@ impl<I: Integer> Tree<I> {
 
     /// The product of each top-level mode.
     pub fn product_each(&self) -> Result<Self> {
-        match self {
-            Tree::Leaf(_) => Ok(self.clone()),
-            Tree::Tuple(modes) => {
-                Self::try_tuple(modes.iter().map(|m| m.product().map(Tree::Leaf)))
-            }
+        if self.as_leaf().is_some() {
+            return Ok(self.clone());
         }
+        Self::try_tuple(self.modes().iter().map(|mode| mode.product().map(Tree::Leaf)))
     }
 
     /// The product of each mode that a leaf of `profile` stands for.

@@ -1,6 +1,6 @@
 //! The integers of the algebra, and arithmetic on them that folds whatever is static.
 
-use std::fmt::{self, Debug, Display};
+use std::fmt::{Debug, Display};
 use std::ops::RangeInclusive;
 
 use crate::error::error;
@@ -80,11 +80,13 @@ impl Arith {
 }
 
 /// What must hold at run time for a result to be right.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, derive_more::Display, PartialEq, Eq, Hash)]
 pub enum Condition<I> {
     /// The first is a multiple of the second, which is positive.
+    #[display("{_0} must be a multiple of {_1}")]
     MultipleOf(I, I),
     /// The first is at most the second.
+    #[display("{_0} must be at most {_1}")]
     AtMost(I, I),
 }
 
@@ -123,15 +125,6 @@ impl<I: Integer> Condition<I> {
             Some(true) => Ok(()),
             Some(false) => Err(error!(NoLayout, "{subject} {self}")),
             None => I::require(self).map_err(|why| error!(Undecidable, "{subject} {self}: {why}")),
-        }
-    }
-}
-
-impl<I: Display> Display for Condition<I> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Condition::MultipleOf(a, b) => write!(f, "{a} must be a multiple of {b}"),
-            Condition::AtMost(a, b) => write!(f, "{a} must be at most {b}"),
         }
     }
 }

@@ -22,8 +22,12 @@ pub struct Layout<I = i64>(pub(crate) Modes<I>);
 /// A layout whose invariants have not been checked yet.
 pub(crate) type Modes<I> = Tree<Mode<I>>;
 
+/// The leaves of a flat layout.
+pub(crate) type Leaves<I> = ShortVec<Mode<I>>;
+
 /// One leaf of a layout.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, derive_more::Display, PartialEq, Eq, Hash)]
+#[display("{extent}:{stride}")]
 pub struct Mode<I = i64> {
     /// The number of positions.
     pub extent: I,
@@ -267,12 +271,6 @@ impl<I: Integer> Layout<I> {
     pub fn dice(&self, coord: impl IntoCoord<I>) -> Result<Self> {
         let coord = coord.into_coord();
         self.0.dice(&coord).map(Layout).map_err(during!("dice {self} by {coord}"))
-    }
-}
-
-impl<I: Display> Display for Mode<I> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.extent, self.stride)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Products: repeating a block in the pattern of another layout.
 
-use crate::complement::{Padding, gaps};
+use crate::complement::gaps;
 use crate::compose::compose;
 use crate::divide::Grouping;
 use crate::error::{during, ensure};
@@ -10,7 +10,7 @@ use crate::{IntTuple, Integer, IntoIntTuple, IntoTiler, Layout, Mode, Result, Ti
 
 fn block_and_repeats<I: Integer>(block: &Modes<I>, pattern: &Layout<I>) -> Result<[Modes<I>; 2]> {
     let size = mul(Layout(block.clone()).size(), pattern.cosize()?)?;
-    let places = Mode::join(&gaps(block, size, Padding::Skip)?);
+    let places = Mode::join(&gaps(block, size, false)?);
     Ok([block.clone(), compose(&places, &pattern.0)?])
 }
 

@@ -1,6 +1,6 @@
 //! Swizzles, and layouts that end in one.
 
-use std::fmt::{self, Display};
+use derive_more::Display;
 
 use crate::Condition::MultipleOf;
 use crate::error::{during, ensure, error};
@@ -21,7 +21,8 @@ use crate::{Integer, IntoCoord, IntoIntTuple, Layout, Offset, Result};
 /// assert_eq!(swizzle.recast(32, 8)?.apply(32), 36);
 /// # Ok::<(), LayoutError>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Hash)]
+#[display("S<{bits},{base},{shift}>")]
 pub struct Swizzle {
     bits: u8,
     base: u8,
@@ -101,17 +102,12 @@ impl Swizzle {
     }
 }
 
-impl Display for Swizzle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "S<{},{},{}>", self.bits, self.base, self.shift)
-    }
-}
-
 /// The function `swizzle(offset + layout(c))`, in the layout's own unit: elements, not bytes.
 ///
 /// Whatever reshapes the domain, such as a divide or a composition, acts on `layout` alone; see
 /// [`ComposedLayout::transform`].
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Hash)]
+#[display("{swizzle} o {offset} o {layout}")]
 pub struct ComposedLayout<I = i64> {
     /// Applied last. CuTe DSL calls it `inner`.
     pub swizzle: Swizzle,
@@ -170,11 +166,5 @@ impl<I: Integer> ComposedLayout<I> {
             Self::new(swizzle, div(offset, up.into())?, self.layout.recast(new_bits, old_bits)?)
         };
         recast().map_err(during!("recast {self} from {old_bits} to {new_bits} bits"))
-    }
-}
-
-impl<I: Copy + Display> Display for ComposedLayout<I> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} o {} o {}", self.swizzle, self.offset, self.layout)
     }
 }

@@ -4,6 +4,7 @@ use std::fmt::{self, Debug, Display};
 use std::ops::Range;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use smallvec::SmallVec;
 
 use crate::error::{ensure, error};
@@ -126,13 +127,7 @@ impl<T> Tree<T> {
 
     /// Whether the two have the same nesting.
     pub fn congruent<U>(&self, other: &Tree<U>) -> bool {
-        match (self, other) {
-            (Tree::Leaf(_), Tree::Leaf(_)) => true,
-            (Tree::Tuple(a), Tree::Tuple(b)) => {
-                a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| a.congruent(b))
-            }
-            _ => false,
-        }
+        self.weakly_congruent(other) && other.weakly_congruent(self)
     }
 
     /// Whether `other` has this nesting, with any tree in place of each leaf.
@@ -288,13 +283,7 @@ impl<T: Display> Display for Tree<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Tree::Leaf(leaf) => write!(f, "{leaf}"),
-            Tree::Tuple(modes) => {
-                f.write_str("(")?;
-                for (i, mode) in modes.iter().enumerate() {
-                    write!(f, "{}{mode}", if i == 0 { "" } else { "," })?;
-                }
-                f.write_str(")")
-            }
+            Tree::Tuple(modes) => write!(f, "({})", modes.iter().format(",")),
         }
     }
 }

@@ -109,10 +109,8 @@ impl Bindings {
             Expr::Unary(unary) if matches!(unary.op, UnOp::Deref(_)) => &unary.expr,
             Expr::Paren(inner) => return self.note_place(&inner.expr, is_written),
             Expr::Tuple(ExprTuple { elems, .. }) | Expr::Array(ExprArray { elems, .. }) => {
-                return elems
-                    .iter()
-                    .filter(|_| is_written)
-                    .for_each(|it| self.note_place(it, true));
+                let written = elems.iter().filter(|_| is_written);
+                return written.for_each(|it| self.note_place(it, true));
             }
             _ => return self.note_variable(place, |access| access != Access::Fixed),
         };

@@ -21,6 +21,7 @@ pub(crate) struct Names {
     pub(crate) carried: Ident,
 }
 
+#[derive(Default)]
 pub(crate) struct Rewriter {
     pub(crate) bindings: Bindings,
     pub(crate) loops: Vec<OpenLoop>,
@@ -32,8 +33,7 @@ pub(crate) struct Rewriter {
 
 impl Rewriter {
     pub(crate) fn rewrite(function: &mut ItemFn, is_kernel: bool) -> syn::Result<()> {
-        let (bindings, loops) = Default::default();
-        let mut rewriter = Rewriter { bindings, loops, error: None, is_kernel, constructs: 0 };
+        let mut rewriter = Rewriter { is_kernel, ..Rewriter::default() };
         function.sig.inputs.iter().for_each(|input| rewriter.bindings.declare_parameter(input));
         rewriter.visit_block_mut(&mut function.block);
         function.block.stmts.insert(0, restore_line());
@@ -58,7 +58,7 @@ impl Rewriter {
         for mut statement in std::mem::take(&mut block.stmts) {
             let span = statement.span();
             match &mut statement {
-                Stmt::Item(_) => {}
+                Stmt::Item(_) | Stmt::Macro(_) => {}
                 Stmt::Local(local) => {
                     let init = local.init.as_ref().map(|init| &*init.expr);
                     let is_borrowed =
@@ -67,7 +67,6 @@ impl Rewriter {
                     self.bindings.declare(&local.pat, is_borrowed);
                 }
                 Stmt::Expr(expression, _) => self.expression(expression, true, is_arm),
-                Stmt::Macro(_) => {}
             }
             if !matches!(statement, Stmt::Item(_)) {
                 block.stmts.push(syn::parse_quote_spanned!(span=> ::ferrocute::expand::at();));

@@ -2,24 +2,20 @@
 
 use std::fmt;
 
-use crate::{
-    ArgumentSpec, DeviceKind, Extent, Signature, StreamSpec, Stride, SymbolId, Width, element_bytes,
-};
 use ferrocute_ir::DType;
+use itertools::Itertools;
+
+use crate::{
+    ArgumentSpec, DeviceKind, Extent, Signature, StreamSpec, Stride, Symbol, SymbolId, Width,
+};
 
 fn list<T>(items: &[T], show: impl Fn(&T) -> String) -> String {
-    items.iter().map(show).collect::<Vec<_>>().join(", ")
+    items.iter().map(show).join(", ")
 }
 
 fn placement(dtype: DType, alignment: u64, device: DeviceKind) -> String {
-    let mut text = String::new();
-    if alignment != element_bytes(dtype) {
-        text += &format!(" align {alignment}");
-    }
-    if device == DeviceKind::Host {
-        text += " on host";
-    }
-    text
+    let align = (alignment != dtype.bytes().into()).then(|| format!(" align {alignment}"));
+    align.unwrap_or_default() + if device == DeviceKind::Host { " on host" } else { "" }
 }
 
 impl Signature {
@@ -35,7 +31,7 @@ impl Signature {
             Stride::Product { factor, symbols } => {
                 let factor = (*factor != 1).then(|| factor.to_string());
                 let names = symbols.iter().map(|&symbol| self.symbol_name(symbol));
-                factor.into_iter().chain(names).collect::<Vec<_>>().join("*")
+                factor.into_iter().chain(names).join("*")
             }
         }
     }
@@ -76,17 +72,11 @@ impl fmt::Display for Signature {
         if let Some(result) = self.result {
             write!(f, " -> {result}")?;
         }
-        let mut separator = " where ";
-        for symbol in &self.symbols {
-            if symbol.width == Width::I64 {
-                write!(f, "{separator}{}: i64", symbol.name)?;
-                separator = ", ";
-            }
-            if symbol.divisibility != 1 {
-                write!(f, "{separator}{} % {} == 0", symbol.name, symbol.divisibility)?;
-                separator = ", ";
-            }
-        }
-        Ok(())
+        let constraints = self.symbols.iter().flat_map(|Symbol { name, divisibility, width }| {
+            let wide = (*width == Width::I64).then(|| format!("{name}: i64"));
+            [wide, (*divisibility != 1).then(|| format!("{name} % {divisibility} == 0"))]
+        });
+        let constraints = constraints.flatten().join(", ");
+        if constraints.is_empty() { Ok(()) } else { write!(f, " where {constraints}") }
     }
 }

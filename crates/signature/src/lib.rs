@@ -16,10 +16,11 @@ mod symbol;
 mod validate;
 
 use ferrocute_ir::DType;
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 pub use parse::{Declaration, unknown_word};
-use spec::element_bytes;
 pub use spec::{
     ArgumentSpec, DeviceKind, Extent, Modes, PointerSpec, StreamSpec, Stride, TensorSpec,
 };
@@ -160,17 +161,13 @@ impl Signature {
         arguments: impl IntoIterator<Item = (N, ArgumentSpec)>,
     ) -> Result<Self, SignatureError> {
         let mut numbering = Numbering::default();
-        let arguments = arguments
-            .into_iter()
-            .map(|(name, spec)| {
-                let name = name.into();
-                let spec = numbering.argument(&spec, 0).map_err(|problem| {
-                    SignatureError::Argument { argument: name.clone(), problem }
-                })?;
-                Ok(Argument { name, spec, default: None })
-            })
-            .collect::<Result<_, SignatureError>>()?;
-        Unchecked { symbols: numbering.symbols(), arguments, result: None }.try_into()
+        let arguments =
+            arguments.into_iter().map(|(name, spec)| match numbering.argument(&spec, 0) {
+                Ok(spec) => Ok(Argument { name: name.into(), spec, default: None }),
+                Err(problem) => Err(SignatureError::Argument { argument: name.into(), problem }),
+            });
+        let arguments = arguments.try_collect()?;
+        Unchecked { symbols: numbering.symbols, arguments, result: None }.try_into()
     }
 
     /// Declares that the function returns one scalar of type `result`.
@@ -212,6 +209,11 @@ impl Signature {
         &self.arguments
     }
 
+    /// The arguments for which the caller passes a value.
+    pub fn passed(&self) -> impl Iterator<Item = &Argument> {
+        self.arguments.iter().filter(|argument| argument.spec.is_passed())
+    }
+
     /// The symbolic integers, in order of first use.
     pub fn symbols(&self) -> &[Symbol] {
         &self.symbols
@@ -230,22 +232,12 @@ impl Signature {
     /// 3. the environment's stream, always.
     pub fn parameters(&self) -> Vec<Parameter> {
         let leaves = self.leaves();
-        let mut is_extent = vec![false; self.symbols.len()];
-        for leaf in &leaves {
-            if let ArgumentSpec::Tensor(tensor) = leaf.spec {
-                for extent in &tensor.shape {
-                    if let Extent::Symbol(symbol) = extent {
-                        is_extent[symbol.index()] = true;
-                    }
-                }
-            }
-        }
-        let symbols = self.symbols.iter().zip(is_extent).map(|(symbol, is_extent)| {
-            let (min, max) = match symbol.width {
-                Width::I32 => (i32::MIN.into(), i32::MAX.into()),
-                Width::I64 => (i64::MIN, i64::MAX),
-            };
-            let min = if is_extent { 0 } else { min };
+        let tensors = leaves.iter().filter_map(|leaf| leaf.spec.as_tensor());
+        let extents: FxHashSet<_> = tensors.flat_map(TensorSpec::extent_symbols).copied().collect();
+        let symbols = (0..).zip(&self.symbols).map(|(index, symbol)| {
+            let (min, max) = symbol.width.dtype().range();
+            let (min, max) =
+                (if extents.contains(&SymbolId(index)) { 0 } else { min as i64 }, max as i64);
             let kind = ParameterKind::Symbol { divisibility: symbol.divisibility, min, max };
             Parameter { name: symbol.name.clone(), dtype: symbol.width.dtype(), kind }
         });
@@ -299,27 +291,22 @@ impl<S> ArgumentSpec<S> {
 /// Replaces each [`SymInt`] by the number of its first use.
 #[derive(Default)]
 struct Numbering {
-    seen: Vec<SymInt>,
+    /// Each symbol so far and its number, by its identity.
+    seen: FxHashMap<u64, (SymInt, SymbolId)>,
+    symbols: Vec<Symbol>,
 }
 
 impl Numbering {
     fn symbol(&mut self, symbol: SymInt) -> Result<SymbolId, String> {
-        let index = match self.seen.iter().position(|seen| seen.identity == symbol.identity) {
-            Some(index) if self.seen[index] == symbol => index,
-            Some(_) => {
-                return Err("one symbolic integer is used with two different names, widths or \
-                            divisibilities; set them before sharing it"
-                    .to_owned());
-            }
-            None if self.seen.len() == Signature::MAX_SYMBOLS => {
-                return Err(validate::too_many_symbols());
-            }
-            None => {
-                self.seen.push(symbol);
-                self.seen.len() - 1
-            }
-        };
-        Ok(SymbolId(index as u32))
+        let (first, id) = *self.seen.entry(symbol.identity).or_insert_with(|| {
+            let (index, SymInt { name, divisibility, width, .. }) = (self.symbols.len(), symbol);
+            let name = name.map_or_else(|| format!("s{index}"), str::to_owned);
+            self.symbols.push(Symbol { name, divisibility, width });
+            (symbol, SymbolId(index as u32))
+        });
+        let conflict = "one symbolic integer is used with two different names, widths or \
+                        divisibilities; set them before sharing it";
+        if first == symbol { Ok(id) } else { Err(conflict.to_owned()) }
     }
 
     fn tensor(&mut self, tensor: &TensorSpec) -> Result<TensorSpec<SymbolId>, String> {
@@ -327,13 +314,13 @@ impl Numbering {
             Extent::Static(extent) => Ok(Extent::Static(extent)),
             Extent::Symbol(symbol) => self.symbol(symbol).map(Extent::Symbol),
         });
-        let shape = shape.collect::<Result<_, _>>()?;
+        let shape = shape.try_collect()?;
         let strides = tensor.strides.iter().map(|stride| match stride {
             Stride::Static(stride) => Ok(Stride::Static(*stride)),
             Stride::Symbol(symbol) => self.symbol(*symbol).map(Stride::Symbol),
             Stride::Product { factor, symbols } => {
                 let symbols = symbols.iter().map(|&symbol| self.symbol(symbol));
-                Ok(Stride::Product { factor: *factor, symbols: symbols.collect::<Result<_, _>>()? })
+                Ok(Stride::Product { factor: *factor, symbols: symbols.try_collect()? })
             }
         });
         let strides = strides.collect::<Result<_, String>>()?;
@@ -359,17 +346,8 @@ impl Numbering {
             }
             ArgumentSpec::Tuple(items) => {
                 let items = items.iter().map(|item| self.argument(item, depth + 1));
-                ArgumentSpec::Tuple(items.collect::<Result<_, _>>()?)
+                ArgumentSpec::Tuple(items.try_collect()?)
             }
         })
-    }
-
-    fn symbols(&self) -> Vec<Symbol> {
-        let symbols = self.seen.iter().enumerate().map(|(index, symbol)| Symbol {
-            name: symbol.name().map_or_else(|| format!("s{index}"), str::to_owned),
-            divisibility: symbol.divisibility(),
-            width: symbol.width(),
-        });
-        symbols.collect()
     }
 }

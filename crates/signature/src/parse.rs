@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     ArgumentSpec, DeviceKind, Extent, PointerSpec, Signature, SignatureError, StreamSpec, Stride,
-    SymInt, TensorSpec, element_bytes, validate,
+    SymInt, TensorSpec, validate,
 };
 
 /// A signature as it was written, before its symbols are numbered.
@@ -45,12 +45,8 @@ impl Declaration {
         let end = parser.tokens.iter().rposition(|token| token.1 == ")");
         let tail = end.and_then(|end| parser.tokens[end..].iter().position(|it| it.1 == "where"));
         let tail = end.zip(tail).map(|(end, tail)| end + tail);
-        let mut constrained = Vec::new();
-        if let Some(tail) = tail {
-            parser.next = tail + 1;
-            constrained = parser.constraints()?;
-            parser.next = 0;
-        }
+        let constrained = tail.map_or(Ok(Vec::new()), |tail| parser.constraints(tail + 1))?;
+        parser.next = 0;
         parser.expect("(")?;
         let arguments = parser.list(")", |parser| {
             let name = parser.name("an argument's name")?;
@@ -63,7 +59,7 @@ impl Declaration {
         }
         let used = || parser.symbols.iter().filter(|it| it.1.1).map(|it| *it.0);
         match constrained.into_iter().find(|(_, name)| !parser.symbols[name].1) {
-            Some((at, name)) => Err(unknown(at, "symbol", name, used())),
+            Some((at, name)) => Err(syntax_error(at, unknown_word("symbol", name, used()))),
             None => Ok(Declaration { arguments, result }),
         }
     }
@@ -87,27 +83,15 @@ fn syntax_error(offset: usize, problem: String) -> SignatureError {
     SignatureError::Syntax { offset, problem }
 }
 
-fn unknown<'a>(
-    offset: usize,
-    what: &str,
-    word: &str,
-    known: impl Iterator<Item = &'a str>,
-) -> SignatureError {
-    syntax_error(offset, unknown_word(what, word, known))
-}
-
 /// Says that a word is not one of those known, and which of them is nearest.
 #[doc(hidden)]
 pub fn unknown_word<'a>(what: &str, word: &str, known: impl Iterator<Item = &'a str>) -> String {
     let word: String = word.chars().take(64).flat_map(char::escape_debug).collect();
     let lower = word.to_lowercase();
     // Among equally near words, the one that starts alike wins.
-    let distance = |it: &str| {
-        (strsim::osa_distance(&lower, it), lower.chars().zip(it.chars()).position(|(a, b)| a != b))
-    };
     let nearest = known.min_by_key(|&it| {
-        let (edits, common) = distance(it);
-        (edits, std::cmp::Reverse(common.unwrap_or(usize::MAX)), it)
+        let common = lower.chars().zip(it.chars()).position(|(a, b)| a != b);
+        (strsim::osa_distance(&lower, it), std::cmp::Reverse(common.unwrap_or(usize::MAX)), it)
     });
     let advice = nearest.map(|it| format!("; did you mean `{it}`?")).unwrap_or_default();
     format!("unknown {what} `{word}`{advice}")
@@ -215,8 +199,9 @@ impl<'a> Parser<'a> {
         Ok(entry.0)
     }
 
-    /// Reads what follows `where`, and gives the names in it with their offsets.
-    fn constraints(&mut self) -> Parsed<Vec<(usize, &'a str)>> {
+    /// Reads what follows `where`, from the token `start`, and gives its names with their offsets.
+    fn constraints(&mut self, start: usize) -> Parsed<Vec<(usize, &'a str)>> {
+        self.next = start;
         let mut names = Vec::new();
         loop {
             let (at, name) = (self.offset(), self.name("a symbol")?);
@@ -255,7 +240,8 @@ impl<'a> Parser<'a> {
     fn dtype(&mut self) -> Parsed<DType> {
         let (at, name) = (self.offset(), self.name("a dtype")?);
         let found = self.dtypes().find(|it| it.0 == name).map(|it| it.1);
-        found.ok_or_else(|| unknown(at, "dtype", name, self.dtypes().map(|it| it.0)))
+        let known = self.dtypes().map(|it| it.0);
+        found.ok_or_else(|| syntax_error(at, unknown_word("dtype", name, known)))
     }
 
     /// Whether the next word is a symbol, and so not a misspelt dtype: it is the argument's own
@@ -351,6 +337,6 @@ impl<'a> Parser<'a> {
         let alignment = self.eat("align").then(|| self.number("a number of bytes")).transpose()?;
         let device = self.eat("on").then(|| self.expect("host")).transpose()?;
         let device = device.map_or(DeviceKind::Gpu, |()| DeviceKind::Host);
-        Ok((alignment.unwrap_or(element_bytes(dtype)), device))
+        Ok((alignment.unwrap_or(dtype.bytes().into()), device))
     }
 }

@@ -135,6 +135,14 @@ impl<S> TensorSpec<S> {
         });
         mode.filter(|_| self.dtype.is_packed())
     }
+
+    /// The symbols among its extents.
+    pub fn extent_symbols(&self) -> impl Iterator<Item = &S> {
+        self.shape.iter().filter_map(|extent| match extent {
+            Extent::Symbol(symbol) => Some(symbol),
+            Extent::Static(_) => None,
+        })
+    }
 }
 
 impl TensorSpec {
@@ -144,7 +152,7 @@ impl TensorSpec {
             dtype,
             shape: shape.into_modes(),
             strides: strides.into_modes(),
-            alignment: element_bytes(dtype),
+            alignment: dtype.bytes().into(),
             device: DeviceKind::Gpu,
         }
     }
@@ -160,10 +168,8 @@ impl TensorSpec {
         let mut modes: Vec<usize> = (0..stride_order.len()).collect();
         modes.sort_by_key(|&mode| stride_order[mode]);
         if !modes.iter().map(|&mode| stride_order[mode]).eq(0..shape.len()) {
-            return Err(SignatureError::StrideOrder {
-                order: stride_order.to_vec(),
-                rank: shape.len(),
-            });
+            let (order, rank) = (stride_order.to_vec(), shape.len());
+            return Err(SignatureError::StrideOrder { order, rank });
         }
         Ok(Self::packed(dtype, shape, modes))
     }
@@ -171,22 +177,18 @@ impl TensorSpec {
     /// A compact GPU tensor whose last mode has stride 1.
     pub fn row_major(dtype: DType, shape: impl Modes<Extent>) -> Self {
         let shape = shape.into_modes();
-        let modes = (0..shape.len()).rev();
+        let modes = (0..shape.len()).rev().collect();
         Self::packed(dtype, shape, modes)
     }
 
     /// A compact GPU tensor whose first mode has stride 1.
     pub fn column_major(dtype: DType, shape: impl Modes<Extent>) -> Self {
         let shape = shape.into_modes();
-        let modes = 0..shape.len();
+        let modes = (0..shape.len()).collect();
         Self::packed(dtype, shape, modes)
     }
 
-    fn packed(
-        dtype: DType,
-        shape: Vec<Extent>,
-        fastest_first: impl IntoIterator<Item = usize>,
-    ) -> Self {
+    fn packed(dtype: DType, shape: Vec<Extent>, fastest_first: Vec<usize>) -> Self {
         let mut strides = vec![Stride::Static(1); shape.len()];
         let (mut factor, mut symbols) = (1_i64, Vec::new());
         for mode in fastest_first {
@@ -232,7 +234,7 @@ pub struct PointerSpec {
 impl PointerSpec {
     /// A GPU address, aligned to one element.
     pub fn new(dtype: DType) -> Self {
-        PointerSpec { dtype, alignment: element_bytes(dtype), device: DeviceKind::Gpu }
+        PointerSpec { dtype, alignment: dtype.bytes().into(), device: DeviceKind::Gpu }
     }
 
     /// Promises that the address is a multiple of `bytes`.
@@ -310,9 +312,9 @@ impl<S> ArgumentSpec<S> {
     pub fn is_passed(&self) -> bool {
         !matches!(self, Self::Stream(StreamSpec::Environment))
     }
-}
 
-/// The bytes that one element takes in memory. A boolean takes one.
-pub(crate) fn element_bytes(dtype: DType) -> u64 {
-    dtype.bytes().into()
+    /// The tensor, if it is one.
+    pub fn as_tensor(&self) -> Option<&TensorSpec<S>> {
+        if let Self::Tensor(tensor) = self { Some(tensor) } else { None }
+    }
 }

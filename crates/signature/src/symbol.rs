@@ -39,9 +39,9 @@ impl Width {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SymInt {
     pub(crate) identity: u64,
-    name: Option<&'static str>,
-    divisibility: u64,
-    width: Width,
+    pub(crate) name: Option<&'static str>,
+    pub(crate) divisibility: u64,
+    pub(crate) width: Width,
 }
 
 impl SymInt {

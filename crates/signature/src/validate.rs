@@ -1,11 +1,9 @@
 //! The rules that every signature keeps, whether it was built or read from a bundle.
 
+use ferrocute_ir::DType;
 use rustc_hash::FxHashSet;
 
-use crate::{
-    ArgumentSpec, Extent, PointerSpec, Signature, Stride, Symbol, SymbolId, TensorSpec, Width,
-    element_bytes,
-};
+use crate::{ArgumentSpec, Extent, Signature, Stride, Symbol, SymbolId, TensorSpec};
 
 /// Why some promises do not make a signature.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -51,10 +49,6 @@ pub(crate) fn too_deep() -> String {
     format!("tuples are nested more than {} deep", Signature::MAX_DEPTH)
 }
 
-pub(crate) fn too_many_symbols() -> String {
-    format!("the signature has more than {} symbolic integers", Signature::MAX_SYMBOLS)
-}
-
 pub(crate) fn check(signature: &Signature) -> Result<(), SignatureError> {
     let mut checker = Checker { symbols: &signature.symbols, used: 0, values: 0 };
     let mut names = FxHashSet::default();
@@ -86,17 +80,15 @@ fn check_name(name: &str) -> Result<(), String> {
 
 fn check_symbol(symbol: &Symbol) -> Result<(), String> {
     check_name(&symbol.name)?;
-    let limit = match symbol.width {
-        Width::I32 => i32::MAX as u64,
-        Width::I64 => i64::MAX as u64,
-    };
+    let limit = symbol.width.dtype().range().1 as u64;
     if !(1..=limit).contains(&symbol.divisibility) {
         return Err(format!("its divisibility is {}, not from 1 to {limit}", symbol.divisibility));
     }
     Ok(())
 }
 
-fn check_alignment(alignment: u64, element: u64) -> Result<(), String> {
+fn check_alignment(alignment: u64, dtype: DType) -> Result<(), String> {
+    let element = u64::from(dtype.bytes());
     if !alignment.is_power_of_two() || !(element..=MAX_ALIGNMENT).contains(&alignment) {
         return Err(format!(
             "its alignment is {alignment} bytes, not a power of two from {element} (one element) \
@@ -116,7 +108,8 @@ struct Checker<'a> {
 impl Checker<'_> {
     fn symbol(&mut self, symbol: SymbolId) -> Result<(), String> {
         if symbol.index() >= Signature::MAX_SYMBOLS {
-            return Err(too_many_symbols());
+            let limit = Signature::MAX_SYMBOLS;
+            return Err(format!("the signature has more than {limit} symbolic integers"));
         }
         if symbol.index() >= self.symbols.len() || symbol.index() > self.used {
             return Err(format!("symbol {} is not declared in order of first use", symbol.index()));
@@ -132,9 +125,7 @@ impl Checker<'_> {
         }
         match spec {
             ArgumentSpec::Tensor(tensor) => self.tensor(tensor),
-            &ArgumentSpec::Pointer(PointerSpec { dtype, alignment, .. }) => {
-                check_alignment(alignment, element_bytes(dtype))
-            }
+            ArgumentSpec::Pointer(pointer) => check_alignment(pointer.alignment, pointer.dtype),
             ArgumentSpec::Scalar(dtype) if dtype.converts_by_bits() => {
                 let wide = if dtype.is_float() { "f32" } else { "i32" };
                 Err(format!("a number cannot be passed as {dtype}; pass an {wide} and convert it"))
@@ -156,7 +147,7 @@ impl Checker<'_> {
         if strides != rank {
             return Err(format!("it has {rank} extents but {strides} strides"));
         }
-        check_alignment(tensor.alignment, element_bytes(tensor.dtype))?;
+        check_alignment(tensor.alignment, tensor.dtype)?;
         let mut elements = 1_i64;
         for (mode, extent) in tensor.shape.iter().enumerate() {
             match *extent {

@@ -7,6 +7,8 @@ mod text;
 use std::collections::HashMap;
 use std::fmt::Display;
 
+use itertools::Itertools;
+
 use crate::error::{ensure, error};
 use crate::tiling::{CopyTiling, MmaTiling, Operand};
 use crate::{ComposedLayout, IntTuple, Integer, Layout, Offset, Result, Swizzle};
@@ -124,7 +126,7 @@ impl Panel {
             (times > 1).then(|| format!("first of {times} holders")),
             (outside > 0).then(|| format!("{outside} values outside the tile")),
         ];
-        Ok(Panel { caption: notes.into_iter().flatten().collect::<Vec<_>>().join(", "), ..panel })
+        Ok(Panel { caption: notes.iter().flatten().join(", "), ..panel })
     }
 
     fn of_tv(tv: &Layout, tile: &Layout, name: &str, place: [usize; 2]) -> Result<Self> {

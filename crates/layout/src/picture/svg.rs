@@ -1,6 +1,6 @@
 //! Pictures as SVG. They have no style sheet and no ids, which would leak into a page around them.
 
-use std::fmt::{self, Write};
+use std::fmt::{self, Formatter};
 
 use super::{Panel, Picture};
 
@@ -24,7 +24,7 @@ fn escaped(text: &str) -> String {
 }
 
 /// Draws a panel whose first cell starts at the origin.
-fn grid(out: &mut String, panel: &Panel, width: usize) -> fmt::Result {
+fn grid(out: &mut Formatter, panel: &Panel, width: usize) -> fmt::Result {
     let [rows, columns] = panel.shown();
     write!(out, r#"<g fill="{GREY}">"#)?;
     let heading = escaped(&panel.heading());
@@ -59,12 +59,10 @@ fn grid(out: &mut String, panel: &Panel, width: usize) -> fmt::Result {
 impl Picture {
     /// An SVG image with no background, which reads on a light page and on a dark one.
     pub fn svg(&self) -> String {
-        let mut out = String::new();
-        self.write_svg(&mut out).expect("a string takes any text");
-        out
+        fmt::from_fn(|out| self.write_svg(out)).to_string()
     }
 
-    fn write_svg(&self, out: &mut String) -> fmt::Result {
+    fn write_svg(&self, out: &mut Formatter) -> fmt::Result {
         let cell = (self.widest_label() * CHARACTER + 6).max(CELL_HEIGHT);
         let has_headings = self.panels.iter().any(|panel| !panel.heading().is_empty());
         let above = if has_headings { LINE + 12 } else { 16 };

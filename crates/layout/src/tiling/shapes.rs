@@ -2,8 +2,10 @@
 //!
 //! The fragments are those of the PTX manual, "Warp Level Matrix Multiply-Accumulate Instructions".
 
+use itertools::Itertools;
+
 use crate::error::{during, ensure};
-use crate::{Layout, Result};
+use crate::{Layout, Mode, Result};
 
 /// A matrix of `D = A * B + C`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -85,14 +87,8 @@ impl MmaShape {
             let lanes = Layout::new((4, 8), (rows * packed, 1))?;
             let steps =
                 [(packed, rows), (rows / 8, 8), (columns / (4 * packed), rows * 4 * packed)];
-            let (extents, strides): (Vec<_>, Vec<_>) =
-                steps.into_iter().filter(|&(extent, _)| extent > 1).unzip();
-            let values = match extents[..] {
-                [] => Layout::unit(),
-                [extent] => Layout::new(extent, strides[0])?,
-                _ => Layout::new(extents, strides)?,
-            };
-            Layout::from_modes([lanes, values])
+            let values = steps.iter().filter(|it| it.0 > 1).map(|it| Mode::new(it.0, it.1));
+            Layout::from_modes([lanes, Layout(Mode::join(&values.collect_vec()))])
         };
         let tv = [fragment(m, packed, k)?, fragment(n, packed, k)?, fragment(m, 2, n)?];
         Self::new(shape_mnk, Layout::new(32, 1)?, tv)
