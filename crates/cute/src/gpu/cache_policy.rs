@@ -21,6 +21,12 @@ pub enum EvictionPriority {
 #[derive(Clone, Copy, Debug)]
 pub struct CachePolicy(Scalar);
 
+impl From<CachePolicy> for isa::Argument {
+    fn from(policy: CachePolicy) -> Self {
+        policy.bits().into()
+    }
+}
+
 fn modifiers(priorities @ [_, secondary]: [EvictionPriority; 2]) -> [&'static str; 2] {
     ensure!(
         matches!(secondary, EvictionPriority::First | EvictionPriority::Unchanged),

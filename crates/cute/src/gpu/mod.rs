@@ -10,24 +10,23 @@ mod inline;
 mod vote;
 mod warpgroup;
 
-use std::sync::Arc;
-
-use ferrocute_ir::{DType, Facts, Instruction, LaunchRegister, Op, Ptx};
+use ferrocute_ir::{DType, Facts, Instruction, LaunchRegister};
 
 pub use self::access::{Access, CacheOperator};
 pub use self::atomic::{MemoryScope, MemorySemantics, Order, atomic, fence};
 pub use self::cache_policy::{CachePolicy, EvictionPriority};
 pub use self::grid::{launch_dependents, multiprocessors, sync_grid, wait_for_dependencies};
 pub use self::hints::{CacheHints, Eviction};
-pub use self::inline::{InlinePtx, PtxType};
+pub use self::inline::InlinePtx;
 pub use self::vote::{Lanes, ballot, elect_active, elect_one, warp_uniform};
 pub use self::warpgroup::{
     WARPGROUP_SIZE, fence_async_shared, setmaxnreg_dec, setmaxnreg_inc, wgmma_commit, wgmma_fence,
     wgmma_wait,
 };
 pub use crate::deprecated::gpu::*;
+pub use crate::isa::PtxType;
 use crate::isa::{self, bind, classify};
-use crate::trace::{build, with, with_launch};
+use crate::trace::{add_instruction, build, with_launch};
 use crate::{Arithmetic, Dim3, Int, Scalar, ensure};
 
 /// The threads of a warp.
@@ -42,16 +41,7 @@ pub fn instruction(
     operands: &[Scalar],
     results: &[DType],
 ) -> Vec<Scalar> {
-    add(classify(instruction), operands, results)
-}
-
-pub(crate) fn add(ptx: Ptx, operands: &[Scalar], results: &[DType]) -> Vec<Scalar> {
-    with_launch(&format!("`{}`", ptx.name), |_| ());
-    with(|trace| {
-        let operands: Vec<_> = operands.iter().map(|&operand| trace.value(operand)).collect();
-        let results = trace.builder().operation(Op::Ptx(Arc::new(ptx)), &operands, results);
-        results.into_iter().map(|value| trace.scalar(value)).collect()
-    })
+    add_instruction(classify(instruction), operands, results)
 }
 
 /// Reads `%tid`, `%ntid`, `%ctaid` or `%nctaid`, with the range that the launch gives it.

@@ -2,8 +2,7 @@
 
 use ferrocute_ir::DType;
 
-use super::Words;
-use crate::gpu::{CachePolicy, PtxType};
+use super::{PtxType, Words};
 use crate::promotion::{assign, dtype_of, scalar};
 use crate::{Elements, Memory, Number, Pointer, Scalar, Vector, ensure, refuse};
 
@@ -40,7 +39,6 @@ arguments! {
     [T: Into<Number>] T => |number| Argument::Value(Elements::All(number.into()));
     [] Vector => |vector| Argument::Value(vector.into());
     [] Pointer => |pointer| Argument::Pointer(pointer);
-    [] CachePolicy => |policy| policy.bits().into();
     [] &str => |word| Argument::Word(word.to_owned());
     [] String => |word| Argument::Word(word);
     [] DType => |dtype| Argument::Type(PtxType { dtype, lanes: None });

@@ -6,9 +6,9 @@ use ferrocute_ir::{DType, Effect, Feature, Instruction, Ptx};
 
 use super::operand::{Operand, register_type};
 use super::spelling::{Operands, Piece};
-use super::{Argument, Kind, classify};
+use super::{Argument, Kind, PtxType, classify};
 use crate::control::when;
-use crate::gpu::{self, PtxType};
+use crate::trace::add_instruction;
 use crate::{Elements, Memory, Pred, Scalar, ensure, refuse};
 
 /// The modifiers that need the same in every instruction.
@@ -186,7 +186,7 @@ impl Call {
     /// Adds it to the kernel. A result that is a vector stays packed in its register.
     pub fn emit_registers(self) -> Vec<Scalar> {
         let types: Vec<DType> = self.results.into_iter().map(register_type).collect();
-        let add = || gpu::add(self.ptx, &self.operands, &types);
+        let add = || add_instruction(self.ptx, &self.operands, &types);
         match self.guard {
             None => add(),
             Some(guard) if types.is_empty() => {

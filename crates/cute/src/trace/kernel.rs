@@ -1,11 +1,13 @@
 //! The state of the kernel that is being traced.
 
-use ferrocute_ir::{Builder, Location, Value};
+use std::sync::Arc;
+
+use ferrocute_ir::{Builder, DType, Location, Op, Ptx, Value};
 use rustc_hash::FxHashMap;
 
 use super::{Stamp, Trace, try_with, with};
 use crate::fail::{line, set_line};
-use crate::{Int, ensure, refuse};
+use crate::{Int, Scalar, ensure, refuse};
 
 /// A kernel whose body is being traced.
 pub(crate) struct KernelTrace {
@@ -37,6 +39,16 @@ pub(crate) struct Launch {
 /// Reads the launch of the kernel that is being traced. `what` names the caller in the error.
 pub(crate) fn with_launch<T>(what: &str, read: impl FnOnce(&Launch) -> T) -> T {
     with(|trace| read(&kernel_of(trace, what).launch))
+}
+
+/// Adds an instruction to the kernel that is being traced, and returns its results.
+pub(crate) fn add_instruction(ptx: Ptx, operands: &[Scalar], results: &[DType]) -> Vec<Scalar> {
+    with_launch(&format!("`{}`", ptx.name), |_| ());
+    with(|trace| {
+        let operands: Vec<_> = operands.iter().map(|&operand| trace.value(operand)).collect();
+        let results = trace.builder().operation(Op::Ptx(Arc::new(ptx)), &operands, results);
+        results.into_iter().map(|value| trace.scalar(value)).collect()
+    })
 }
 
 pub(super) fn kernel_of<'a>(trace: &'a mut Trace, what: &str) -> &'a mut KernelTrace {

@@ -5,7 +5,7 @@
 //! use any value of its host function: the first use makes it a parameter.
 //!
 //! This is the tracer's lowest layer. It uses the types of values, and nothing of control flow,
-//! instructions or launches, which all build on it.
+//! the table of instructions or launches, which build on it.
 
 mod arguments;
 mod hoist;
@@ -26,7 +26,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub use self::arguments::expect_host_function;
 pub(crate) use self::arguments::{describe, name_arguments};
 pub(crate) use self::hoist::{on_host, require_early};
-pub(crate) use self::kernel::{KernelScope, KernelTrace, Launch, with_launch};
+pub(crate) use self::kernel::{KernelScope, KernelTrace, Launch, add_instruction, with_launch};
 pub(crate) use self::shared::{Reserved, dynamic_shared, reserve_extra_shared, reserve_shared};
 use crate::fail::{fail, line, set_line};
 use crate::value::Repr;

@@ -5,7 +5,6 @@ mod text;
 
 use ferrocute_ir::{Arch, Constant, DType, Instruction};
 
-pub use self::constraints::PtxType;
 use self::text::Text;
 use super::instruction;
 use crate::{Int, Scalar, ensure, refuse};
