@@ -52,6 +52,34 @@ def test_released_operators_keep_their_arguments(name):
     assert f"{names} -> {result}" == RELEASED_OPERATORS[name]
 
 
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_released_operators_keep_their_outputs(device):
+    def check(name, arguments, *shapes):
+        outputs = getattr(torch.ops.ferrocute, name)(*arguments)
+        assert [it.shape for it in outputs] == [*shapes]
+        return outputs
+
+    x, weight = torch.randn(3, 16, device=device), torch.randn(16, device=device)
+    labels, f32 = torch.randint(16, (3,), device=device), torch.float32
+    matrix, rows, columns = (3, 16), (3,), (16,)
+    _, rstd = check("rms_norm", (x, weight, 1e-5), matrix, rows)
+    check("rms_norm_backward", (x, x, weight, rstd, 1e-5, f32, f32), matrix, columns)
+    _, *saved = check("layer_norm", (x, weight, None, 1e-5), matrix, rows, rows)
+    check("layer_norm_backward", (x, x, weight, *saved, 1e-5, f32, None, f32), matrix, columns)
+    check("softmax", (x, None), matrix)
+    check("softmax_backward", (x, x, None, f32), matrix)
+    inputs, options = (x, labels, None), (-100, None)
+    check("cross_entropy", (*inputs, *options, "none"), rows, rows, rows)
+    check("cross_entropy", (*inputs, *options, "sum"), (1,), rows, rows, rows)
+    total, _, divisor, *saved = check(
+        "cross_entropy", (*inputs, *options, "mean"), (1,), rows, (1,), rows, rows
+    )
+    arguments = (total, *inputs, *saved, divisor, *options, "mean", f32)
+    check("cross_entropy_backward", arguments, matrix)
+    assert ops.cross_entropy(x, labels).shape == ()
+    assert ops.cross_entropy(x[0], labels[0], reduction="none").shape == ()
+
+
 def test_released_kernels_keep_their_arguments():
     for name, positional, keywords in [
         ("matmul", "a b out", "bias epilogue_op"),
@@ -109,6 +137,31 @@ def test_the_simulator_follows_a_change_of_target(monkeypatch):
     monkeypatch.setenv("FERROCUTE_ARCH", "sm_1")
     with pytest.raises(ferrocute.CompileError, match="FERROCUTE_ARCH"):
         ops.softmax(x, -1)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("variable", ["FERROCUTE_ARCH", "CUTE_DSL_ARCH"])
+def test_on_a_gpu_only_attention_follows_a_named_target(monkeypatch, variable):
+    x = torch.randn(1, 1, 8, 64, device="cuda").half()
+    monkeypatch.delenv("FERROCUTE_ARCH", raising=False)
+    expected = ops.attention(x, x, x)
+    monkeypatch.setenv(variable, "sm_80")
+    torch.testing.assert_close(ops.attention(x, x, x), expected, rtol=0, atol=4e-3)
+    monkeypatch.setenv(variable, "sm_1")
+    with pytest.raises(ferrocute.CompileError, match="sm_1"):
+        ops.attention(x, x, x)
+    torch.testing.assert_close(ops.softmax(x, -1), x.softmax(-1))
+
+
+def test_a_norm_over_several_dimensions_makes_no_views():
+    x, weight = torch.randn(2, 3, 4, 8), torch.randn(4, 8)
+    assert ops.layer_norm(x, (4, 8), weight, weight)._base is None
+    for it in x, x[0, 0], x[:, ::2], x[:0], torch.randn(2, 8, 4).mT:
+        found = [own.layer_norm(it, (4, 8), weight, weight) for own in (ops, torch.nn.functional)]
+        torch.testing.assert_close(*found)
+    for wrong in weight.reshape(8, 4), weight.flatten(), weight[None]:
+        with pytest.raises(ValueError, match=r"`weight` must have shape \(4, 8\)"):
+            ops.rms_norm(x, (4, 8), wrong)
 
 
 def test_only_the_wanted_gradients_are_computed():

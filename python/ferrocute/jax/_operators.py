@@ -6,6 +6,7 @@ They work with `jit`, `grad`, `vmap`, `shard_map` and `export`.
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -35,7 +36,7 @@ def call(name: str, values: Sequence[Any], transposed: Sequence[bool] = ()) -> l
             options[parameter.name] = value
     given = list(arrays.values())
     arrays = dict(zip(arrays, _sharding.vary_with(given, given), strict=True))
-    swapped = [it.name for it, flag in zip(operator.parameters, transposed, strict=False) if flag]
+    swapped = [*itertools.compress(operator.names, transposed)]
     own = _Call(operator, options, swapped)
     run = own.differentiable(arrays) if operator.is_differentiable else own.run
     return list(run(False, arrays).values())
@@ -89,7 +90,7 @@ class _Call(NamedTuple):
         for name in self.transposed:
             *batch, rows, columns = arrays[name].shape
             known[name] = jax.ShapeDtypeStruct((*batch, columns, rows), arrays[name].dtype)
-        return tuple(known[it.name] for it in self.operator.parameters)
+        return tuple(known[name] for name in self.operator.names)
 
     def infer(self, needs_gradient: bool, arrays: Arrays) -> list[Any]:
         return _core.infer_outputs(self.operator.name, self.values(arrays), None, needs_gradient)
@@ -148,12 +149,9 @@ class _Call(NamedTuple):
         options, classes = _core.specialize_compact(
             operator.name, values, self.transposed, needs_gradient
         )
-        inputs = {it.name: arrays[it.name] for it in operator.parameters if it.name in arrays}
-        outputs = {
-            # A single number has one mode in the kernel.
-            name: jax.ShapeDtypeStruct(shape or (1,), dtype)
-            for name, shape, dtype, _, _ in self.infer(needs_gradient, arrays)
-        }
+        inputs = {name: arrays[name] for name in operator.names if name in arrays}
+        inferred = self.infer(needs_gradient, arrays)
+        outputs = {name: jax.ShapeDtypeStruct(shape, dtype) for name, shape, dtype, *_ in inferred}
 
         def spec(name: str, array: Any) -> TensorSpec:
             """Promises only what decides the accesses' width, so few kernels serve every shape."""

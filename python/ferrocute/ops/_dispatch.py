@@ -13,7 +13,7 @@ def call(name: str, values: tuple[Any, ...], out: Any = None) -> Any:
         import torch
 
         is_eager = not torch.compiler.is_dynamo_compiling()
-        if is_eager and (done := _core.attempt_operator(name, values, out)):
+        if is_eager and (done := _core.attempt_operator(name, values, out, None)):
             outputs, names = done
             return outputs[0] if names is None else _recorders()[name](*values, done)
         tensors = [it for it in (*values, out) if isinstance(it, torch.Tensor)]

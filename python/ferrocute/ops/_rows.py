@@ -93,7 +93,8 @@ def cross_entropy(
         )
     smoothing = float(label_smoothing) if label_smoothing != 0 else None
     values = (input, target, weight, operator.index(ignore_index), smoothing, reduction)
-    return call("cross_entropy", values)
+    loss = call("cross_entropy", values)
+    return loss.reshape(()) if loss.ndim and reduction != "none" else loss
 
 
 def _norm(name: str, normalized_shape: Any, values: tuple[Any, ...]) -> Any:
@@ -102,6 +103,9 @@ def _norm(name: str, normalized_shape: Any, values: tuple[Any, ...]) -> Any:
     row = normalized_shape if isinstance(normalized_shape, (tuple, list)) else (normalized_shape,)
     if len(row) == 1 and shape and shape[-1] == row[0]:
         return call(name, values)
+    if (torch := sys.modules.get("torch")) and not torch.compiler.is_dynamo_compiling():
+        if row and (done := _core.attempt_operator(name, values, None, row)):
+            return done[0][0]
     (input, *parameters, eps), row, shape = values, tuple(row), _shape(name, "input", values[0])
     if not row or tuple(shape[-len(row) :]) != row:
         raise ValueError(

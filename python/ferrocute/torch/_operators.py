@@ -28,18 +28,6 @@ _SCHEMA_TYPES = {
 }
 
 
-class _Operator(NamedTuple):
-    """What a call needs to know of an operator."""
-
-    name: str
-    parameters: tuple[str, ...]
-    # The positions of the tensors and of the Python functions among the parameters.
-    tensors: tuple[int, ...]
-    functions: tuple[int, ...]
-    broadcasts: bool
-    returns_list: bool
-
-
 def call(name: str, values: tuple[Any, ...], out: Any = None) -> Any:
     """The outputs of an operator, through the dispatcher."""
     operator = _OPERATORS[name]
@@ -65,7 +53,7 @@ def call(name: str, values: tuple[Any, ...], out: Any = None) -> Any:
 
 def _apply(name: str, values: tuple[Any, ...]) -> Any:
     """The outputs of a call in a backward pass, which skips the dispatcher if it can."""
-    done = _core.attempt_operator(name, values, None)
+    done = _core.attempt_operator(name, values, None, None)
     if done is None:
         return call(name, values)
     return done[0] if done[1] is None else [RECORDERS[name](*values, done)]
@@ -87,15 +75,15 @@ class _Backward(NamedTuple):
 @functools.cache
 def _plan(name: str, needs_gradient: tuple[bool, ...], outputs: tuple[str, ...]) -> _Backward:
     operator = _OPERATORS[name]
-    steps = _core.plan_backward(name, [*itertools.compress(operator.parameters, needs_gradient)])
+    steps = _core.plan_backward(name, [*itertools.compress(operator.names, needs_gradient)])
     read = {it for _, arguments, _ in steps for it, _ in arguments}
     tensors: dict[str, int] = {}
     options: dict[str, int] = {}
-    for at, it in enumerate(operator.parameters + outputs):
+    for at, it in enumerate(operator.names + outputs):
         if it in read:
             is_tensor = at in operator.tensors or it in outputs
             (tensors if is_tensor else options)[it] = at
-    results = {it: operator.parameters.index(it) for *_, results in steps for it in results}
+    results = {it: operator.names.index(it) for *_, results in steps for it in results}
     dtypes = {f"{it}_dtype": at for it, at in results.items()}
     return _Backward(steps, tensors, options, dtypes, results if operator.broadcasts else {})
 
@@ -107,11 +95,8 @@ def _save(name: str, ctx: Any, values: tuple[Any, ...], outputs: tuple[str, ...]
         kept[option] = values[at]
     for option, at in plan.dtypes.items():
         kept[option] = values[at].dtype
-    ctx.call = (
-        plan,
-        kept,
-        plan.shapes and [(it, values[at].shape) for it, at in plan.shapes.items()],
-    )
+    shapes = plan.shapes and [(it, values[at].shape) for it, at in plan.shapes.items()]
+    ctx.call = plan, kept, shapes
     ctx.save_for_backward(*map(values.__getitem__, plan.tensors.values()))
     ctx.set_materialize_grads(False)
 
@@ -130,7 +115,7 @@ def _gradients(ctx: Any, dy: Any) -> dict[str, Any]:
     return found
 
 
-def _recorder(operator: _Operator) -> Any:
+def _recorder(operator: Any) -> Any:
     """A function that puts an eager call, whose kernel has been launched, into autograd's graph.
 
     It takes the call's values, and then its outputs paired with their names. It gives the result.
@@ -142,7 +127,7 @@ def _recorder(operator: _Operator) -> Any:
         return outputs[0]
 
     def backward(ctx: Any, dy: Any) -> tuple[Any, ...]:
-        return (*map(_gradients(ctx, dy).get, operator.parameters), None)
+        return (*map(_gradients(ctx, dy).get, operator.names), None)
 
     title = operator.name.title().replace("_", "")
     function: Any = type(
@@ -151,16 +136,11 @@ def _recorder(operator: _Operator) -> Any:
     return function.apply
 
 
-def _register(described: Any) -> None:
-    name, parameters = described.name, described.parameters
-    operator = _OPERATORS[name] = _Operator(
-        name,
-        tuple(it.name for it in parameters),
-        tuple(at for at, it in enumerate(parameters) if it.kind == "Input"),
-        tuple(at for at, it in enumerate(parameters) if it.kind.endswith("Function")),
-        described.broadcasts,
-        described.returns_list,
-    )
+def _register(operator: Any) -> None:
+    name, parameters = operator.name, operator.parameters
+    # The positions of the tensors and of the Python functions among the parameters.
+    operator.tensors = tuple(at for at, it in enumerate(parameters) if it.kind == "Input")
+    operator.functions = tuple(at for at, it in enumerate(parameters) if "Function" in it.kind)
 
     def run(*values: Any, out: Any = None) -> Any:
         arguments = list(values)
@@ -186,7 +166,7 @@ def _register(described: Any) -> None:
         new = functools.partial(values[operator.tensors[0]].new_empty, dtype=getattr(torch, dtype))
         if strides_like is not None:
             model, (outer, inner) = strides_like
-            strides = values[operator.parameters.index(model)].stride()
+            strides = values[operator.names.index(model)].stride()
             if strides[outer] < strides[inner]:
                 shape[outer], shape[inner] = shape[inner], shape[outer]
                 return new(shape).transpose(outer, inner)
@@ -199,7 +179,7 @@ def _register(described: Any) -> None:
 
     def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
         found = _gradients(ctx, gradient[0] if operator.returns_list else gradient)
-        return tuple(map(found.get, operator.parameters))
+        return tuple(map(found.get, operator.names))
 
     def run_out(*values: Any) -> None:
         run(*values[:-1], out=values[-1])
@@ -211,17 +191,17 @@ def _register(described: Any) -> None:
         f"{_SCHEMA_TYPES[it.kind]}{'?' * it.is_optional} {it.name}" for it in parameters
     )
     schema = f"({inputs}) -> Tensor{'[]' * operator.returns_list}"
-    gradients = (backward, save) if described.is_differentiable else ()
+    gradients = (backward, save) if operator.is_differentiable else ()
     _OVERLOADS[name] = _library.define(name, schema, run, fake, *gradients)
-    if described.is_differentiable:
+    if operator.is_differentiable:
         RECORDERS[name] = _recorder(operator)
-    if described.takes_out:
+    if operator.takes_out:
         schema = f"({inputs}, Tensor(a!) out) -> ()"
         _OVERLOADS[f"{name}_out"] = _library.define(f"{name}_out", schema, run_out, fake_out)
 
 
-_OPERATORS: dict[str, _Operator] = {}
+_OPERATORS = {it.name: it for it in _core.describe_operators()}
 _OVERLOADS: dict[str, Any] = {}
 RECORDERS: dict[str, Any] = {}
-for _described in _core.describe_operators():
-    _register(_described)
+for _operator in _OPERATORS.values():
+    _register(_operator)

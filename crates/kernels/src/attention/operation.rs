@@ -60,13 +60,8 @@ pub(crate) static ATTENTION: Operation = Operation {
         attention.launch(query, key, value, out, stream);
     },
     operator: Some(Operator {
-        name: "attention",
-        returns_list: false,
-        takes_out: false,
-        backward: &[],
-        outputs: Call::add_out,
-        specialize,
-        shares_extents: false,
+        follows_named_target: true,
+        ..Operator::new("attention", specialize)
     }),
 };
 

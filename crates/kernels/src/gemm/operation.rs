@@ -40,16 +40,13 @@ pub(crate) static MATMUL: Operation = Operation {
         });
     },
     operator: Some(Operator {
-        name: "gemm",
-        returns_list: false,
         takes_out: true,
         backward: &[
             Gradient { operator: "gemm", input: Some("a"), renamed: &[("a", "dy"), ("b", "b.T")] },
             Gradient { operator: "gemm", input: Some("b"), renamed: &[("a", "a.T"), ("b", "dy")] },
         ],
-        outputs: Call::add_out,
-        specialize: |call| call.arrays().for_each(|(_, array)| array.class = class_of(array)),
         shares_extents: true,
+        ..Operator::new("gemm", |call| call.arrays().for_each(|it| it.1.class = class_of(it.1)))
     }),
 };
 
@@ -68,6 +65,9 @@ fn class_of(array @ Array { shape, strides, .. }: &Array) -> TensorClass {
 const A: Parameter = Parameter::new("a", Kind::Input);
 const B: Parameter = Parameter::new("b", Kind::Input);
 const C: Parameter = Parameter::new("c", Kind::Output);
+const TILE: Parameter = Parameter::kernel_option("tile", Kind::Constant);
+const CLUSTER: Parameter = Parameter::kernel_option("cluster", Kind::Constant);
+const SPLITS: Parameter = Parameter::kernel_option("splits", Kind::Constant);
 
 pub(crate) static TENSOR_OP_GEMM: Operation = Operation {
     name: "TensorOpGemm",
@@ -80,7 +80,7 @@ pub(crate) static TENSOR_OP_GEMM: Operation = Operation {
         Parameter::kernel_option("c_dtype", Kind::DType),
         Parameter::kernel_option("accumulator", Kind::DType),
         Parameter::kernel_option("warps", Kind::Constant),
-        Parameter::kernel_option("tile", Kind::Constant),
+        TILE,
         Parameter::kernel_option("stages", Kind::Constant),
         EPILOGUE,
     ],
@@ -105,14 +105,7 @@ pub(crate) static TENSOR_OP_GEMM: Operation = Operation {
 pub(crate) static HOPPER_GEMM: Operation = Operation {
     name: "HopperGemm",
     doc: "Launches `c = a @ b.T` with TMA and `wgmma`, on (M,K,L), (N,K,L) and (M,N,L).",
-    parameters: &[
-        A,
-        B,
-        C,
-        Parameter::kernel_option("tile", Kind::Constant),
-        Parameter::kernel_option("cluster", Kind::Constant),
-        Parameter::kernel_option("splits", Kind::Constant),
-    ],
+    parameters: &[A, B, C, TILE, CLUSTER, SPLITS],
     launch: |it, stream| {
         let tensors @ [a, b, c] = it.tensors(["a", "b", "c"]);
         let tile = it.integers("tile").unwrap_or([128, 256]);

@@ -8,7 +8,7 @@ use ferrocute::{DType, Diagnostic};
 use smallvec::SmallVec;
 
 use super::shapes::Binding;
-use super::{Constant, Dimension, Dimensions, Extents, Leading, Operation, Operator, TensorClass};
+use super::{Constant, Dimension, Dimensions, Extents, Leading, Operation, TensorClass};
 
 /// Where the elements of a framework's array are.
 #[derive(Clone, Debug)]
@@ -94,6 +94,13 @@ impl Array {
             })
     }
 
+    /// Merges its last dimensions into one, if it is row-major and they have the extents of `row`.
+    pub fn with_flat_rows(&self, row: &[i64]) -> Option<Array> {
+        let outer = self.shape.strip_suffix(row).filter(|_| self.is_row_major())?;
+        let shape = outer.iter().copied().chain([row.iter().product()]).collect();
+        Some(Array { address: self.address, ..Array::row_major(self.dtype, shape) })
+    }
+
     /// Replaces so many leading dimensions by one mode.
     fn set_first_mode(&mut self, count: usize, (extent, stride): (i64, i64)) {
         for (items, first) in [(&mut self.shape, extent), (&mut self.strides, stride)] {
@@ -120,10 +127,9 @@ impl Array {
 }
 
 /// The argument of one parameter in a [`Call`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub enum CallValue {
     /// It is left out.
-    #[default]
     None,
     /// An array.
     Array(Array),
@@ -137,6 +143,10 @@ impl CallValue {
     /// The array, if it is one.
     pub fn as_array(&self) -> Option<&Array> {
         if let CallValue::Array(array) = self { Some(array) } else { None }
+    }
+
+    fn as_constant(&self) -> Option<&Constant> {
+        if let CallValue::Constant(constant) = self { Some(constant) } else { None }
     }
 }
 
@@ -170,17 +180,16 @@ impl Call {
         let outputs = SmallVec::new();
         let mut call =
             Call { operation, values, dimensions, outputs, needs_gradient, misaligned: None };
-        (call.operator().outputs)(&mut call)?;
+        (operation.operator().outputs)(&mut call)?;
         Ok(call)
     }
 
     /// Gives each array the modes of the kernel's tensor, and then its class. An error is the
     /// parameter of an array that must first be replaced by a row-major copy.
     pub fn specialize(&mut self) -> Result<(), usize> {
-        for (index, (parameter, value)) in
-            zip(self.operation.parameters, &mut self.values).enumerate()
-        {
+        for (index, value) in self.values.iter_mut().enumerate() {
             let CallValue::Array(array) = value else { continue };
+            let parameter = &self.operation.parameters[index];
             let count = array.shape.len() + 1 - parameter.shape.len();
             match parameter.leading {
                 Leading::Merged => array.set_first_mode(count, array.merged(count).ok_or(index)?),
@@ -191,32 +200,23 @@ impl Call {
                 _ => {}
             }
         }
-        (self.operator().specialize)(self);
+        (self.operation.operator().specialize)(self);
         self.misaligned.take().map_or(Ok(()), Err)
-    }
-
-    pub(super) fn operator(&self) -> &'static Operator {
-        self.operation.operator.as_ref().expect("only an operator is called")
-    }
-
-    pub(crate) fn value(&self, name: &str) -> &CallValue {
-        &self.values[self.operation.index_of(name)]
     }
 
     /// The dtype of a required input.
     pub(crate) fn dtype_of(&self, name: &str) -> DType {
-        self.value(name).as_array().expect("the input is required").dtype
+        self.values[self.operation.index_of(name)].as_array().expect("it is required").dtype
     }
 
     pub(crate) fn constant(&self, name: &str) -> Option<&Constant> {
-        if let CallValue::Constant(constant) = self.value(name) { Some(constant) } else { None }
+        self.values[self.operation.index_of(name)].as_constant()
     }
 
     /// The option `NAME_dtype` or, for an empty name, `dtype`, if there is one and it is given.
     pub(crate) fn dtype_option(&self, name: &str) -> Option<DType> {
         let mut options = zip(self.operation.parameters, &self.values);
-        let (_, value) = options.find(|it| it.0.dtype_of() == Some(name))?;
-        if let CallValue::Constant(constant) = value { constant.as_dtype() } else { None }
+        options.find(|it| it.0.dtype_of() == Some(name))?.1.as_constant()?.as_dtype()
     }
 
     pub(crate) fn set_constant(&mut self, name: &str, constant: Constant) {
@@ -235,13 +235,6 @@ impl Call {
 
     pub(crate) fn add_output(&mut self, name: &str, dtype: DType) {
         self.outputs.push((self.operation.index_of(name), dtype));
-    }
-
-    /// Chooses the outputs of an operator with just the output `out`, which has the dtype of
-    /// the first input.
-    pub(crate) fn add_out(&mut self) -> Result<(), Diagnostic> {
-        self.add_output("out", self.dtype_of(self.operation.parameters[0].name));
-        Ok(())
     }
 
     /// Each array, with the index of its parameter.

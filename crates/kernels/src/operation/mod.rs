@@ -12,13 +12,10 @@ mod parameter;
 mod shapes;
 mod specialization;
 
-use std::hash::{Hash, Hasher};
-
 use ferrocute::{Diagnostic, Stream};
 
 pub use self::arguments::{Arguments, Constant, Value};
-pub(crate) use self::backward::Gradient;
-pub use self::backward::Step;
+pub use self::backward::{Gradient, Step};
 pub use self::call::{Array, Call, CallValue};
 pub use self::parameter::{Dimension, Elements, Kind, Leading, Parameter};
 pub use self::shapes::{Dimensions, Extent, Extents};
@@ -67,8 +64,11 @@ pub struct Operator {
     pub returns_list: bool,
     /// Whether a caller can provide the result, as `out=`.
     pub takes_out: bool,
+    /// Whether a call on a GPU is compiled for the target that `FERROCUTE_ARCH` or `CUTE_DSL_ARCH`
+    /// names, if one does. Otherwise it is always compiled for that GPU's newest target.
+    pub follows_named_target: bool,
     /// The calls that make up its backward pass. With none, it is not differentiable.
-    pub(crate) backward: &'static [Gradient],
+    pub backward: &'static [Gradient],
     /// Chooses the outputs and workspaces of a call whose shapes are valid, the result first.
     pub(crate) outputs: fn(&mut Call) -> Result<(), Diagnostic>,
     /// Sets what the kernel is compiled for: each tensor's class, and the constants that follow
@@ -79,15 +79,39 @@ pub struct Operator {
     pub(crate) shares_extents: bool,
 }
 
+impl Operator {
+    /// An operator without a backward pass. Its one output, `out`, has the dtype of the first input.
+    pub(crate) const fn new(name: &'static str, specialize: fn(&mut Call)) -> Self {
+        Operator {
+            name,
+            returns_list: false,
+            takes_out: false,
+            follows_named_target: false,
+            backward: &[],
+            outputs: |call| {
+                call.add_output("out", call.dtype_of(call.operation.parameters[0].name));
+                Ok(())
+            },
+            specialize,
+            shares_extents: false,
+        }
+    }
+}
+
 impl Operation {
     /// The operation with this name.
     pub fn find(name: &str) -> Option<&'static Operation> {
         ALL.iter().copied().find(|it| it.name == name)
     }
 
-    /// The operation whose operator has this name, and that operator.
-    pub fn find_operator(name: &str) -> Option<(&'static Operation, &'static Operator)> {
-        ALL.iter().find_map(|&it| Some((it, it.operator.as_ref().filter(|it| it.name == name)?)))
+    /// The operation whose operator has this name.
+    pub fn find_operator(name: &str) -> Option<&'static Operation> {
+        ALL.iter().copied().find(|it| it.operator.as_ref().is_some_and(|it| it.name == name))
+    }
+
+    /// Its operator, which must exist.
+    pub fn operator(&self) -> &Operator {
+        self.operator.as_ref().expect("only an operator is called")
     }
 
     /// The parameters that the kernel takes.
@@ -107,36 +131,20 @@ impl Operation {
     }
 }
 
-impl PartialEq for Operation {
-    fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
-    }
-}
-
-impl Eq for Operation {}
-
-impl Hash for Operation {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn each_backward_pass_fits_the_operators_that_it_calls() {
-        for operation in ALL {
+        for operation in ALL.iter().filter(|it| it.operator.is_some()) {
             let inputs = operation.operator_parameters().filter(|it| it.1.kind == Kind::Input);
             let steps = inputs.filter_map(|it| operation.backward(&[it.1.name.into()]).ok());
             let steps = Vec::from_iter(steps.flatten());
-            assert_eq!(steps.is_empty(), !operation.is_differentiable());
-            for step in steps {
-                let (callee, _) = Operation::find_operator(step.operator).unwrap();
-                for ((_, parameter), (source, _)) in
-                    callee.operator_parameters().zip(step.arguments)
-                {
+            assert_eq!(steps.is_empty(), operation.operator().backward.is_empty());
+            for (operator, arguments, _) in steps {
+                let callee = Operation::find_operator(operator).unwrap();
+                for ((_, parameter), (source, _)) in callee.operator_parameters().zip(arguments) {
                     let name = source.trim_end_matches("_dtype");
                     let own =
                         (name != "dy").then(|| operation.parameters[operation.index_of(name)]);

@@ -11,13 +11,13 @@ use ferrocute::prelude::*;
 use ferrocute::{Code, Diagnostic};
 use smallvec::SmallVec;
 
-use super::{Elements, Leading, Operation, Parameter};
+use super::{Dimension, Elements, Leading, Operation, Parameter};
 
 /// The extents or the strides of an array.
 pub type Extents<E = i64> = SmallVec<[E; 4]>;
 
 /// An extent, which may be symbolic.
-pub trait Extent: Clone + Display + From<i64> {
+pub trait Extent: Clone + Display {
     /// Whether it is a kernel's tensor's, which has exactly the modes that its parameter declares.
     const IS_TRACED: bool = false;
 
@@ -76,18 +76,24 @@ impl Dimensions {
         self.0.iter().find(|it| it.symbol == symbol)
     }
 
-    /// The shape of an output's array, given each input's by the index of its parameter. A
-    /// dimension that no input has is left out.
-    pub fn shape<'a, E: Extent + 'a>(
+    /// Whether an output is a single number, because no input has any of its dimensions.
+    pub fn is_scalar(&self, output: &Parameter) -> bool {
+        output.shape.iter().all(|it| self.find(it.symbol).is_none())
+    }
+
+    /// The shape of an output's array, given each input's by the index of its parameter. `constant`
+    /// makes the extent of a dimension that no input has, which is 1 unless the operator chose it.
+    pub fn shape<'a, E: Clone + 'a>(
         &self,
         output: &Parameter,
         shape_of: impl Fn(usize) -> &'a [E],
+        constant: impl Fn(i64) -> E,
     ) -> Extents<E> {
         let mut shape = Extents::new();
-        for binding in output.shape.iter().filter_map(|it| self.find(it.symbol)) {
-            match binding.source.clone() {
+        for binding in output.shape.iter().map(|it| self.find(it.symbol)) {
+            match binding.and_then(|it| it.source.clone()) {
                 Some((index, axes)) => shape.extend(shape_of(index)[axes].iter().cloned()),
-                None => shape.extend(binding.extent.map(E::from)),
+                None => shape.push(constant(binding.and_then(|it| it.extent).unwrap_or(1))),
             }
         }
         shape
@@ -132,15 +138,13 @@ impl Operation {
                 | (_, Some(count @ 1)) => count,
                 _ => return Err(wrong_shape(format!("has rank {}", shape.len()))),
             };
-            for (mode, dimension) in parameter.shape.iter().enumerate() {
+            for (mode, &Dimension { symbol, plural }) in parameter.shape.iter().enumerate() {
                 let axes = if mode == 0 { 0..count } else { count + mode - 1..count + mode };
                 let own = &shape[axes.clone()];
                 let extent =
                     own.iter().try_fold(1, |all: i64, it| all.checked_mul(it.as_static()?));
-                let binding =
-                    Binding { symbol: dimension.symbol, source: Some((index, axes)), extent };
-                let earlier = dimensions.0.iter_mut().find(|it| it.symbol == dimension.symbol);
-                let Some(earlier) = earlier else {
+                let binding = Binding { symbol, source: Some((index, axes)), extent };
+                let Some(earlier) = dimensions.0.iter_mut().find(|it| it.symbol == symbol) else {
                     dimensions.0.push(binding);
                     continue;
                 };
@@ -155,14 +159,13 @@ impl Operation {
                     }
                 }
                 let differ = |own: &str, wanted: &str| {
-                    let (plural, other) = (dimension.plural, name_of(&self.parameters[other]));
-                    wrong_shape(format!(
-                        "the {plural} differ: `{name}` has {own}, and `{other}` has {wanted}"
-                    ))
+                    let other = name_of(&self.parameters[other]);
+                    format!("the {plural} differ: `{name}` has {own}, and `{other}` has {wanted}")
                 };
-                let may_equal = |(x, y): (&E, _)| x.may_equal(y, || differ("{}", "{}").message);
+                let message = || wrong_shape(differ("{}", "{}")).message;
+                let may_equal = |(x, y): (&E, _)| x.may_equal(y, message);
                 if own.len() != wanted.len() || !zip(own, wanted).all(may_equal) {
-                    return Err(differ(&text(own), &text(wanted)));
+                    return Err(wrong_shape(differ(&text(own), &text(wanted))));
                 }
             }
         }

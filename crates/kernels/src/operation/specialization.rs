@@ -1,5 +1,6 @@
 //! What an operator's kernel is compiled for. Calls with equal specialisations share one function.
 
+use std::collections::HashMap;
 use std::iter::zip;
 
 use ferrocute::Argument;
@@ -67,7 +68,8 @@ enum Class {
 /// The key of a compiled function: an operation, and what is known of each argument.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Specialization {
-    operation: &'static Operation,
+    /// The name of the operation.
+    name: &'static str,
     classes: Vec<Class>,
 }
 
@@ -83,26 +85,26 @@ impl Call {
             (_, CallValue::Constant(constant)) => Class::Constant(constant.clone()),
         };
         let classes = zip(self.operation.parameters, &self.values).map(class).collect();
-        Specialization { operation: self.operation, classes }
+        Specialization { name: self.operation.name, classes }
     }
 }
 
 impl Specialization {
+    fn operation(&self) -> &'static Operation {
+        Operation::find(self.name).expect("the name is an operation's")
+    }
+
     fn arguments(&self) -> impl Iterator<Item = (&'static Parameter, &Class)> {
-        zip(self.operation.parameters, &self.classes)
+        zip(self.operation().parameters, &self.classes)
     }
 
     /// The arguments of the compiled function: the call's tensors and numbers, in order.
     pub fn signature(&self) -> Vec<(&'static str, ArgumentSpec)> {
-        let mut shared: Vec<(&str, SymInt)> = Vec::new();
+        let mut shared = HashMap::new();
         let mut symbol = |name: &'static str, own: SymInt| {
-            if self.operation.operator.as_ref().is_none_or(|it| !it.shares_extents) {
-                return own;
-            }
-            if shared.iter().all(|it| it.0 != name) {
-                shared.push((name, own.named(name).divisible_by(self.widest_along(name))));
-            }
-            shared.iter().find(|it| it.0 == name).expect("it has been added").1
+            let new = || own.named(name).divisible_by(self.widest_along(name));
+            let is_shared = self.operation().operator().shares_extents;
+            if is_shared { *shared.entry(name).or_insert_with(new) } else { own }
         };
         let mut spec = |parameter: &Parameter, dtype: DType, class: TensorClass| {
             let modes = parameter.shape.iter().enumerate().map(|(mode, dimension)| {
@@ -147,6 +149,6 @@ impl Specialization {
             Class::Constant(constant) => Some((parameter.name, Value::Constant(constant.clone()))),
             _ => Some((parameter.name, Value::Traced(traced.next()?))),
         });
-        self.operation.launch(&Vec::from_iter(arguments), stream);
+        self.operation().launch(&Vec::from_iter(arguments), stream);
     }
 }

@@ -9,7 +9,7 @@ use crate::operation::*;
 
 const ROWS: Dimension = Dimension { symbol: "rows", plural: "rows" };
 const COLUMNS: Dimension = Dimension { symbol: "columns", plural: "columns" };
-/// The extent of a single number, which as an array has no dimensions.
+/// The extent of a single number.
 const ONE: Dimension = Dimension { symbol: "1", plural: "sizes" };
 const TEAMS: Dimension = Dimension { symbol: "at least 2", ..ROWS };
 
@@ -245,8 +245,7 @@ const fn operator(
     outputs: fn(&mut Call) -> Outcome,
     backward: &'static [Gradient],
 ) -> Option<Operator> {
-    let (returns_list, takes_out, shares_extents) = (true, false, false);
-    Some(Operator { name, returns_list, takes_out, backward, outputs, specialize, shares_extents })
+    Some(Operator { returns_list: true, backward, outputs, ..Operator::new(name, specialize) })
 }
 
 /// Adds a result of the input's dtype, or of that of the option `dtype`, and what a backward pass

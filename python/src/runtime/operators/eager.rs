@@ -3,7 +3,7 @@
 
 use std::sync::{LazyLock, Mutex, PoisonError};
 
-use ferrocute::kernels::operation::{Array, Call, CallValue, Constant, Extents, Kind};
+use ferrocute::kernels::operation::{Array, Call, CallValue, Constant, Kind};
 use ferrocute::kernels::operation::{Parameter, Specialization};
 use ferrocute::load::Function;
 use ferrocute::{Code, DType, Diagnostic, Signature, Stream};
@@ -35,7 +35,6 @@ struct Operand<'py> {
 }
 
 /// The tensors of a call. The first is an input, beside which the outputs are allocated.
-#[derive(Default)]
 struct Operands<'py>(Vec<Operand<'py>>);
 
 impl<'py> Operands<'py> {
@@ -109,28 +108,35 @@ fn allocate<'py>(
     py.import("numpy")?.call_method1("empty", (shape, dtype_name(dtype)))
 }
 
-/// What decides a function's architecture.
-#[derive(PartialEq, Eq, Hash)]
-enum Target {
-    /// The GPU with this ordinal.
-    Gpu(i32),
-    /// The settings with this number.
-    Simulator(u64),
-}
+/// The compiled functions, by their GPU, the number of the settings if those decide the target, and
+/// their specialisation. They are kept for good: a CUDA graph may hold their kernels.
+type Functions = FxHashMap<(Option<i32>, Option<u64>, Specialization), &'static Function>;
 
-/// The compiled functions. They are kept for good: a CUDA graph may hold their kernels.
-type Functions = FxHashMap<(Target, Specialization), &'static Function>;
+/// What the caller of an operator wants.
+#[derive(Clone, Copy, Default)]
+struct Wanted<'a> {
+    /// Whether the outputs include those that a backward pass needs.
+    needs_gradient: bool,
+    /// Whether an output that is a single number has no dimensions, in place of the shape `(1,)`.
+    has_scalars: bool,
+    /// The last extents of every tensor, if the operator is to take those as one dimension.
+    row: Option<&'a [i64]>,
+}
 
 impl<'py> Request<'_, 'py> {
     /// Runs the operator, and gives the name and the tensor of each output.
-    fn run(self, needs_gradient: bool) -> PyResult<Vec<(&'static str, Object<'py>)>> {
+    fn run(self, wanted: Wanted<'_>) -> PyResult<Vec<(&'static str, Object<'py>)>> {
         let (py, parameters) = (self.values.py(), self.operation.parameters);
         let mut operands = Operands(Vec::with_capacity(parameters.len()));
-        let values = self
-            .read(|index, it| operands.read(index, it, parameters[index].kind == Kind::Output))?;
+        let read = |operands: &mut Operands<'py>, index: usize, object: &Object<'py>| {
+            let array = operands.read(index, object, parameters[index].kind != Kind::Input)?;
+            let Some(row) = wanted.row else { return Ok(array) };
+            array.with_flat_rows(row).ok_or_else(|| PyValueError::new_err("its rows are not flat"))
+        };
+        let values = self.read(|index, object| read(&mut operands, index, object))?;
         let tensor = |index: usize| values[index].as_array().map(|it| (it.dtype, &it.shape[..]));
         let dimensions = self.operation.validate(tensor).map_err(|it| self.raise(it))?;
-        let mut call = Call::new(self.operation, values, dimensions, needs_gradient)
+        let mut call = Call::new(self.operation, values, dimensions, wanted.needs_gradient)
             .map_err(|it| self.raise(it))?;
 
         let mut outputs = Vec::with_capacity(call.outputs.len());
@@ -138,14 +144,15 @@ impl<'py> Request<'_, 'py> {
             let parameter = &parameters[index];
             let tensor = match self.out.filter(|_| outputs.is_empty()) {
                 Some(out) if self.overlaps_an_input(&call, index)? => {
-                    let (name, result) = Request { out: None, ..self }.run(false)?.swap_remove(0);
+                    let (name, result) = Request { out: None, ..self }.run(wanted)?.swap_remove(0);
                     out.set_item(py.Ellipsis(), result)?;
                     return Ok(vec![(name, out.clone())]);
                 }
                 Some(out) => out.clone(),
                 None => {
-                    let tensor = self.new_output(&call, &operands, parameter, dtype)?;
-                    call.values[index] = CallValue::Array(operands.read(index, &tensor, true)?);
+                    let tensor = self.new_output(&call, &operands.0[0], parameter, dtype, wanted);
+                    let tensor = tensor.map_err(|it| self.argument_error(parameter, it))?;
+                    call.values[index] = CallValue::Array(read(&mut operands, index, &tensor)?);
                     tensor
                 }
             };
@@ -162,7 +169,7 @@ impl<'py> Request<'_, 'py> {
                 return Err(self.raise(Diagnostic::new(Code::Value, message)));
             }
             let copy = row_major_copy(operands.get(index))?;
-            call.values[index] = CallValue::Array(operands.read(index, &copy, false)?);
+            call.values[index] = CallValue::Array(read(&mut operands, index, &copy)?);
             copied.push(index);
         }
         match call.values.iter().any(|it| matches!(it, CallValue::Function)) {
@@ -197,20 +204,22 @@ impl<'py> Request<'_, 'py> {
     fn new_output(
         self,
         call: &Call,
-        operands: &Operands<'py>,
+        first: &Operand<'py>,
         parameter: &Parameter,
         dtype: DType,
+        wanted: Wanted<'_>,
     ) -> PyResult<Object<'py>> {
-        let (first, array) = (&operands.0[0], |index| array(&call.values, index));
-        let mut shape: Extents = call.dimensions.shape(parameter, |index| &array(index).shape);
+        let array = |index| array(&call.values, index);
+        let mut shape = call.dimensions.shape(parameter, |index| &array(index).shape, |it| it);
+        if wanted.has_scalars && call.dimensions.is_scalar(parameter) {
+            shape.clear();
+        }
         let swapped = parameter.strides_like.filter(|&(model, [outer, inner])| {
             let strides = &array(self.operation.index_of(model)).strides;
             first.producer.is_torch() && strides[outer] < strides[inner]
         });
         swapped.inspect(|&(_, [outer, inner])| shape.swap(outer, inner));
-        let tensor = allocate((first, array(first.index)), &shape, dtype).map_err(|error| {
-            engine::argument_error(first.object.py(), self.operator.name, parameter.label, error)
-        })?;
+        let tensor = allocate((first, array(first.index)), &shape, dtype)?;
         match swapped {
             Some((_, [outer, inner])) => tensor.call_method1("transpose", (outer, inner)),
             None => Ok(tensor),
@@ -220,20 +229,21 @@ impl<'py> Request<'_, 'py> {
     fn function(self, gpu: Option<i32>, call: &Call) -> PyResult<&'static Function> {
         static FUNCTIONS: LazyLock<Mutex<Functions>> = LazyLock::new(Mutex::default);
         let known = || FUNCTIONS.lock().unwrap_or_else(PoisonError::into_inner);
-        let (py, name) = (self.values.py(), self.operator.name);
-        let target =
-            gpu.map_or_else(|| Target::Simulator(Settings::current(py).number), Target::Gpu);
-        let key = (target, call.specialization());
+        let (py, operator) = (self.values.py(), self.operation.operator());
+        let settings =
+            (gpu.is_none() || operator.follows_named_target).then(|| Settings::current(py));
+        let settings = settings.filter(|it| gpu.is_none() || it.has_target);
+        let key = (gpu, settings.map(|it| it.number), call.specialization());
         if let Some(&function) = known().get(&key) {
             return Ok(function);
         }
         let mut options = engine::options(py)?;
-        options.arch = gpu.map(engine::arch_of).transpose()?;
+        options.arch = gpu.filter(|_| settings.is_none()).map(engine::arch_of).transpose()?;
         let compiled = py.detach(|| {
-            let signature = Signature::new(key.1.signature())
+            let signature = Signature::new(key.2.signature())
                 .map_err(|error| Diagnostic::new(Code::Value, error.to_string()))?;
-            ferrocute::compile_with(name, signature, options, |arguments| {
-                key.1.launch(arguments, Stream::current());
+            ferrocute::compile_with(operator.name, signature, options, |arguments| {
+                key.2.launch(arguments, Stream::current());
                 None
             })
         });
@@ -301,7 +311,8 @@ fn row_major_copy<'py>(Operand { object, producer, .. }: &Operand<'py>) -> PyRes
 }
 
 /// Runs an operator on arrays of any library, and gives its outputs, the result first. With
-/// `needs_gradient` it also gives those that a backward pass needs.
+/// `needs_gradient` it also gives those that a backward pass needs. A single number has the shape
+/// `(1,)`.
 #[pyfunction]
 pub(super) fn run_operator<'py>(
     name: &str,
@@ -309,7 +320,8 @@ pub(super) fn run_operator<'py>(
     out: Option<&Object<'py>>,
     needs_gradient: bool,
 ) -> PyResult<Vec<Object<'py>>> {
-    let outputs = Request::new(name, values, out)?.run(needs_gradient)?;
+    let wanted = Wanted { needs_gradient, ..Wanted::default() };
+    let outputs = Request::new(name, values, out)?.run(wanted)?;
     Ok(outputs.into_iter().map(|it| it.1).collect())
 }
 
@@ -317,12 +329,16 @@ pub(super) fn run_operator<'py>(
 type Outcome<'py> = (Vec<Object<'py>>, Option<Vec<&'static str>>);
 
 /// Runs an operator on PyTorch's tensors, or gives None if the call needs PyTorch's dispatcher or
-/// has other arrays.
+/// has other arrays. A single number has no dimensions.
+///
+/// With the extents of a `row`, it takes those last dimensions of each tensor as one, and the
+/// result is like the first tensor. It gives None for any call that this does not suit.
 #[pyfunction]
 pub(super) fn attempt_operator<'py>(
     name: &str,
     values: &Bound<'py, PyTuple>,
     out: Option<&Object<'py>>,
+    row: Option<&Object<'py>>,
 ) -> PyResult<Option<Outcome<'py>>> {
     let (py, request) = (values.py(), Request::new(name, values, out)?);
     let tensors = request.arguments().filter(|it| it.1.kind.is_tensor()).map(|it| it.2);
@@ -331,14 +347,17 @@ pub(super) fn attempt_operator<'py>(
         return Ok(None);
     }
     let needs_gradient = torch.needs_gradient(py, &tensors)?;
-    if needs_gradient && (!request.operation.is_differentiable() || out.is_some()) {
+    let has_backward = !request.operation.operator().backward.is_empty();
+    if needs_gradient && (!has_backward || out.is_some() || row.is_some()) {
         return Ok(None);
     }
-    let outputs = match request.run(needs_gradient) {
-        // Nothing is launched on a meta tensor, so that is asked only after a failure.
-        Err(_) if are_meta(tensors.first())? => return Ok(None),
-        outputs => outputs?,
-    };
+    let Ok(row) = row.map(|it| it.extract::<Vec<i64>>()).transpose() else { return Ok(None) };
+    let outputs =
+        match request.run(Wanted { needs_gradient, has_scalars: true, row: row.as_deref() }) {
+            // Nothing is launched on a meta tensor, so that is asked only after a failure.
+            Err(_) if row.is_some() || are_meta(tensors.first())? => return Ok(None),
+            outputs => outputs?,
+        };
     let names = needs_gradient.then(|| outputs.iter().map(|it| it.0).collect());
     Ok(Some((outputs.into_iter().map(|it| it.1).collect(), names)))
 }

@@ -5,7 +5,7 @@ mod eager;
 mod symbolic;
 
 use ferrocute::kernels::operation::{self, Array, Call, CallValue, Constant, Kind, Leading};
-use ferrocute::kernels::operation::{Operation, Operator, Parameter};
+use ferrocute::kernels::operation::{Operation, Parameter, Step};
 use ferrocute::{DType, Diagnostic};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -48,7 +48,6 @@ fn read_dtype(dtype: &Object<'_>) -> PyResult<DType> {
 #[derive(Clone, Copy)]
 struct Request<'a, 'py> {
     operation: &'static Operation,
-    operator: &'static Operator,
     values: &'a Bound<'py, PyTuple>,
     out: Option<&'a Object<'py>>,
 }
@@ -59,9 +58,9 @@ impl<'a, 'py> Request<'a, 'py> {
         values: &'a Bound<'py, PyTuple>,
         out: Option<&'a Object<'py>>,
     ) -> PyResult<Self> {
-        let (operation, operator) = find(name)?;
+        let operation = find(name)?;
         assert_eq!(values.len(), operation.operator_parameters().count(), "each has a value");
-        Ok(Request { operation, operator, values, out })
+        Ok(Request { operation, values, out })
     }
 
     /// Each argument that is given or required, with the index of its parameter. `out` is the last.
@@ -87,17 +86,20 @@ impl<'a, 'py> Request<'a, 'py> {
                 Kind::ScalarFunction | Kind::VectorFunction => Ok(CallValue::Function),
                 kind => read_constant(kind, &value).map(CallValue::Constant),
             };
-            values[index] = read.map_err(|it| {
-                argument_error(value.py(), self.operator.name, parameter.label, it)
-            })?;
+            values[index] = read.map_err(|it| self.argument_error(parameter, it))?;
         }
         Ok(values)
     }
 
+    /// The exception for a mistake in one argument.
+    fn argument_error(self, parameter: &Parameter, error: PyErr) -> PyErr {
+        argument_error(self.values.py(), self.operation.operator().name, parameter.label, error)
+    }
+
     /// The exception for a mistake in this call.
     fn raise(self, mut fault: Diagnostic) -> PyErr {
-        (fault.location, fault.message) =
-            (None, format!("{}: {}", self.operator.name, fault.message));
+        fault.message = format!("{}: {}", self.operation.operator().name, fault.message);
+        fault.location = None;
         crate::traced::raise(fault)
     }
 
@@ -118,7 +120,7 @@ impl<'a, 'py> Request<'a, 'py> {
     }
 }
 
-fn find(name: &str) -> PyResult<(&'static Operation, &'static Operator)> {
+fn find(name: &str) -> PyResult<&'static Operation> {
     Operation::find_operator(name)
         .ok_or_else(|| PyValueError::new_err(format!("there is no operator `{name}`")))
 }
@@ -166,34 +168,29 @@ fn describe_kernels(py: Python<'_>) -> PyResult<Vec<Object<'_>>> {
 /// What a framework's adapter must know of each operator.
 #[pyfunction]
 fn describe_operators(py: Python<'_>) -> PyResult<Vec<Object<'_>>> {
-    let describe = |(operation, operator): (&Operation, &Operator)| {
-        let tensors = operation.parameters.iter().filter(|it| it.kind.is_tensor());
+    let describe = |operation: &&Operation| {
+        let operator = operation.operator();
+        let parameters = || operation.operator_parameters().map(|it| it.1);
+        let tensors = || operation.parameters.iter().filter(|it| it.kind.is_tensor());
         namespace!(py;
             name: operator.name,
             kernel: operation.name,
-            parameters: describe_parameters(py, operation.operator_parameters().map(|it| it.1))?,
-            ranks: tensors.clone().map(|it| (it.name, it.shape.len())).into_py_dict(py)?,
-            broadcasts: tensors.clone().any(|it| it.leading == Leading::Broadcast),
+            parameters: describe_parameters(py, parameters())?,
+            names: PyTuple::new(py, Vec::from_iter(parameters().map(|it| it.name)))?,
+            ranks: tensors().map(|it| (it.name, it.shape.len())).into_py_dict(py)?,
+            broadcasts: tensors().any(|it| it.leading == Leading::Broadcast),
             returns_list: operator.returns_list,
             takes_out: operator.takes_out,
-            is_differentiable: operation.is_differentiable(),
+            is_differentiable: !operator.backward.is_empty(),
         )
     };
-    operation::ALL
-        .iter()
-        .filter_map(|&it| Some((it, it.operator.as_ref()?)))
-        .map(describe)
-        .collect()
+    operation::ALL.iter().filter(|it| it.operator.is_some()).map(describe).collect()
 }
-
-/// A call of a backward pass: its operator, its arguments and its results.
-type Step = (&'static str, Vec<(&'static str, bool)>, Vec<&'static str>);
 
 /// The calls that give the gradients of some inputs.
 #[pyfunction]
 fn plan_backward(name: &str, wanted: Vec<String>) -> PyResult<Vec<Step>> {
-    let steps = find(name)?.0.backward(&wanted).map_err(crate::traced::raise)?;
-    Ok(steps.into_iter().map(|it| (it.operator, it.arguments, it.results)).collect())
+    find(name)?.backward(&wanted).map_err(crate::traced::raise)
 }
 
 /// The rows of a workspace for the gradients of a norm's parameters.

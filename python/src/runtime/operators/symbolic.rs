@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use ferrocute::kernels::operation::{self, Array, Call, CallValue, Kind};
+use ferrocute::kernels::operation::{self, Array, Call, CallValue, Extent as _, Extents, Kind};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -12,67 +12,37 @@ use pyo3::types::{PyDict, PyInt, PyTuple};
 use super::{Request, dtype_name, read_dtype};
 use crate::traced::Object;
 
-/// An extent of a framework's array.
+/// An extent of a framework's array: an `int`, or a symbol.
 #[derive(Clone, IntoPyObject)]
-enum Extent<'py> {
-    Static(i64),
-    Symbolic(Object<'py>),
-}
+struct Extent<'py>(Object<'py>);
 
-impl<'py> Extent<'py> {
-    fn read(extent: Object<'py>) -> PyResult<Self> {
-        let is_static = extent.is_exact_instance_of::<PyInt>();
-        if is_static { extent.extract().map(Extent::Static) } else { Ok(Extent::Symbolic(extent)) }
-    }
-
-    /// Whether it equals another, or None where that depends on data. The real call checks then.
-    fn equals(&self, other: &Self) -> Option<bool> {
-        match (self, other) {
-            (Extent::Static(own), Extent::Static(other)) => Some(own == other),
-            (Extent::Symbolic(own), other) | (other, Extent::Symbolic(own)) => {
-                own.eq(other.clone()).ok()
-            }
-        }
-    }
-
-    /// An extent above 1 with just the divisors, up to 16, that this one is known to have.
+impl Extent<'_> {
+    /// Its value, or else an extent above 1 with just the divisors, up to 16, that it is known to
+    /// have.
     fn example(&self) -> i64 {
-        match self {
-            Extent::Static(extent) => *extent,
-            Extent::Symbolic(extent) => {
-                let divides = |it: &i64| extent.rem(it).and_then(|it| it.eq(0)).unwrap_or(false);
-                3 * [16, 8, 4, 2].into_iter().find(divides).unwrap_or(1)
-            }
-        }
-    }
-}
-
-impl From<i64> for Extent<'_> {
-    fn from(extent: i64) -> Self {
-        Extent::Static(extent)
+        let divides = |it: &i64| self.0.rem(it).and_then(|it| it.eq(0)).unwrap_or(false);
+        self.as_static().unwrap_or_else(|| 3 * [16, 8, 4, 2].into_iter().find(divides).unwrap_or(1))
     }
 }
 
 impl fmt::Display for Extent<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Extent::Static(extent) => extent.fmt(f),
-            Extent::Symbolic(extent) => extent.fmt(f),
-        }
+        self.0.fmt(f)
     }
 }
 
+/// A comparison of symbols raises where its result depends on data. The real call checks then.
 impl operation::Extent for Extent<'_> {
     fn as_static(&self) -> Option<i64> {
-        if let Extent::Static(extent) = *self { Some(extent) } else { None }
+        self.0.cast_exact::<PyInt>().ok()?.extract().ok()
     }
 
     fn is_one(&self) -> bool {
-        self.equals(&Extent::Static(1)).unwrap_or(false)
+        self.0.eq(1).unwrap_or(false)
     }
 
     fn may_equal(&self, other: &Self, _: impl FnOnce() -> String) -> bool {
-        self.equals(other).unwrap_or(true)
+        self.0.eq(&other.0).unwrap_or(true)
     }
 }
 
@@ -81,21 +51,22 @@ impl operation::Extent for Extent<'_> {
 fn infer<'py>(
     request: Request<'_, 'py>,
     needs_gradient: bool,
-) -> PyResult<(Call, Vec<Vec<Extent<'py>>>)> {
+) -> PyResult<(Call, Vec<Extents<Extent<'py>>>)> {
     let parameters = request.operation.parameters;
-    let mut shapes = vec![Vec::new(); parameters.len()];
+    let mut shapes = vec![Extents::new(); parameters.len()];
     let values = request.read(|index, array| {
         let shape = array.getattr("shape").map_err(|_| PyTypeError::new_err("it must be a tensor"));
-        shapes[index] = shape?.try_iter()?.map(|it| Extent::read(it?)).collect::<PyResult<_>>()?;
-        Ok(Array::row_major(read_dtype(&array.getattr("dtype")?)?, Default::default()))
+        shapes[index] = shape?.try_iter()?.map(|it| it.map(Extent)).collect::<PyResult<_>>()?;
+        Ok(Array::row_major(read_dtype(&array.getattr("dtype")?)?, Extents::new()))
     })?;
     let tensor = |index: usize| values[index].as_array().map(|it| (it.dtype, &shapes[index][..]));
     let dimensions = request.operation.validate(tensor).map_err(|it| request.raise(it))?;
     let mut call = Call::new(request.operation, values, dimensions, needs_gradient)
         .map_err(|it| request.raise(it))?;
+    let constant = |it| Extent(PyInt::new(request.values.py(), it).into_any());
     for (index, dtype) in call.outputs.clone() {
-        shapes[index] = call.dimensions.shape(&parameters[index], |it| &shapes[it]).into_vec();
-        call.values[index] = CallValue::Array(Array::row_major(dtype, Default::default()));
+        shapes[index] = call.dimensions.shape(&parameters[index], |it| &shapes[it], constant);
+        call.values[index] = CallValue::Array(Array::row_major(dtype, Extents::new()));
     }
     Ok((call, shapes))
 }
@@ -111,7 +82,7 @@ pub(super) fn infer_outputs<'py>(
 ) -> PyResult<Vec<Object<'py>>> {
     let (call, shapes) = infer(Request::new(name, values, out)?, needs_gradient)?;
     let describe = |&(index, dtype): &(usize, _)| {
-        let (it, shape) = (&call.operation.parameters[index], shapes[index].clone());
+        let (it, shape) = (&call.operation.parameters[index], shapes[index].to_vec());
         (it.name, shape, dtype_name(dtype), it.kind == Kind::Output, it.strides_like)
             .into_bound_py_any(values.py())
     };
