@@ -19,7 +19,7 @@ enum Class {
 }
 
 macro_rules! dtypes {
-    ($($(#[$doc:meta])* $variant:ident $name:literal $bits:literal $class:ident;)*) => {
+    ($($(#[$doc:meta])* $variant:ident $name:literal $array:literal $bits:literal $class:ident;)*) => {
         /// The type of a scalar.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
         #[non_exhaustive]
@@ -36,6 +36,11 @@ macro_rules! dtypes {
                 match self { $(DType::$variant => $name,)* }
             }
 
+            /// The name that NumPy, JAX and PyTorch use, such as `float16`.
+            pub const fn array_name(self) -> &'static str {
+                match self { $(DType::$variant => $array,)* }
+            }
+
             /// The width of a scalar, in whole bytes even for `bool` and packed types.
             pub const fn bits(self) -> u32 {
                 match self { $(DType::$variant => $bits,)* }
@@ -50,43 +55,43 @@ macro_rules! dtypes {
 
 dtypes! {
     /// A truth value.
-    Bool "bool" 8 Bool;
+    Bool "bool" "bool" 8 Bool;
     /// A signed 8-bit integer.
-    I8 "i8" 8 Signed;
+    I8 "i8" "int8" 8 Signed;
     /// A signed 16-bit integer.
-    I16 "i16" 16 Signed;
+    I16 "i16" "int16" 16 Signed;
     /// A signed 32-bit integer.
-    I32 "i32" 32 Signed;
+    I32 "i32" "int32" 32 Signed;
     /// A signed 64-bit integer.
-    I64 "i64" 64 Signed;
+    I64 "i64" "int64" 64 Signed;
     /// An unsigned 8-bit integer.
-    U8 "u8" 8 Unsigned;
+    U8 "u8" "uint8" 8 Unsigned;
     /// An unsigned 16-bit integer.
-    U16 "u16" 16 Unsigned;
+    U16 "u16" "uint16" 16 Unsigned;
     /// An unsigned 32-bit integer.
-    U32 "u32" 32 Unsigned;
+    U32 "u32" "uint32" 32 Unsigned;
     /// An unsigned 64-bit integer.
-    U64 "u64" 64 Unsigned;
+    U64 "u64" "uint64" 64 Unsigned;
     /// IEEE binary16.
-    F16 "f16" 16 Float;
+    F16 "f16" "float16" 16 Float;
     /// bfloat16.
-    BF16 "bf16" 16 Float;
+    BF16 "bf16" "bfloat16" 16 Float;
     /// IEEE binary32.
-    F32 "f32" 32 Float;
+    F32 "f32" "float32" 32 Float;
     /// IEEE binary64.
-    F64 "f64" 64 Float;
+    F64 "f64" "float64" 64 Float;
     /// An 8-bit float with 4 exponent bits and no infinities.
-    F8E4M3 "f8e4m3fn" 8 Float;
+    F8E4M3 "f8e4m3fn" "float8_e4m3fn" 8 Float;
     /// An 8-bit float with 5 exponent bits.
-    F8E5M2 "f8e5m2" 8 Float;
+    F8E5M2 "f8e5m2" "float8_e5m2" 8 Float;
     /// A power of two from 2^-127 to 2^127, or NaN. It has no sign and no zero.
-    F8E8M0 "f8e8m0fnu" 8 Float;
+    F8E8M0 "f8e8m0fnu" "float8_e8m0fnu" 8 Float;
     /// A 4-bit float, always finite. A scalar is the low half of a byte, and a tensor has two
     /// elements in each byte.
-    F4E2M1 "f4e2m1fn" 8 Float;
+    F4E2M1 "f4e2m1fn" "float4_e2m1fn" 8 Float;
     /// A signed 4-bit integer. A scalar is the low half of a byte, and a tensor has two elements in
     /// each byte. No [`Op`](crate::Op) computes on it: the tracer widens it to `i8`.
-    I4 "i4" 8 Storage;
+    I4 "i4" "int4" 8 Storage;
 }
 
 impl DType {

@@ -19,7 +19,7 @@ pub(crate) static ELEMENTWISE: Operation = Operation {
     launch: |it, stream| {
         let kind = "\"add\", \"subtract\" or \"multiply\"";
         let operation = it.constant("operation", kind, |name| {
-            Some::<fn(Vector, Vector) -> Vector>(match name.as_text()? {
+            Some::<fn(Vector, Vector) -> Vector>(match name.as_text()?.as_str() {
                 "add" => |x, y| x + y,
                 "subtract" => |x, y| x - y,
                 "multiply" => |x, y| x * y,

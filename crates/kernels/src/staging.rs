@@ -29,11 +29,8 @@ impl Access {
             multiple(matrix.extent(major)),
             if is_thin(1 - major) { ACCESS_BYTES } else { multiple(matrix.stride(1 - major)) },
         ];
-        Access {
-            major,
-            is_dense: is_dense(major),
-            bytes: limits.into_iter().fold(ACCESS_BYTES, i64::min),
-        }
+        let bytes = limits.into_iter().fold(ACCESS_BYTES, i64::min);
+        Access { major, is_dense: is_dense(major), bytes }
     }
 
     /// Whether a TMA descriptor can address a matrix, batched along further modes.
@@ -100,14 +97,8 @@ impl StagedMatrix {
             compact(threads / across, across),
             compact(width, 1),
         );
-        StagedMatrix {
-            matrix,
-            tile,
-            major,
-            width,
-            smem: Tensor::new(memory, swizzled(swizzle, smem)),
-            copy,
-        }
+        let smem = Tensor::new(memory, swizzled(swizzle, smem));
+        StagedMatrix { matrix, tile, major, width, smem, copy }
     }
 
     pub(crate) fn is_column_major(&self) -> bool {
@@ -131,10 +122,8 @@ impl StagedMatrix {
     /// Copies the first stage to the tile at a position, up to the edges.
     pub(crate) fn write_back(&self, position: [Int; 2]) {
         let (global, shared, inside) = self.parts(position, 0.into());
-        let (registers, atom) = (
-            shared.registers_like(shared.dtype()),
-            CopyAtom::universal(shared.dtype(), self.width as u32),
-        );
+        let registers = shared.registers_like(shared.dtype());
+        let atom = CopyAtom::universal(shared.dtype(), self.width as u32);
         atom.copy(shared, registers);
         atom.copy_if(inside, registers, global);
     }

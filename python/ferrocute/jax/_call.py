@@ -126,8 +126,8 @@ class _Call:
     function: Callable[..., Any]
     constants: dict[str, Any]
     outputs: Any
-    input_spec: Any
-    output_spec: Any
+    # The trees of specs for the inputs and for the outputs.
+    specs: list[Any]
     aliases: Mapping[Any, Any]
     is_static: bool
     flags: dict[str, Any]
@@ -139,18 +139,15 @@ class _Call:
         is_spread = type(self.outputs) in (tuple, list)
         shapes, output_tree = jax.tree.flatten((*self.outputs,) if is_spread else (self.outputs,))
         count = len(arrays)
-        specs = _specs("input_spec", self.input_spec, input_tree)
-        specs += _specs("output_spec", self.output_spec, output_tree)
+        specs = _specs("input_spec", self.specs[0], input_tree)
+        specs += _specs("output_spec", self.specs[1], output_tree)
         names = [f"input{it}" for it in range(count)] + [f"output{it}" for it in range(len(shapes))]
 
         # For each output that is an input, that one's number. The function gets them once.
         sources: dict[int, int] = {}
         for source, target in self.aliases.items():
-            left, right = (
-                _select("input", input_tree, source),
-                _select("output", output_tree, target),
-            )
-            right = [count + number for number in right]
+            left = _select("input", input_tree, source)
+            right = [count + number for number in _select("output", output_tree, target)]
             if len(left) != len(right) or {*left} & {*sources.values()} or {*right} & {*sources}:
                 raise ValueError(f"`input_output_aliases` cannot pair {source} with {target}")
             sources.update(zip(right, left, strict=True))
@@ -251,12 +248,8 @@ class _Call:
                 return jax.ShapeDtypeStruct((size, *output.shape), output.dtype)
 
             outputs = jax.tree.map(batched, self.outputs)
-            call = dataclasses.replace(
-                self,
-                outputs=outputs,
-                input_spec=jax.tree.map(_with_batch, self.input_spec, is_leaf=_is_spec),
-                output_spec=jax.tree.map(_with_batch, self.output_spec, is_leaf=_is_spec),
-            )
+            specs = [jax.tree.map(_with_batch, it, is_leaf=_is_spec) for it in self.specs]
+            call = dataclasses.replace(self, outputs=outputs, specs=specs)
             inputs = jax.tree.map(widen, tuple(are_batched), inputs)
             return call.run_batchable(method, *inputs), jax.tree.map(lambda _: True, outputs)
 
@@ -317,7 +310,8 @@ def cutlass_call(
             raise ValueError(f"`{side}_mode` is another name for `{side}_spec`; give only one")
         specs.append(mode if spec is None else spec)
     for keyword, value in kwargs.items():
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in _leaves(value)):
+        items = value if isinstance(value, (tuple, list)) else [value]
+        if any(isinstance(it, jax.core.Tracer) for it in items):
             raise TypeError(
                 f"cutlass_call: the constant `{keyword}` is traced; pass it as an input"
             )
@@ -328,15 +322,7 @@ def cutlass_call(
     }
     aliases, flags = dict(input_output_aliases or {}), options.parse(compile_options)
     call = _Call(
-        fn,
-        kwargs,
-        output_shape_dtype,
-        specs[0],
-        specs[1],
-        aliases,
-        use_static_tensors,
-        flags,
-        settings,
+        fn, kwargs, output_shape_dtype, specs, aliases, use_static_tensors, flags, settings
     )
 
     def function(*inputs: Any) -> Any:
@@ -346,7 +332,3 @@ def cutlass_call(
 
     function.__name__ = function.__qualname__ = _name_of(fn)
     return function
-
-
-def _leaves(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, (tuple, list)) else [value]

@@ -144,9 +144,8 @@ class _Binder:
     def match(self, path: str, extents: list[Any], shape: tuple[Any, ...]) -> None:
         if len(shape) != len(extents):
             raise ValueError(self.blame(path, f"must have rank {len(extents)}, not {len(shape)}"))
-        for mode, ((kind, wanted), extent) in enumerate(
-            zip(map(_split, extents), shape, strict=True)
-        ):
+        for mode, extent in enumerate(shape):
+            kind, wanted = _split(extents[mode])
             if kind == "symbol":
                 self.agree(path, wanted, extent)
             elif not jax.export.is_symbolic_dim(extent) and extent != wanted:

@@ -110,11 +110,8 @@ class _Call(NamedTuple):
         }
         launch = self.launch_batched if self.operator.broadcasts else self.launch
         made = launch(needs_gradient, folded)
-        return OrderedDict(
-            (name, made[name].reshape(shape))
-            for name, shape, _, is_output, _ in outputs
-            if is_output
-        )
+        shapes = {name: shape for name, shape, _, is_output, _ in outputs if is_output}
+        return OrderedDict((name, made[name].reshape(shape)) for name, shape in shapes.items())
 
     def launch_batched(self, needs_gradient: bool, arrays: Arrays) -> Any:
         """`launch`, for which `vmap` merges its dimension into the operator's batch dimension."""

@@ -10,14 +10,10 @@ import torch
 
 from ferrocute import _core, cuda, testing
 from ferrocute._compat.names import refuse_others
+from ferrocute.cuda import default_stream as default_stream
 from ferrocute.cute.runtime import from_dlpack as from_dlpack
 from ferrocute.torch._dtypes import dtype as dtype
 from ferrocute.torch._op import op as op
-
-
-def default_stream() -> Any:
-    """PyTorch's default stream, as a `CUstream`."""
-    return cuda.default_stream()
 
 
 def current_stream() -> Any:

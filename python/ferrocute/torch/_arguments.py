@@ -135,14 +135,13 @@ def _number(value: Any) -> Any:
 
 def nest(arguments: list[Argument], flat: Iterator[Any]) -> list[Any]:
     """The function's values for the operator's, with None for streams and constants."""
-    return [
-        tuple(nest(it.details, flat))
-        if it.kind == "tuple"
-        else None
-        if it.kind in ("stream", "constant")
-        else next(flat)
-        for it in arguments
-    ]
+    values: list[Any] = []
+    for it in arguments:
+        if it.kind == "tuple":
+            values.append(tuple(nest(it.details, flat)))
+        else:
+            values.append(None if it.kind in ("stream", "constant") else next(flat))
+    return values
 
 
 def spread(name: str, arguments: list[Argument], gradients: Sequence[Any]) -> Iterator[Any]:

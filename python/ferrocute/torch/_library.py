@@ -64,9 +64,6 @@ def define(
 def refuse_tangents(name: str, values: list[Any]) -> None:
     """PyTorch would drop forward-mode gradients without a word."""
     if forward_ad._current_level >= 0:
-        for value in values:
-            if (
-                isinstance(value, torch.Tensor)
-                and forward_ad.unpack_dual(value).tangent is not None
-            ):
-                raise NotImplementedError(f"{name} does not support forward-mode differentiation")
+        tensors = [it for it in values if isinstance(it, torch.Tensor)]
+        if any(forward_ad.unpack_dual(it).tangent is not None for it in tensors):
+            raise NotImplementedError(f"{name} does not support forward-mode differentiation")

@@ -63,11 +63,9 @@ impl<'a> OperandPipeline<'a> {
 
     fn load(&self, stage: PipelineState, row: Int, head: Int, batch: Int) {
         let (tma, tile) = (self.matrix.tma, self.matrix.tile_at([row, 0.into(), head, batch]));
-        tma.load(
-            tile,
-            self.at(stage),
-            self.pipeline.producer_acquire_tx(stage.as_producer(), tma.tile_bytes()),
-        );
+        let buffer = self.at(stage);
+        let full = self.pipeline.producer_acquire_tx(stage.as_producer(), tma.tile_bytes());
+        tma.load(tile, buffer, full);
     }
 }
 
@@ -272,10 +270,8 @@ impl<'a> Consumer<'a> {
     }
 
     fn load_queries(&self, round: Int) {
-        let (operand, stage) = (
-            &self.operands[0],
-            PipelineState::new(1, Scalar::new(DType::I32, 0), (round & 1).to_scalar()),
-        );
+        let operand = &self.operands[0];
+        let stage = PipelineState::new(1, Scalar::new(DType::I32, 0), (round & 1).to_scalar());
         let atom = CopyAtom::load_matrix(self.out.dtype, 4, false);
         let copy = TiledCopy::for_mma(atom, self.mmas[0], Operand::A);
         operand.pipeline.consumer_wait(stage, None);
@@ -299,12 +295,8 @@ impl<'a> Consumer<'a> {
         let values = operand.at(stage).select(&[1, 0]);
         operand.pipeline.consumer_wait(stage, None);
         wgmma_fence();
-        mma.gemm(
-            self.acc,
-            self.probabilities,
-            mma.partition(Operand::B, values, 0.into()),
-            self.acc,
-        );
+        let values = mma.partition(Operand::B, values, 0.into());
+        mma.gemm(self.acc, self.probabilities, values, self.acc);
         wgmma_commit();
     }
 

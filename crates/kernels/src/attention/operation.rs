@@ -82,10 +82,8 @@ fn specialize(call: &mut Call) {
         }
     }
     call.misaligned = misaligned;
-    let scale = match call.constant("scale") {
-        Some(&Constant::Float(scale)) => scale,
-        _ => (size.unwrap_or(1) as f64).powf(-0.5),
-    };
+    let scale = call.constant("scale").and_then(Constant::as_float).copied();
+    let scale = scale.unwrap_or_else(|| (size.unwrap_or(1) as f64).powf(-0.5));
     call.set_constant("scale", Constant::Float(scale));
     call.set_constant("any_scale", Constant::Bool(scale <= 0.0 || scale.is_nan()));
 }

@@ -149,19 +149,14 @@ impl HopperGemm {
     }
 
     fn subtile(&self) -> [i64; 2] {
-        [
-            ROWS,
-            (SPAN_BYTES / i64::from(self.types[2].bytes())).min(1 << self.tile[1].trailing_zeros()),
-        ]
+        let span = SPAN_BYTES / i64::from(self.types[2].bytes());
+        [ROWS, span.min(1 << self.tile[1].trailing_zeros())]
     }
 
     /// The most pipeline stages that fit in shared memory.
     fn stages(&self) -> i64 {
-        let subtiles = EPILOGUE_STAGES
-            * self.consumers()
-            * ROWS
-            * self.subtile()[1]
-            * i64::from(self.types[2].bytes());
+        let subtile_bytes = ROWS * self.subtile()[1] * i64::from(self.types[2].bytes());
+        let subtiles = EPILOGUE_STAGES * self.consumers() * subtile_bytes;
         let free = i64::from(target().max_shared_bytes()) - subtiles - BARRIER_BYTES;
         (free / ((self.tile[0] + self.tile[1]) * SPAN_BYTES)).min(MAX_STAGES)
     }
@@ -211,13 +206,8 @@ fn hopper_gemm(
                     let [to_a, to_b] =
                         [smem_a, smem_b].map(|smem| smem.slice((.., .., stage.index())));
                     a.tma.load_multicast(same_row, own_n, a.tile_at([row, k, batch]), to_a, full);
-                    b.tma.load_multicast(
-                        same_column,
-                        own_m,
-                        b.tile_at([column, k, batch]),
-                        to_b,
-                        full,
-                    );
+                    let from_b = b.tile_at([column, k, batch]);
+                    b.tma.load_multicast(same_column, own_m, from_b, to_b, full);
                     stage.advance();
                 }
             }

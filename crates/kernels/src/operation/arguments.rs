@@ -2,13 +2,14 @@
 
 use std::hash::{Hash, Hasher};
 
+use enum_as_inner::EnumAsInner;
 use ferrocute::Argument;
 use ferrocute::prelude::*;
 
 use super::Operation;
 
 /// A value that is known before tracing, as a manifest or Python gives it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, EnumAsInner)]
 pub enum Constant {
     /// A truth value.
     Bool(bool),
@@ -33,31 +34,10 @@ impl Hash for Constant {
     }
 }
 
-impl Constant {
-    pub(crate) fn as_bool(&self) -> Option<bool> {
-        if let Constant::Bool(value) = *self { Some(value) } else { None }
-    }
-
-    pub(crate) fn as_integer(&self) -> Option<i64> {
-        if let Constant::Integer(value) = *self { Some(value) } else { None }
-    }
-
-    pub(crate) fn as_text(&self) -> Option<&str> {
-        if let Constant::Text(value) = self { Some(value) } else { None }
-    }
-
-    pub(crate) fn as_dtype(&self) -> Option<DType> {
-        if let Constant::DType(value) = *self { Some(value) } else { None }
-    }
-
-    pub(crate) fn as_list<const N: usize>(&self) -> Option<&[Constant; N]> {
-        if let Constant::List(items) = self { items.as_array() } else { None }
-    }
-}
-
 type ScalarFunction<'a> = dyn Fn(&[Scalar]) -> Scalar + 'a;
 
 /// An argument of an operation, in a function that is being compiled.
+#[derive(EnumAsInner)]
 pub enum Value<'a> {
     /// A tensor or a number. [`Argument::None`] leaves an optional parameter out.
     Traced(Argument),
@@ -127,18 +107,12 @@ impl<'a> Arguments<'a> {
     }
 
     pub(crate) fn scalar_function(&self, name: &str) -> Option<&'a ScalarFunction<'a>> {
-        self.get(name, "a function", |value| match value {
-            Value::ScalarFunction(function) => Some(&**function),
-            _ => None,
-        })
+        self.get(name, "a function", |value| Some(&**value.as_scalar_function()?))
     }
 
     /// A function of a vector, which is the identity if it is left out.
     pub(crate) fn vector_function(&self, name: &str) -> &'a dyn Fn(Vector) -> Vector {
-        let found = self.get(name, "a function", |value| match value {
-            Value::VectorFunction(function) => Some(&**function),
-            _ => None,
-        });
+        let found = self.get(name, "a function", |value| Some(&**value.as_vector_function()?));
         found.unwrap_or(&|vector| vector)
     }
 
@@ -149,26 +123,26 @@ impl<'a> Arguments<'a> {
         kind: &str,
         read: impl Fn(&'a Constant) -> Option<T>,
     ) -> Option<T> {
-        let value = if let Value::Constant(it) = self.find(name)? { read(it) } else { None };
+        let value = self.find(name)?.as_constant().and_then(read);
         Some(value.unwrap_or_else(|| refuse!(Value, "the constant `{name}` must be {kind}")))
     }
 
     pub(crate) fn flag(&self, name: &str) -> bool {
-        self.constant(name, "true or false", Constant::as_bool).unwrap_or(false)
+        self.constant(name, "true or false", Constant::as_bool) == Some(&true)
     }
 
     pub(crate) fn integer(&self, name: &str) -> Option<i64> {
-        self.constant(name, "an integer", Constant::as_integer)
+        self.constant(name, "an integer", Constant::as_integer).copied()
     }
 
     pub(crate) fn integers<const N: usize>(&self, name: &str) -> Option<[i64; N]> {
         self.constant(name, &format!("a list of {N} integers"), |value| {
-            let items = value.as_list::<N>()?.iter().map(Constant::as_integer);
+            let items = value.as_list()?.iter().map(|it| it.as_integer().copied());
             items.collect::<Option<Vec<_>>>()?.try_into().ok()
         })
     }
 
     pub(crate) fn dtype(&self, name: &str) -> Option<DType> {
-        self.constant(name, "a dtype, such as { dtype = \"f32\" }", Constant::as_dtype)
+        self.constant(name, "a dtype, such as { dtype = \"f32\" }", Constant::as_d_type).copied()
     }
 }

@@ -4,6 +4,7 @@
 use std::iter::zip;
 use std::ops::Range;
 
+use enum_as_inner::EnumAsInner;
 use ferrocute::{DType, Diagnostic};
 use smallvec::SmallVec;
 
@@ -127,7 +128,7 @@ impl Array {
 }
 
 /// The argument of one parameter in a [`Call`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, EnumAsInner)]
 pub enum CallValue {
     /// It is left out.
     None,
@@ -137,17 +138,6 @@ pub enum CallValue {
     Constant(Constant),
     /// A function, which stays with the caller.
     Function,
-}
-
-impl CallValue {
-    /// The array, if it is one.
-    pub fn as_array(&self) -> Option<&Array> {
-        if let CallValue::Array(array) = self { Some(array) } else { None }
-    }
-
-    fn as_constant(&self) -> Option<&Constant> {
-        if let CallValue::Constant(constant) = self { Some(constant) } else { None }
-    }
 }
 
 /// A call of an operator. The caller adds an array for each of the `outputs`, and then calls
@@ -216,7 +206,7 @@ impl Call {
     /// The option `NAME_dtype` or, for an empty name, `dtype`, if there is one and it is given.
     pub(crate) fn dtype_option(&self, name: &str) -> Option<DType> {
         let mut options = zip(self.operation.parameters, &self.values);
-        options.find(|it| it.0.dtype_of() == Some(name))?.1.as_constant()?.as_dtype()
+        options.find(|it| it.0.dtype_of() == Some(name))?.1.as_constant()?.as_d_type().copied()
     }
 
     pub(crate) fn set_constant(&mut self, name: &str, constant: Constant) {
@@ -239,9 +229,7 @@ impl Call {
 
     /// Each array, with the index of its parameter.
     pub fn arrays(&mut self) -> impl Iterator<Item = (usize, &mut Array)> {
-        self.values.iter_mut().enumerate().filter_map(|(index, value)| match value {
-            CallValue::Array(array) => Some((index, array)),
-            _ => None,
-        })
+        let values = self.values.iter_mut().enumerate();
+        values.filter_map(|(index, value)| Some((index, value.as_array_mut()?)))
     }
 }

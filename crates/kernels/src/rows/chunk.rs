@@ -19,7 +19,7 @@ pub(super) struct Chunk {
     pitch: i64,
     is_inside: Vec<Pred>,
     /// Whether its vectors of a matrix are aligned, which cannot be proved.
-    is_aligned: bool,
+    pub is_aligned: bool,
 }
 
 impl Chunk {
@@ -28,14 +28,6 @@ impl Chunk {
         let left = (length - first).min(steps * pitch);
         let is_inside = (0..steps).map(|step| left.greater(step * pitch)).collect();
         Chunk { row, round: 0.into(), first, width, pitch, is_inside, is_aligned: false }
-    }
-
-    pub fn in_round(self, round: Int) -> Self {
-        Chunk { round, ..self }
-    }
-
-    pub fn aligned_if(self, is_aligned: bool) -> Self {
-        Chunk { is_aligned, ..self }
     }
 
     pub fn shape(&self) -> [i64; 2] {

@@ -22,12 +22,8 @@ pub(super) fn sum_columns(
 ) {
     let blocks = outs[0].size().ceil_div(ACROSS * width);
     // Left to itself, the assembler saves registers by waiting for each load.
-    launch_dependent(
-        column_sums(outs, rows, width, terms).min_blocks(1),
-        blocks,
-        ACROSS * DOWN,
-        stream,
-    );
+    let kernel = column_sums(outs, rows, width, terms).min_blocks(1);
+    launch_dependent(kernel, blocks, ACROSS * DOWN, stream);
 }
 
 #[kernel]

@@ -199,21 +199,21 @@ fn launch(arguments: &Arguments<'_>, stream: Stream) -> Launch {
     let kind = "a `RowPlan`, whose `home` is \"registers\", \"shared\" or \"global\"";
     let plan = arguments.constant("plan", kind, |plan| {
         let [threads, steps, home, blocks, teams, resident, stages, min_blocks, holds_vectors] =
-            plan.as_list()?;
-        let home = match home.as_text()? {
+            plan.as_list()?.as_array()?;
+        let home = match home.as_text()?.as_str() {
             "registers" => Home::Registers,
             "shared" => Home::Shared,
             "global" => Home::Global,
             _ => return None,
         };
         Some(Plan {
-            blocks: blocks.as_integer()?,
-            teams: teams.as_integer()?,
-            resident: resident.as_integer()?,
-            stages: stages.as_integer()?,
-            min_blocks: min_blocks.as_integer()?.try_into().ok()?,
-            holds_vectors: holds_vectors.as_bool()?,
-            ..Plan::new(threads.as_integer()?, steps.as_integer()?, home)
+            blocks: *blocks.as_integer()?,
+            teams: *teams.as_integer()?,
+            resident: *resident.as_integer()?,
+            stages: *stages.as_integer()?,
+            min_blocks: u32::try_from(*min_blocks.as_integer()?).ok()?,
+            holds_vectors: *holds_vectors.as_bool()?,
+            ..Plan::new(*threads.as_integer()?, *steps.as_integer()?, home)
         })
     });
     Launch { stream, longest: arguments.integer("longest"), plan }
@@ -260,13 +260,13 @@ fn forward_outputs(call: &mut Call) -> Outcome {
 }
 
 fn loss_outputs(call: &mut Call) -> Outcome {
-    let outputs: &[&str] = match call.constant("reduction").and_then(Constant::as_text) {
-        Some("none") => &["losses"],
-        Some("sum") => &["total", "losses"],
-        Some("mean") => &["total", "losses", "divisor"],
+    let reduction = call.constant("reduction").and_then(Constant::as_text);
+    let outputs: &[&str] = match reduction.map_or("None", String::as_str) {
+        "none" => &["losses"],
+        "sum" => &["total", "losses"],
+        "mean" => &["total", "losses", "divisor"],
         other => {
-            let message =
-                format!("`reduction` is none, sum or mean, not {}", other.unwrap_or("None"));
+            let message = format!("`reduction` is none, sum or mean, not {other}");
             return Err(Diagnostic::new(Code::Value, message));
         }
     };

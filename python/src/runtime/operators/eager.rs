@@ -11,11 +11,11 @@ use ferrocute_ffi::{DLTensor, TVMFFIAny};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{IntoPyDict, PyTuple};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Request, dtype_name};
+use super::Request;
 use crate::runtime::dlpack::{Producer, make_ready};
 use crate::runtime::settings::Settings;
 use crate::runtime::torch::state::{Torch, are_meta};
@@ -87,25 +87,21 @@ fn allocate<'py>(
     let (object, py) = (&model.object, model.object.py());
     if model.producer.is_torch() {
         let torch = Torch::get(py)?;
-        let keywords = (dtype != known.dtype).then(|| PyDict::new(py));
-        if let Some(keywords) = &keywords {
-            keywords
-                .set_item(intern!(py, "dtype"), torch.module.getattr(py, dtype_name(dtype))?)?;
-        }
-        return match *shape == known.shape[..] && known.is_row_major() {
+        let keyword =
+            |name| [(intern!(py, "dtype"), torch.module.getattr(py, name)?)].into_py_dict(py);
+        let keywords = (dtype != known.dtype).then(|| keyword(dtype.array_name())).transpose()?;
+        if *shape == known.shape[..] && known.is_row_major() {
             // This takes half the time.
-            true => torch.empty_like.bind(py).call((object,), keywords.as_ref()),
-            false => {
-                let shape = PyTuple::new(py, shape)?;
-                object.call_method(intern!(py, "new_empty"), (shape,), keywords.as_ref())
-            }
-        };
+            return torch.empty_like.bind(py).call((object,), keywords.as_ref());
+        }
+        let shape = PyTuple::new(py, shape)?;
+        return object.call_method(intern!(py, "new_empty"), (shape,), keywords.as_ref());
     }
     if !object.hasattr("__array_interface__")? {
         let message = format!("a {} cannot be allocated", object.get_type().name()?);
         return Err(PyTypeError::new_err(message));
     }
-    py.import("numpy")?.call_method1("empty", (shape, dtype_name(dtype)))
+    py.import("numpy")?.call_method1("empty", (shape, dtype.array_name()))
 }
 
 /// The compiled functions, by their GPU, the number of the settings if those decide the target, and
@@ -143,7 +139,7 @@ impl<'py> Request<'_, 'py> {
         for (index, dtype) in call.outputs.clone() {
             let parameter = &parameters[index];
             let tensor = match self.out.filter(|_| outputs.is_empty()) {
-                Some(out) if self.overlaps_an_input(&call, index)? => {
+                Some(out) if self.overlaps_an_input(&call, index, out)? => {
                     let (name, result) = Request { out: None, ..self }.run(wanted)?.swap_remove(0);
                     out.set_item(py.Ellipsis(), result)?;
                     return Ok(vec![(name, out.clone())]);
@@ -172,12 +168,12 @@ impl<'py> Request<'_, 'py> {
             call.values[index] = CallValue::Array(read(&mut operands, index, &copy)?);
             copied.push(index);
         }
-        match call.values.iter().any(|it| matches!(it, CallValue::Function)) {
+        match call.values.iter().any(CallValue::is_function) {
             true => self.launch_with_functions(&call, &operands)?,
             false => self.launch(&call, &operands)?,
         }
-        if let Some(out) = self.out.filter(|_| operands.get(call.outputs[0].0).producer.is_torch())
-        {
+        let is_torch = |_: &_| operands.get(call.outputs[0].0).producer.is_torch();
+        if let Some(out) = self.out.filter(is_torch) {
             Torch::get(py)?.increment_version.bind(py).call1(((out,),))?;
         }
         Ok(outputs)
@@ -185,20 +181,18 @@ impl<'py> Request<'_, 'py> {
 
     /// Whether the caller's `out` may overlap an input. It is an error if it cannot be written
     /// then.
-    fn overlaps_an_input(self, call: &Call, index: usize) -> PyResult<bool> {
-        let (out, refuse) =
-            (array(&call.values, index), |it| Err(self.raise(Diagnostic::new(Code::Value, it))));
-        if !out.has_distinct_elements() {
+    fn overlaps_an_input(self, call: &Call, index: usize, out: &Object<'_>) -> PyResult<bool> {
+        let refuse = |problem| Err(self.raise(Diagnostic::new(Code::Value, problem)));
+        let written = array(&call.values, index);
+        if !written.has_distinct_elements() {
             return refuse("`out` is written, so its elements must not overlap");
         }
         let others = call.values.iter().enumerate().filter(|it| it.0 != index);
-        let overlaps = others.filter_map(|it| it.1.as_array()).any(|it| it.may_overlap(out));
-        match self.out {
-            Some(out) if overlaps && !out.hasattr("__setitem__")? => {
-                refuse("`out` overlaps an input")
-            }
-            _ => Ok(overlaps),
+        let overlaps = others.filter_map(|it| it.1.as_array()).any(|it| it.may_overlap(written));
+        if overlaps && !out.hasattr("__setitem__")? {
+            return refuse("`out` overlaps an input");
         }
+        Ok(overlaps)
     }
 
     fn new_output(

@@ -14,33 +14,10 @@ use pyo3::types::{IntoPyDict, PyDict, PyTuple, PyType};
 use super::engine::argument_error;
 use crate::traced::Object;
 
-/// What PyTorch, JAX and NumPy call each dtype.
-const DTYPE_NAMES: [(DType, &str); 15] = [
-    (DType::F32, "float32"),
-    (DType::BF16, "bfloat16"),
-    (DType::F16, "float16"),
-    (DType::F64, "float64"),
-    (DType::F8E4M3, "float8_e4m3fn"),
-    (DType::F8E5M2, "float8_e5m2"),
-    (DType::Bool, "bool"),
-    (DType::I8, "int8"),
-    (DType::I16, "int16"),
-    (DType::I32, "int32"),
-    (DType::I64, "int64"),
-    (DType::U8, "uint8"),
-    (DType::U16, "uint16"),
-    (DType::U32, "uint32"),
-    (DType::U64, "uint64"),
-];
-
-fn dtype_name(dtype: DType) -> &'static str {
-    DTYPE_NAMES.iter().find(|it| it.0 == dtype).map_or(dtype.name(), |it| it.1)
-}
-
 fn read_dtype(dtype: &Object<'_>) -> PyResult<DType> {
     let text = dtype.cast::<PyType>().map_or_else(|_| dtype.str(), |class| class.name())?;
     let name = text.to_str()?.trim_start_matches("torch.");
-    let found = DTYPE_NAMES.iter().find(|it| it.1 == name).map(|it| it.0);
+    let found = DType::ALL.iter().copied().find(|it| it.array_name() == name && !it.is_packed());
     found.ok_or_else(|| PyTypeError::new_err(format!("the dtype {text} is not supported")))
 }
 
@@ -106,16 +83,13 @@ impl<'a, 'py> Request<'a, 'py> {
     /// The kernel's arguments other than tensors, for a call that has been specialised.
     fn options(self, call: &Call) -> PyResult<Vec<(&'static Parameter, Object<'py>)>> {
         let mut options = Vec::new();
-        for (index, parameter) in self.operation.parameters.iter().enumerate() {
-            let value = match &call.values[index] {
-                CallValue::Constant(constant) if parameter.is_in_kernel => {
-                    Some(super::build::constant(self.values.py(), constant)?)
-                }
-                CallValue::Function => self.arguments().find(|it| it.0 == index).map(|it| it.2),
-                _ => None,
-            };
-            options.extend(value.map(|value| (parameter, value)));
+        for (parameter, value) in self.operation.parameters.iter().zip(&call.values) {
+            if let (CallValue::Constant(constant), true) = (value, parameter.is_in_kernel) {
+                options.push((parameter, super::build::constant(self.values.py(), constant)?));
+            }
         }
+        let functions = self.arguments().filter(|it| call.values[it.0].is_function());
+        options.extend(functions.map(|(_, parameter, function)| (parameter, function)));
         Ok(options)
     }
 }

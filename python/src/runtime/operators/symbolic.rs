@@ -3,13 +3,14 @@
 
 use std::fmt;
 
+use ferrocute::DType;
 use ferrocute::kernels::operation::{self, Array, Call, CallValue, Extent as _, Extents, Kind};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyInt, PyTuple};
 
-use super::{Request, dtype_name, read_dtype};
+use super::{Request, read_dtype};
 use crate::traced::Object;
 
 /// An extent of a framework's array: an `int`, or a symbol.
@@ -81,9 +82,9 @@ pub(super) fn infer_outputs<'py>(
     needs_gradient: bool,
 ) -> PyResult<Vec<Object<'py>>> {
     let (call, shapes) = infer(Request::new(name, values, out)?, needs_gradient)?;
-    let describe = |&(index, dtype): &(usize, _)| {
+    let describe = |&(index, dtype): &(usize, DType)| {
         let (it, shape) = (&call.operation.parameters[index], shapes[index].to_vec());
-        (it.name, shape, dtype_name(dtype), it.kind == Kind::Output, it.strides_like)
+        (it.name, shape, dtype.array_name(), it.kind == Kind::Output, it.strides_like)
             .into_bound_py_any(values.py())
     };
     call.outputs.iter().map(describe).collect()

@@ -79,20 +79,21 @@ pub fn length_class(columns: i64) -> i64 {
 }
 
 /// The passes that a kernel makes over a row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Passes {
     /// It writes each element from that element alone.
     Map,
     /// It reduces the row.
     Reduce,
     /// It reduces the row, and then writes each element.
+    #[default]
     ReduceAndMap,
     /// It reduces the row, writes each element, and sums some terms down each column too.
     SumColumns,
 }
 
 /// The matrices that a kernel reads, and what for.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Job {
     pub name: &'static str,
     pub passes: Passes,
@@ -124,14 +125,7 @@ pub(super) fn access_width(matrix: Tensor) -> i64 {
 
 impl Job {
     pub fn new(name: &'static str, passes: Passes, inputs: &[Tensor]) -> Self {
-        Job {
-            name,
-            passes,
-            inputs: inputs.to_vec(),
-            by_column: Vec::new(),
-            by_row: Vec::new(),
-            is_peeled: false,
-        }
+        Job { name, passes, inputs: inputs.to_vec(), ..Job::default() }
     }
 
     /// The elements of one access.

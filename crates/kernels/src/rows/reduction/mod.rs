@@ -170,12 +170,8 @@ impl<'a> RowReduction<'a> {
         let either = |before: Int, after: Int| {
             member.less(width).select(before.to(DType::I64), after.to(DType::I64)).to_int()
         };
-        Chunk::new(
-            row.0,
-            either(start.min(length), length),
-            either(member, end + member - width),
-            [1; 3],
-        )
+        let length = either(start.min(length), length);
+        Chunk::new(row.0, length, either(member, end + member - width), [1; 3])
     }
 
     fn chunk(&self, row: (Int, Pred), round: Int) -> Chunk {
@@ -188,8 +184,9 @@ impl<'a> RowReduction<'a> {
             }
             _ => self.member() * width + round * (steps * pitch),
         };
-        let chunk = Chunk::new(row.0, end, start + first, [width, steps, pitch]);
-        chunk.in_round(round).aligned_if(self.job.is_peeled)
+        let mut chunk = Chunk::new(row.0, end, start + first, [width, steps, pitch]);
+        (chunk.round, chunk.is_aligned) = (round, self.job.is_peeled);
+        chunk
     }
 
     fn state(&self) -> ThreadState {
@@ -219,12 +216,8 @@ impl<'a> RowReduction<'a> {
             sums.fill(0.0);
             sums
         };
-        ThreadState {
-            exchange,
-            shared,
-            vectors,
-            sums: self.partial_sums.iter().map(zeros).collect(),
-        }
+        let sums = self.partial_sums.iter().map(zeros).collect();
+        ThreadState { exchange, shared, vectors, sums }
     }
 
     /// Starts to copy the row of an iteration to shared memory. A thread copies just what it will
@@ -238,10 +231,7 @@ impl<'a> RowReduction<'a> {
             let chunk = self.chunk(self.row(iteration), round);
             for (&input, shared) in self.job.inputs.iter().zip(&state.shared) {
                 let bits = self.job.width() as u32 * input.dtype().bits();
-                let cache = match bits {
-                    128 => Cache::Global,
-                    _ => Cache::Always,
-                };
+                let cache = if bits == 128 { Cache::Global } else { Cache::Always };
                 let slot = shared.slice((.., .., iteration % self.plan.stages, round));
                 let atom = CopyAtom::new(CopyOp::Async(cache), input.dtype(), bits);
                 atom.copy_if(chunk.vector_mask(), chunk.of(input), slot);

@@ -80,14 +80,12 @@ impl Row<'_> {
             of_chunk(&chunk, &values)
         };
         let mut own = reduction.empty();
-        match rounds.as_static() {
-            Some(1) => own = of_round(0.into()),
-            _ =>
-            {
-                #[unroll(never)]
-                for round in 0..rounds {
-                    own = reduction.merge(&[own.clone(), of_round(round)], 1);
-                }
+        if rounds.as_static() == Some(1) {
+            own = of_round(0.into());
+        } else {
+            #[unroll(never)]
+            for round in 0..rounds {
+                own = reduction.merge(&[own.clone(), of_round(round)], 1);
             }
         }
         if let Some((chunk, values)) = &self.peeled {
@@ -107,14 +105,13 @@ impl Row<'_> {
             let (chunk, values) = self.read(round);
             chunk.write(out, of_chunk(&chunk, &values));
         };
-        match rounds.as_static() {
-            Some(1) => write(0.into()),
-            _ => {
-                // What was read last is the likeliest to be in a cache still.
-                #[unroll(never)]
-                for round in 0..rounds {
-                    write(rounds - 1 - round);
-                }
+        if rounds.as_static() == Some(1) {
+            write(0.into());
+        } else {
+            // What was read last is the likeliest to be in a cache still.
+            #[unroll(never)]
+            for round in 0..rounds {
+                write(rounds - 1 - round);
             }
         }
     }
