@@ -7,6 +7,7 @@ use std::mem::offset_of;
 
 use ferrocute_ffi::{ErrorKind, MemoryRegion, TVMFFIAny};
 use ferrocute_ir::DType;
+use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::fast_path::Places;
@@ -34,13 +35,10 @@ pub(super) fn check<'a>(
     count: Word<'a>,
 ) -> Vec<Word<'a>> {
     let passed: Vec<_> = signature.passed().collect();
-    let names: Vec<_> = passed.iter().map(|argument| literal(&argument.name)).collect();
+    let names = passed.iter().map(|argument| literal(&argument.name)).join(", ");
     let plural = if passed.len() == 1 { "" } else { "s" };
-    let message = if passed.len() <= 16 {
-        format!("takes {} argument{plural} ({}), but got %d", passed.len(), names.join(", "))
-    } else {
-        format!("takes {} arguments, but got %d", passed.len())
-    };
+    let list = if passed.len() <= 16 { format!(" ({names})") } else { String::new() };
+    let message = format!("takes {} argument{plural}{list}, but got %d", passed.len());
     e.require(count.eq(passed.len() as i64), ErrorKind::Type, &message, || [count]);
 
     let parameters = signature.parameters().len() as i64 - 1;
@@ -241,9 +239,8 @@ impl<'a, 's> Checker<'a, 's> {
                 &Stride::Symbol(symbol) => self.symbol_promise(place, symbol, i64::MIN),
                 Stride::Product { factor, symbols } => {
                     let mut row = range(place, self.signature.show_stride(stride), *factor, 0, -1);
-                    let factors = symbols
-                        .iter()
-                        .map(|&symbol| numbers([(Name::Key, binding_of(symbol))]).collect());
+                    let factors =
+                        symbols.iter().map(|&it| vec![(Name::Key, Cell::Number(binding_of(it)))]);
                     row.push((Promise::Factors, Cell::At(self.e.table().rows(factors))));
                     row.push((Promise::FactorCount, Cell::Number(symbols.len() as i64)));
                     row

@@ -131,9 +131,8 @@ fn first_round<'a>(
             for (index, (_, spec)) in tensors(&variant.signature).enumerate() {
                 let is_telling = |test: &Test| !all.iter().all(|it| it[index].contains(test));
                 if own[index].iter().any(is_telling) {
-                    let tests = own[index]
-                        .iter()
-                        .filter(|it| matches!(it, Test::Kind(_)) || is_telling(it));
+                    let is_needed = |it: &&Test| matches!(it, Test::Kind(_)) || is_telling(it);
+                    let tests = own[index].iter().filter(is_needed);
                     tests.for_each(|&test| apply(e, test, given[index], spec.shape.len(), next));
                 }
             }

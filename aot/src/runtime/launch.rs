@@ -49,8 +49,8 @@ pub(crate) fn launch_attributes<'a>(
     [list, e.word(count as i64)]
 }
 
-/// Lets the kernel with an index have clusters of more than 8 blocks. Threads that race do the
-/// same.
+/// Lets the kernel with an index have clusters of more than 8 blocks. Threads that race set
+/// one attribute to one value.
 pub(crate) static ALLOW_LARGE_CLUSTERS: Routine = Routine::new("allow_large_clusters", |e| {
     let [call, index] = e.parameters();
     let kernel = kernel_state(call, index);

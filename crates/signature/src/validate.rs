@@ -45,6 +45,15 @@ pub enum SignatureError {
 
 const MAX_ALIGNMENT: u64 = 1 << 30;
 
+/// Returns a formatted problem unless a condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($problem:tt)+) => {
+        if !$condition {
+            return Err(format!($($problem)+));
+        }
+    };
+}
+
 pub(crate) fn too_deep() -> String {
     format!("tuples are nested more than {} deep", Signature::MAX_DEPTH)
 }
@@ -71,19 +80,16 @@ pub(crate) fn check(signature: &Signature) -> Result<(), SignatureError> {
 }
 
 fn check_name(name: &str) -> Result<(), String> {
-    if name.is_empty() || name.len() > Signature::MAX_NAME || name.chars().any(char::is_control) {
-        let limit = Signature::MAX_NAME;
-        return Err(format!("a name must have 1 to {limit} bytes and no control characters"));
-    }
+    let limit = Signature::MAX_NAME;
+    let is_valid = (1..=limit).contains(&name.len()) && !name.chars().any(char::is_control);
+    ensure!(is_valid, "a name must have 1 to {limit} bytes and no control characters");
     Ok(())
 }
 
 fn check_symbol(symbol: &Symbol) -> Result<(), String> {
     check_name(&symbol.name)?;
-    let limit = symbol.width.dtype().range().1 as u64;
-    if !(1..=limit).contains(&symbol.divisibility) {
-        return Err(format!("its divisibility is {}, not from 1 to {limit}", symbol.divisibility));
-    }
+    let (given, limit) = (symbol.divisibility, symbol.width.dtype().range().1 as u64);
+    ensure!((1..=limit).contains(&given), "its divisibility is {given}, not from 1 to {limit}");
     Ok(())
 }
 
@@ -107,22 +113,18 @@ struct Checker<'a> {
 
 impl Checker<'_> {
     fn symbol(&mut self, symbol: SymbolId) -> Result<(), String> {
-        if symbol.index() >= Signature::MAX_SYMBOLS {
-            let limit = Signature::MAX_SYMBOLS;
-            return Err(format!("the signature has more than {limit} symbolic integers"));
-        }
-        if symbol.index() >= self.symbols.len() || symbol.index() > self.used {
-            return Err(format!("symbol {} is not declared in order of first use", symbol.index()));
-        }
-        self.used = self.used.max(symbol.index() + 1);
+        let (index, limit) = (symbol.index(), Signature::MAX_SYMBOLS);
+        ensure!(index < limit, "the signature has more than {limit} symbolic integers");
+        let is_in_order = index < self.symbols.len() && index <= self.used;
+        ensure!(is_in_order, "symbol {index} is not declared in order of first use");
+        self.used = self.used.max(index + 1);
         Ok(())
     }
 
     fn argument(&mut self, spec: &ArgumentSpec<SymbolId>, depth: usize) -> Result<(), String> {
         self.values += 1;
-        if self.values > Signature::MAX_VALUES {
-            return Err(format!("the function takes more than {} values", Signature::MAX_VALUES));
-        }
+        let limit = Signature::MAX_VALUES;
+        ensure!(self.values <= limit, "the function takes more than {limit} values");
         match spec {
             ArgumentSpec::Tensor(tensor) => self.tensor(tensor),
             ArgumentSpec::Pointer(pointer) => check_alignment(pointer.alignment, pointer.dtype),
@@ -140,22 +142,17 @@ impl Checker<'_> {
     }
 
     fn tensor(&mut self, tensor: &TensorSpec<SymbolId>) -> Result<(), String> {
-        let (rank, strides) = (tensor.shape.len(), tensor.strides.len());
-        if rank > Signature::MAX_RANK {
-            return Err(format!("it has {rank} modes, and the limit is {}", Signature::MAX_RANK));
-        }
-        if strides != rank {
-            return Err(format!("it has {rank} extents but {strides} strides"));
-        }
+        let (rank, strides, limit) =
+            (tensor.shape.len(), tensor.strides.len(), Signature::MAX_RANK);
+        ensure!(rank <= limit, "it has {rank} modes, and the limit is {limit}");
+        ensure!(strides == rank, "it has {rank} extents but {strides} strides");
         check_alignment(tensor.alignment, tensor.dtype)?;
         let mut elements = 1_i64;
         for (mode, extent) in tensor.shape.iter().enumerate() {
             match *extent {
                 Extent::Symbol(symbol) => self.symbol(symbol)?,
-                Extent::Static(extent @ ..0) => {
-                    return Err(format!("shape[{mode}] is {extent}, which is negative"));
-                }
                 Extent::Static(extent) => {
+                    ensure!(extent >= 0, "shape[{mode}] is {extent}, which is negative");
                     elements = elements
                         .checked_mul(extent.max(1))
                         .ok_or("the product of its extents does not fit 64 bits")?;
@@ -169,9 +166,8 @@ impl Checker<'_> {
                 Stride::Product { factor, symbols } => {
                     let is_own = |&symbol| tensor.shape.contains(&Extent::Symbol(symbol));
                     let counted = (1..=rank).contains(&symbols.len());
-                    if *factor < 0 || !counted || !symbols.iter().all(is_own) {
-                        return Err(format!("strides[{mode}] is not a product of its extents"));
-                    }
+                    let is_product = *factor >= 0 && counted && symbols.iter().all(is_own);
+                    ensure!(is_product, "strides[{mode}] is not a product of its extents");
                 }
             }
         }
@@ -195,12 +191,9 @@ impl Checker<'_> {
                     factor % 2 == 0 || symbols.iter().any(is_even)
                 }
             };
-            if !is_whole {
-                let part = if mode == packed { "shape" } else { "strides" };
-                return Err(format!(
-                    "{reason}, so {part}[{mode}] must be even, or a symbol that is divisible by 2"
-                ));
-            }
+            let part = if mode == packed { "shape" } else { "strides" };
+            let rule = "must be even, or a symbol that is divisible by 2";
+            ensure!(is_whole, "{reason}, so {part}[{mode}] {rule}");
         }
         Ok(())
     }
