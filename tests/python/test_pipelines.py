@@ -105,6 +105,64 @@ def test_a_pipeline_uses_a_programs_own_state_and_mbarrier_array():
     assert arrivals == [0, 1, 0] and producer.count == 7
 
 
+@pytest.mark.parametrize("is_tma", [False, True])
+def test_a_subclass_redirects_waits_to_its_own_mbarriers(is_tma):
+    base = pipeline.PipelineTmaAsync if is_tma else pipeline.PipelineAsync
+
+    def body(out):
+        agent = pipeline.PipelineOp.AsyncThread, threads(1)
+        own = pipeline.MbarrierArray(pipeline.alloc_reserved_mbarrier(2, 1), 2, agent)
+
+        class Redirected(base):
+            def producer_get_barrier(self, state):
+                asked.append("full")
+                return own.get_barrier(0)
+
+            def consumer_get_barrier(self, state):
+                asked.append("empty")
+                return own.get_barrier(1)
+
+        options = {"tx_count": 0} if is_tma else {}
+        stages = base.create(num_stages=1, producer_group=WARP, consumer_group=WARP, **options)
+        object.__setattr__(stages, "__class__", Redirected)
+        state = pipeline.make_pipeline_state(pipeline.PipelineUserType.Consumer, 1)
+        # The first phase of the pipeline's own mbarriers never ends, so a wait there would hang.
+        with arch.elect_one():
+            own.arrive(0)
+        stages.consumer_wait(state)
+        out[0] = Int32(stages.consumer_try_wait(state))
+        if is_tma:
+            stages.consumer_release(state)
+        else:
+            with arch.elect_one():
+                own.arrive(1)
+        stages.producer_acquire(state)
+        out[1] = Int32(stages.producer_try_acquire(state))
+        stages.producer_tail(state)
+
+    asked, out = [], np.zeros(2, np.int32)
+    in_kernel(body, out, block=32, arch="sm_90")
+    assert out.tolist() == [1, 1] and asked == ["full"] * 2 + ["empty"] * (3 + is_tma)
+
+
+def test_a_subclass_renumbers_the_mbarriers_of_an_order():
+    class Renumbered(pipeline.PipelineOrder):
+        def get_barrier_for_current_stage_idx(self, group_id, state=None):
+            groups.append(int(group_id))
+            return 1 - group_id
+
+    def body():
+        order = pipeline.PipelineOrder.create(depth=1, length=2, group_id=0, producer_group=WARP)
+        object.__setattr__(order, "__class__", Renumbered)
+        order.wait()
+        order.arrive()
+        order.sync_object_full.wait(0, 0)
+
+    groups = []
+    in_kernel(body, block=32, arch="sm_90")
+    assert groups == [0, 1]
+
+
 def test_a_state_moves_back():
     def body(out):
         state = pipeline.make_pipeline_state(pipeline.PipelineUserType.ProducerConsumer, 3)

@@ -288,12 +288,15 @@ class PipelineOrder:
 
     def wait(self, state: PipelineState | None = None, *, loc: Any = None, ip: Any = None) -> None:
         """Waits for the group's turn."""
-        _pipeline.order_wait(self, state or self.state)
+        own = self.get_barrier_for_current_stage_idx(self.group_id, state)
+        self.sync_object_full.wait(own, (state or self.state).phase)
 
     def arrive(self, state: Any = None, *, loc: Any = None, ip: Any = None) -> None:
         """Passes the turn on, and moves to the next section."""
         _refuse(state=state)
-        _pipeline.order_arrive(self, self.state)
+        following = self.get_barrier_for_current_stage_idx(_pipeline.next_group(self))
+        self.sync_object_full.arrive(following)
+        self.state.advance()
 
 
 class _Handle(PipelineState):

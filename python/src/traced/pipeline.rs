@@ -10,22 +10,17 @@ use pyo3::prelude::*;
 use super::convert::field;
 use super::{FromPython, Object, OrRaise, ToPython};
 
-/// A state or a sync object of any class, whose own attributes and methods are used.
-struct Duck<'py>(Object<'py>);
+/// A state of any class, whose own attributes and methods are used.
+#[derive(Clone, Copy)]
+struct Duck<'a, 'py>(&'a Object<'py>);
 
-impl<'py> FromPython<'py> for Duck<'py> {
-    fn from_python(object: &Object<'py>) -> Self {
-        Duck(object.clone())
-    }
-}
-
-impl State for Duck<'_> {
+impl State for Duck<'_, '_> {
     fn stage(&self) -> Scalar {
-        field(&self.0, "index")
+        field(self.0, "index")
     }
 
     fn phase(&self) -> Scalar {
-        field(&self.0, "phase")
+        field(self.0, "phase")
     }
 
     fn advance(&mut self) {
@@ -33,37 +28,46 @@ impl State for Duck<'_> {
     }
 }
 
-impl SyncObject for Duck<'_> {
-    fn barrier(&self, stage: Scalar) -> Mbarrier {
-        let arguments = (stage.into_python(self.0.py()),);
-        Mbarrier::from_python(&self.0.call_method1("get_barrier", arguments).or_raise())
+/// A pipeline's full or empty mbarriers at a state. Subclasses override the methods that it calls.
+struct Barriers<'a, 'py> {
+    pipeline: &'a Object<'py>,
+    state: &'a Object<'py>,
+    /// The pipeline's attribute that is the sync object.
+    attribute: &'static str,
+    /// The pipeline's method that gives a state's mbarrier.
+    getter: &'static str,
+}
+
+impl SyncObject for Barriers<'_, '_> {
+    fn barrier(&self, _: Scalar) -> Mbarrier {
+        Mbarrier::from_python(&self.pipeline.call_method1(self.getter, (self.state,)).or_raise())
     }
 
     fn arrive(&self, stage: Scalar, rank: Option<Int>) {
-        let arguments = (stage.into_python(self.0.py()), rank.into_python(self.0.py()));
-        self.0.call_method1("arrive", arguments).or_raise();
+        let (array, py) = (field::<Object>(self.pipeline, self.attribute), self.pipeline.py());
+        array.call_method1("arrive", (stage.into_python(py), rank.into_python(py))).or_raise();
     }
 }
 
-type Async<'py> = Pipeline<Duck<'py>>;
-type Order<'py> = PipelineOrder<Duck<'py>>;
+/// The pipeline of a `PipelineAsync`, for one operation on a state.
+fn at<'a, 'py>(pipeline: &'a Object<'py>, state: &'a Object<'py>) -> Pipeline<Barriers<'a, 'py>> {
+    let barriers = |attribute, getter| Barriers { pipeline, state, attribute, getter };
+    Pipeline {
+        full: barriers("sync_object_full", "producer_get_barrier"),
+        empty: barriers("sync_object_empty", "consumer_get_barrier"),
+        stages: field(pipeline, "num_stages"),
+        producer_rank: field(pipeline, "producer_mask"),
+        release: Release::EveryThread(field(pipeline, "consumer_mask")),
+    }
+}
 
-impl<'py> FromPython<'py> for Async<'py> {
-    fn from_python(object: &Object<'py>) -> Self {
-        Pipeline {
-            full: field(object, "sync_object_full"),
-            empty: field(object, "sync_object_empty"),
-            stages: field(object, "num_stages"),
-            producer_rank: field(object, "producer_mask"),
-            release: Release::EveryThread(field(object, "consumer_mask")),
+impl<'py> FromPython<'py> for PipelineOrder<()> {
+    fn from_python(order: &Object<'py>) -> Self {
+        PipelineOrder {
+            barriers: (),
+            groups: field(order, "length"),
+            group: field(order, "group_id"),
         }
-    }
-}
-
-impl<'py> FromPython<'py> for Order<'py> {
-    fn from_python(object: &Object<'py>) -> Self {
-        let (groups, group) = (field(object, "length"), field(object, "group_id"));
-        PipelineOrder { barriers: field(object, "sync_object_full"), groups, group }
     }
 }
 
@@ -130,40 +134,50 @@ functions! { register, py;
     }
 
     /// Whether a stage is empty, as a token for `producer_acquire`.
-    fn producer_try_acquire(this: Async<'py>, state: Duck<'py>) { this.producer_try_acquire(state) }
+    fn producer_try_acquire(this: Object<'py>, state: Object<'py>) {
+        at(&this, &state).producer_try_acquire(Duck(&state))
+    }
 
     /// Waits until a stage is empty, unless the token says that it is.
-    fn producer_acquire(this: Async<'py>, state: Duck<'py>; try_acquire_token: Option<Pred> = None) {
-        this.producer_acquire(state, try_acquire_token)
+    fn producer_acquire(this: Object<'py>, state: Object<'py>; try_acquire_token: Option<Pred> = None) {
+        at(&this, &state).producer_acquire(Duck(&state), try_acquire_token)
     }
 
     /// Signals that the thread has filled its part of a stage.
-    fn producer_commit(this: Async<'py>, state: Duck<'py>) { this.producer_commit(state) }
+    fn producer_commit(this: Object<'py>, state: Object<'py>) {
+        at(&this, &state).producer_commit(Duck(&state))
+    }
 
     /// Waits until every stage is empty, so that no CTA signals one that has exited.
-    fn producer_tail(this: Async<'py>, state: Duck<'py>) { this.producer_tail(state) }
+    fn producer_tail(this: Object<'py>, state: Object<'py>) {
+        at(&this, &state).producer_tail(Duck(&state))
+    }
 
     /// Whether a stage is full, as a token for `consumer_wait`.
-    fn consumer_try_wait(this: Async<'py>, state: Duck<'py>) { this.consumer_try_wait(state) }
+    fn consumer_try_wait(this: Object<'py>, state: Object<'py>) {
+        at(&this, &state).consumer_try_wait(Duck(&state))
+    }
 
     /// Waits until a stage is full, unless the token says that it is.
-    fn consumer_wait(this: Async<'py>, state: Duck<'py>; try_wait_token: Option<Pred> = None) {
-        this.consumer_wait(state, try_wait_token)
+    fn consumer_wait(this: Object<'py>, state: Object<'py>; try_wait_token: Option<Pred> = None) {
+        at(&this, &state).consumer_wait(Duck(&state), try_wait_token)
     }
 
     /// Signals that the thread has read a stage.
-    fn consumer_release(this: Async<'py>, state: Duck<'py>) { this.consumer_release(state) }
+    fn consumer_release(this: Object<'py>, state: Object<'py>) {
+        at(&this, &state).consumer_release(Duck(&state))
+    }
 
     /// The warp waits until a stage is empty, and makes its full mbarrier expect the bytes.
-    fn tma_acquire(this: Async<'py>, state: Duck<'py>; try_acquire_token: Option<Pred> = None) {
-        this.producer_acquire_tma(state, try_acquire_token)
+    fn tma_acquire(this: Object<'py>, state: Object<'py>; try_acquire_token: Option<Pred> = None) {
+        at(&this, &state).producer_acquire_tma(Duck(&state), try_acquire_token)
     }
 
     /// Signals that the warp has read a stage.
-    fn tma_release(this: Object<'py>, state: Duck<'py>) {
+    fn tma_release(this: Object<'py>, state: Object<'py>) {
         let signals = field(&this, "is_signaling_thread");
         let release = Release::SignalingThread(signals, field(&this, "consumer_mask"));
-        Pipeline { release, ..Async::from_python(&this) }.consumer_release(state)
+        Pipeline { release, ..at(&this, &state) }.consumer_release(Duck(&state))
     }
 
     /// Closes the group of one buffer's stores.
@@ -176,11 +190,10 @@ functions! { register, py;
     fn store_tail(this: PipelineTmaStore) { this.producer_tail() }
 
     /// The index of a group's mbarrier in the state's section.
-    fn order_index(this: Order<'py>, group: Number, state: Duck<'py>) { this.barrier_index(group, &state) }
+    fn order_index(this: PipelineOrder<()>, group: Number, state: Object<'py>) {
+        this.barrier_index(group, &Duck(&state))
+    }
 
-    /// Waits for the group's turn.
-    fn order_wait(this: Order<'py>, state: Duck<'py>) { this.wait(&state) }
-
-    /// Passes the turn on, and advances the state.
-    fn order_arrive(this: Order<'py>, state: Duck<'py>) { this.arrive(&mut { state }) }
+    /// The group whose turn is next.
+    fn next_group(this: PipelineOrder<()>) { this.next_group() }
 }

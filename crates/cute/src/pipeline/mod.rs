@@ -208,24 +208,29 @@ pub struct PipelineOrder<S = MbarrierArray> {
     pub group: Number,
 }
 
-impl<S: SyncObject> PipelineOrder<S> {
+impl<S> PipelineOrder<S> {
     /// The index of a group's mbarrier in the state's section.
     pub fn barrier_index(&self, group: Number, state: &impl State) -> Scalar {
         let first = apply(Arithmetic::Mul, state.stage().into(), self.groups.into());
         scalar(apply(Arithmetic::Add, first, group))
     }
 
+    /// The group whose turn follows this thread's group's.
+    pub fn next_group(&self) -> Number {
+        let next = apply(Arithmetic::Add, self.group, 1.into());
+        DivmodSemantics::current().apply(Arithmetic::FloorRem, next, self.groups.into())
+    }
+}
+
+impl<S: SyncObject> PipelineOrder<S> {
     /// Waits for this group's turn.
     pub fn wait(&self, state: &impl State) {
-        let (index, phase) = (self.barrier_index(self.group, state), state.phase());
-        self.barriers.barrier(index).wait(phase);
+        self.barriers.barrier(self.barrier_index(self.group, state)).wait(state.phase());
     }
 
     /// Passes the turn to the next group, and moves on to the next section.
     pub fn arrive(&self, state: &mut impl State) {
-        let next = apply(Arithmetic::Add, self.group, 1.into());
-        let next = DivmodSemantics::current().apply(Arithmetic::FloorRem, next, self.groups.into());
-        self.barriers.arrive(self.barrier_index(next, state), None);
+        self.barriers.arrive(self.barrier_index(self.next_group(), state), None);
         state.advance();
     }
 }
