@@ -28,7 +28,7 @@ impl<F: Fn(IntTuple) -> IntTuple + Send + Sync + 'static> InnerFunction for F {
 }
 
 /// What a [`Composition`] applies last.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Display)]
 #[non_exhaustive]
 pub enum Inner {
     /// A layout.
@@ -38,6 +38,7 @@ pub enum Inner {
     /// Another composition.
     Composition(Arc<Composition>),
     /// Any function.
+    #[display("{}", _0.name())]
     Function(Arc<dyn InnerFunction>),
 }
 
@@ -75,7 +76,8 @@ impl Inner {
 /// let layout = Composition::new(squares, 1, row_major((2, 4)));
 /// assert_eq!(layout.at((1, 2)).to_string(), "49");
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
+#[display("{inner} o {offset} o {outer}")]
 pub struct Composition {
     /// Applied last.
     pub inner: Inner,
@@ -110,11 +112,7 @@ impl Composition {
     /// Applies an operation that picks a part, such as a slice. Its offset goes in before `inner`.
     pub fn part(&self, operation: impl FnOnce(&Layout) -> Result<(Offset<Int>, Layout)>) -> Self {
         let (offset, outer) = operation(&self.outer).or_fail();
-        Composition {
-            inner: self.inner.clone(),
-            offset: self.offset.plus(&offset).or_fail(),
-            outer,
-        }
+        Composition { offset: self.offset.plus(&offset).or_fail(), outer, ..self.clone() }
     }
 }
 
@@ -125,11 +123,8 @@ impl Carry for Inner {
             Inner::Swizzled(layout) => layout.visit(parts),
             Inner::Composition(composition) => Arc::make_mut(composition).visit(parts),
             Inner::Function(function) => {
-                parts.fixed(format_args!(
-                    "{} at {:p}",
-                    function.name(),
-                    Arc::as_ptr(function).cast::<()>()
-                ));
+                let address = Arc::as_ptr(function).cast::<()>();
+                parts.fixed(format_args!("{} at {address:p}", function.name()));
             }
         }
     }
@@ -161,25 +156,8 @@ impl Print for Composition {
     }
 }
 
-impl fmt::Display for Inner {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Inner::Layout(layout) => write!(f, "{layout}"),
-            Inner::Swizzled(layout) => write!(f, "{layout}"),
-            Inner::Composition(composition) => write!(f, "{composition}"),
-            Inner::Function(function) => f.write_str(&function.name()),
-        }
-    }
-}
-
 impl fmt::Debug for Inner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
-    }
-}
-
-impl fmt::Display for Composition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} o {} o {}", self.inner, self.offset, self.outer)
     }
 }

@@ -4,7 +4,7 @@
 //! such a result keeps 32 bits and remembers its exact value. Host code and conversions to 64 bits
 //! get that value; for any other use the host checks that the two are equal.
 
-use ferrocute_ir::{DType, Facts, Op};
+use ferrocute_ir::{DType, Facts};
 use ferrocute_layout::Tree;
 
 use crate::trace::is_in_kernel;
@@ -59,9 +59,7 @@ pub(crate) fn apply(op: Arithmetic, x: Number, y: Number) -> Option<Scalar> {
 /// Checks an extent whose exact value is not negative, which spares a division the care for signs.
 fn with_sign(extent: Scalar) -> Scalar {
     match extent.facts().min < 0 && extent.exact().facts().min >= 0 {
-        true => {
-            Scalar::pure(Op::Assume(Facts::new(0, i32::MAX.into(), 1).into()), [extent], DType::I32)
-        }
+        true => extent.assume(Facts::new(0, i32::MAX.into(), 1)),
         false => extent,
     }
 }

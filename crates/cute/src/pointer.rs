@@ -57,7 +57,8 @@ impl Memory {
 }
 
 /// The address of elements of one type. Its alignment is whatever can be proved of the address.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Debug)]
+#[debug("{self}")]
 pub struct Pointer {
     address: Scalar,
     /// For a packed type, which half of the byte it points to. Otherwise 0.
@@ -94,12 +95,8 @@ impl Pointer {
     /// Reserves elements of shared memory on top of what
     /// [`Kernel::shared_bytes`](crate::Kernel::shared_bytes) asks for.
     pub fn extra_shared(dtype: DType, elements: u64, alignment: u32) -> Self {
-        let bytes = bytes_of(dtype, elements);
-        Pointer::new(
-            reserve_extra_shared(bytes, alignment.max(dtype.bytes())),
-            dtype,
-            Memory::Shared,
-        )
+        let address = reserve_extra_shared(bytes_of(dtype, elements), alignment.max(dtype.bytes()));
+        Pointer::new(address, dtype, Memory::Shared)
     }
 
     /// The start of what [`Kernel::shared_bytes`](crate::Kernel::shared_bytes) asks for. It
@@ -356,11 +353,5 @@ impl fmt::Display for Pointer {
         }
         self.swizzle.iter().try_for_each(|swizzle| write!(f, ", {swizzle}"))?;
         f.write_str(">")
-    }
-}
-
-impl fmt::Debug for Pointer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }

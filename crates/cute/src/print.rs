@@ -3,7 +3,7 @@
 use ferrocute_ir::{DType, Op};
 use ferrocute_layout::{MapIntegers, Tree};
 
-use crate::trace::with;
+use crate::trace::operation;
 use crate::{ComposedLayout, Int, Layout, Pointer, Pred, Scalar, Vector, ensure, refuse};
 
 /// The GPU's `printf` takes no more values than this.
@@ -55,30 +55,21 @@ impl Printer {
 
     /// Adds a format in which each `{}` stands for one of the values.
     pub fn format(&mut self, format: &str, values: &[&dyn Print]) -> &mut Self {
-        let (mut rest, mut left) = (format, values.iter());
-        while let Some(position) = rest.find(['{', '}']) {
-            self.text(&rest[..position]);
-            rest = &rest[position..];
-            match rest.get(..2) {
-                Some("{{" | "}}") => self.text(&rest[..1]),
-                Some("{}") if let Some(value) = left.next() => self.value(*value),
-                _ => misfit(format, values.len()),
-            };
-            rest = &rest[2..];
-        }
-        if left.next().is_some() { misfit(format, values.len()) } else { self.text(rest) }
+        self.format_with(format, false, values, |printer, value, _| printer.value(*value))
     }
 
-    /// Adds a format in which `{}` or a conversion of C, such as `%5.2f`, stands for each value.
-    /// `add` prints a value, given its conversion's options and letter. A lone `%` is text.
-    pub fn c_format<T>(
+    /// Adds a format in which `{}` stands for each value, or with `is_c` also a conversion of C such
+    /// as `%5.2f`; a lone `%` or brace is then text. `add` prints a value, given its conversion's
+    /// options and letter.
+    pub fn format_with<T>(
         &mut self,
         format: &str,
+        is_c: bool,
         values: &[T],
         add: impl for<'a> Fn(&'a mut Self, &T, Option<(&str, char)>) -> &'a mut Self,
     ) -> &mut Self {
         let (mut rest, mut left) = (format, values.iter());
-        while let Some(position) = rest.find(['{', '}', '%']) {
+        while let Some(position) = rest.find(|it| matches!(it, '{' | '}') || is_c && it == '%') {
             self.text(&rest[..position]);
             rest = &rest[position..];
             let mut next = || left.next().unwrap_or_else(|| misfit(format, values.len()));
@@ -88,7 +79,8 @@ impl Printer {
                 (_, Some((options, letter, length))) => {
                     (add(self, next(), Some((options, letter))), length)
                 }
-                _ => (self.text(&rest[..1]), 1),
+                _ if is_c => (self.text(&rest[..1]), 1),
+                _ => misfit(format, values.len()),
             };
             rest = &rest[length..];
         }
@@ -127,10 +119,7 @@ impl Printer {
     /// Records the printing.
     pub fn print(&mut self) {
         for (format, values) in std::mem::take(&mut self.calls) {
-            with(|trace| {
-                let values: Vec<_> = values.into_iter().map(|value| trace.value(value)).collect();
-                trace.builder().operation(Op::Print(format.into()), &values, &[]);
-            });
+            operation(Op::Print(format.into()), &values, &[]);
         }
     }
 

@@ -194,7 +194,8 @@ impl Operator {
         }
     }
 
-    /// Applies it to two elements of tensor values, where `/` on integers gives an integer.
+    /// Applies it to two elements of tensor values, where `/` on integers gives an integer,
+    /// rounded toward zero.
     pub fn apply_to_elements(self, x: Number, y: Number) -> Number {
         match self {
             Operator::Plain(op @ (Arithmetic::FloorDiv | Arithmetic::FloorRem)) => {
@@ -202,7 +203,8 @@ impl Operator {
             }
             Operator::Plain(op) => apply(op, x, y),
             Operator::Compare(comparison) => compare(comparison, x, y).into(),
-            Operator::Divide => divide_elements(x, y),
+            Operator::Divide if common_type(&[x, y]).is_float() => divide(x, y).into(),
+            Operator::Divide => apply(Arithmetic::Div, x, y),
             Operator::Power => power(x, y, false).into(),
         }
     }
@@ -251,14 +253,6 @@ pub fn divide(x: Number, y: Number) -> Scalar {
         _ => convert(it, common).to(DType::F32),
     };
     operand(x) / operand(y)
-}
-
-/// `x / y` for the elements of tensor values, where integers give an integer, rounded toward zero.
-pub fn divide_elements(x: Number, y: Number) -> Number {
-    match common_type(&[x, y]).is_float() {
-        true => divide(x, y).into(),
-        false => apply(Arithmetic::Div, x, y),
-    }
 }
 
 /// Python's `x ** y`. An integer to a negative power is rounded toward zero.

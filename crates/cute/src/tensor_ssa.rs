@@ -34,10 +34,7 @@ pub fn elementwise<const N: usize>(
     operands: [Elements; N],
     function: impl Fn([Number; N]) -> Number,
 ) -> Elements {
-    let vectors = operands.into_iter().filter_map(|operand| match operand {
-        Elements::Each(vector) => Some(vector),
-        Elements::All(_) => None,
-    });
+    let vectors = operands.into_iter().filter_map(Elements::as_vector);
     let Some(widest) = vectors.clone().map(Vector::shape).max_by_key(IntTuple::rank) else {
         return Elements::All(function(operands.map(|operand| match operand {
             Elements::All(number) => number,

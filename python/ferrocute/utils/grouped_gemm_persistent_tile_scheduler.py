@@ -42,18 +42,14 @@ def create_initial_search_state(*, loc: Any = None, ip: Any = None) -> GroupedGe
     return GroupedGemmGroupSearchState(Int32(0), Int32(0), Int32(0), Boolean(False))
 
 
+@dataclass(eq=False)
 class GroupedGemmTileSchedulerHelper:
     """Finds the problem of a tile whose z counts the clusters' tiles of all problems."""
 
-    def __init__(
-        self,
-        group_count: Any,
-        tile_sched_params: Any,
-        cluster_tile_shape_mnk: Any,
-        search_state: GroupedGemmGroupSearchState,
-    ) -> None:
-        self.group_count, self.tile_sched_params = group_count, tile_sched_params
-        self.cluster_tile_shape_mnk, self.search_state = cluster_tile_shape_mnk, search_state
+    group_count: Any
+    tile_sched_params: Any
+    cluster_tile_shape_mnk: Any
+    search_state: GroupedGemmGroupSearchState
 
     def delinearize_z(
         self, cta_tile_coord: Any, problem_shape_mnkl: Any, *, loc: Any = None, ip: Any = None

@@ -169,7 +169,7 @@ functions! { register, py;
 
     /// The layout of the same memory, counted in elements of another width.
     fn recast_layout(new_type_bits: u32, old_type_bits: u32, src_layout: Object<'py>) {
-        let composed = native::<PyComposedLayout>(&src_layout).map(|it| it.0.target());
+        let composed = native::<PyComposedLayout>(&src_layout).map(|it| it.target());
         let plain = || LayoutLike::Plain(Layout::from_python(&src_layout));
         composed.unwrap_or_else(plain).recast(new_type_bits, old_type_bits)
     }

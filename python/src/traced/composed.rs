@@ -4,10 +4,9 @@ use std::any::Any;
 use std::sync::Arc;
 
 use ferrocute::algebra::{Picture, Tree};
-use ferrocute::control::{Carry, Parts};
 use ferrocute::{
     ComposedLayout, Composition, Inner, InnerFunction, Int, IntTuple, Layout, LayoutLike, OrFail,
-    Pred,
+    Pred, equal_layouts,
 };
 use pyo3::basic::CompareOp;
 use pyo3::prelude::*;
@@ -52,137 +51,98 @@ impl<'py> FromPython<'py> for Inner {
     }
 }
 
-impl<'py> ToPython<'py> for &Inner {
+impl<'py> ToPython<'py> for Inner {
     fn into_python(self, py: Python<'py>) -> Object<'py> {
-        match (self, callable(self)) {
-            (_, Some(function)) => function.bind(py).clone(),
-            (Inner::Layout(layout), _) => layout.clone().into_python(py),
-            (Inner::Swizzled(layout), _) => layout.clone().into_python(py),
-            (Inner::Composition(composition), _) => Composition::clone(composition).into_python(py),
+        match self {
+            _ if let Some(function) = callable(&self) => function.bind(py).clone(),
+            Inner::Layout(layout) => layout.into_python(py),
+            Inner::Swizzled(_) | Inner::Composition(_) => {
+                Bound::new(py, PyComposedLayout(self)).or_raise().into_any()
+            }
             _ => ferrocute::refuse!(Unsupported, "{self} is a function of Rust"),
         }
     }
 }
 
-/// A composed layout. One that ends in a swizzle has a type of its own, which the hardware's
-/// instructions understand.
-#[derive(Clone)]
-pub(super) enum Composed {
-    Swizzled(ComposedLayout),
-    General(Composition),
-}
-
-impl Composed {
-    /// Its layouts and offsets, and the Python function in which it may end.
-    pub(super) fn content(&self, py: Python<'_>) -> Content {
-        let Composed::General(first) = self else { return Content::new(self.to_string()) };
-        let (mut fields, mut composition) = (String::new(), first);
-        loop {
-            fields += &format!("{} o {} in ", composition.offset, composition.outer);
-            match (&composition.inner, callable(&composition.inner)) {
-                (Inner::Composition(inner), _) => composition = inner,
-                (_, Some(inner)) => return Content { fields, objects: vec![inner.clone_ref(py)] },
-                (inner, None) => return Content::new(fields + &inner.to_string()),
-            }
-        }
-    }
-
-    fn outer(&self) -> &Layout {
-        match self {
-            Composed::Swizzled(it) => &it.layout,
-            Composed::General(it) => &it.outer,
-        }
-    }
-
-    fn offset(&self) -> IntTuple {
-        match self {
-            Composed::Swizzled(it) => Tree::Leaf(it.offset),
-            Composed::General(it) => it.offset.clone(),
-        }
-    }
-
-    fn equal(&self, other: &Composed) -> Pred {
-        let inner = match (self, other) {
-            (Composed::Swizzled(x), Composed::Swizzled(y)) => (x.swizzle == y.swizzle).into(),
-            (Composed::General(x), Composed::General(y)) => equal_inner(&x.inner, &y.inner),
-            _ => false.into(),
-        };
-        let (x, y) = (self.offset(), other.offset());
-        let start = inner & x.congruent(&y) & ferrocute::equal_layouts(self.outer(), other.outer());
-        x.leaves().zip(y.leaves()).fold(start, |all, (x, &y)| all & x.equal(y))
-    }
-
-    pub(super) fn target(&self) -> LayoutLike {
-        match self.clone() {
-            Composed::Swizzled(it) => LayoutLike::Composed(it),
-            Composed::General(it) => LayoutLike::General(it),
-        }
-    }
-}
-
-fn equal_inner(x: &Inner, y: &Inner) -> Pred {
-    let general = |it: &Composition| Composed::General(it.clone());
-    match (x, y) {
-        (Inner::Layout(x), Inner::Layout(y)) => ferrocute::equal_layouts(x, y),
-        (Inner::Swizzled(x), Inner::Swizzled(y)) => {
-            Composed::Swizzled(x.clone()).equal(&Composed::Swizzled(y.clone()))
-        }
-        (Inner::Composition(x), Inner::Composition(y)) => general(x).equal(&general(y)),
-        _ => callable(x).zip(callable(y)).is_some_and(|(x, y)| x.is(y)).into(),
-    }
-}
-
-/// Whether all the integers of a composition are known while tracing. What a function gives is not.
-pub(super) fn is_static(Composition { inner, offset, outer }: &Composition) -> bool {
-    let is_fixed = |int: &Int| int.as_static().is_some();
-    let inner = match inner {
-        Inner::Layout(layout) => layout.is_static(),
-        Inner::Swizzled(it) => it.layout.is_static() && is_fixed(&it.offset),
-        Inner::Composition(composition) => is_static(composition),
-        _ => false,
-    };
-    inner && outer.is_static() && offset.leaves().all(is_fixed)
-}
-
-impl Carry for Composed {
-    fn visit(&mut self, parts: &mut Parts<'_>) {
-        match self {
-            Composed::Swizzled(it) => it.visit(parts),
-            Composed::General(it) => it.visit(parts),
-        }
-    }
-}
-
-impl std::fmt::Display for Composed {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Composed::Swizzled(it) => it.fmt(f),
-            Composed::General(it) => it.fmt(f),
-        }
-    }
-}
-
-/// The function `inner(offset + outer(coordinate))`, counted in elements.
-#[pyclass(name = "ComposedLayout", module = "ferrocute.cute", frozen)]
-pub(super) struct PyComposedLayout(pub(super) Composed);
-wraps!(PyComposedLayout(Composed), "a composed layout");
-
 impl<'py> ToPython<'py> for ComposedLayout {
     fn into_python(self, py: Python<'py>) -> Object<'py> {
-        Composed::Swizzled(self).into_python(py)
+        Inner::Swizzled(self).into_python(py)
     }
 }
 
 impl<'py> ToPython<'py> for Composition {
     fn into_python(self, py: Python<'py>) -> Object<'py> {
-        Composed::General(self).into_python(py)
+        Inner::Composition(Arc::new(self)).into_python(py)
+    }
+}
+
+/// The layouts and offsets of a composed layout, and the Python function in which it may end.
+pub(super) fn content(mut inner: &Inner, py: Python<'_>) -> Content {
+    let mut fields = String::new();
+    while let Inner::Composition(composition) = inner {
+        fields += &format!("{} o {} in ", composition.offset, composition.outer);
+        inner = &composition.inner;
+    }
+    match callable(inner) {
+        Some(function) => Content { fields, objects: vec![function.clone_ref(py)] },
+        None => Content::new(fields + &inner.to_string()),
+    }
+}
+
+fn equal(x: &Inner, y: &Inner) -> Pred {
+    match (x, y) {
+        (Inner::Layout(x), Inner::Layout(y)) => equal_layouts(x, y),
+        (Inner::Swizzled(x), Inner::Swizzled(y)) => {
+            Pred::from(x.swizzle == y.swizzle)
+                & equal_layouts(&x.layout, &y.layout)
+                & x.offset.equal(y.offset)
+        }
+        (Inner::Composition(x), Inner::Composition(y)) => {
+            let inner = equal(&x.inner, &y.inner) & x.offset.congruent(&y.offset);
+            let offsets = x.offset.leaves().zip(y.offset.leaves());
+            offsets.fold(inner & equal_layouts(&x.outer, &y.outer), |all, (x, &y)| all & x.equal(y))
+        }
+        _ => callable(x).zip(callable(y)).is_some_and(|(x, y)| x.is(y)).into(),
+    }
+}
+
+/// Whether all the integers of a layout are known while tracing. What a function gives is not.
+pub(super) fn is_static(layout: &Inner) -> bool {
+    let is_fixed = |int: &Int| int.as_static().is_some();
+    match layout {
+        Inner::Layout(layout) => layout.is_static(),
+        Inner::Swizzled(it) => it.layout.is_static() && is_fixed(&it.offset),
+        Inner::Composition(it) => {
+            is_static(&it.inner) && it.outer.is_static() && it.offset.leaves().all(is_fixed)
+        }
+        _ => false,
+    }
+}
+
+/// The function `inner(offset + outer(coordinate))`, counted in elements.
+// It is `Swizzled`, which the hardware's instructions understand, or else a `Composition`.
+#[pyclass(name = "ComposedLayout", module = "ferrocute.cute", frozen)]
+pub(super) struct PyComposedLayout(pub(super) Inner);
+
+impl PyComposedLayout {
+    pub(super) fn target(&self) -> LayoutLike {
+        match &self.0 {
+            Inner::Swizzled(it) => LayoutLike::Composed(it.clone()),
+            _ => LayoutLike::General(self.composition().clone()),
+        }
+    }
+
+    /// What it is, unless it ends in a swizzle.
+    fn composition(&self) -> &Composition {
+        let Inner::Composition(it) = &self.0 else { unreachable!("it has no other form") };
+        it
     }
 }
 
 members! { PyComposedLayout, this, py;
     plain {
         fn __richcmp__<'py>(&self, other: &Object<'py>, op: CompareOp) -> PyResult<Object<'py>> {
-            compare(other, op, |Self(other)| self.0.equal(other))
+            compare(other, op, |Self(other)| equal(&self.0, other))
         }
 
         fn __hash__(&self, py: Python<'_>) -> PyResult<u64> {
@@ -192,51 +152,53 @@ members! { PyComposedLayout, this, py;
     properties {
         /// The swizzle, layout or function that is applied last.
         inner => match &this.0 {
-            Composed::Swizzled(it) => it.swizzle.into_python(py),
-            Composed::General(it) => it.inner.into_python(py),
+            Inner::Swizzled(it) => it.swizzle.into_python(py),
+            _ => this.composition().inner.clone().into_python(py),
         };
         /// What is added before the inner function.
-        offset => this.0.offset();
+        offset => match &this.0 {
+            Inner::Swizzled(it) => Tree::Leaf(it.offset),
+            _ => this.composition().offset.clone(),
+        };
         /// The layout, which is applied first.
-        outer => this.0.outer().clone();
+        outer => this.target().layout();
         /// The extents.
-        shape => this.0.outer().shape();
+        shape => this.target().layout().shape();
         /// That of the outer layout, but no more than the offset and the inner function keep.
         max_alignment => match &this.0 {
-            Composed::Swizzled(ComposedLayout { swizzle, offset, layout }) => {
+            Inner::Swizzled(ComposedLayout { swizzle, offset, layout }) => {
                 let divisors = layout.max_alignment().or_fail() | offset.divisibility();
                 1_u64 << divisors.trailing_zeros().min(swizzle.base())
             }
-            Composed::General(_) => 1,
+            _ => 1,
         };
         /// Its type in CuTe DSL's notation, for printing.
         r#type => format!("!cute.composed_layout<\"{}\">", this.0);
         /// The layout itself, which is what the tracer works on.
         value => this.0.clone();
         /// Whether it is just its outer layout.
-        is_normal => matches!(&this.0, Composed::Swizzled(it)
+        is_normal => matches!(&this.0, Inner::Swizzled(it)
             if it.swizzle.bits() == 0 && it.offset.as_static() == Some(0));
     }
     special {
         fn __repr__() { this.0.to_string() }
         fn _repr_svg_() {
             match &this.0 {
-                Composed::Swizzled(it) => preview(Picture::of_composed(it)),
-                Composed::General(_) => None,
+                Inner::Swizzled(it) => preview(Picture::of_composed(it)),
+                _ => None,
             }
         }
-        fn __getitem__(index: usize) { this.0.target().transform(|layout| layout.mode(index)) }
+        fn __getitem__(index: usize) { this.target().transform(|layout| layout.mode(index)) }
     }
 
     fn __call__(coord: Slice) {
         match (coord.to_int_tuple(), &this.0) {
-            (None, it) => it.target().part(|layout| layout.slice_and_offset(coord)).into_python(py),
-            (Some(at), Composed::Swizzled(it)) => it.at(at).or_fail().into_python(py),
+            (None, _) => this.target().part(|layout| layout.slice_and_offset(coord)).into_python(py),
             // Outside a tensor, a function may give anything.
-            (Some(at), Composed::General(it)) => match callable(&it.inner) {
-                Some(inner) => inner.bind(py).call1((it.argument(at).into_python(py),)).or_raise(),
-                None => it.at(at).into_python(py),
-            },
+            (Some(at), Inner::Composition(it)) if let Some(inner) = callable(&it.inner) => {
+                inner.bind(py).call1((it.argument(at).into_python(py),)).or_raise()
+            }
+            (Some(at), layout) => layout.apply(at).into_python(py),
         }
     }
 }
@@ -250,11 +212,11 @@ functions! { register, py;
         match native::<PySwizzle>(&inner) {
             Some(swizzle) => {
                 let offset = Int::from_python(&offset);
-                Composed::Swizzled(ComposedLayout::new(swizzle.0, offset, outer).or_fail())
+                Inner::Swizzled(ComposedLayout::new(swizzle.0, offset, outer).or_fail())
             }
             None => {
                 let (inner, offset) = (Inner::from_python(&inner), IntTuple::from_python(&offset));
-                Composed::General(Composition::new(inner, offset, outer))
+                Inner::Composition(Arc::new(Composition::new(inner, offset, outer)))
             }
         }
     }

@@ -1,9 +1,10 @@
 //! All that a program can learn from one of the tracer's values, for comparing two of them.
 
+use ferrocute::Inner;
 use pyo3::intern;
 use pyo3::prelude::*;
 
-use super::composed::{Composed, PyComposedLayout};
+use super::composed::{self, PyComposedLayout};
 use super::convert::native;
 use super::layout::{PyBasis, PySwizzle};
 use super::{Object, OrRaise, PyLayout, PyPointer, PyTensor, PyVector, copy, guarded, mma};
@@ -27,12 +28,12 @@ fn if_alive(text: impl FnOnce() -> String) -> String {
 pub(crate) fn held_by<'py>(value: &Object<'py>) -> Option<Object<'py>> {
     let py = value.py();
     let layout = match (native(value), native(value)) {
-        (Some(PyTensor(tensor)), _) => Composed::General(guarded(|| tensor.composition()).ok()??),
-        (_, Some(PyComposedLayout(layout @ Composed::General(_)))) => layout.clone(),
+        (Some(PyTensor(tensor)), _) => guarded(|| tensor.composition()).ok()??.inner,
+        (_, Some(PyComposedLayout(Inner::Composition(it)))) => it.inner.clone(),
         (_, Some(_)) => return None,
         _ => return value.getattr(intern!(py, "op")).ok(),
     };
-    guarded(|| layout.content(py)).ok()?.objects.pop().map(|it| it.into_bound(py))
+    guarded(|| composed::content(&layout, py)).ok()?.objects.pop().map(|it| it.into_bound(py))
 }
 
 impl Content {
@@ -53,7 +54,7 @@ impl Content {
         } else if let Some(PyBasis(step)) = native(value) {
             format!("{:?} {:?}", step.scale, step.basis)
         } else if let Some(PyComposedLayout(layout)) = native(value) {
-            return Some(layout.content(value.py()));
+            return Some(composed::content(layout, value.py()));
         } else if let Some(PyPointer(pointer)) = native(value) {
             let (dtype, memory, swizzle) = (pointer.dtype(), pointer.memory(), pointer.swizzle());
             let alignment = if_alive(|| pointer.alignment().to_string());

@@ -299,22 +299,22 @@ functions! { register, py;
 
     /// Each thread moves its part of an MMA's A.
     fn make_tiled_copy_A(atom: Atom, tiled_mma: TiledMma) {
-        Tiled::new(atom, |shape| CopyTiling::for_mma(shape, tiled_mma.tiling(), Operand::A))
+        Tiled::new(atom, |shape| CopyTiling::for_mma(shape, &tiled_mma.1, Operand::A))
     }
 
     /// Each thread moves its part of an MMA's B.
     fn make_tiled_copy_B(atom: Atom, tiled_mma: TiledMma) {
-        Tiled::new(atom, |shape| CopyTiling::for_mma(shape, tiled_mma.tiling(), Operand::B))
+        Tiled::new(atom, |shape| CopyTiling::for_mma(shape, &tiled_mma.1, Operand::B))
     }
 
     /// Each thread moves its part of an MMA's C.
     fn make_tiled_copy_C(atom: Atom, tiled_mma: TiledMma) {
-        Tiled::new(atom, |shape| CopyTiling::for_mma(shape, tiled_mma.tiling(), Operand::C))
+        Tiled::new(atom, |shape| CopyTiling::for_mma(shape, &tiled_mma.1, Operand::C))
     }
 
     /// The smallest tiling in which each thread moves one instruction's worth of an MMA's C.
     fn make_tiled_copy_C_atom(atom: Atom, mma: TiledMma) {
-        Tiled::new(atom, |shape| CopyTiling::for_mma_c_atom(shape, mma.tiling()))
+        Tiled::new(atom, |shape| CopyTiling::for_mma_c_atom(shape, &mma.1))
     }
 
     /// Each thread moves what it reads in another tiled copy.

@@ -214,7 +214,7 @@ pub(super) fn as_layout(object: &Object<'_>) -> Option<LayoutLike> {
     };
     (native::<PyTensor>(object).map(|it| LayoutLike::Tensor(it.0)))
         .or_else(|| native::<PyLayout>(object).map(|it| LayoutLike::Plain(it.0.clone())))
-        .or_else(|| native::<PyComposedLayout>(object).map(|it| it.0.target()))
+        .or_else(|| native::<PyComposedLayout>(object).map(|it| it.target()))
         .or_else(|| {
             let is_outside = object.is_instance_of::<TensorBase>() && !ferrocute::is_tracing();
             is_outside.then(|| LayoutLike::Plain(outside()))

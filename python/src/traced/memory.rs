@@ -73,6 +73,24 @@ fn combine(
     }
 }
 
+/// Loads a number, or a row-major vector of `count`.
+pub(super) fn load(qualifiers: Qualifiers, source: Pointer, count: Option<usize>) -> Elements {
+    let Qualifiers { access, hints } = qualifiers;
+    let values = match access {
+        Some(access) => access.load_with(hints, source, count.unwrap_or(1)),
+        None => Tensor::new(source, row_major([count.unwrap_or(1)])).load_with(hints),
+    };
+    if count.is_some() { values.to_row_major().into() } else { values.at(0).into() }
+}
+
+/// Stores a row of elements of the pointer's type.
+pub(super) fn store(Qualifiers { access, hints }: Qualifiers, target: Pointer, values: Vector) {
+    match access {
+        Some(access) => access.store_with(hints, target, values),
+        None => Tensor::new(target, row_major(values.shape())).store_with(hints, values),
+    }
+}
+
 /// A number or a vector, as the row that it is in memory.
 fn row(values: Elements) -> Vector {
     match values {
@@ -160,11 +178,8 @@ functions! { register_others, py;
         sem: Order = Order::Relaxed, scope: MemoryScope = MemoryScope::Device
     ) {
         let (target, value) = typed(ptr, val);
-        MemorySemantics { order: sem, reach: scope }.compare_and_swap(
-            target,
-            assign(cmp, value.dtype()),
-            value,
-        )
+        let expected = assign(cmp, value.dtype());
+        MemorySemantics { order: sem, reach: scope }.compare_and_swap(target, expected, value)
     }
 
     /// Combines a number or a vector into memory by "add", "min", "max", "and", "or", "xor", "inc"
@@ -178,24 +193,13 @@ functions! { register_others, py;
 
     /// Reads a number or a vector of a type.
     fn _load(ptr: Pointer, dtype: PtxType, qualifiers: Qualifiers) {
-        let (source, count) = (ptr.cast(dtype.dtype), dtype.lanes.unwrap_or(1));
-        let Qualifiers { access, hints } = qualifiers;
-        let values = match access {
-            Some(access) => access.load_with(hints, source, count),
-            None => Tensor::new(source, row_major([count])).load_with(hints),
-        };
-        if dtype.lanes.is_some() { Elements::from(values.to_row_major()) } else { values.at(0).into() }
+        load(qualifiers, ptr.cast(dtype.dtype), dtype.lanes)
     }
 
     /// Writes a number or a vector, in its own type.
     fn _store(ptr: Pointer, val: Elements, qualifiers: Qualifiers) {
         let values = row(val);
-        let target = ptr.cast(values.dtype());
-        let Qualifiers { access, hints } = qualifiers;
-        match access {
-            Some(access) => access.store_with(hints, target, values),
-            None => Tensor::new(target, row_major(values.shape())).store_with(hints, values),
-        }
+        store(qualifiers, ptr.cast(values.dtype()), values)
     }
 }
 

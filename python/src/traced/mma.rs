@@ -18,7 +18,7 @@ use super::{Content, FromPython, Object, OrRaise, ToPython};
 struct Atom(MmaAtom, Arc<Py<PyAny>>);
 
 #[derive(Clone)]
-pub(super) struct Tiled(Atom, Arc<MmaTiling>);
+pub(super) struct Tiled(Atom, pub(super) Arc<MmaTiling>);
 
 /// The content of an object, if it is an MMA atom, a tiled MMA or a thread's share of one.
 pub(super) fn content(object: &Object<'_>) -> Option<Content> {
@@ -61,33 +61,24 @@ fn instance<'py>(
     thread: Option<Int>,
 ) -> Object<'py> {
     let (atom, py) = (Atom::from_python(source), source.py());
-    let (base, has_field) =
-        (PyClassInitializer::from(PyMmaAtom(atom.clone())), atom.0.has_accumulate_field());
-    let new = match (tiling.map(|it| Tiled(atom, it)), thread) {
-        (None, _) => Bound::new(py, base).map(Bound::into_any),
-        (Some(tiled), None) => {
-            Bound::new(py, base.add_subclass(PyTiledMma(tiled))).map(Bound::into_any)
-        }
-        (Some(tiled), Some(thread)) => {
-            let share = PyThrMma(tiled.1.clone(), thread);
-            Bound::new(py, base.add_subclass(PyTiledMma(tiled)).add_subclass(share))
-                .map(Bound::into_any)
+    let base = PyClassInitializer::from(PyMmaAtom(atom.clone()));
+    let new = match tiling {
+        None => Bound::new(py, base).or_raise().into_any(),
+        Some(tiling) => {
+            let tiled = base.add_subclass(PyTiledMma(Tiled(atom.clone(), tiling.clone())));
+            match thread.map(|thread| PyThrMma(tiling, thread)) {
+                None => Bound::new(py, tiled).or_raise().into_any(),
+                Some(share) => Bound::new(py, tiled.add_subclass(share)).or_raise().into_any(),
+            }
         }
     };
-    let new = new.or_raise();
     // This differs between any two atoms, so that control flow never takes them for one.
     new.setattr("_identity", py.get_type::<PyAny>().call0().or_raise()).or_raise();
-    if has_field {
+    if atom.0.has_accumulate_field() {
         let inherited = native::<PyMmaAtom>(source).map(|_| field(source, ACCUMULATE));
         new.setattr(ACCUMULATE, inherited.unwrap_or_else(|| false.into_python(py))).or_raise();
     }
     new
-}
-
-impl Tiled {
-    pub(super) fn tiling(&self) -> &MmaTiling {
-        &self.1
-    }
 }
 
 impl<'py> FromPython<'py> for Tiled {

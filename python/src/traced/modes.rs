@@ -81,10 +81,8 @@ fn position(index: i64, rank: usize) -> usize {
 
 fn is_static_leaf(leaf: &Object<'_>) -> bool {
     match as_layout(leaf) {
-        Some(LayoutLike::Plain(layout)) => layout.is_static(),
-        Some(LayoutLike::Composed(it)) => it.layout.is_static() && it.offset.as_static().is_some(),
-        Some(LayoutLike::General(it)) => super::composed::is_static(&it),
         Some(LayoutLike::Tensor(_)) => false,
+        Some(_) => super::composed::is_static(&ferrocute::Inner::from_python(leaf)),
         None if leaf.is_instance_of::<PyBasis>() => {
             is_static_leaf(&leaf.getattr("value").or_raise())
         }

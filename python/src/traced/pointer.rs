@@ -3,7 +3,6 @@
 use ferrocute::algebra::Swizzle;
 use ferrocute::gpu::{Access, CacheHints};
 use ferrocute::promotion::assign;
-use ferrocute::tensor_ssa::assign_elements;
 use ferrocute::{DType, Elements, Int, Memory, Pointer, Scalar, Tensor, Vector};
 use ferrocute::{OrFail, ensure, refuse, row_major};
 use pyo3::basic::CompareOp;
@@ -12,8 +11,9 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple, PyType};
 
 use super::convert::native;
+use super::hints::Qualifiers;
 use super::vector::Mask;
-use super::{ElementType, FromPython, Object, OrRaise, ToPython, traced};
+use super::{ElementType, FromPython, Object, OrRaise, ToPython, memory, traced};
 
 const PRIMITIVES: &str = "ferrocute.experimental.primitives";
 
@@ -75,30 +75,24 @@ impl<'py> ToPython<'py> for Memory {
     }
 }
 
+/// The pointer with the unchecked promise of an alignment in bytes, if one is given.
+fn aligned(pointer: Pointer, alignment: Option<u32>) -> Pointer {
+    alignment.map_or(pointer, |it| pointer.assume_aligned(it))
+}
+
 /// So many elements from a pointer on, with the unchecked promise of an alignment in bytes.
 fn run(pointer: Pointer, count: usize, alignment: Option<u32>) -> Tensor {
-    Tensor::new(alignment.map_or(pointer, |it| pointer.assume_aligned(it)), row_major([count]))
+    Tensor::new(aligned(pointer, alignment), row_major([count]))
 }
 
-fn read(
-    pointer: Pointer,
-    count: Option<usize>,
-    alignment: Option<u32>,
-    is_volatile: bool,
-    is_invariant: bool,
-) -> Elements {
+fn qualifiers(is_volatile: bool, is_invariant: bool) -> Qualifiers {
     let hints = CacheHints { is_invariant, ..CacheHints::default() };
-    let source = run(pointer, count.unwrap_or(1), alignment);
-    let values = match is_volatile {
-        true => Access::Volatile.load_with(hints, source.pointer(), count.unwrap_or(1)),
-        false => source.load_with(hints),
-    };
-    if count.is_some() { values.to_row_major().into() } else { values.at(0).into() }
+    Qualifiers { access: is_volatile.then_some(Access::Volatile), hints }
 }
 
-/// What was read through a pointer, with the pointer's type even if that is derived.
-fn as_elements_of(py: Python<'_>, pointer: Pointer, values: Elements) -> Object<'_> {
-    let kind = ElementType::from(pointer);
+/// Loads a number, with the pointer's type even if that is derived, or a vector of `count`.
+fn read(py: Python<'_>, pointer: Pointer, count: Option<usize>, how: Qualifiers) -> Object<'_> {
+    let (kind, values) = (ElementType::from(pointer), memory::load(how, pointer, count));
     if let Elements::All(number) = values {
         return kind.instance(py, number.to(kind.dtype));
     }
@@ -114,23 +108,16 @@ fn row(value: Elements, dtype: DType) -> Vector {
     }
 }
 
-fn write(pointer: Pointer, value: Elements, alignment: Option<u32>, is_volatile: bool) {
+fn write(pointer: Pointer, value: &Object<'_>, alignment: Option<u32>, is_volatile: bool) {
+    let value = Elements::from_python(&ElementType::from(pointer).stored(value));
     let values = row(value, pointer.dtype());
-    let target = run(pointer, values.elements().len(), alignment);
-    if is_volatile {
-        Access::Volatile.store(target.pointer(), values)
-    } else {
-        target.store(values)
-    }
+    memory::store(qualifiers(is_volatile, false), aligned(pointer, alignment), values)
 }
 
 members! { PyPointer, this, py;
     plain {
         fn __setitem__(&self, index: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
-            traced(index.py(), || {
-                let value = Elements::from_python(&ElementType::from(self.0).stored(value));
-                write(self.0 + Int::from_python(index), value, None, false)
-            })
+            traced(index.py(), || write(self.0 + Int::from_python(index), value, None, false))
         }
 
         /// Reads with the qualifiers of `primitives.load_ext`.
@@ -232,21 +219,19 @@ members! { PyPointer, this, py;
         alignment: Option<u32> = None, count: Option<usize> = None, is_volatile: bool = false,
         is_invariant: bool = false
     ) {
-        as_elements_of(py, this.0, read(this.0, count, alignment, is_volatile, is_invariant))
+        read(py, aligned(this.0, alignment), count, qualifiers(is_volatile, is_invariant))
     }
 
     /// Sets the element that it points to, or as many as a `TensorSSA` has.
     fn store(value: Object<'py>; alignment: Option<u32> = None, is_volatile: bool = false) {
-        let value = Elements::from_python(&ElementType::from(this.0).stored(&value));
-        write(this.0, value, alignment, is_volatile)
+        write(this.0, &value, alignment, is_volatile)
     }
 
     /// An element for each of `mask`. Where that fails, it is that of `pass_thru`, or zero.
     fn masked_load(mask: Mask; pass_thru: Option<Elements> = None, alignment: Option<u32> = None) {
         ElementType::from(this.0).expect_built_in(py);
         let values = run(this.0, mask.0.elements().len(), alignment).load_if(mask.0).to_row_major();
-        let mask = mask.0.reshape(values.shape());
-        pass_thru.map_or(values, |it| mask.select(values, assign_elements(it, values.dtype())))
+        mask.or_else(values, pass_thru)
     }
 
     /// The elements at some offsets. Where `mask` fails, each is that of `pass_thru`, or zero.
@@ -260,7 +245,7 @@ members! { PyPointer, this, py;
             let element = run(this.0 + offsets.elements()[at].to_int(), 1, alignment);
             element.load_if(Vector::full([1], mask.elements()[at])).elements()[0]
         });
-        pass_thru.map_or(values, |it| mask.select(values, assign_elements(it, values.dtype())))
+        Mask(mask).or_else(values, pass_thru)
     }
 
     /// Sets the elements where `mask` holds.
@@ -275,13 +260,12 @@ members! { PyPointer, this, py;
 
     /// Loads one element or `count` of them, from where a swizzle of byte addresses moves each.
     fn load_swizzled(swizzle: Swizzle; alignment: Option<u32> = None, count: Option<usize> = None) {
-        as_elements_of(py, this.0, read(this.0.with_swizzle(Some(swizzle)), count, alignment, false, false))
+        read(py, aligned(this.0.with_swizzle(Some(swizzle)), alignment), count, Qualifiers::default())
     }
 
     /// Stores a number or a `TensorSSA`, where a swizzle of byte addresses moves each element.
     fn store_swizzled(value: Object<'py>, swizzle: Swizzle; alignment: Option<u32> = None) {
-        let value = Elements::from_python(&ElementType::from(this.0).stored(&value));
-        write(this.0.with_swizzle(Some(swizzle)), value, alignment, false)
+        write(this.0.with_swizzle(Some(swizzle)), &value, alignment, false)
     }
 
     /// Converts this pointer to a memory that includes its own. Global addresses are generic
@@ -327,8 +311,7 @@ functions! { register, py;
                 Pointer::new(Scalar::from_python(&value), dtype.dtype, memory)
             }
         };
-        let pointer = dtype.pointer(pointer);
-        assumed_align.map_or(pointer, |it| pointer.assume_aligned(it)).with_swizzle(swizzle_)
+        aligned(dtype.pointer(pointer), assumed_align).with_swizzle(swizzle_)
     }
 
     /// Views an address as another type. The result has the given swizzle of byte addresses, or none.

@@ -32,7 +32,7 @@ impl Print for Printed<'_> {
 
 /// Adds a format that has `{}`, or C's conversions such as `%5.2f`, for the values.
 fn format(printer: &mut Printer, format: &str, values: &[Object<'_>]) {
-    printer.c_format(format, values, |printer, value, conversion| match conversion {
+    printer.format_with(format, true, values, |printer, value, conversion| match conversion {
         None => printer.value(&Tree::<Object>::from_python(value).map(|it| Printed(it.clone()))),
         Some((_, 's' | 'p')) => printer.value(&Printed(value.clone())),
         Some((options, letter)) => printer.number(Scalar::from_python(value), options, letter),

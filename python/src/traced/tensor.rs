@@ -23,21 +23,22 @@ pub(crate) struct PyTensor(pub(crate) Tensor);
 wraps!(PyTensor(Tensor): TensorBase, "a tensor of the function that is being compiled");
 
 fn start(tensor: Tensor) -> Option<IntTuple> {
-    if let TensorIterator::Coordinate(start) = tensor.iterator().base() {
-        Some(start.clone())
-    } else {
-        None
+    let TensorIterator::Coordinate(start) = tensor.iterator().base().clone() else { return None };
+    Some(start)
+}
+
+impl Mask {
+    /// The loaded values where it holds. The others are those of `pass_thru`, if that is given.
+    pub(super) fn or_else(self, values: Vector, pass_thru: Option<Elements>) -> Vector {
+        let Some(other) = pass_thru else { return values };
+        let other = assign_elements(other, values.dtype());
+        self.0.reshape(values.shape()).select(values, other)
     }
 }
 
 /// The type of the elements, which for coordinates is that of their integers.
 fn element_type(tensor: Tensor) -> ElementType {
-    match *tensor.iterator().base() {
-        TensorIterator::Pointer(pointer) | TensorIterator::Swizzled { pointer, .. } => {
-            pointer.into()
-        }
-        _ => DType::I32.into(),
-    }
+    if start(tensor).is_some() { DType::I32.into() } else { tensor.pointer().into() }
 }
 
 fn stored(values: Vector, dtype: DType) -> Vector {
@@ -165,14 +166,9 @@ members! { PyTensor, this, py;
     /// `pass_thru`, or zero.
     fn load(; mask: Option<Mask> = None, pass_thru: Option<Elements> = None) {
         element_type(this.0).expect_built_in(py);
-        match (mask, pass_thru) {
-            (None, _) => this.0.load(),
-            (Some(Mask(mask)), None) => this.0.load_if(mask),
-            (Some(Mask(mask)), Some(other)) => {
-                let values = this.0.load_if(mask);
-                let other = assign_elements(other, values.dtype());
-                mask.reshape(values.shape()).select(values, other)
-            }
+        match mask {
+            Some(Mask(mask)) => Mask(mask).or_else(this.0.load_if(mask), pass_thru),
+            None => this.0.load(),
         }
     }
 
@@ -236,12 +232,9 @@ functions! { register, py;
 
     /// New registers with the shape of `src`. A layout without a `dtype` gives just their layout.
     fn make_fragment_like(src: Object<'py>; dtype: Option<ElementType> = None) {
-        match as_layout(&src) {
-            Some(target @ (LayoutLike::Plain(_) | LayoutLike::Composed(_) | LayoutLike::General(_)))
-                if dtype.is_none() => {
-                LayoutLike::Plain(target.layout().make_fragment_like().or_fail())
-            }
-            _ => LayoutLike::Tensor(registers_like(&src, dtype, Layout::make_fragment_like)),
+        match as_layout(&src).filter(|it| dtype.is_none() && !matches!(it, LayoutLike::Tensor(_))) {
+            Some(target) => LayoutLike::Plain(target.layout().make_fragment_like().or_fail()),
+            None => LayoutLike::Tensor(registers_like(&src, dtype, Layout::make_fragment_like)),
         }
     }
 

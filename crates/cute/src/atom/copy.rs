@@ -174,12 +174,7 @@ impl CopyAtom {
 
     /// A truth value for each instruction, or in a universal copy for each element.
     fn spread(self, mask: Vector, source: Tensor) -> Vec<Pred> {
-        ensure!(
-            mask.dtype() == DType::Bool,
-            Type,
-            "a mask holds truth values, and {mask} does not"
-        );
-        let (given, size) = (mask.elements(), source.size().expect_static() as usize);
+        let (given, size) = (mask.as_mask(), source.size().expect_static() as usize);
         let each = (self.bits()[0] / source.dtype().element_bits()).max(1) as usize;
         let unit = if self.op == CopyOp::Universal { 1 } else { each };
         let covered = [unit, each, source.extent(0).expect_static() as usize]
@@ -189,7 +184,7 @@ impl CopyAtom {
             crate::refuse!(Layout, "the mask {mask} does not fit {source}";
                 "give it one value for each instruction of {each} elements")
         };
-        (0..size / unit).map(|i| given[i * unit / covered].into()).collect()
+        (0..size / unit).map(|i| given[i * unit / covered]).collect()
     }
 
     /// The bits that a thread reads in one instruction, and those that it writes.

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use ferrocute_ir::DType;
 use ferrocute_layout::tiling::{MmaShape, MmaTiling, Operand};
 use ferrocute_layout::{IntoIntTuple, IntoTiler};
+use itertools::iproduct;
 
 use super::sm90::wgmma;
 use super::{multiply, sm80};
@@ -145,10 +146,8 @@ impl MmaAtom {
         }
         let values = crate::column_major(partition.mode(0).or_fail().shape());
         let like = Layout::from_modes([values].into_iter().chain(partition.modes().skip(1)));
-        Tensor::registers_in(
-            like.and_then(|it| it.make_fragment_like()).or_fail(),
-            self.dtype(operand),
-        )
+        let like = like.and_then(|it| it.make_fragment_like()).or_fail();
+        Tensor::registers_in(like, self.dtype(operand))
     }
 
     /// Whether the instruction itself can be told not to add to its accumulator, as `wgmma` can.
@@ -172,9 +171,7 @@ impl MmaAtom {
     /// `accumulate` holds. That costs `wgmma` nothing.
     pub fn gemm_accumulate(self, accumulate: Pred, d: Tensor, a: Tensor, b: Tensor, c: Tensor) {
         let operands = [Operand::A, Operand::B, Operand::C];
-        for (tensor, operand) in
-            [a, b, c, d].into_iter().zip(operands.into_iter().chain([Operand::C]))
-        {
+        for (tensor, operand) in [a, b, c].into_iter().zip(operands).chain([(d, Operand::C)]) {
             ensure!(
                 tensor.dtype() == self.dtype(operand),
                 Type,
@@ -233,7 +230,7 @@ fn in_registers(
     let [a, b] = operands.map(|tensor| tensor.load().elements());
     let part =
         |size: usize, count: usize, index: usize| size / count * index..size / count * (index + 1);
-    for (k, n) in (0..depth).flat_map(|k| (0..columns).map(move |n| (k, n))) {
+    for (k, n) in iproduct!(0..depth, 0..columns) {
         // Back and forth, so that consecutive instructions always share an operand.
         for m in (0..rows).map(|m| if n % 2 == 0 { m } else { rows - 1 - m }) {
             let x = &a[part(a.len(), rows * depth, m + rows * k)];
@@ -247,10 +244,8 @@ fn in_registers(
 
 /// How many instructions the fragments need along M, N and K.
 fn tiles(fragments: [Tensor; 3], values: [usize; 3]) -> [usize; 3] {
-    let sizes = fragments.map(|tensor| {
-        let modes = tensor.layout().modes().collect::<Vec<_>>();
-        modes.iter().map(|mode| mode.size().expect_static() as usize).collect::<Vec<_>>()
-    });
+    let size = |mode: Layout| mode.size().expect_static() as usize;
+    let sizes = fragments.map(|tensor| Vec::from_iter(tensor.layout().modes().map(size)));
     let (held, [m, n, k], others) = match sizes.each_ref().map(Vec::as_slice) {
         [&[a, m, k], &[b, n, k2], &[c, m2, n2]] => ([a, b, c], [m, n, k], [m2, n2, k2]),
         [&[a, m], &[b, n], &[c, m2, n2]] => ([a, b, c], [m, n, 1], [m2, n2, 1]),

@@ -4,7 +4,7 @@ use super::runs::{Runs, expect_run};
 use crate::control::when;
 use crate::gpu::{Access, CacheHints};
 use crate::tensor::Addresses;
-use crate::trace::with;
+use crate::trace::build;
 use crate::{Memory, Pointer, Vector, ensure};
 
 /// Copies between registers and memory, with one access for each run.
@@ -29,20 +29,14 @@ pub(super) fn copy(runs: &Runs, access: Access, hints: CacheHints) {
         let run = Vec::from_iter(first..first + each);
         expect_run("an access", memory, (&addresses, &run));
         when(runs.mask.as_ref().map_or(true.into(), |mask| mask[number]), || {
-            let address = with(|trace| {
-                let address = addresses.address(trace.builder(), first);
-                trace.scalar(address)
-            });
+            let address = build([], |builder, []| addresses.address(builder, first));
             let pointer = Pointer::new(address, dtype, memory.pointer().memory());
             if is_load {
                 let loaded = access.load_with(hints, pointer, each).elements();
                 run.iter().zip(&*loaded).for_each(|(&index, &it)| registers.set(index as i64, it));
             } else {
-                access.store_with(
-                    hints,
-                    pointer,
-                    Vector::from_fn([each], |it| registers.at(run[it] as i64)),
-                );
+                let values = Vector::from_fn([each], |it| registers.at(run[it] as i64));
+                access.store_with(hints, pointer, values);
             }
         });
     }

@@ -6,9 +6,8 @@ use ferrocute_layout::{IntoIntTuple, Tree};
 use super::{Addresses, TensorIterator, Transfer};
 use crate::control::for_each;
 use crate::gpu::CacheHints;
-use crate::trace::with;
 use crate::{
-    Elements, Int, IntTuple, Layout, Memory, Number, OrFail, Pointer, Pred, Scalar, Tensor, Vector,
+    Elements, Int, IntTuple, Layout, Memory, Number, OrFail, Pointer, Scalar, Tensor, Vector,
     ensure, refuse,
 };
 
@@ -18,21 +17,13 @@ const MAX_UNROLLED: i64 = 1024;
 impl Tensor {
     /// The element at an index or coordinate. Nothing checks the bounds at run time.
     pub fn at(self, coordinate: impl IntoIntTuple<Int>) -> Scalar {
-        let addresses = Addresses::of(self.element(coordinate));
-        with(|trace| {
-            let value = addresses.read(trace, &[0])[0];
-            trace.scalar(value)
-        })
+        Addresses::of(self.element(coordinate)).load(&[0])[0]
     }
 
     /// Sets the element at an index or coordinate.
     pub fn set(self, coordinate: impl IntoIntTuple<Int>, value: impl Into<Number>) {
         let value = value.into().expect(self.dtype());
-        let addresses = Addresses::of(self.element(coordinate));
-        with(|trace| {
-            let value = trace.value(value);
-            addresses.write(trace, &[0], &[value]);
-        });
+        Addresses::of(self.element(coordinate)).store(&[0], &[value]);
     }
 
     /// The pointer to the element at an index or coordinate.
@@ -76,10 +67,7 @@ impl Tensor {
     /// Loads all elements, with hints for the caches. The shape must be static.
     pub fn load_with(self, hints: CacheHints) -> Vector {
         let addresses = Addresses::of(self).with_hints(hints);
-        let elements: Vec<_> = with(|trace| {
-            let values = addresses.read(trace, &Vec::from_iter(0..addresses.all.len()));
-            values.into_iter().map(|value| trace.scalar(value)).collect()
-        });
+        let elements = addresses.load(&Vec::from_iter(0..addresses.all.len()));
         Vector::from_fn(self.shape(), |index| elements[index])
     }
 
@@ -102,10 +90,7 @@ impl Tensor {
         ensure!(addresses.all.len() == elements.len(), Layout, "{values} does not fit {self}");
         ensure!(values.dtype() == self.dtype(), Type, "{values} cannot be stored in {self}";
             "convert it with `to`");
-        with(|trace| {
-            let values: Vec<_> = elements.iter().map(|&element| trace.value(element)).collect();
-            addresses.write(trace, &Vec::from_iter(0..values.len()), &values);
-        });
+        addresses.store(&Vec::from_iter(0..elements.len()), &elements);
     }
 
     /// Sets the elements where the mask holds.
@@ -144,13 +129,7 @@ impl Tensor {
     /// Copies a tensor's elements by index where the mask holds. The others are neither read nor
     /// written.
     pub fn copy_from_if(self, mask: Vector, source: Tensor) {
-        ensure!(
-            mask.dtype() == DType::Bool,
-            Type,
-            "a mask holds truth values, and {mask} does not"
-        );
-        let mask: Vec<Pred> = mask.elements().iter().map(|&element| element.into()).collect();
-        Transfer::default().unrolled(source, self, Some(&mask));
+        Transfer::default().unrolled(source, self, Some(&mask.as_mask()));
     }
 
     /// Registers in which elements that are side by side in this tensor are so too.
@@ -189,12 +168,8 @@ impl Tensor {
     pub(super) fn at_mode(self, mode: usize, index: Int) -> Tensor {
         self.part(|layout| {
             let offset = layout.mode(mode)?.crd2idx(index)?;
-            let rest = if layout.depth() == 0 {
-                Layout::unit()
-            } else {
-                layout.replace(mode, &Layout::unit())?
-            };
-            Ok((offset, rest))
+            let unit = Layout::unit();
+            Ok((offset, if layout.depth() == 0 { unit } else { layout.replace(mode, &unit)? }))
         })
     }
 }

@@ -6,6 +6,7 @@
 
 use ferrocute_ir::{Builder, DType, Op, Value, Values};
 use ferrocute_layout::{Swizzle, Tree};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -87,10 +88,7 @@ impl Addresses {
 
     /// The distinct run-time parts of the addresses.
     pub(super) fn bases(&self) -> Vec<Value> {
-        let mut bases: Vec<_> = self.all.iter().map(|address| address.base).collect();
-        bases.sort_unstable();
-        bases.dedup();
-        bases
+        self.all.iter().map(|address| address.base).sorted_unstable().dedup().collect()
     }
 
     /// A copy that takes each of its [bases](Self::bases) as aligned, for use after a test of that.
@@ -146,14 +144,6 @@ impl Addresses {
         })
     }
 
-    /// Sorts some elements into the widest runs. Elements at one address keep their order.
-    pub(crate) fn runs(&self, builder: &Builder, indices: Vec<usize>) -> Vec<Run> {
-        match self.dtype().is_packed() {
-            true => self.packed_runs(builder, indices),
-            false => self.whole_runs(builder, indices),
-        }
-    }
-
     /// Sorts some elements into the widest runs. A packed element stands for its whole byte here,
     /// as in `read_whole` and `write_whole`.
     pub(super) fn whole_runs(&self, builder: &Builder, mut indices: Vec<usize>) -> Vec<Run> {
@@ -181,14 +171,20 @@ impl Addresses {
         builder.binary_with(ferrocute_ir::BinaryOp::Add, base, offset.into())
     }
 
-    /// Reads some elements, in the order given.
-    pub(crate) fn read(&self, trace: &mut Trace, indices: &[usize]) -> Vec<Value> {
-        match self.dtype().is_packed() {
-            true => self.read_packed(trace, indices),
-            false => self.read_whole(trace, indices),
-        }
+    /// Loads some elements as scalars, in the order given.
+    pub(crate) fn load(&self, indices: &[usize]) -> Vec<Scalar> {
+        with(|trace| self.read(trace, indices).into_iter().map(|it| trace.scalar(it)).collect())
     }
 
+    /// Stores scalars in some elements.
+    pub(crate) fn store(&self, indices: &[usize], scalars: &[Scalar]) {
+        with(|trace| {
+            let values = Vec::from_iter(scalars.iter().map(|&it| trace.value(it)));
+            self.write(trace, indices, &values);
+        });
+    }
+
+    /// Reads some elements in the order given, or the bytes that hold packed ones.
     pub(super) fn read_whole(&self, trace: &mut Trace, indices: &[usize]) -> Vec<Value> {
         let policy = self.hints.operand().map(|it| trace.value(it));
         let (builder, dtype) = (trace.builder(), self.pointer.dtype());
@@ -204,25 +200,15 @@ impl Addresses {
                 builder.operation(load, &operands, &[word; 4][..count])
             };
             for (position, &index) in run.iter().enumerate() {
-                let bits = builder.extract(
-                    loaded[position / each],
-                    (position % each) as u8,
-                    stored(dtype),
-                );
+                let (word, part) = (loaded[position / each], (position % each) as u8);
+                let bits = builder.extract(word, part, stored(dtype));
                 values.insert(self.all[index], builder.convert(bits, dtype));
             }
         }
         indices.iter().map(|&index| values[&self.all[index]]).collect()
     }
 
-    /// Writes some elements. Of two at one address, the later wins.
-    pub(crate) fn write(&self, trace: &mut Trace, indices: &[usize], values: &[Value]) {
-        match self.dtype().is_packed() {
-            true => self.write_packed(trace, indices, values),
-            false => self.write_whole(trace, indices, values),
-        }
-    }
-
+    /// Writes some elements, or the bytes that hold packed ones.
     pub(super) fn write_whole(&self, trace: &mut Trace, indices: &[usize], values: &[Value]) {
         let policy = self.hints.operand().map(|it| trace.value(it));
         let (builder, dtype) = (trace.builder(), self.pointer.dtype());

@@ -28,7 +28,8 @@ use crate::{
 };
 
 /// An iterator and a layout. It is a view, so copying or slicing it moves no element.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Debug)]
+#[debug("{self}")]
 pub struct Tensor(Handle<Data>);
 
 struct Data {
@@ -37,12 +38,13 @@ struct Data {
 }
 
 /// CuTe's iterator: what a tensor's offsets are added to.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
 #[non_exhaustive]
 pub enum TensorIterator {
     /// A pointer to memory.
     Pointer(Pointer),
     /// Memory, where the element at offset `o` is `swizzle(start + o)` elements from the pointer.
+    #[display("{pointer} o {swizzle} o {start}")]
     Swizzled {
         /// Where the swizzled range begins.
         pointer: Pointer,
@@ -54,6 +56,7 @@ pub enum TensorIterator {
     /// A coordinate.
     Coordinate(IntTuple),
     /// The element at offset `o` is at `inner(start + o)` from another iterator.
+    #[display("{base} o {inner} o {start}")]
     Composed {
         /// What the inner function's results are added to.
         base: Box<TensorIterator>,
@@ -92,12 +95,9 @@ impl<T: Clone + Into<TensorLayout>> From<&T> for TensorLayout {
 impl TensorLayout {
     /// How many elements must be reserved for every offset to be inside.
     fn extent(&self) -> u64 {
-        let Some(layout) = self.layout.to_static() else {
-            refuse!(
-                Layout,
-                "memory is reserved for static layouts only, and {} is not",
-                self.layout
-            )
+        let given = &self.layout;
+        let Some(layout) = given.to_static() else {
+            refuse!(Layout, "memory is reserved for static layouts only, and {given} is not")
         };
         ensure!(
             layout.leaves().all(|mode| mode.stride.scale >= 0),
@@ -128,14 +128,9 @@ impl Tensor {
 
     /// The elements at a composition's offsets from an iterator, such as the rows that a gather
     /// picks.
-    pub fn composed(
-        base: TensorIterator,
-        Composition { inner, offset, outer }: Composition,
-    ) -> Tensor {
-        Tensor::from_iterator(
-            TensorIterator::Composed { base: base.into(), inner, start: offset },
-            outer,
-        )
+    pub fn composed(base: TensorIterator, composition: Composition) -> Tensor {
+        let Composition { inner, offset: start, outer } = composition;
+        Tensor::from_iterator(TensorIterator::Composed { base: base.into(), inner, start }, outer)
     }
 
     /// The tensor with this iterator and layout.
@@ -302,30 +297,9 @@ impl Carry for Tensor {
     }
 }
 
-impl fmt::Display for TensorIterator {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            TensorIterator::Pointer(pointer) => write!(f, "{pointer}"),
-            TensorIterator::Swizzled { pointer, swizzle, start } => {
-                write!(f, "{pointer} o {swizzle} o {start}")
-            }
-            TensorIterator::Coordinate(coordinate) => write!(f, "{coordinate}"),
-            TensorIterator::Composed { base, inner, start } => {
-                write!(f, "{base} o {inner} o {start}")
-            }
-        }
-    }
-}
-
 impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(data) = self.0.try_get() else { return f.write_str("tensor<expired>") };
         write!(f, "tensor<{} o {}>", data.iterator, data.layout)
-    }
-}
-
-impl fmt::Debug for Tensor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }

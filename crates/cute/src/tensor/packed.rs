@@ -1,4 +1,5 @@
-//! Reading and writing elements of which a byte holds two, the first in its low half.
+//! Reading and writing elements of any type. What `addresses` does not cover is the packed ones, of
+//! which a byte holds two, the first in its low half.
 
 use std::collections::BTreeMap;
 
@@ -41,16 +42,24 @@ impl Addresses {
         bytes
     }
 
-    /// Runs that keep the two elements of a byte together.
-    pub(super) fn packed_runs(&self, builder: &Builder, indices: Vec<usize>) -> Vec<Run> {
+    /// Sorts some elements into the widest runs. Elements at one address keep their order, and the
+    /// two of a byte stay together.
+    pub(crate) fn runs(&self, builder: &Builder, indices: Vec<usize>) -> Vec<Run> {
+        if !self.dtype().is_packed() {
+            return self.whole_runs(builder, indices);
+        }
         let bytes = self.by_byte(indices);
         let runs = self.whole_runs(builder, bytes.values().map(|elements| elements[0]).collect());
         let elements = |run: Run| run.into_iter().flat_map(|it| bytes[&self.all[it]].clone());
         runs.into_iter().map(|run| elements(run).collect()).collect()
     }
 
-    pub(super) fn read_packed(&self, trace: &mut Trace, indices: &[usize]) -> Vec<Value> {
+    /// Reads some elements, in the order given.
+    pub(crate) fn read(&self, trace: &mut Trace, indices: &[usize]) -> Vec<Value> {
         let bytes = self.read_whole(trace, indices);
+        if !self.dtype().is_packed() {
+            return bytes;
+        }
         let builder = trace.builder();
         let elements = bytes.into_iter().zip(indices).map(|(byte, &index)| {
             let (byte, shift) =
@@ -61,7 +70,11 @@ impl Addresses {
         elements.collect()
     }
 
-    pub(super) fn write_packed(&self, trace: &mut Trace, indices: &[usize], values: &[Value]) {
+    /// Writes some elements. Of two at one address, the later wins.
+    pub(crate) fn write(&self, trace: &mut Trace, indices: &[usize], values: &[Value]) {
+        if !self.dtype().is_packed() {
+            return self.write_whole(trace, indices, values);
+        }
         let value_of: BTreeMap<_, _> =
             indices.iter().copied().zip(values.iter().copied()).collect();
         let (mut firsts, mut bytes, mut lone) = (Vec::new(), Vec::new(), Vec::new());

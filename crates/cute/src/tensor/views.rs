@@ -12,21 +12,15 @@ use crate::{Int, Layout, OrFail, Pointer, Tensor};
 impl TensorIterator {
     /// The iterator advanced by an offset.
     pub fn offset(&self, offset: &Offset<Int>) -> TensorIterator {
-        match *self {
-            TensorIterator::Pointer(pointer) => {
-                TensorIterator::Pointer(pointer + integer_offset(offset))
-            }
-            TensorIterator::Swizzled { pointer, swizzle, start } => {
-                TensorIterator::Swizzled { pointer, swizzle, start: start + integer_offset(offset) }
-            }
-            TensorIterator::Coordinate(ref start) => {
-                TensorIterator::Coordinate(start.plus(offset).or_fail())
-            }
-            TensorIterator::Composed { ref base, ref inner, ref start } => {
-                let (base, inner) = (base.clone(), inner.clone());
-                TensorIterator::Composed { base, inner, start: start.plus(offset).or_fail() }
+        let mut moved = self.clone();
+        match &mut moved {
+            TensorIterator::Pointer(pointer) => *pointer += integer_offset(offset),
+            TensorIterator::Swizzled { start, .. } => *start += integer_offset(offset),
+            TensorIterator::Coordinate(start) | TensorIterator::Composed { start, .. } => {
+                *start = start.plus(offset).or_fail();
             }
         }
+        moved
     }
 
     /// The memory or the coordinate that lies under any inner functions.
@@ -127,15 +121,13 @@ impl Tensor {
     pub fn recast(self, dtype: DType) -> Tensor {
         let (new, old) = (dtype.element_bits(), self.dtype().element_bits());
         let pointer = self.pointer().cast(dtype);
-        if let (Some(composition), TensorIterator::Composed { base, .. }) =
-            (self.composition(), self.iterator())
-        {
+        if let TensorIterator::Composed { base, .. } = self.iterator() {
             crate::ensure!(
                 new == old && matches!(*base, TensorIterator::Pointer(_)),
                 Layout,
                 "the inner function of {self} counts in elements of {old} bits, not of {new}"
             );
-            return Tensor::composed(TensorIterator::Pointer(pointer), composition);
+            return self.with_pointer(pointer);
         }
         let source = if new < old { self.transform(with_unit_stride) } else { self };
         match source.composed_layout() {

@@ -4,7 +4,7 @@ use ferrocute_ir::DType;
 use ferrocute_layout as algebra;
 
 use super::rules::{self, Rule};
-use super::{Geometry, MAX_RANK, SHARED_ALIGNMENT, Tma};
+use super::{MAX_RANK, SHARED_ALIGNMENT, Tma};
 use crate::atom::sm90::SharedTile;
 use crate::gpu::CachePolicy;
 use crate::isa::{self, bind};
@@ -56,16 +56,16 @@ impl Tma {
             "this tensor map shares each tile among {} CTAs",
             data.ctas; "give the mask of those CTAs");
         for (start, corner) in self.boxes(tile, shared) {
-            load_box(start, &corner, barrier, mask, data.cache_policy);
+            corner.load(start, barrier, mask, data.cache_policy);
         }
     }
 
     /// Starts to bring a slice of the coordinates that [`Tma::partition`] returned into the L2 cache.
     pub fn prefetch_partition(self, tile: Tensor) {
         let data = self.0.get();
-        for first in (0..tile.size().expect_static()).step_by(data.elements as usize) {
+        for first in (0..tile.size().expect_static()).step_by(self.box_size() as usize) {
             let corner = self.corner(tile, first);
-            let (mode, Corner { map, coordinates, offsets }) = (corner.load_mode(), corner);
+            let (mode, Corner { map, coordinates, offsets }) = (corner.mode(), corner);
             isa::cp_async_bulk_tensor_prefetch(map, coordinates, offsets, mode, data.cache_policy);
         }
     }
@@ -88,29 +88,19 @@ impl Tma {
     /// them with memory as [`Tma::reduce`] does.
     pub fn store_partition(self, op: Option<Arithmetic>, shared: Tensor, tile: Tensor) {
         use {Arithmetic::*, DType::*};
-        let Some(op) = op else { return self.write(None, shared, tile) };
-        let dtype = self.0.get().internal;
-        let is_known = matches!(
-            (op, dtype),
-            (Add, F16 | BF16 | F32 | I32 | U32 | U64)
-                | (Min | Max, F16 | BF16 | I32 | U32 | I64 | U64)
-                | (And | Or | Xor, I32 | U32 | I64 | U64)
-        );
-        ensure!(is_known, Unsupported, "TMA has no reduction `{op:?}` of {dtype}");
-        self.write(Some(op), shared, tile);
-    }
-
-    fn write(self, op: Option<Arithmetic>, shared: Tensor, tile: Tensor) {
         let data = self.0.get();
+        if let (Some(op), dtype) = (op, data.internal) {
+            let is_known = matches!(
+                (op, dtype),
+                (Add, F16 | BF16 | F32 | I32 | U32 | U64)
+                    | (Min | Max, F16 | BF16 | I32 | U32 | I64 | U64)
+                    | (And | Or | Xor, I32 | U32 | I64 | U64)
+            );
+            ensure!(is_known, Unsupported, "TMA has no reduction `{op:?}` of {dtype}");
+        }
         ensure!(data.ctas == 1, Value, "only a load can be shared among CTAs");
         let mut rules = vec![rules::of_stored(data.row_bytes, &data.subject)];
-        let mode = match &data.geometry {
-            Geometry::Tiled(_) => "tile",
-            Geometry::Im2col(im2col) => {
-                rules.extend(im2col.rules_of_stored());
-                "im2col"
-            }
-        };
+        rules.extend(data.windows.iter().flat_map(rules::of_stored_corners));
         for Rule { holds, message, value } in rules {
             assert!(require_early(holds, &message, &[value]), "the host knows its tensor map");
         }
@@ -119,23 +109,11 @@ impl Tma {
                 let message = "an im2col store takes no offset in the filter, and has {}".into();
                 Rule { holds: offset.equal(0), message, value: offset }.enforce();
             }
-            let (Corner { map, coordinates, .. }, policy) = (corner, data.cache_policy);
-            let mut store = match op {
-                None => bind!(cp_async_bulk_tensor_global_shared_cta(
-                    map,
-                    start,
-                    coordinates,
-                    mode,
-                    policy
-                )),
-                Some(op) => bind!(cp_async_bulk_tensor_reduce(
-                    map,
-                    start,
-                    format!("{op:?}"),
-                    coordinates,
-                    mode,
-                    policy
-                )),
+            let (mode, policy) = (corner.mode(), data.cache_policy);
+            let Corner { map, coordinates: at, .. } = corner;
+            let mut store = match op.map(|op| format!("{op:?}")) {
+                None => bind!(cp_async_bulk_tensor_global_shared_cta(map, start, at, mode, policy)),
+                Some(op) => bind!(cp_async_bulk_tensor_reduce(map, start, op, at, mode, policy)),
             };
             // The text leaves it out, but it tells that the host's tensor may be written.
             store.operands.extend(data.original);
@@ -156,14 +134,14 @@ impl Tma {
         let (data, SharedTile { start, swizzle }) = (self.0.get(), SharedTile::of(shared, "TMA"));
         let (layout, size) = (shared.layout(), shared.size().expect_static());
         let first_box = |tensor: Tensor| {
-            let part = tensor.layout().composition(crate::column_major(data.elements));
+            let part = tensor.layout().composition(crate::column_major(self.box_size()));
             part.and_then(|it| it.coalesce()).ok()?.to_static()
         };
         let is_run = |run: algebra::Layout| {
             run.leaves().all(|mode| mode.stride.scale == 1) && run.leaves().count() == 1
         };
         ensure!(
-            size % data.elements == 0
+            size % self.box_size() == 0
                 && first_box(shared).is_some_and(is_run)
                 && swizzle == data.swizzle
                 && shared.dtype().element_bits() == data.dtype.element_bits(),
@@ -175,16 +153,12 @@ impl Tma {
             Layout,
             "the tile {tile} does not fit {shared}"
         );
-        let box_layout = match &data.geometry {
-            Geometry::Tiled(dimensions) => dimensions.box_layout(),
-            Geometry::Im2col(im2col) => im2col.box_layout.clone(),
-        };
         ensure!(
-            first_box(tile) == Some(box_layout),
+            first_box(tile).as_ref() == Some(&data.box_layout),
             Layout,
             "{tile} is not cut from this copy's coordinates in the order of its shared memory"
         );
-        let boxes = (0..size).step_by(data.elements as usize).map(|first| {
+        let boxes = (0..size).step_by(self.box_size() as usize).map(|first| {
             let start = start + layout.at(first).or_fail();
             ensure!(
                 start.alignment() >= SHARED_ALIGNMENT,
@@ -200,10 +174,8 @@ impl Tma {
     /// The coordinates of the box that starts at an element of a tile.
     fn corner(self, tile: Tensor, first: i64) -> Corner {
         let (data, coordinate) = (self.0.get(), tile.coordinate(first));
-        let (rank, offsets, divisor) = match &data.geometry {
-            Geometry::Tiled(dimensions) => (dimensions.rank(), 0, dimensions.divisor()),
-            Geometry::Im2col(im2col) => (im2col.windows.len() + 2, im2col.windows.len(), 1),
-        };
+        let (offsets, tiled) = (data.windows.len(), data.dimensions.as_ref());
+        let (rank, divisor) = tiled.map_or((offsets + 2, 1), |it| (it.rank(), it.divisor()));
         let mut coordinates = Vec::from_iter(coordinate.leaves().copied());
         ensure!(
             coordinates.len() == rank + offsets,
@@ -229,34 +201,25 @@ pub(super) struct Corner {
 }
 
 impl Corner {
-    fn load_mode(&self) -> &'static str {
+    /// PTX's `load_mode`.
+    fn mode(&self) -> &'static str {
         if self.offsets.is_empty() { "tile" } else { "im2col" }
     }
-}
 
-/// Loads one box to an address of shared memory.
-pub(super) fn load_box(
-    start: Scalar,
-    corner: &Corner,
-    barrier: Mbarrier,
-    mask: Option<Int>,
-    cache_policy: Option<CachePolicy>,
-) {
-    let (rank, mode) = (corner.coordinates.len(), corner.load_mode());
-    ensure!((1..=MAX_RANK).contains(&rank), Value, "TMA takes 1 to 5 coordinates, not {rank}");
-    let (coordinates, offsets) = (corner.coordinates.clone(), corner.offsets.clone());
-    isa::cp_async_bulk_tensor_shared_cluster_global(
-        start,
-        corner.map,
-        coordinates,
-        barrier.pointer(),
-        offsets,
-        mask,
-        (),
-        cache_policy,
-        mode,
-        (),
-    );
+    /// Loads the box to an address of shared memory.
+    pub fn load(
+        self,
+        start: Scalar,
+        barrier: Mbarrier,
+        mask: Option<Int>,
+        policy: Option<CachePolicy>,
+    ) {
+        let (rank, mode) = (self.coordinates.len(), self.mode());
+        ensure!((1..=MAX_RANK).contains(&rank), Value, "TMA takes 1 to 5 coordinates, not {rank}");
+        let Corner { map, coordinates, offsets } = self;
+        let load = isa::cp_async_bulk_tensor_shared_cluster_global;
+        load(start, map, coordinates, barrier.pointer(), offsets, mask, (), policy, mode, ());
+    }
 }
 
 /// Closes a group of the thread's TMA stores.

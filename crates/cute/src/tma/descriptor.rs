@@ -2,7 +2,7 @@
 
 use ferrocute_ir::{DType, Effect, Instruction};
 
-use super::copies::{Corner, load_box};
+use super::copies::Corner;
 use super::rules::Rule;
 use super::{Tma, expect_global, tma_store_commit, tma_store_wait_read};
 use crate::control::when;
@@ -106,12 +106,8 @@ impl TmaDescriptor {
 
     /// Copies a descriptor from shared memory to this one, and releases it. A whole warp calls it.
     pub fn copy_and_release(self, shared: TmaDescriptor) {
-        isa::tensormap_cp_fenceproxy(
-            self.global_address(),
-            shared.address_in(Memory::Shared),
-            Self::BYTES,
-            "gpu",
-        );
+        let (to, from) = (self.global_address(), shared.address_in(Memory::Shared));
+        isa::tensormap_cp_fenceproxy(to, from, Self::BYTES, "gpu");
     }
 
     /// Makes the descriptors that the thread has changed in global memory ready to be acquired.
@@ -144,7 +140,7 @@ impl TmaDescriptor {
         );
         ensure!(shared.memory() == Memory::Shared, Type, "TMA loads into smem, not to {shared}");
         let corner = Corner { map: self.global_address(), coordinates, offsets };
-        load_box(shared.address(), &corner, barrier, mask, cache_policy);
+        corner.load(shared.address(), barrier, mask, cache_policy);
     }
 
     /// Waits until the stores of the warp's elected thread no longer read their descriptors.

@@ -4,7 +4,7 @@ use ferrocute_ir::{Arch, DType, Op, TensorMap, TensorMapOptions};
 
 use super::rules::{self, Rule, View};
 use super::{MAX_BOX, MAX_RANK};
-use crate::trace::{describe, is_in_kernel, with};
+use crate::trace::{describe, is_in_kernel, operation};
 use crate::{Int, Scalar, Tensor, ensure};
 
 pub(super) fn expect_host_code() {
@@ -103,10 +103,5 @@ pub(super) fn encode(view: &View, bounds: &[Scalar], subject: &str, map: TensorM
     let (mut operands, rules) = view.operands(subject);
     operands.extend(bounds);
     rules.into_iter().for_each(Rule::require);
-    with(|trace| {
-        let operands: Vec<_> = operands.into_iter().map(|operand| trace.value(operand)).collect();
-        let map =
-            trace.builder().operation(Op::EncodeTensorMap(map.into()), &operands, &[DType::U64]);
-        trace.scalar(map[0])
-    })
+    operation(Op::EncodeTensorMap(map.into()), &operands, &[DType::U64])[0]
 }

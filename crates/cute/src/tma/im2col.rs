@@ -10,7 +10,7 @@ use ferrocute_layout::{self as algebra, Basis, IntoTiler, Mode, Step, Tree};
 use super::dimensions::share;
 use super::order::Order;
 use super::rules::{self, Rule, View};
-use super::{Data, Geometry, InternalType, MAX_BOX, Tma, encode, expect_global, first_tile};
+use super::{Data, InternalType, MAX_BOX, Tma, encode, expect_global, first_tile};
 use crate::shape::expect_static;
 use crate::trace::Handle;
 use crate::{
@@ -166,23 +166,6 @@ fn encode_windows(
     encode::encode(&view, &bounds, &encode::subject(address), map)
 }
 
-/// What the instructions need to know of an im2col map.
-#[derive(Clone)]
-pub(super) struct Im2col {
-    pub windows: Vec<Window>,
-    /// The coordinates of a box's elements in the matrix, in the order of shared memory.
-    pub box_layout: algebra::Layout,
-}
-
-impl Im2col {
-    /// A store's bounding box must stay inside the image.
-    pub fn rules_of_stored(&self) -> impl Iterator<Item = Rule> {
-        let corners = self.windows.iter().flat_map(|it| [-it.lower_corner, it.upper_corner]);
-        let message = "an im2col store needs its bounding box inside the image, and it is {} past";
-        corners.map(|value| Rule { holds: value.less_or_equal(0), message: message.into(), value })
-    }
-}
-
 fn step(extent: Int, scale: Int, path: &[usize]) -> Layout {
     crate::layout(extent, Tree::Leaf(Step { scale, basis: Basis::new(path).or_fail() }))
 }
@@ -323,8 +306,9 @@ impl Tma {
             swizzle,
             coordinates,
             size: order.all.size(),
-            elements: box_layout.size(),
-            geometry: Geometry::Im2col(Im2col { windows: windows.to_vec(), box_layout }),
+            box_layout,
+            dimensions: None,
+            windows: windows.to_vec(),
             ctas,
             cache_policy: None,
             row_bytes: channels.extent * bytes,

@@ -19,7 +19,6 @@ pub use self::copies::{tma_store_commit, tma_store_wait, tma_store_wait_read};
 pub use self::descriptor::TmaDescriptor;
 use self::dimensions::{Dimensions, Widths, mode_of};
 pub use self::encode::{encode_tensor_map, encode_tiled};
-use self::im2col::Im2col;
 pub use self::im2col::{Window, encode_im2col};
 use self::order::Order;
 use self::rules::Rule;
@@ -46,7 +45,10 @@ struct Data {
     map: Scalar,
     /// The host's tensor map, where `map` is a kernel's copy of it.
     original: Option<Scalar>,
-    geometry: Geometry,
+    /// How the dimensions of a tiled tensor map come from the tensor's modes.
+    dimensions: Option<Dimensions>,
+    /// The windows of an im2col tensor map. A tiled one has none.
+    windows: Vec<Window>,
     dtype: DType,
     /// The type of the tensor map's elements.
     internal: DType,
@@ -54,20 +56,14 @@ struct Data {
     coordinates: Tensor,
     /// The elements of a tile.
     size: i64,
-    /// The elements of the box that one instruction of each CTA fills, all together.
-    elements: i64,
+    /// The coordinates of the elements that one instruction of each CTA moves, all together, in the
+    /// order of shared memory.
+    box_layout: algebra::Layout,
     ctas: i64,
     cache_policy: Option<CachePolicy>,
     /// The bytes of the tensor along its contiguous mode, and what messages call the tensor.
     row_bytes: Int,
     subject: String,
-}
-
-/// How a tensor map's dimensions come from the tensor's modes.
-#[derive(Clone)]
-enum Geometry {
-    Tiled(Dimensions),
-    Im2col(Im2col),
 }
 
 /// The type in which a tensor map sees its tensor's bytes.
@@ -171,10 +167,8 @@ impl Tma {
         let dtype = tensor.dtype();
         let (internal, rounds_to_tf32) = InternalType::resolve(internal_type, dtype);
         let (swizzle, swizzle_bytes) = swizzle_of(shared, dtype);
-        let (tile, cut) = (
-            expect_static(&shared.layout, "the tile of a TMA copy"),
-            first_tile(&by_leaves(tensor), tiler.into_tiler()),
-        );
+        let tile = expect_static(&shared.layout, "the tile of a TMA copy");
+        let cut = first_tile(&by_leaves(tensor), tiler.into_tiler());
         ensure!(
             cut.size() == tile.size(),
             Layout,
@@ -224,8 +218,9 @@ impl Tma {
             swizzle,
             coordinates: Tensor::from_iterator(iterator, crate::layout(tensor.shape(), strides)),
             size: order.all.size(),
-            elements: dimensions.box_layout().size(),
-            geometry: Geometry::Tiled(dimensions),
+            box_layout: dimensions.box_layout(),
+            dimensions: Some(dimensions),
+            windows: Vec::new(),
             ctas,
             cache_policy: None,
             row_bytes: view.extents[0] * internal.bytes(),
@@ -247,7 +242,7 @@ impl Tma {
 
     /// The elements that one instruction of each sharing CTA moves, all together.
     pub fn box_size(self) -> i64 {
-        self.0.get().elements
+        self.0.get().box_layout.size()
     }
 
     /// How many CTAs share each load.
@@ -259,11 +254,11 @@ impl Tma {
     /// [`Tma::coordinates`]. It becomes `(box, boxes)` in the order of shared memory, and both move
     /// to the start of the share with this number.
     pub fn partition(self, share: Int, shared: Tensor, tiles: Tensor) -> (Tensor, Tensor) {
-        let data = self.0.get();
+        let (ctas, elements) = (self.ctas(), self.box_size());
         let tile = expect_static(&shared.layout().mode(0).or_fail(), "the tile of a TMA copy");
         let Order { all: order, run, .. } = Order::of(&tile);
         ensure!(
-            run.size() % data.elements == 0,
+            run.size() % elements == 0,
             Layout,
             "{shared} does not have the type and layout that this TMA copy was made for"
         );
@@ -272,9 +267,9 @@ impl Tma {
             Layout,
             "the tile {tiles} does not fit {shared}"
         );
-        let boxes = crate::column_major((data.elements, order.size() / data.elements));
+        let boxes = crate::column_major((elements, order.size() / elements));
         let order: Layout = algebra::MapIntegers::lift(&order);
-        let first = if data.ctas == 1 { 0.into() } else { share * (data.elements / data.ctas) };
+        let first = if ctas == 1 { 0.into() } else { share * (elements / ctas) };
         let cut = |layout: &Layout| {
             let tile = layout.mode(0)?.composition(&order)?.coalesce()?.composition(&boxes)?;
             let offset = tile.mode(0)?.crd2idx(first)?;
@@ -311,7 +306,7 @@ impl Tma {
     /// The address, extents and strides that describe another tensor, and the rules for it.
     fn operands_for(self, tensor: Tensor, is_stored: bool) -> (Vec<Scalar>, Vec<Rule>) {
         let (data, subject) = (self.0.get(), "the new tensor");
-        let Geometry::Tiled(dimensions) = &data.geometry else {
+        let Some(dimensions) = &data.dimensions else {
             refuse!(Unsupported, "a kernel can change only a tiled tensor map, not one for im2col")
         };
         ensure!(
@@ -355,6 +350,12 @@ impl Hash for Tma {
 impl fmt::Debug for Tma {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(data) = self.0.try_get() else { return f.write_str("Tma(expired)") };
-        write!(f, "Tma({}, {} elements at a time, {})", data.dtype, data.elements, data.coordinates)
+        write!(
+            f,
+            "Tma({}, {} elements at a time, {})",
+            data.dtype,
+            self.box_size(),
+            data.coordinates
+        )
     }
 }

@@ -91,3 +91,10 @@ pub(super) fn of_stored(row_bytes: Int, subject: &str) -> Rule {
     );
     Rule { holds: (row_bytes % ALIGNMENT).equal(0), message, value: row_bytes }
 }
+
+/// The bounding box of an im2col store must stay inside the image.
+pub(super) fn of_stored_corners(window: &super::Window) -> [Rule; 2] {
+    let message = "an im2col store needs its bounding box inside the image, and it is {} past";
+    let rule = |value: Int| Rule { holds: value.less_or_equal(0), message: message.into(), value };
+    [-window.lower_corner, window.upper_corner].map(rule)
+}

@@ -1,7 +1,5 @@
 //! The state of the kernel that is being traced.
 
-use std::sync::Arc;
-
 use ferrocute_ir::{Builder, DType, Location, Op, Ptx, Value};
 use rustc_hash::FxHashMap;
 
@@ -44,11 +42,7 @@ pub(crate) fn with_launch<T>(what: &str, read: impl FnOnce(&Launch) -> T) -> T {
 /// Adds an instruction to the kernel that is being traced, and returns its results.
 pub(crate) fn add_instruction(ptx: Ptx, operands: &[Scalar], results: &[DType]) -> Vec<Scalar> {
     with_launch(&format!("`{}`", ptx.name), |_| ());
-    with(|trace| {
-        let operands: Vec<_> = operands.iter().map(|&operand| trace.value(operand)).collect();
-        let results = trace.builder().operation(Op::Ptx(Arc::new(ptx)), &operands, results);
-        results.into_iter().map(|value| trace.scalar(value)).collect()
-    })
+    super::operation(Op::Ptx(ptx.into()), operands, results)
 }
 
 pub(super) fn kernel_of<'a>(trace: &'a mut Trace, what: &str) -> &'a mut KernelTrace {

@@ -148,6 +148,15 @@ pub(crate) fn build<const N: usize>(
     })
 }
 
+/// Adds an operation on any number of scalars, and returns its results.
+pub(crate) fn operation(op: ir::Op, operands: &[Scalar], results: &[DType]) -> Vec<Scalar> {
+    with(|trace| {
+        let operands: Vec<_> = operands.iter().map(|&operand| trace.value(operand)).collect();
+        let results = trace.builder().operation(op, &operands, results);
+        results.into_iter().map(|value| trace.scalar(value)).collect()
+    })
+}
+
 /// Adds a warning at the user's line to those of the current compilation, if there is one.
 pub fn warn(message: impl std::fmt::Display) {
     let warning = format!("{}: {message}", line());

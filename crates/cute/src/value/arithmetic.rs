@@ -152,8 +152,7 @@ fn floor_integer(op: Arithmetic, x: Scalar, y: Scalar) -> Scalar {
     if divisor.min < 0 || divisor.max == 0 {
         return rest;
     }
-    let range = ferrocute_ir::Facts::new(0, divisor.max - 1, 1);
-    Scalar::pure(Op::Assume(range.into()), [rest], x.dtype())
+    rest.assume(ferrocute_ir::Facts::new(0, divisor.max - 1, 1))
 }
 
 /// The quotient comes from the exact remainder, so the two agree as they do in Python. A

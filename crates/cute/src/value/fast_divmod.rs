@@ -6,7 +6,7 @@
 //! of them. So once an addend has made the least error zero, `(n * multiplier + addend) >> shift`
 //! is `floor(n / d)`: one `mad.wide` and one shift.
 
-use ferrocute_ir::{DType, Effect, Facts, Instruction, Op};
+use ferrocute_ir::{DType, Effect, Facts, Instruction};
 
 use crate::control::{Carry, Parts};
 use crate::promotion::{self, common_type, convert, widened};
@@ -160,8 +160,11 @@ impl FastDivmod {
             _ => (x.to(narrow) - quotient.to(narrow) * y.to(narrow)).to(x.dtype()),
         };
         let is_positive = y.facts().min >= 0 && y.facts().max > 0;
-        let remainder =
-            if is_positive { within(remainder, 0, y.facts().max - 1) } else { remainder };
+        let remainder = if is_positive {
+            remainder.assume(Facts::new(0, y.facts().max - 1, 1))
+        } else {
+            remainder
+        };
         [quotient, remainder]
             .map(|it| if is_exact { widened(it.to_int()).into() } else { it.into() })
     }
@@ -189,8 +192,8 @@ impl FastDivmod {
         };
         let (largest, (min, max)) = (dividend.max.max(-dividend.min), dtype.range());
         match divisor.min >= 0 {
-            true => within(quotient, dividend.min.min(0), dividend.max.max(0)),
-            false => within(quotient, min.max(-largest), max.min(largest)),
+            true => quotient.assume(Facts::new(dividend.min.min(0), dividend.max.max(0), 1)),
+            false => quotient.assume(Facts::new(min.max(-largest), max.min(largest), 1)),
         }
     }
 }
@@ -222,10 +225,6 @@ fn integer(divisor: Number) -> Number {
     let dtype = promotion::dtype_of(divisor);
     ensure!(!dtype.is_float(), Type, "a fast divisor is an integer, not {dtype}");
     if dtype.bits() < 32 { divisor.to(DType::I32).into() } else { divisor }
-}
-
-fn within(value: Scalar, min: i128, max: i128) -> Scalar {
-    Scalar::pure(Op::Assume(Facts::new(min, max, 1).into()), [value], value.dtype())
 }
 
 impl Carry for FastDivmod {

@@ -18,7 +18,8 @@ use crate::{Arithmetic, Comparison, Pred, Scalar, ensure, refuse};
 /// use ferrocute_cute::Int;
 /// assert_eq!((Int::from(1 << 30) * 8).ceil_div(3).as_static(), Some(2863311531));
 /// ```
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Debug)]
+#[debug("{self}")]
 pub struct Int(Scalar);
 
 impl Int {
@@ -99,8 +100,7 @@ impl Int {
     /// This integer's quotient by a positive one, which is known to lie between zero and it.
     fn at_most_itself(self, quotient: Int) -> Int {
         let Facts { min, max, .. } = self.0.facts();
-        let bound = Op::Assume(Facts::new(min.min(0), max.max(0), 1).into());
-        let bounded = Scalar::pure(bound, [quotient.0], quotient.0.dtype());
+        let bounded = quotient.0.assume(Facts::new(min.min(0), max.max(0), 1));
         Int::from_signed(bounded.to(width([bounded.facts()])))
     }
 
@@ -234,11 +234,5 @@ impl fmt::Display for Int {
             (None, _, 1) => f.write_str("?{i64}"),
             (None, _, divisor) => write!(f, "?{{i64 div={divisor}}}"),
         }
-    }
-}
-
-impl fmt::Debug for Int {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }

@@ -1,13 +1,11 @@
 //! Truth values.
 
-use std::fmt;
-
 use ferrocute_ir::{Constant, DType, Op};
 
 use crate::{Number, Scalar};
 
 /// A truth value that may be known only at run time. An `if` on one records a branch.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, derive_more::Display)]
 pub struct Pred(Scalar);
 
 impl Pred {
@@ -39,11 +37,5 @@ impl From<Scalar> for Pred {
 impl From<Pred> for Scalar {
     fn from(pred: Pred) -> Self {
         pred.0
-    }
-}
-
-impl fmt::Display for Pred {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }

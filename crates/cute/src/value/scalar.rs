@@ -16,7 +16,8 @@ use crate::{Int, Number, Pred, ensure, refuse};
 /// use ferrocute_cute::{DType, Scalar};
 /// assert_eq!((Scalar::new(DType::U8, 200) + 100).to_string(), "44");
 /// ```
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Debug)]
+#[debug("{dtype}({self})")]
 pub struct Scalar {
     dtype: DType,
     repr: Repr,
@@ -186,10 +187,13 @@ impl Scalar {
         if let Some(value) = self.as_constant().and_then(Constant::as_integer) {
             ensure!(value % i128::from(divisor) == 0, Value, "{value} is no multiple of {divisor}");
         }
-        let assume = |it: Scalar| {
-            Scalar::pure(Op::Assume(Facts::multiple_of(it.dtype, divisor).into()), [it], it.dtype)
-        };
-        if self.is_extent() { Scalar::extent(assume(self)) } else { assume(self) }
+        let assumed = self.assume(Facts::multiple_of(self.dtype, divisor));
+        if self.is_extent() { Scalar::extent(assumed) } else { assumed }
+    }
+
+    /// Returns the integer with facts about it, which nothing checks.
+    pub(crate) fn assume(self, facts: Facts) -> Scalar {
+        Scalar::pure(Op::Assume(facts.into()), [self], self.dtype)
     }
 
     /// Applies a pure operation, without a trace if the operands are constants.
@@ -211,11 +215,5 @@ impl fmt::Display for Scalar {
             Repr::Constant(constant) => constant.fmt(f),
             Repr::Recorded(..) => f.write_str("?"),
         }
-    }
-}
-
-impl fmt::Debug for Scalar {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}({self})", self.dtype)
     }
 }

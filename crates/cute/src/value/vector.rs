@@ -11,7 +11,8 @@ use crate::{Arithmetic, Int, IntTuple, Number, OrFail, Pred, Scalar, ensure, ref
 
 /// Scalars of one type in a static shape, counted with the first mode fastest. Operators and math
 /// apply to each element, and a scalar operand stands for all.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Debug)]
+#[debug("{self}")]
 pub struct Vector(Handle<Data>);
 
 struct Data {
@@ -45,24 +46,24 @@ impl<T: Into<Number>> From<T> for Elements {
 }
 
 impl Elements {
+    /// The vector, unless it is one number.
+    pub(crate) fn as_vector(self) -> Option<Vector> {
+        if let Elements::Each(vector) = self { Some(vector) } else { None }
+    }
+
     /// Combines the operands' elements. One operand at least is a vector. Vectors of different
     /// shapes broadcast as NumPy's do, mode by mode from the last.
     pub fn zip<const N: usize>(
         operands: [Elements; N],
         mut combine: impl FnMut([Number; N]) -> Scalar,
     ) -> Vector {
-        let vectors = operands.iter().filter_map(|operand| match operand {
-            Elements::Each(vector) => Some(vector.0.get().layout.shape()),
-            Elements::All(_) => None,
-        });
-        let Some(shape) = vectors.reduce(|x, y| common_shape(&x, &y)) else {
+        let mut vectors = operands.into_iter().filter_map(Elements::as_vector);
+        let shapes = vectors.clone().map(|it| it.0.get().layout.shape());
+        let Some(shape) = shapes.reduce(|x, y| common_shape(&x, &y)) else {
             refuse!(Type, "one of these operands must be a vector")
         };
         let lifted: IntTuple = shape.lift();
-        let is_row_major = operands.iter().all(|operand| match operand {
-            Elements::Each(vector) => vector.is_row_major(),
-            Elements::All(_) => true,
-        });
+        let is_row_major = vectors.all(Vector::is_row_major);
         let columns = operands.map(|operand| match operand {
             Elements::Each(vector) => Ok(vector.broadcast_to(&lifted).elements()),
             Elements::All(number) => Err(number),
@@ -181,6 +182,13 @@ impl Vector {
     /// The elements in order.
     pub fn elements(self) -> Rc<[Scalar]> {
         self.0.get().elements.clone()
+    }
+
+    /// The elements of a mask, which must be truth values.
+    pub(crate) fn as_mask(self) -> Vec<Pred> {
+        let is_mask = self.dtype() == DType::Bool;
+        ensure!(is_mask, Type, "a mask holds truth values, and {self} does not");
+        self.elements().iter().map(|&it| it.into()).collect()
     }
 
     /// The element at an index or coordinate. One that is known only at run time costs a
@@ -383,11 +391,5 @@ impl fmt::Display for Vector {
         let Some(data) = self.0.try_get() else { return f.write_str("tensor_value<expired>") };
         let (size, shape) = (data.elements.len(), data.layout.shape());
         write!(f, "tensor_value<vector<{size}x{}> o {shape}>", data.dtype)
-    }
-}
-
-impl fmt::Debug for Vector {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }

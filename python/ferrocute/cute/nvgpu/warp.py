@@ -77,9 +77,13 @@ class MmaMXF8Op(WarpMmaOp):
 
 
 class _Matrices(Op):
+    _can_transpose = True
+
     def __init__(
         self, transpose: bool = False, num_matrices: int = 1, unpack_bits: int | None = None
     ) -> None:
+        if transpose and not self._can_transpose:
+            raise ValueError(f"{type(self).__name__} cannot transpose")
         if unpack_bits is not None:
             raise UnsupportedError(f"{type(self).__name__} with `unpack_bits` is not supported")
         self.transpose, self.num_matrices = transpose, num_matrices
@@ -94,14 +98,7 @@ class LdMatrix8x8x16bOp(_Matrices):
 class LdMatrix8x16x8bOp(_Matrices):
     """`ldmatrix`, on matrices of 8x16 8-bit elements."""
 
-    _kind = OpKind.LdMatrix
-
-    def __init__(
-        self, transpose: bool = False, num_matrices: int = 1, unpack_bits: int | None = None
-    ) -> None:
-        if transpose:
-            raise ValueError("LdMatrix8x16x8bOp cannot transpose")
-        super().__init__(transpose, num_matrices, unpack_bits)
+    _kind, _can_transpose = OpKind.LdMatrix, False
 
 
 class StMatrix8x8x16bOp(_Matrices):

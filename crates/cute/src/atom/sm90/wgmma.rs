@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use ferrocute_ir::{BinaryOp, DType, Instruction, Op, Ptx};
+use ferrocute_ir::{BinaryOp, DType, Op, Ptx};
 use ferrocute_layout::tiling::Operand;
 use ferrocute_layout::{self as algebra, Swizzle};
+use itertools::iproduct;
 
 use super::SharedTile;
 use crate::atom::{MmaAtom, multiply};
@@ -34,9 +35,7 @@ pub(in crate::atom) fn gemm(
     let (b, is_b_transposed) = descriptors(b, n);
     let (each, held) = (a.len() / (rows * depth), shape.values(Operand::C) as usize);
     let op = Op::Ptx(Arc::new(instruction(atom, [is_a_transposed, is_b_transposed])));
-    for (k, column, row) in
-        (0..depth).flat_map(|k| (0..columns).flat_map(move |n| (0..rows).map(move |m| (k, n, m))))
-    {
+    for (k, column, row) in iproduct!(0..depth, 0..columns, 0..rows) {
         let c = &mut accumulator[(row + rows * column) * held..][..held];
         let scale_d = [if k == 0 { accumulate } else { true.into() }.into()];
         let (a, b) = (&a[(row + rows * k) * each..][..each], &b[column + columns * k..][..1]);
@@ -52,7 +51,7 @@ fn instruction(atom: MmaAtom, [is_a_transposed, is_b_transposed]: [bool; 2]) -> 
         (atom.memory(Operand::A) != Memory::Shared).then(|| placeholders(DType::U32, 4));
     let layout_a = if is_a_transposed { "col" } else { "row" };
     let layout_b = if is_b_transposed { "row" } else { "col" };
-    let call = bind!(wgmma_mma_async(
+    let mut call = bind!(wgmma_mma_async(
         types,
         accumulator,
         0,
@@ -70,10 +69,8 @@ fn instruction(atom: MmaAtom, [is_a_transposed, is_b_transposed]: [bool; 2]) -> 
         registers_a,
         true
     ));
-    Ptx {
-        instruction: Instruction { name: "wgmma".to_owned(), ..call.ptx.instruction },
-        ..call.ptx
-    }
+    call.ptx.instruction.name = "wgmma".to_owned();
+    call.ptx
 }
 
 /// A descriptor for each instruction's part of an operand, and whether that is M- or N-major.
