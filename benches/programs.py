@@ -133,7 +133,8 @@ def prepare(name: str) -> Callable[[], object]:
         # A row whose terms cancel is measured against a typical row.
         norms = wanted.norm(dim=-1)
         error = ((got - wanted).norm(dim=-1) / (norms + norms.mean())).max().item()
-        if not error < 2 * torch.finfo(operands[0].dtype).eps:
+        # A gradient is made of values that the forward pass has rounded already.
+        if not error < (2 if got is result else 6) * torch.finfo(operands[0].dtype).eps:
             raise AssertionError(f"{name}: a row of {tuple(got.shape)} is off by {error:.2g}")
     return call
 

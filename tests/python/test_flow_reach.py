@@ -10,6 +10,7 @@ import hashlib
 import importlib
 import io
 import itertools
+import linecache
 import logging
 import math
 import mmap
@@ -341,6 +342,10 @@ def through_globals(n):
     for _ in range(n):
         globals()["COUNT"] += 1
     return globals()["COUNT"] + 0 * n
+
+
+# `eval` reaches `load` and so `linecache`, which must not gain this file inside the loop.
+linecache.getlines(__file__)
 
 
 def through_eval(n):
