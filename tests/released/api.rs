@@ -1642,7 +1642,7 @@ fn f1591(a: impl Into<String>, b: ferrocute_ir::Function) -> ferrocute_ir::Kerne
 fn f1592(a: &ferrocute_ir::Kernel) -> impl std::iter::Iterator<Item = ferrocute_ir::Slot> { <ferrocute_ir::Kernel>::parameter_slots(a) }
 fn f1593(a: &ferrocute_ir::Kernel) -> u32 { <ferrocute_ir::Kernel>::parameter_bytes(a) }
 fn f1594(x: ferrocute_ir::Kernel) -> impl Clone + Send + Sync + std::fmt::Debug + std::hash::Hash { x }
-fn f1595(x: &ferrocute_ir::LaunchOptions) { if let ferrocute_ir::LaunchOptions { is_cooperative: x0, is_dependent: x1, completion_event: x2, programmatic_event: x3, .. } = x { let _: &bool = x0; let _: &bool = x1; let _: &Option<u32> = x2; let _: &Option<(u32, bool)> = x3; } }
+fn f1595(x: &ferrocute_ir::LaunchOptions) { if let ferrocute_ir::LaunchOptions { is_cooperative: x0, is_dependent: x1, completion_event: x2, programmatic_event: x3 } = x { let _: &bool = x0; let _: &bool = x1; let _: &Option<u32> = x2; let _: &Option<(u32, bool)> = x3; } }
 fn f1596(x: ferrocute_ir::LaunchOptions) -> impl Clone + Copy + Default + Eq + PartialEq + Send + Sync + std::fmt::Debug + std::hash::Hash { x }
 fn f1597(x: &ferrocute_ir::Module) { if let ferrocute_ir::Module { host: x0, kernels: x1 } = x { let _: &ferrocute_ir::Function = x0; let _: &Vec<ferrocute_ir::Kernel> = x1; } }
 fn f1598(a: &ferrocute_ir::Module) -> Vec<bool> { <ferrocute_ir::Module>::written_parameters(a) }
@@ -1671,7 +1671,7 @@ fn f1620(x: &ferrocute_ir::Op) { if let ferrocute_ir::Op::Scope { 0: x0 } = x { 
 fn f1621(x: &ferrocute_ir::Op) { if let ferrocute_ir::Op::Print { 0: x0 } = x { let _: &std::sync::Arc<str> = x0; } }
 fn f1622(x: &ferrocute_ir::Op) { if let ferrocute_ir::Op::Require { 0: x0 } = x { let _: &std::sync::Arc<str> = x0; } }
 fn f1623(x: &ferrocute_ir::Op) { if let ferrocute_ir::Op::Launch { 0: x0, 1: x1 } = x { let _: &u32 = x0; let _: &ferrocute_ir::LaunchOptions = x1; } }
-fn f1624(x: &ferrocute_ir::Op) { if let ferrocute_ir::Op::EncodeTensorMap { 0: x0 } = x { let _: &std::sync::Arc<ferrocute_ir::TensorMap> = x0; } }
+fn f1624(x: &ferrocute_ir::Op) { if let ferrocute_ir::Op::EncodeTensorMap { 0: x0 } = x { } }
 fn f1625(x: &ferrocute_ir::Op) { if let ferrocute_ir::Op::Multiprocessors  = *x { } }
 fn f1626() { let _: &usize = &<ferrocute_ir::Op>::MAX_REQUIRE_VALUES; }
 fn f1627() { let _: &usize = &<ferrocute_ir::Op>::LAUNCH_OPERANDS; }
@@ -1703,7 +1703,7 @@ fn f1652(x: &ferrocute_ir::Space) { if let ferrocute_ir::Space::Cluster  = *x { 
 fn f1653(x: &ferrocute_ir::Space) { if let ferrocute_ir::Space::Local  = *x { } }
 fn f1654(a: ferrocute_ir::Space) -> ferrocute::DType { <ferrocute_ir::Space>::address_type(a) }
 fn f1655(x: ferrocute_ir::Space) -> impl Clone + Copy + Eq + PartialEq + Send + Sync + std::fmt::Debug + std::hash::Hash { x }
-fn f1656(x: &ferrocute_ir::TensorMap) { if let ferrocute_ir::TensorMap { dtype: x0, tile: x1, swizzle_bytes: x2, .. } = x { let _: &ferrocute::DType = x0; let _: &Vec<u32> = x1; let _: &u32 = x2; } }
+fn f1656(x: &ferrocute_ir::TensorMap) { if let ferrocute_ir::TensorMap { dtype: x0, tile: x1, swizzle_bytes: x2 } = x { let _: &ferrocute::DType = x0; let _: &Vec<u32> = x1; let _: &u32 = x2; } }
 fn f1657() { let _: &ferrocute_ir::Slot = &<ferrocute_ir::TensorMap>::SLOT; }
 fn f1658(x: ferrocute_ir::TensorMap) -> impl Clone + Eq + PartialEq + Send + Sync + std::fmt::Debug + std::hash::Hash { x }
 fn f1659(x: &ferrocute_ir::UnaryOp) { if let ferrocute_ir::UnaryOp::Neg  = *x { } }

@@ -17,10 +17,9 @@ PRELUDE = {"Option", "Vec", "String", "Box", "Into", "From", "Fn", "FnMut", "FnO
 PRELUDE |= {"Copy", "Send", "Sync", "Sized", "Default", "PartialEq", "Eq", "IntoIterator"}
 UNSTABLE_TRAITS = {"StructuralPartialEq", "Freeze", "UnsafeUnpin", "TrivialClone"}
 UNCHECKED_TRAITS = UNSTABLE_TRAITS | {"Unpin", "UnwindSafe", "RefUnwindSafe", "Drop"}
-# These structs have gained fields since the release, so their patterns end in `..`.
-GAINED_FIELDS = {"ferrocute_ir::LaunchOptions", "ferrocute_ir::TensorMap"}
-# The field of this variant has another type than in the release, so its type is not checked.
-CHANGED_FIELDS = {"ferrocute_ir::Op::Ptx"}
+# The field of each of these variants has another type than in the release. It is made from the
+# released one with `into`, and has that one's fields, so its type is not checked.
+CHANGED_FIELDS = {"ferrocute_ir::Op::Ptx", "ferrocute_ir::Op::EncodeTensorMap"}
 REEXPORTED_BY = {"serde_core": "serde", "dlpack_rs": "ferrocute_ffi"}
 NO_GENERICS = {"params": [], "where_predicates": []}
 
@@ -229,7 +228,7 @@ class Printer:
         for variant, _, details in [item_at(self.crate, each) for each in it.get("variants", [])]:
             shapes.append((f"{path}::{variant['name']}", variant, details))
         for name, owner, details in shapes:
-            is_open = "non_exhaustive" in owner["attrs"] or name in GAINED_FIELDS
+            is_open = "non_exhaustive" in owner["attrs"]
             pattern, checks = self.pattern(details["kind"], is_open)
             checks = "" if name in CHANGED_FIELDS else checks
             # The alias of a variant without fields is a constant, which matches no reference.

@@ -4,8 +4,8 @@ use cranelift_codegen::ir::types::{F64, I64};
 use cranelift_codegen::ir::{self as clif, Block, BlockArg, InstBuilder, StackSlot};
 use ferrocute_ffi::{ErrorKind, TVMFFITypeIndex as Index};
 use ferrocute_ir::{
-    CompareOp, DType, Function, LaunchOptions, Location, Module, Op, OpId, Operation, RegionId,
-    Slot, Space, TensorMap, Value,
+    CompareOp, DType, Function, Kernel, LaunchOptions, Location, Module, Op, OpId, Operation,
+    RegionId, Slot, Space, TensorMapParams, Value,
 };
 
 use super::arguments::allow_address;
@@ -57,6 +57,7 @@ pub(super) fn function<'a>(
     let mut lowering = Lowering {
         e,
         function,
+        kernels: &module.kernels,
         call,
         values: vec![None; function.value_count()],
         exits: vec![None; function.region_count()],
@@ -97,6 +98,7 @@ fn to_word(e: E, value: clif::Value, dtype: DType) -> Word {
 struct Lowering<'a, 'f> {
     e: E<'a>,
     function: &'f Function,
+    kernels: &'f [Kernel],
     call: Word<'a>,
     values: Vec<Option<clif::Value>>,
     /// Where control goes when each region is left.
@@ -247,7 +249,7 @@ impl<'a> Lowering<'a, '_> {
                 }
                 let encode =
                     if map.options.is_im2col { &ENCODE_IM2COL } else { &ENCODE_TENSOR_MAP };
-                let map = self.aligned(TensorMap::SLOT);
+                let map = self.aligned(TensorMapParams::SLOT);
                 e.propagate(e.call(encode, [self.call, map, scratch, fixed]));
                 vec![map.value]
             }
@@ -325,7 +327,8 @@ impl<'a> Lowering<'a, '_> {
         let e = self.e;
         let scratch = self.spill(&operands[..Op::LAUNCH_OPERANDS]);
         let pointers = 8 * operands.len();
-        let (arguments, cluster) = options.split(&operands[Op::LAUNCH_OPERANDS..]);
+        let launched = &self.kernels[kernel as usize];
+        let (arguments, cluster) = launched.split_operands(operands);
         for (index, &argument) in arguments.iter().enumerate() {
             let (value, offset) = (self.value(argument), 8 * (Op::LAUNCH_OPERANDS + index));
             if self.function.is_tensor_map(argument) {
@@ -335,7 +338,8 @@ impl<'a> Lowering<'a, '_> {
             e.builder().ins().store(MEMORY, value, scratch.value, offset as i32);
             scratch.store(pointers + 8 * index, scratch + offset as i64);
         }
-        if options.allows_large_clusters {
+        let blocks: u32 = launched.cluster.iter().flatten().product();
+        if !cluster.is_empty() || blocks > Kernel::PORTABLE_CLUSTER {
             e.propagate(e.call(&ALLOW_LARGE_CLUSTERS, [self.call, e.word(kernel.into())]));
         }
         let cluster: Vec<_> = cluster.iter().map(|&size| e.wrap(self.value(size))).collect();

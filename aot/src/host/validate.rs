@@ -66,10 +66,12 @@ fn check_operation(module: &Module, operation: &Operation) -> Result<(), Diagnos
         | Op::Store(Space::Shared | Space::Cluster) => kernel_only("shared memory"),
         Op::Print(format) => check_format(format, &dtypes(host, &operation.operands)),
         Op::Require(format) => check_format(format, &dtypes(host, &operation.operands[1..])),
-        Op::Launch(index, options) => {
-            let given = dtypes(host, options.split(&operation.operands[Op::LAUNCH_OPERANDS..]).0);
-            let kernel = module.kernels.get(*index as usize).map(|kernel| &kernel.function);
-            if kernel.is_some_and(|kernel| dtypes(kernel, kernel.parameters()) == given) {
+        Op::Launch(index, _) => {
+            let (kernel, all) = (module.kernels.get(*index as usize), &operation.operands);
+            let arguments =
+                kernel.map_or(&all[Op::LAUNCH_OPERANDS..], |it| it.split_operands(all).0);
+            let given = dtypes(host, arguments);
+            if kernel.is_some_and(|it| dtypes(&it.function, it.function.parameters()) == given) {
                 return Ok(());
             }
             let message = format!("there is no kernel {index} that takes {given:?}");

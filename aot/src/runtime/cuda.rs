@@ -3,7 +3,7 @@
 //! A bundle is built without CUDA's headers, so they are written here. The tests compare each with
 //! cudarc's bindings, which are generated from those headers.
 
-use ferrocute_ir::{DType, TensorMap};
+use ferrocute_ir::{DType, TensorMapParams};
 
 // `CUlaunchConfig`: the grid's and the block's extents as six `unsigned`, and then these.
 pub const CONFIG_SHARED: usize = 24;
@@ -38,7 +38,7 @@ pub const COOPERATIVE_LAUNCH_TOO_LARGE: i64 = 720;
 
 /// The arguments of `cuTensorMapEncodeTiled` that are known while compiling: the data type, rank,
 /// interleave, swizzle, L2 promotion and fill; then the box, and each dimension's element stride.
-pub fn tensor_map_words(map: &TensorMap) -> Vec<u32> {
+pub fn tensor_map_words(map: &TensorMapParams) -> Vec<u32> {
     let (options, rank) = (&map.options, map.tile.len());
     let dtype = match map.dtype {
         DType::F32 if options.rounds_to_tf32 => 11 + u32::from(options.flushes_subnormals),
@@ -141,10 +141,11 @@ mod tests {
         use sys::CUtensorMapInterleave::*;
         use sys::CUtensorMapL2promotion::*;
         use sys::CUtensorMapSwizzle::*;
-        assert_eq!(TensorMap::SLOT.bytes as usize, size_of::<sys::CUtensorMap>());
-        let word = |index: usize, change: &dyn Fn(&mut TensorMap)| {
+        assert_eq!(TensorMapParams::SLOT.bytes as usize, size_of::<sys::CUtensorMap>());
+        let word = |index: usize, change: &dyn Fn(&mut TensorMapParams)| {
             let options = TensorMapOptions::default();
-            let mut map = TensorMap { dtype: DType::F32, tile: vec![8], swizzle_bytes: 0, options };
+            let mut map =
+                TensorMapParams { dtype: DType::F32, tile: vec![8], swizzle_bytes: 0, options };
             change(&mut map);
             tensor_map_words(&map)[index]
         };
@@ -167,7 +168,7 @@ mod tests {
             ((true, false), CU_TENSOR_MAP_DATA_TYPE_TFLOAT32),
             ((true, true), CU_TENSOR_MAP_DATA_TYPE_TFLOAT32_FTZ),
         ] {
-            let set = |map: &mut TensorMap| {
+            let set = |map: &mut TensorMapParams| {
                 (map.options.rounds_to_tf32, map.options.flushes_subnormals) = flags;
             };
             assert_eq!(word(0, &set), expected as u32);

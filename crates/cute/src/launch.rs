@@ -12,8 +12,6 @@ use crate::{Int, Scalar, Shape, ensure};
 
 const MAX_THREADS: i64 = 1024;
 const MAX_BLOCK_Z: i64 = 64;
-/// The most blocks of a cluster that every GPU with clusters takes.
-const PORTABLE_CLUSTER: i64 = 8;
 /// The most blocks of a cluster on Hopper, for a kernel that allows more than is portable.
 const MAX_CLUSTER: i64 = 16;
 /// What every driver takes of a kernel's parameters.
@@ -148,7 +146,7 @@ impl<F: FnOnce()> Kernel<F> {
     ) -> Self {
         let (preferred @ [x, y, z], fallback) =
             (checked_cluster(preferred), checked_cluster(fallback));
-        let is_portable = (x * y * z).less_or_equal(PORTABLE_CLUSTER);
+        let is_portable = (x * y * z).less_or_equal(ir::Kernel::PORTABLE_CLUSTER);
         let size = |axis: usize| {
             let sizes @ [preferred, fallback] = [preferred[axis], fallback[axis]];
             let message = "a preferred cluster's size of {} is no multiple of its fallback's {}";
@@ -236,14 +234,6 @@ impl<F: FnOnce()> Kernel<F> {
         let [x, y, z] = cluster.map(|it| it.as_static().map(|it| it as u32));
         let static_cluster = self.cluster.and_then(|_| Some([x?, y?, z?]));
         let run_time_cluster = self.cluster.filter(|_| static_cluster.is_none());
-        let options = LaunchOptions {
-            has_cluster_operands: run_time_cluster.is_some(),
-            allows_large_clusters: cluster
-                .iter()
-                .try_fold(1, |all, it| Some(all * it.as_static()?))
-                .is_none_or(|blocks| blocks > PORTABLE_CLUSTER),
-            ..self.options
-        };
         let last: Vec<_> = run_time_cluster.iter().flatten().map(|it| it.to(DType::I64)).collect();
         let kernel = ir::Kernel {
             name: self.name,
@@ -260,7 +250,7 @@ impl<F: FnOnce()> Kernel<F> {
             let mut operands: Vec<_> = settings.into_iter().map(|it| trace.value(it)).collect();
             operands.extend(arguments);
             operands.extend(last.into_iter().map(|it| trace.value(it)));
-            trace.host.operation(Op::Launch(index, options), &operands, &[]);
+            trace.host.operation(Op::Launch(index, self.options), &operands, &[]);
         });
     }
 }

@@ -5,10 +5,6 @@
 pub struct LaunchOptions {
     /// Whether all blocks are resident at once.
     pub is_cooperative: bool,
-    /// Whether three `i64` operands after the kernel's arguments give the cluster's size.
-    pub has_cluster_operands: bool,
-    /// Whether a cluster may have more blocks than every GPU takes.
-    pub allows_large_clusters: bool,
     /// Whether the grid may start before the stream's previous kernel has ended.
     pub is_dependent: bool,
     /// The driver's flags for the event that is recorded once all blocks have started, if any.
@@ -16,12 +12,4 @@ pub struct LaunchOptions {
     /// The flags for the event that is recorded once all blocks have triggered their dependents, if
     /// any, and whether a block does that by starting.
     pub programmatic_event: Option<(u32, bool)>,
-}
-
-impl LaunchOptions {
-    /// Splits what follows a launch's fixed operands into the kernel's arguments and the cluster's
-    /// size, which is empty unless it is a run-time one.
-    pub fn split<T>(self, operands: &[T]) -> (&[T], &[T]) {
-        operands.split_at(operands.len().saturating_sub(3 * usize::from(self.has_cluster_operands)))
-    }
 }

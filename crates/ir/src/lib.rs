@@ -28,6 +28,8 @@ mod verify;
 pub use arch::{Arch, ArchSuffix, Feature};
 pub use builder::Builder;
 pub use constant::Constant;
+#[allow(deprecated)]
+pub use deprecated::TensorMap;
 pub use diagnostic::{Code, Diagnostic, Location};
 pub use dtype::DType;
 pub use facts::Facts;
@@ -41,4 +43,4 @@ pub use liveness::{LiveRanges, Points, Use};
 pub use module::{Kernel, Module};
 pub use op::{BinaryOp, CompareOp, Op, Space, UnaryOp, Unroll};
 pub use passes::Rematerialization;
-pub use tensor_map::{TensorMap, TensorMapOptions};
+pub use tensor_map::{TensorMapOptions, TensorMapParams};

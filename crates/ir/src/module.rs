@@ -1,6 +1,6 @@
 //! A whole program: one host function and the kernels that it launches.
 
-use crate::{Effect, Function, Op, Origin, Role, Slot, Space, TensorMap, Value};
+use crate::{Effect, Function, Op, Origin, Role, Slot, Space, TensorMapParams, Value};
 
 /// A function that runs on the GPU.
 #[derive(Clone, Debug, Hash)]
@@ -23,6 +23,9 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    /// The most blocks of a cluster that every GPU with clusters takes.
+    pub const PORTABLE_CLUSTER: u32 = 8;
+
     /// A kernel for blocks of any size, with nothing else stated.
     pub fn new(name: impl Into<String>, function: Function) -> Self {
         let (name, tensor_maps) = (name.into(), Vec::new());
@@ -37,12 +40,20 @@ impl Kernel {
         }
     }
 
+    /// Splits the operands of a launch of it, after the fixed ones, into its arguments and the size
+    /// of a run-time cluster, which has three values or none.
+    pub fn split_operands<'a>(&self, operands: &'a [Value]) -> (&'a [Value], &'a [Value]) {
+        let rest = &operands[Op::LAUNCH_OPERANDS..];
+        let has_cluster = rest.len() == self.function.parameters().len() + 3;
+        rest.split_at(rest.len() - 3 * usize::from(has_cluster))
+    }
+
     /// The size and alignment of each parameter, in bytes.
     pub fn parameter_slots(&self) -> impl Iterator<Item = Slot> {
         self.function.parameters().iter().enumerate().map(|(position, &parameter)| {
             let bytes = self.function[parameter].dtype.bytes();
             let is_map = self.tensor_maps.contains(&position);
-            if is_map { TensorMap::SLOT } else { Slot { bytes, align: bytes } }
+            if is_map { TensorMapParams::SLOT } else { Slot { bytes, align: bytes } }
         })
     }
 

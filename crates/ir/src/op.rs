@@ -7,7 +7,8 @@
 use std::sync::Arc;
 
 use crate::{
-    DType, Facts, Instruction, LaunchOptions, Properties, Ptx, RegionId, Role, SlotId, TensorMap,
+    DType, Facts, Instruction, LaunchOptions, Properties, Ptx, RegionId, Role, SlotId,
+    TensorMapParams,
 };
 
 /// An operation with one operand, whose type the result has.
@@ -209,7 +210,7 @@ pub enum Op {
     /// in bytes for each but the first. For im2col, the lower corners, the upper corners and the
     /// traversal strides follow, one of each for a spatial dimension. With an extent of zero nothing
     /// is encoded. Host only.
-    EncodeTensorMap(Arc<TensorMap>),
+    EncodeTensorMap(Arc<TensorMapParams>),
     /// `() -> i32`: how many multiprocessors the call's device has. Host only.
     Multiprocessors,
 }

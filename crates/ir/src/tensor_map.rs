@@ -4,7 +4,7 @@ use crate::{DType, Function, Op, Slot, Value};
 
 /// What is static about a tensor map.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct TensorMap {
+pub struct TensorMapParams {
     /// The type of the elements.
     pub dtype: DType,
     /// The extents of the box that one instruction moves, innermost first. There are one to five.
@@ -49,7 +49,7 @@ impl Default for TensorMapOptions {
     }
 }
 
-impl TensorMap {
+impl TensorMapParams {
     /// The size and alignment of an encoded map.
     pub const SLOT: Slot = Slot { bytes: 128, align: 64 };
 }

@@ -1,6 +1,6 @@
 //! Host code that has the driver encode a tensor map.
 
-use ferrocute_ir::{Arch, DType, Op, TensorMap, TensorMapOptions};
+use ferrocute_ir::{Arch, DType, Op, TensorMapOptions, TensorMapParams};
 
 use super::rules::{self, Rule, View};
 use super::{MAX_BOX, MAX_RANK};
@@ -31,7 +31,7 @@ pub fn encode_tiled(
     rules::of_contiguous(modes[0]).require();
     let extents: Vec<_> = modes.iter().map(|it| it.extent).collect();
     let strides: Vec<_> = modes[1..].iter().map(|it| it.stride.scale * dtype.bytes()).collect();
-    let map = TensorMap { dtype, tile, swizzle_bytes, options };
+    let map = TensorMapParams { dtype, tile, swizzle_bytes, options };
     encode_tensor_map(tensor.pointer().address(), &extents, &strides, map)
 }
 
@@ -42,10 +42,10 @@ pub fn encode_tensor_map(
     address: Scalar,
     extents: &[Int],
     byte_strides: &[Int],
-    map: TensorMap,
+    map: TensorMapParams,
 ) -> Scalar {
     expect_host_code();
-    let TensorMap { dtype, ref tile, swizzle_bytes, ref options } = map;
+    let TensorMapParams { dtype, ref tile, swizzle_bytes, ref options } = map;
     ensure!(!options.is_im2col, Value, "this encodes a tiled tensor map"; "use `Tma::im2col`");
     ensure!(!dtype.is_packed(), Unsupported,
         "a tensor map of {dtype} needs Blackwell"; "describe its bytes, as u8");
@@ -99,7 +99,12 @@ pub fn encode_tensor_map(
 
 /// Checks TMA's rules at each call, and has the driver encode the tensor map. `bounds` are the
 /// further operands of one for im2col.
-pub(super) fn encode(view: &View, bounds: &[Scalar], subject: &str, map: TensorMap) -> Scalar {
+pub(super) fn encode(
+    view: &View,
+    bounds: &[Scalar],
+    subject: &str,
+    map: TensorMapParams,
+) -> Scalar {
     let (mut operands, rules) = view.operands(subject);
     operands.extend(bounds);
     rules.into_iter().for_each(Rule::require);

@@ -4,7 +4,7 @@
 //! image, and an offset within the filter. One instruction moves some channels of consecutive base
 //! pixels, which wrap around inside the bounding box and go on into the next image.
 
-use ferrocute_ir::{DType, TensorMap, TensorMapOptions};
+use ferrocute_ir::{DType, TensorMapOptions, TensorMapParams};
 use ferrocute_layout::{self as algebra, Basis, IntoTiler, Mode, Step, Tree};
 
 use super::dimensions::share;
@@ -139,7 +139,7 @@ pub fn encode_im2col(
         window.require_rules(modes[axis + 1].extent, BITS[spatial - 1]);
         window
     }));
-    let map = TensorMap { dtype, tile: vec![channels, pixels], swizzle_bytes, options };
+    let map = TensorMapParams { dtype, tile: vec![channels, pixels], swizzle_bytes, options };
     encode_windows(tensor, &modes, &windows, map)
 }
 
@@ -149,7 +149,7 @@ fn encode_windows(
     tensor: Tensor,
     modes: &[Mode<Int>],
     windows: &[Window],
-    mut map: TensorMap,
+    mut map: TensorMapParams,
 ) -> Scalar {
     let address = tensor.pointer().address();
     let view = View {
@@ -297,7 +297,7 @@ impl Tma {
         let subject = encode::subject(tensor.pointer().address());
         let options = TensorMapOptions { rounds_to_tf32, ..Default::default() };
         let tile = extents.map(|it| it as u32).to_vec();
-        let map = TensorMap { dtype: internal, tile, swizzle_bytes, options };
+        let map = TensorMapParams { dtype: internal, tile, swizzle_bytes, options };
         Tma(Handle::new(Data {
             map: encode_windows(tensor, &[&[channels], &pixels[..]].concat(), windows, map),
             original: None,

@@ -12,7 +12,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use ferrocute_ir::DType;
-pub use ferrocute_ir::{TensorMap, TensorMapOptions};
+pub use ferrocute_ir::{TensorMapOptions, TensorMapParams};
 use ferrocute_layout::{self as algebra, Basis, IntoTiler, Step, Swizzle, Tile, Tiler, Tree};
 
 pub use self::copies::{tma_store_commit, tma_store_wait, tma_store_wait_read};
@@ -205,7 +205,7 @@ impl Tma {
         let tile = dimensions.shared_box(ctas, shared);
         let (view, steps, rules) = dimensions.view(tensor, &subject);
         rules.into_iter().for_each(Rule::require);
-        let map = TensorMap { dtype: internal, tile, swizzle_bytes, options };
+        let map = TensorMapParams { dtype: internal, tile, swizzle_bytes, options };
         let iterator =
             TensorIterator::Coordinate(Tree::tuple(vec![Tree::Leaf(0.into()); dimensions.rank()]));
         let mut steps = steps.into_iter();
