@@ -1,21 +1,34 @@
-"""No argument is dropped, except those in the one table that the docs show."""
+"""No argument is dropped, except those in the table of the compatibility page."""
 
 import ast
 import re
 from pathlib import Path
-
-from ferrocute._compat.ignored import IGNORED
+from typing import NamedTuple
 
 ROOT = Path(__file__).parents[2]
 # A protocol or an overridden method, and no program, chooses the parameters of these.
 CALLBACKS = set(
-    "__exit__ __get__ __new_from_mlir_values__ _build_kernel_attrs _files_of_cute_dsl _nothing "
+    "__exit__ __get__ __new_from_mlir_values__ _build_kernel_attrs _files_of_cute_dsl "
     "_place _save create_module find_spec".split()
 )
 
 
-def code(words):
-    return ", ".join(f"`{word}`" for word in words.split())
+class Row(NamedTuple):
+    parameters: tuple[str, ...]
+    functions: tuple[str, ...]
+
+
+def table():
+    page = (ROOT / "docs/compatibility.md").read_text()
+    section = page.partition("## Accepted and ignored")[2].partition("\n## ")[0]
+    for line in section.splitlines():
+        if line.startswith("| `"):
+            *cells, reason = line.strip("|").split("|")
+            assert reason.strip(), line
+            yield Row(*(tuple(re.findall(r"`(.+?)`", it)) for it in cells))
+
+
+IGNORED = list(table())
 
 
 def functions(node, owners):
@@ -60,9 +73,8 @@ def rows_of(parameter, names):
     return [
         row
         for row in IGNORED
-        if parameter in row.parameters.split()
-        and {it.rpartition(".")[2].lower() for it in row.functions.split()}
-        & set(map(str.lower, names))
+        if parameter in row.parameters
+        and {it.rpartition(".")[2].lower() for it in row.functions} & set(map(str.lower, names))
     ]
 
 
@@ -71,16 +83,7 @@ def test_the_table_has_exactly_the_unused_parameters():
     unused = [it for it in unused if it[0] not in ("self", "cls", "loc", "ip")]
     assert [(name, place) for name, names, place in unused if not rows_of(name, names)] == []
     found = {(name, row) for name, names, _ in unused for row in rows_of(name, names)}
-    assert {(name, row) for row in IGNORED for name in row.parameters.split()} == found
-
-
-def test_the_docs_show_the_table():
-    page = (ROOT / "docs/compatibility.md").read_text()
-    section = page.partition("## Accepted and ignored")[2].partition("\n## ")[0]
-    shown = [line for line in section.splitlines() if line.startswith("| `")]
-    assert shown == [
-        f"| {code(row.parameters)} | {code(row.functions)} | {row.reason} |" for row in IGNORED
-    ]
+    assert {(name, row) for row in IGNORED for name in row.parameters} == found
 
 
 def test_no_stub_takes_any_keyword():

@@ -62,11 +62,9 @@ class _Ordered(Enum):
 
     def can_run_binary_built_for(self, target: _Ordered) -> bool:
         """Whether code for a target runs on it. One with the suffix "a" runs on itself only."""
-        return (
-            self is target
-            if target.suffix == "a"
-            else self.major == target.major and target <= self
-        )
+        if target.suffix == "a":
+            return self is target
+        return self.major == target.major and target <= self
 
     def is_family_of(self, other: _Ordered) -> bool:
         """Whether it has a suffix, and is the other or a later one of the same generation."""

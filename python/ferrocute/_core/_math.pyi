@@ -33,9 +33,9 @@ def rcp(
 def add(
     x: Any, y: Any, fastmath: bool = ..., rounding: Any = ..., ftz: bool = ..., **at: Unpack[LocIp]
 ) -> Any: ...
-def mul(
-    x: Any, y: Any, fastmath: bool = ..., rounding: Any = ..., ftz: bool = ..., **at: Unpack[LocIp]
-) -> Any: ...
+
+mul = add
+
 def div(
     x: Any,
     y: Any,
@@ -65,7 +65,9 @@ def atan2(y: Any, x: Any, fastmath: bool = ..., **at: Unpack[LocIp]) -> Any: ...
 def copysign(mag: Any, sign: Any, fastmath: bool = ..., **at: Unpack[LocIp]) -> Any: ...
 def abs(x: Any, fastmath: bool = ..., ftz: bool = ..., **at: Unpack[LocIp]) -> Any: ...
 def min(x: Any, y: Any, propagate_nan: bool = ..., ftz: bool = ..., **at: Unpack[LocIp]) -> Any: ...
-def max(x: Any, y: Any, propagate_nan: bool = ..., ftz: bool = ..., **at: Unpack[LocIp]) -> Any: ...
+
+max = min
+
 def clamp(
     x: Any,
     lo: Any,

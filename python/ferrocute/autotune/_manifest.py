@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ferrocute import _core, cute
+from ferrocute import _core
 from ferrocute._jit.jit import JitFunction
 from ferrocute._types.numeric import Numeric
 from ferrocute.autotune._search import Tuned
@@ -52,12 +52,6 @@ def _toml(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + "}"
     if isinstance(value, type) and issubclass(value, Numeric):
-        # A signature spells dtypes as a manifest does.
-        tensor = _core.make_fake_compact_tensor(value, (16,))
-        return _toml({"dtype": cute.compile(_nothing, tensor).signature[4:].split("[")[0]})
+        # A tensor has the type that a manifest knows, such as `f32` for `TFloat32`.
+        return _toml({"dtype": _core.make_fake_compact_tensor(value, (16,)).dtype._name})
     raise TypeError(f"write_manifest: a manifest cannot hold the constant {value!r}")
-
-
-@cute.jit
-def _nothing(x: Any) -> None:
-    pass

@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyTuple};
 
 use super::build::Declared;
-use super::classes::{Convention, Hint, convention_of};
+use super::classes::{Aggregate, Convention, Hint, convention_of};
 use super::dlpack::{Producer, View};
 use super::fake::{FakeTensor, PySymInt};
 use super::marks::{Marks, leading_mode};
@@ -132,6 +132,11 @@ impl<'py> Parts<'py> {
         Some(Parts { items, aggregate: None })
     }
 
+    /// How its class is taken apart, unless it is a tuple or a list.
+    pub fn aggregate(&self) -> Option<&Aggregate> {
+        if let Convention::Aggregate(it) = &*self.aggregate.as_ref()?.0 { Some(it) } else { None }
+    }
+
     pub fn of(object: &Object<'py>) -> PyResult<Option<Self>> {
         if let Some(parts) = Parts::of_builtin(object) {
             return Ok(Some(parts));
@@ -199,12 +204,8 @@ impl Expectation for Hint {
 
     /// The hints of the class's fields, if it has any, go before the annotation of the whole.
     fn items<'a>(&'a self, parts: &'a Parts<'_>) -> impl Iterator<Item = &'a Self> {
-        let hint = match parts.aggregate.as_ref().map(|(convention, _)| &**convention) {
-            Some(Convention::Aggregate(aggregate)) if aggregate.hint != Hint::Any => {
-                &aggregate.hint
-            }
-            _ => self,
-        };
+        let hint =
+            parts.aggregate().map(|it| &it.hint).filter(|&it| *it != Hint::Any).unwrap_or(self);
         (0..).map(|index| hint.item(index))
     }
 }
@@ -240,14 +241,12 @@ impl<'py> ArgumentKind<'py> {
         }
         let scalar = || {
             let (number, own) = Number::of(object)?.ok_or_else(|| mismatch("a number", object))?;
-            Ok(match *hint {
-                Hint::Scalar(dtype) => ArgumentKind::Scalar(number, dtype.into()),
-                Hint::Float if is_builtin => ArgumentKind::Scalar(number, DType::F32.into()),
-                _ => ArgumentKind::Scalar(
-                    number,
-                    ElementType { dtype: own, label: label_of(object) },
-                ),
-            })
+            let element_type = match *hint {
+                Hint::Scalar(dtype) => dtype.into(),
+                Hint::Float if is_builtin => DType::F32.into(),
+                _ => ElementType { dtype: own, label: label_of(object) },
+            };
+            Ok(ArgumentKind::Scalar(number, element_type))
         };
         // A member of an enumeration is a number only if an annotation says so.
         let is_member = matches!(hint, Hint::Scalar(_)) && object.is_instance_of::<PyInt>();

@@ -8,10 +8,11 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
 
 use super::argument::{ArgumentKind, Number};
-use super::classes::{Convention, Hint};
+use super::classes::Hint;
 use super::engine::{self, argument_error};
 use super::function::CompiledFunction;
 use super::parameter::{CStruct, Container, Parameter, ParameterType};
+use super::pointer::Address;
 use super::settings::Settings;
 use super::walk::{Visitor, Walker};
 use crate::traced::{Object, OrRaise, as_number, guarded, raise, user_line};
@@ -33,53 +34,42 @@ impl<'py> Visitor<'py> for Describer {
         items: Vec<Self::Output>,
     ) -> PyResult<Self::Output> {
         let (py, example) = (object.py(), || object.clone().unbind());
-        let spec = match kind {
+        let plain = |spec: ArgumentSpec| (spec.clone(), ParameterType::of(py, &spec));
+        Ok(match kind {
             ArgumentKind::None | ArgumentKind::Constant => {
-                return Ok((ArgumentSpec::None, ParameterType::Constant(example())));
+                (ArgumentSpec::None, ParameterType::Constant(example()))
             }
-            ArgumentKind::Fake(spec, label @ 1..) => {
-                return Ok((spec, ParameterType::Tensor { label }));
-            }
-            ArgumentKind::Scalar(_, it) => {
-                return Ok((it.dtype.into(), ParameterType::Number { label: it.label }));
-            }
-            ArgumentKind::Struct(address, fields) => {
+            ArgumentKind::Fake(spec, label @ 1..) => (spec, ParameterType::Tensor(label)),
+            ArgumentKind::Fake(spec, _) | ArgumentKind::Declared(spec) => plain(spec),
+            ArgumentKind::Scalar(_, it) => (it.dtype.into(), ParameterType::Number(it.label)),
+            ArgumentKind::Struct(Address { spec, .. }, fields) => {
                 let c_struct = CStruct { class: object.get_type().into_any().unbind(), fields };
-                return Ok((
-                    address.spec.into(),
-                    ParameterType::Pointer(address.spec, Some(c_struct)),
-                ));
+                (spec.into(), ParameterType::Pointer(spec, Some(c_struct)))
             }
             ArgumentKind::Tuple(parts) => {
-                let container = match parts.aggregate.as_ref().map(|(convention, _)| &**convention)
-                {
-                    Some(Convention::Aggregate(aggregate)) => {
+                let container = match parts.aggregate() {
+                    Some(aggregate) => {
                         let module = py.import("ferrocute._jit.structures")?;
                         let parts = (object.get_type(), &aggregate.join, aggregate.holds_items);
                         let structure = module.call_method1("Structure", parts)?.unbind();
-                        Container::Instance {
-                            structure,
-                            example: Some(example()),
-                            plain_class: None,
-                        }
+                        let example = Some(example());
+                        Container::Instance { structure, example, plain_class: None }
                     }
-                    _ if object.is_instance_of::<PyList>() => Container::List,
-                    _ => Container::Tuple,
+                    None if object.is_instance_of::<PyList>() => Container::List,
+                    None => Container::Tuple,
                 };
                 let (specs, types): (Vec<_>, _) = items.into_iter().unzip();
-                return Ok((specs.into(), ParameterType::Tuple(types, container)));
+                (specs.into(), ParameterType::Tuple(types, container))
             }
             ArgumentKind::Tensor(real) => {
                 self.gpu = self.gpu.or(real.view.gpu());
-                real.marks().to_spec(real.view.element_type()?, real.view.device_kind()).into()
+                let (dtype, device) = (real.view.element_type()?, real.view.device_kind());
+                plain(real.marks().to_spec(dtype, device).into())
             }
-            ArgumentKind::StaticInteger(value) => ArgumentSpec::Constant(value),
-            ArgumentKind::Pointer(address) => address.spec.into(),
-            ArgumentKind::Stream(_) => StreamSpec::Explicit.into(),
-            ArgumentKind::Fake(spec, _) | ArgumentKind::Declared(spec) => spec,
-        };
-        let kind = ParameterType::of(py, &spec);
-        Ok((spec, kind))
+            ArgumentKind::StaticInteger(value) => plain(ArgumentSpec::Constant(value)),
+            ArgumentKind::Pointer(address) => plain(address.spec.into()),
+            ArgumentKind::Stream(_) => plain(StreamSpec::Explicit.into()),
+        })
     }
 }
 

@@ -21,6 +21,7 @@ use smallvec::SmallVec;
 
 use super::tensor::RuntimeTensor;
 use super::torch_fake::{self, Symbolic};
+use crate::traced::Object;
 
 /// The version of DLPack that is asked for. Every minor version has the same structures.
 const VERSION: (u32, u32) = (1, 3);
@@ -159,7 +160,7 @@ enum Predicate {
 }
 
 impl Predicate {
-    fn new(method: Bound<'_, PyAny>, instance: &Bound<'_, PyAny>) -> PyResult<Self> {
+    fn new(method: Object<'_>, instance: &Object<'_>) -> PyResult<Self> {
         if method.get_type().name()? == "method_descriptor" {
             let bound = method.call_method1("__get__", (instance,))?;
             if bound.is_exact_instance_of::<PyCFunction>()
@@ -176,7 +177,7 @@ impl Predicate {
 
     /// # Safety
     /// The object must have the class of the instance that this was made for.
-    unsafe fn holds(&self, object: &Bound<'_, PyAny>) -> PyResult<bool> {
+    unsafe fn holds(&self, object: &Object<'_>) -> PyResult<bool> {
         let py = object.py();
         let result = match self {
             // SAFETY: it is a method of the object's class, and gives a new reference or null.
@@ -196,13 +197,13 @@ static PRODUCERS: Mutex<Vec<&'static Producer>> = Mutex::new(Vec::new());
 
 impl Producer {
     /// The producer of an object, if one of its class has been met.
-    pub fn known(object: &Bound<'_, PyAny>) -> Option<&'static Producer> {
+    pub fn known(object: &Object<'_>) -> Option<&'static Producer> {
         let class = object.get_type_ptr().cast();
         PRODUCERS.lock().iter().find(|it| it.class.as_ptr() == class).copied()
     }
 
     /// The producer of an object, if that is a tensor or a DLPack capsule.
-    pub fn of(object: &Bound<'_, PyAny>) -> PyResult<Option<&'static Producer>> {
+    pub fn of(object: &Object<'_>) -> PyResult<Option<&'static Producer>> {
         if let Some(producer) = Producer::known(object) {
             return Ok(Some(producer));
         }
@@ -232,10 +233,7 @@ impl Producer {
 
     /// Describes one of its tensors, and gives the capsule, if one must be kept while that is used.
     #[inline(always)]
-    pub fn read<'py>(
-        &self,
-        object: &Bound<'py, PyAny>,
-    ) -> PyResult<(View, Option<Bound<'py, PyAny>>)> {
+    pub fn read<'py>(&self, object: &Object<'py>) -> PyResult<(View, Option<Object<'py>>)> {
         let py = object.py();
         assert!(object.get_type_ptr().cast() == self.class.as_ptr(), "it is another's tensor");
         if let Some(is_negated) = &self.is_negated
@@ -263,15 +261,12 @@ impl Producer {
 
     /// Describes a tensor that DLPack refused, if it is one of PyTorch's meta tensors.
     #[cold]
-    fn read_meta(&self, object: &Bound<'_, PyAny>, refusal: PyErr) -> PyResult<View> {
+    fn read_meta(&self, object: &Object<'_>, refusal: PyErr) -> PyResult<View> {
         let is_meta = self.is_torch() && object.getattr("is_meta")?.is_truthy()?;
         if is_meta { torch_fake::read(object) } else { Err(refusal) }
     }
 
-    fn read_capsule<'py>(
-        &self,
-        object: &Bound<'py, PyAny>,
-    ) -> PyResult<(View, Option<Bound<'py, PyAny>>)> {
+    fn read_capsule<'py>(&self, object: &Object<'py>) -> PyResult<(View, Option<Object<'py>>)> {
         let py = object.py();
         let (capsule, dtype) = match self.export(object) {
             Ok(capsule) => (capsule, None),
@@ -285,7 +280,7 @@ impl Producer {
         Ok((View { dtype: dtype.unwrap_or(view.dtype), ..view }, Some(capsule)))
     }
 
-    fn export<'py>(&self, object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    fn export<'py>(&self, object: &Object<'py>) -> PyResult<Object<'py>> {
         let py = object.py();
         if object.is_instance_of::<PyCapsule>() {
             return Ok(object.clone());
@@ -329,7 +324,7 @@ impl Producer {
 }
 
 /// Makes a stream wait until a tensor is ready. Its export has done that for the default stream.
-pub(super) fn make_ready(object: &Bound<'_, PyAny>, stream: usize) -> PyResult<()> {
+pub(super) fn make_ready(object: &Object<'_>, stream: usize) -> PyResult<()> {
     if stream != 0 && !object.is_instance_of::<PyCapsule>() {
         let keywords = PyDict::new(object.py());
         keywords.set_item("stream", stream)?;
@@ -338,7 +333,7 @@ pub(super) fn make_ready(object: &Bound<'_, PyAny>, stream: usize) -> PyResult<(
     Ok(())
 }
 
-fn capsule_pointer<T>(capsule: &Bound<'_, PyAny>, name: &CStr) -> Option<*const T> {
+fn capsule_pointer<T>(capsule: &Object<'_>, name: &CStr) -> Option<*const T> {
     // SAFETY: the first call takes any object, and after it the second cannot fail.
     unsafe {
         (ffi::PyCapsule_IsValid(capsule.as_ptr(), name.as_ptr()) != 0)
@@ -346,7 +341,7 @@ fn capsule_pointer<T>(capsule: &Bound<'_, PyAny>, name: &CStr) -> Option<*const 
     }
 }
 
-fn exchange_table(capsule: &Bound<'_, PyAny>) -> Option<&'static DLPackExchangeAPI> {
+fn exchange_table(capsule: &Object<'_>) -> Option<&'static DLPackExchangeAPI> {
     let mut table = capsule_pointer::<DLPackExchangeAPI>(capsule, c"dlpack_exchange_api")?;
     // SAFETY: the capsule's name promises a chain of tables that live as long as the process. Each
     // starts with the same header, and only one of our major version is read further.
@@ -359,7 +354,7 @@ fn exchange_table(capsule: &Bound<'_, PyAny>) -> Option<&'static DLPackExchangeA
 }
 
 /// Reads a capsule without consuming it, so that its own destructor runs the tensor's deleter.
-fn open(capsule: &Bound<'_, PyAny>) -> PyResult<View> {
+fn open(capsule: &Object<'_>) -> PyResult<View> {
     if let Some(managed) =
         capsule_pointer::<DLManagedTensorVersioned>(capsule, c"dltensor_versioned")
     {
@@ -380,7 +375,7 @@ fn open(capsule: &Bound<'_, PyAny>) -> PyResult<View> {
 }
 
 /// A NumPy array of a type that NumPy does not export, as integers, and that type.
-fn as_bits<'py>(array: &Bound<'py, PyAny>) -> Option<(Bound<'py, PyAny>, DType)> {
+fn as_bits<'py>(array: &Object<'py>) -> Option<(Object<'py>, DType)> {
     let name: String = array.getattr("dtype").ok()?.getattr("name").ok()?.extract().ok()?;
     let dtype = match name.as_str() {
         "bfloat16" => DType::BF16,

@@ -31,7 +31,7 @@ pub(super) struct CompiledFunction {
     pub name: String,
     signature: Signature,
     /// The parameters that a caller passes.
-    parameters: Vec<Parameter>,
+    pub parameters: Vec<Parameter>,
     /// The name and the value of each `Constexpr` parameter.
     constexprs: Vec<(String, Py<PyAny>)>,
 }
@@ -87,11 +87,6 @@ impl CompiledFunction {
         }
         let function = frame::load(self.compiled()?)?;
         Ok(self.function.get_or_init(|| function))
-    }
-
-    /// The default of each argument that a caller passes.
-    pub fn defaults(&self) -> impl Iterator<Item = Option<&Py<PyAny>>> {
-        self.parameters.iter().map(|parameter| parameter.default.as_ref())
     }
 
     /// Its target, its PTX and its machine code.

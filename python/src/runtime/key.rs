@@ -6,7 +6,6 @@ use pyo3::types::{PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
 use smallvec::SmallVec;
 
 use super::argument::{ArgumentKind, RealTensor};
-use super::classes::Convention;
 use super::dlpack::View;
 use super::frame::{Frame, Slot};
 use super::marks::{Mark, Marks, dynamic_modes, leading_mode};
@@ -116,10 +115,9 @@ impl<'py> Visitor<'py> for Call<'py> {
             ArgumentKind::Tuple(parts) => {
                 let container = match &parts.aggregate {
                     None => u64::from(object.is_exact_instance_of::<PyList>()),
-                    Some((convention, rest)) => {
+                    Some((_, rest)) => {
                         self.roots.push(rest.clone());
-                        let holds_items =
-                            matches!(&**convention, Convention::Aggregate(it) if it.holds_items);
+                        let holds_items = parts.aggregate().is_some_and(|it| it.holds_items);
                         for item in parts.items.iter().filter(|_| holds_items) {
                             self.held.push(self.roots.len());
                             self.roots.push(item);

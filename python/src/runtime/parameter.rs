@@ -24,16 +24,13 @@ pub(super) struct Parameter {
     pub default: Option<Py<PyAny>>,
 }
 
+/// The label of the derived type of a number or of a tensor's elements, or 0 for a built-in type.
+type Label = u32;
+
 /// What a function takes for one parameter, or for one item of a tuple.
 pub(super) enum ParameterType {
-    /// A tensor. The label is that of its derived element type, or 0.
-    Tensor {
-        label: u32,
-    },
-    /// A number. The label is that of its derived type, or 0.
-    Number {
-        label: u32,
-    },
+    Tensor(Label),
+    Number(Label),
     /// A pointer, which may stand for a C struct.
     Pointer(PointerSpec, Option<CStruct>),
     Stream(StreamSpec),
@@ -69,14 +66,14 @@ impl ParameterType {
     /// The type of an argument of which only the signature is known.
     pub fn of<S>(py: Python<'_>, spec: &ArgumentSpec<S>) -> Self {
         match spec {
-            ArgumentSpec::Tensor(_) => Self::Tensor { label: 0 },
+            ArgumentSpec::Tensor(_) => Self::Tensor(0),
             ArgumentSpec::Pointer(pointer) => Self::Pointer(*pointer, None),
             ArgumentSpec::Stream(stream) => Self::Stream(*stream),
             ArgumentSpec::None => Self::Constant(py.None()),
             ArgumentSpec::Tuple(items) => {
                 Self::Tuple(items.iter().map(|it| Self::of(py, it)).collect(), Container::Tuple)
             }
-            _ => Self::Number { label: 0 },
+            _ => Self::Number(0),
         }
     }
 
@@ -103,10 +100,10 @@ impl ParameterType {
             (Self::Pointer(_, Some(it)), Argument::Pointer(pointer)) => {
                 it.fields.bind(py).call1((pointer.into_python(py),)).or_raise()
             }
-            (&mut Self::Tensor { label: label @ 1.. }, Argument::Tensor(tensor)) => {
+            (&mut Self::Tensor(label @ 1..), Argument::Tensor(tensor)) => {
                 tensor.with_pointer(tensor.pointer().with_label(label)).into_python(py)
             }
-            (&mut Self::Number { label }, Argument::Scalar(scalar)) => {
+            (&mut Self::Number(label), Argument::Scalar(scalar)) => {
                 ElementType { dtype: scalar.dtype(), label }.instance(py, scalar)
             }
             (_, Argument::Tensor(tensor)) => tensor.into_python(py),
@@ -161,16 +158,16 @@ impl Container {
 impl Expectation for ParameterType {
     #[inline(always)]
     fn may_be_foreign_tensor(&self, object: &Object<'_>) -> bool {
-        matches!(self, Self::Tensor { .. }) && !object.is_exact_instance_of::<RuntimeTensor>()
+        matches!(self, Self::Tensor(_)) && !object.is_exact_instance_of::<RuntimeTensor>()
     }
 
     #[inline(always)]
     fn classify<'py>(&self, value: &Object<'py>) -> PyResult<ArgumentKind<'py>> {
         Ok(match self {
-            Self::Tensor { .. } => ArgumentKind::Tensor(
+            Self::Tensor(_) => ArgumentKind::Tensor(
                 RealTensor::of(value)?.ok_or_else(|| mismatch("a DLPack tensor", value))?,
             ),
-            Self::Number { .. } => {
+            Self::Number(_) => {
                 let (number, dtype) =
                     Number::of(value)?.ok_or_else(|| mismatch("a number", value))?;
                 ArgumentKind::Scalar(number, dtype.into())

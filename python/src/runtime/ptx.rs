@@ -8,6 +8,7 @@ use pyo3::types::{PyBytes, PyFloat, PyTuple};
 use super::debugging::interruption;
 use super::dlpack::{Producer, View};
 use super::engine::argument_error;
+use crate::traced::Object;
 
 fn error(error: ferrocute_sim::Error) -> PyErr {
     use ErrorKind::{InvalidCluster, InvalidLaunch, InvalidPtx, NotFound, Unsupported};
@@ -47,7 +48,7 @@ impl Span {
     }
 }
 
-fn extents(name: &str, given: &Bound<'_, PyAny>) -> PyResult<[u32; 3]> {
+fn extents(name: &str, given: &Object<'_>) -> PyResult<[u32; 3]> {
     let extents = given.extract().map(|one| vec![one]).or_else(|_| given.extract::<Vec<u32>>());
     match extents {
         Ok(extents) if (1..=3).contains(&extents.len()) => {
@@ -68,7 +69,7 @@ fn choose(module: &Module, name: Option<&str>) -> PyResult<Kernel> {
     }
 }
 
-fn scalar(kernel: &Kernel, index: usize, value: &Bound<'_, PyAny>) -> PyResult<Param> {
+fn scalar(kernel: &Kernel, index: usize, value: &Object<'_>) -> PyResult<Param> {
     if value.is_none() {
         Ok(0_u64.into())
     } else if let Ok(bytes) = value.cast::<PyBytes>() {
@@ -94,10 +95,10 @@ fn scalar(kernel: &Kernel, index: usize, value: &Bound<'_, PyAny>) -> PyResult<P
 pub(super) fn simulate_ptx(
     ptx: &str,
     arguments: &Bound<'_, PyTuple>,
-    grid: &Bound<'_, PyAny>,
-    block: &Bound<'_, PyAny>,
+    grid: &Object<'_>,
+    block: &Object<'_>,
     shared_bytes: u32,
-    cluster: Option<&Bound<'_, PyAny>>,
+    cluster: Option<&Object<'_>>,
     kernel: Option<&str>,
 ) -> PyResult<()> {
     let py = arguments.py();

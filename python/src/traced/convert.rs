@@ -64,12 +64,6 @@ impl<'py> FromPython<'py> for Object<'py> {
     }
 }
 
-impl<'py> ToPython<'py> for Object<'py> {
-    fn into_python(self, _: Python<'py>) -> Object<'py> {
-        self
-    }
-}
-
 impl<'py, T: FromPython<'py>> FromPython<'py> for Option<T> {
     fn from_python(object: &Object<'py>) -> Self {
         (!object.is_none()).then(|| T::from_python(object))
@@ -212,7 +206,7 @@ macro_rules! static_integers {
 static_integers!(i64 u32 u64 usize);
 
 macro_rules! plain_results {
-    ($($plain:ty)+) => {$(
+    ($($plain:ty),+) => {$(
         impl<'py> ToPython<'py> for $plain {
             fn into_python(self, py: Python<'py>) -> Object<'py> {
                 self.into_bound_py_any(py).or_raise()
@@ -220,4 +214,4 @@ macro_rules! plain_results {
         }
     )+};
 }
-plain_results!(bool i64 i128 u32 u64 usize f64 String &str);
+plain_results!(bool, i64, i128, u32, u64, usize, f64, String, &str, Object<'py>);

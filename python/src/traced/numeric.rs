@@ -204,16 +204,15 @@ impl<'py> ToPython<'py> for Pred {
 /// Python's `int` if it is static.
 impl<'py> ToPython<'py> for Int {
     fn into_python(self, py: Python<'py>) -> Object<'py> {
-        match self.as_static() {
-            Some(value) => value.into_python(py),
-            None if IS_WIDE.get() => {
-                instance(py, promotion::widened(self).into(), Provenance::Extent)
-            }
+        let number = match self.as_static() {
+            Some(value) => return value.into_python(py),
+            None if IS_WIDE.get() => promotion::widened(self).into(),
             None if dtype_of(self.into()) == DType::I32 => {
-                instance(py, Scalar::extent(self.to(DType::I32)).into(), Provenance::Extent)
+                Scalar::extent(self.to(DType::I32)).into()
             }
-            None => instance(py, self.into(), Provenance::Extent),
-        }
+            None => self.into(),
+        };
+        instance(py, number, Provenance::Extent)
     }
 }
 
@@ -295,12 +294,9 @@ impl PyNumeric {
         let is_value = self.1 == Provenance::IrValue
             && native::<PyNumeric>(other).is_none_or(|other| other.1 == Provenance::IrValue);
         let provenance = if is_value { Provenance::IrValue } else { Provenance::Plain };
-        let beside = |it| {
-            if self.1 == Provenance::IrValue {
-                promotion::literal_as(it, dtype_of(self.0))
-            } else {
-                it
-            }
+        let beside = |it| match self.1 {
+            Provenance::IrValue => promotion::literal_as(it, dtype_of(self.0)),
+            _ => it,
         };
         traced(py, || match as_number(other).map(beside) {
             Some(other) if is_reflected => instance(py, op.apply(other, self.0), provenance),

@@ -173,7 +173,7 @@ impl EagerCall {
         let manifest = function.get().function()?.manifest();
         let arguments = manifest.signature.arguments().iter().filter(|it| it.spec.is_passed());
         let (mut inputs, mut sources) = (Vec::new(), Vec::new());
-        for (argument, default) in arguments.zip(function.get().defaults()) {
+        for (argument, parameter) in arguments.zip(&function.get().parameters) {
             let (name, index) = (argument.name.clone(), inputs.len());
             if let Some(output) = outputs.iter().position(|output| *output == name) {
                 sources.push(Source::Output(output));
@@ -183,7 +183,7 @@ impl EagerCall {
             } else {
                 let node = Node::new(&argument.spec, name.clone(), &manifest.written);
                 sources.push(Source::Caller(index, node));
-                inputs.push((name, default.map(|it| it.clone_ref(py))));
+                inputs.push((name, parameter.default.as_ref().map(|it| it.clone_ref(py))));
             }
         }
         Ok(EagerCall { function, inputs, sources, allocate })
