@@ -121,7 +121,7 @@ fn checked_divisor(divisor: Scalar) -> Scalar {
     if is_zero && !crate::trace::is_tracing() {
         refuse!(Value, "division by zero");
     } else if is_zero && is_in_kernel() && with(|trace| trace.builder().depth() > 0) {
-        // It stops the kernel only if the result is used: programs step rings of no stages.
+        // It stops the kernel only if the result is used: programs advance pipelines of no stages.
         let text = "{ trap /* division by zero */; mov.u32 $0, 1; }";
         let one = gpu::instruction(Instruction::new(text, Effect::Reads), &[], &[DType::U32]);
         return one[0].to(divisor.dtype());
