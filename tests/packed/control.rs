@@ -110,7 +110,7 @@ fn what_the_host_cannot_run_is_refused_at_its_line() {
         HostCode::compile(&program.signature, &program.module).unwrap_err().to_string()
     };
     let barrier = refusal(|b| {
-        b.operation(Op::ptx(Instruction::new("bar.sync 0", Effect::SideEffect), &[]), &[], &[]);
+        b.operation(Op::ptx(Instruction::new("bar.sync 0", Effect::SideEffect)), &[], &[]);
     });
     assert_eq!(barrier, "user.py:3: `bar.sync` works only in a kernel, not on the host");
     let stack = refusal(|b| {

@@ -76,7 +76,7 @@ pub fn kernel(
 /// A special register, such as `%tid.x`, as an `i64`.
 pub fn register(b: &mut Builder, name: &str) -> Value {
     let instruction = Instruction::new(format!("mov.u32 $0, {name}"), Effect::Pure);
-    let value = b.operation(Op::ptx(instruction, &[]), &[], &[DType::U32])[0];
+    let value = b.operation(Op::ptx(instruction), &[], &[DType::U32])[0];
     b.convert(value, DType::I64)
 }
 

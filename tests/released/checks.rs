@@ -85,3 +85,30 @@ pub fn elementwise(arch: Arch) {
     let expected = Vec::from_iter(x.values().iter().zip(y.values()).map(|(x, y)| x * 2.0 + y));
     assert_close(&simulate(host, arch, &[&x, &y, &out]), &expected, rounding(DType::F32));
 }
+
+/// Each released way to build an `Op::Ptx` gives the same operation, whose fields can be read.
+pub fn ptx_operations() {
+    use std::sync::Arc;
+
+    use ferrocute_ir::{Builder, Effect, Instruction, Kernel, Op};
+
+    let instruction = Instruction::new("setmaxnreg.inc.sync.aligned.u32 232", Effect::Acts);
+    let shared = Arc::new(instruction.clone());
+    let ops = [
+        Op::Ptx(instruction.clone().into()),
+        Op::Ptx(Arc::new(instruction.clone())),
+        Op::Ptx(shared.clone()),
+    ];
+    for op in &ops {
+        let Op::Ptx(held) = op else { unreachable!() };
+        let read: &Instruction = held;
+        assert_eq!((op, read), (&ops[0], &instruction));
+        assert!(held.effect == Effect::Acts && held.text.contains("232") && held.updated == 0);
+
+        let mut builder = Builder::new();
+        builder.operation(op.clone(), &[], &[]);
+        let kernel = Kernel::new("trades", builder.finish());
+        assert!(kernel.sets_registers(), "the passes see what its text does");
+        assert!(ferrocute_ptx::emit(&[kernel], Arch::Sm90a).unwrap().contains(&held.text));
+    }
+}

@@ -32,6 +32,7 @@ pub use elementwise::elementwise;
 pub use gemm::{HopperGemm, TensorOpGemm, matmul, matmul_with};
 
 fn main() {
+    checks::ptx_operations();
     for arch in [ferrocute::Arch::Sm80, ferrocute::Arch::Sm90a] {
         checks::gemm(arch);
         checks::attention(arch);

@@ -7,7 +7,7 @@ use ferrocute_layout::IntoIntTuple;
 
 use crate::control::{Carry, Leaf, Parts, require};
 use crate::fail::OrFail;
-use crate::trace::{KernelScope, KernelTrace, Launch, target, warn, with};
+use crate::trace::{KernelScope, KernelTrace, Launch, Shared, target, warn, with};
 use crate::{Int, Scalar, Shape, ensure};
 
 const MAX_THREADS: i64 = 1024;
@@ -205,16 +205,8 @@ impl<F: FnOnce()> Kernel<F> {
             let message = "a grid of {} blocks along one axis is no multiple of the cluster's {}";
             require((blocks % size).equal(0), message, &[blocks, size]);
         }
-        let launch = Launch {
-            grid,
-            block,
-            cluster,
-            is_cooperative: self.options.is_cooperative,
-            shared_bytes: 0,
-            shared_align: 16,
-            extra_bytes: 0,
-            has_dynamic_shared: false,
-        };
+        let is_cooperative = self.options.is_cooperative;
+        let launch = Launch { grid, block, cluster, is_cooperative, shared: Shared::default() };
         let tracing = KernelScope::begin(&self.name, launch);
         (self.body)();
         let KernelTrace { builder, launch, mut arguments, .. } = tracing.end();
@@ -226,8 +218,8 @@ impl<F: FnOnce()> Kernel<F> {
             let host = trace.host.function();
             (0..arguments.len()).filter(|&index| host.is_tensor_map(arguments[index])).collect()
         });
-        let asked = self.shared_bytes.map(|bytes| bytes + launch.extra_bytes);
-        let shared_bytes = launch_bytes(asked, launch.shared_bytes);
+        let asked = self.shared_bytes.map(|bytes| bytes + launch.shared.extra_bytes);
+        let shared_bytes = launch_bytes(asked, launch.shared.bytes);
         let sizes = grid.into_iter().chain(block).chain([shared_bytes]);
         let handles = [stream.0].into_iter().chain(self.events);
         let settings: Vec<_> = sizes.map(|size| size.to(DType::I64)).chain(handles).collect();
@@ -240,16 +232,16 @@ impl<F: FnOnce()> Kernel<F> {
             function,
             block: static_block,
             min_blocks: self.min_blocks,
-            shared_align: launch.shared_align,
+            shared_align: launch.shared.align(),
             cluster: static_cluster,
             tensor_maps,
         };
         check_parameters(&kernel);
         with(|trace| {
             let index = add_kernel(&mut trace.kernels, kernel);
-            let mut operands: Vec<_> = settings.into_iter().map(|it| trace.value(it)).collect();
+            let mut operands = trace.values(&settings);
             operands.extend(arguments);
-            operands.extend(last.into_iter().map(|it| trace.value(it)));
+            operands.extend(trace.values(&last));
             trace.host.operation(Op::Launch(index, self.options), &operands, &[]);
         });
     }
@@ -301,25 +293,17 @@ fn check_parameters(kernel: &ir::Kernel) {
 /// Gives the index of the kernel: that of an equal one, or a new one under a name of its own.
 fn add_kernel(kernels: &mut Vec<ir::Kernel>, mut kernel: ir::Kernel) -> u32 {
     let stem = kernel.name.clone();
-    let key = |it: &ir::Kernel| {
-        (
-            it.block,
-            it.cluster,
-            it.min_blocks,
-            it.shared_align,
-            it.tensor_maps.clone(),
-            it.function.value_count(),
-        )
+    let settings = |it: &ir::Kernel| (it.block, it.cluster, it.min_blocks, it.shared_align);
+    let is_same = |x: &ir::Kernel, y: &ir::Kernel| {
+        settings(x) == settings(y)
+            && x.tensor_maps == y.tensor_maps
+            && x.function.value_count() == y.function.value_count()
+            && x.function.to_string() == y.function.to_string()
     };
     for number in 1.. {
         match kernels.iter().position(|other| other.name == kernel.name) {
             None => break,
-            Some(index)
-                if key(&kernels[index]) == key(&kernel)
-                    && kernels[index].function.to_string() == kernel.function.to_string() =>
-            {
-                return index as u32;
-            }
+            Some(index) if is_same(&kernels[index], &kernel) => return index as u32,
             Some(_) => kernel.name = format!("{stem}_{number}"),
         }
     }

@@ -13,13 +13,8 @@ use crate::{Arithmetic, Elements, Number, Pred, Scalar, Vector, ensure, isa, ref
 /// Applies a function to floats of one type. With `is_fast`, a kernel uses the hardware's
 /// approximation where there is one.
 pub fn apply(function: Function, operands: &[Scalar], is_fast: bool) -> Scalar {
-    let (name, arity) = (function.name(), function.arity());
-    ensure!(
-        operands.len() == arity,
-        Type,
-        "`{name}` takes {arity} operands, not {}",
-        operands.len()
-    );
+    let (name, arity, count) = (function.name(), function.arity(), operands.len());
+    ensure!(count == arity, Type, "`{name}` takes {arity} operands, not {count}");
     let dtype = operands[0].dtype();
     ensure!(dtype.is_float(), Type, "`{name}` takes floats, not {dtype}"; "convert with `to`");
     let wide = if dtype == DType::F64 { dtype } else { DType::F32 };
@@ -39,7 +34,7 @@ pub fn apply(function: Function, operands: &[Scalar], is_fast: bool) -> Scalar {
             (true, false) => Mode::Device,
             (true, true) => Mode::DeviceFast,
         };
-        let values: Vec<_> = operands.iter().map(|&operand| trace.value(operand)).collect();
+        let values = trace.values(&operands);
         let result = math::apply(trace.builder(), function, &values, mode);
         trace.scalar(result)
     });
@@ -91,13 +86,8 @@ pub fn rounded(op: Rounded, rounding: Rounding, operands: &[Scalar]) -> Scalar {
     ensure!(matches!(dtype, DType::F32 | DType::F64), Unsupported, "{dtype} has one rounding only");
     let operands: Vec<_> = operands.iter().map(|&x| Number::from(x).expect(dtype)).collect();
     let mode = ["rn", "rz", "rp", "rm"][rounding as usize];
-    isa::rounded(
-        format!("{op:?}"),
-        mode,
-        operands[0],
-        operands.get(1).copied(),
-        operands.get(2).copied(),
-    )
+    let [y, z] = [1, 2].map(|index| operands.get(index).copied());
+    isa::rounded(format!("{op:?}"), mode, operands[0], y, z)
 }
 
 fn is_on_gpu(operands: &[Scalar]) -> bool {

@@ -241,15 +241,18 @@ fn float(op: BinaryOp, x: f64, y: f64) -> Option<f64> {
 }
 
 /// A float format under 32 bits.
-struct SmallFloat {
-    bits: u32,
-    fraction: i32,
+pub(crate) struct SmallFloat {
+    /// The position of the sign.
+    pub(crate) sign: i32,
+    pub(crate) fraction: i32,
+    /// The exponent of its least normal number.
+    pub(crate) least_exponent: i32,
     /// The code that too large a magnitude gets: infinity, or the largest finite number.
-    overflow: u64,
+    pub(crate) overflow: u64,
 }
 
 impl SmallFloat {
-    fn of(dtype: DType) -> Self {
+    pub(crate) fn of(dtype: DType) -> Self {
         let (fraction, overflow) = match dtype {
             DType::F16 => (10, 0x7c00),
             DType::BF16 => (7, 0x7f80),
@@ -258,15 +261,16 @@ impl SmallFloat {
             DType::F4E2M1 => (1, 0x7),
             _ => panic!("{dtype} is not a small float"),
         };
-        SmallFloat { bits: dtype.element_bits(), fraction, overflow }
+        let sign = dtype.element_bits() as i32 - 1;
+        SmallFloat { sign, fraction, least_exponent: 2 - (1 << (sign - fraction - 1)), overflow }
     }
 
     fn encode(&self, value: f64) -> u64 {
-        let sign = 1 << (self.bits - 1);
+        let (sign, least_exponent) = (1 << self.sign, self.least_exponent);
         if value.is_nan() {
             return sign - 1;
         }
-        let least_exponent = 2 - (1 << (self.bits as i32 - 2 - self.fraction));
+
         let exponent = ((value.abs().to_bits() >> 52) as i32 - 1023).clamp(least_exponent, 200);
         let steps = (value.abs() * 2f64.powi(self.fraction - exponent)).round_ties_even() as u64;
         // A carry out of the fraction lands in the exponent, as it should.

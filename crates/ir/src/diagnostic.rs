@@ -5,7 +5,8 @@ use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
 /// A line of the user's source.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, derive_more::Display)]
+#[display("{file}:{line}")]
 pub struct Location {
     /// The file, as the user's compiler or interpreter names it.
     pub file: &'static str,
@@ -40,12 +41,6 @@ impl Location {
     /// depend on where they were built.
     pub fn file_name(&self) -> &'static str {
         self.file.rsplit(['/', '\\']).next().unwrap_or(self.file)
-    }
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
     }
 }
 

@@ -27,7 +27,7 @@ impl Printer<'_, '_> {
         self.regions.insert(id, number);
         let parameters = self.definitions(&function[id].parameters);
         writeln!(self.out, "r{number}({parameters}) {{")?;
-        for operation in function[id].operations.iter().map(|&op| &function[op]) {
+        for operation in function.operations_of(id) {
             write!(self.out, "{:indent$}  ", "")?;
             if !operation.results.is_empty() {
                 let results = self.definitions(&operation.results);
@@ -54,8 +54,8 @@ impl Printer<'_, '_> {
         let lower = |name: &dyn fmt::Debug| format!("{name:?}").to_lowercase();
         match op {
             Op::Unary(op) => lower(op),
-            Op::Binary(op) => lower(op),
-            Op::Compare(op) => lower(op),
+            Op::Binary(op) => op.to_string(),
+            Op::Compare(op) => op.to_string(),
             Op::XorShift { mask, shift } => format!("xor_shift({mask:#x}, {shift})"),
             Op::Assume(facts) => {
                 format!("assume({}..={} by {})", facts.min, facts.max, facts.divisor)

@@ -204,6 +204,32 @@ impl Function {
         }
     }
 
+    /// The first operation under a region, in program order, that passes a test.
+    pub(crate) fn find(
+        &self,
+        region: RegionId,
+        test: &impl Fn(&Operation) -> bool,
+    ) -> Option<&Operation> {
+        self.operations_of(region).find_map(|it| match test(it) {
+            true => Some(it),
+            false => it.op.regions().find_map(|inner| self.find(inner, test)),
+        })
+    }
+
+    /// A region's own operations, in order.
+    pub fn operations_of(&self, region: RegionId) -> impl Iterator<Item = &Operation> {
+        self[region].operations.iter().map(|&id| &self[id])
+    }
+
+    /// Moves all operations of one region to the end of another.
+    pub(crate) fn append_region(&mut self, into: RegionId, from: RegionId) {
+        let moved = std::mem::take(&mut self.regions[from.index()].operations);
+        for result in moved.iter().flat_map(|id| &self.operations[id.index()].results) {
+            self.values[result.index()].region = into;
+        }
+        self.regions[into.index()].operations.extend(moved);
+    }
+
     /// Visits every region with its id, outer ones first.
     pub(crate) fn each_region<'f>(&'f self, mut visit: impl FnMut(RegionId, &'f Region)) {
         visit(self.body(), &self[self.body()]);

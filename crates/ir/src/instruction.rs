@@ -3,7 +3,10 @@
 //! Atoms, warp-level operations and special registers are all values of one type. The few things
 //! that the passes need to know of them are their [`Properties`], so no pass reads their text.
 
+use std::fmt::Debug;
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
+use std::panic::RefUnwindSafe;
 
 use crate::{Arch, Facts, Feature};
 
@@ -113,7 +116,8 @@ pub struct LaunchRegister {
     pub axis: usize,
 }
 
-/// What the passes and the emitter know of an [`Instruction`]. The tracer states it once.
+/// What the passes and the emitter know of an [`Instruction`]. [`Ptx::new`] reads it
+/// from the text once.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Properties {
     /// The features that the target must have.
@@ -151,5 +155,40 @@ impl Deref for Ptx {
 
     fn deref(&self) -> &Instruction {
         &self.instruction
+    }
+}
+
+/// What an [`Op::Ptx`](crate::Op::Ptx) points to: a [`Ptx`], or a bare [`Instruction`], whose
+/// properties are looked up at each use.
+pub trait AsPtx: Debug + Send + Sync + RefUnwindSafe {
+    /// The instruction with its properties.
+    fn as_ptx(&self) -> &Ptx;
+}
+
+impl AsPtx for Ptx {
+    fn as_ptx(&self) -> &Ptx {
+        self
+    }
+}
+
+impl Deref for dyn AsPtx {
+    type Target = Ptx;
+
+    fn deref(&self) -> &Ptx {
+        self.as_ptx()
+    }
+}
+
+impl PartialEq for dyn AsPtx {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_ptx() == other.as_ptx()
+    }
+}
+
+impl Eq for dyn AsPtx {}
+
+impl Hash for dyn AsPtx {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.as_ptx().hash(state);
     }
 }

@@ -6,6 +6,7 @@
 
 mod arch;
 mod builder;
+mod classify;
 mod constant;
 mod deprecated;
 mod diagnostic;
@@ -27,6 +28,7 @@ mod verify;
 
 pub use arch::{Arch, ArchSuffix, Feature};
 pub use builder::Builder;
+pub use classify::{statements, without_comments};
 pub use constant::Constant;
 #[allow(deprecated)]
 pub use deprecated::TensorMap;
@@ -37,7 +39,7 @@ pub use function::{
     Exit, Function, OpId, Operation, Origin, Region, RegionId, Slot, SlotId, Value, ValueData,
     Values,
 };
-pub use instruction::{Effect, Instruction, LaunchRegister, Properties, Ptx, Role};
+pub use instruction::{AsPtx, Effect, Instruction, LaunchRegister, Properties, Ptx, Role};
 pub use launch::LaunchOptions;
 pub use liveness::{LiveRanges, Points, Use};
 pub use module::{Kernel, Module};

@@ -1,6 +1,6 @@
 //! A whole program: one host function and the kernels that it launches.
 
-use crate::{Effect, Function, Op, Origin, Role, Slot, Space, TensorMapParams, Value};
+use crate::{Effect, Function, Op, Operation, Origin, Role, Slot, Space, TensorMapParams, Value};
 
 /// A function that runs on the GPU.
 #[derive(Clone, Debug, Hash)]
@@ -121,9 +121,13 @@ impl Module {
     }
 }
 
+/// The arguments of a launch whose parameters are marked.
+fn arguments(launch: &Operation, marked: &[bool]) -> impl Iterator<Item = Value> {
+    launch.operands[Op::LAUNCH_OPERANDS..].iter().zip(marked).filter(|it| *it.1).map(|it| *it.0)
+}
+
 fn written_parameters(function: &Function, kernels: &[Vec<bool>]) -> Vec<bool> {
-    let mut work: Vec<Value> = Vec::new();
-    let mut stored: Vec<Value> = Vec::new();
+    let (mut work, mut stored) = (Vec::new(), Vec::new());
     function.walk(function.body(), &mut |_, operation| match &operation.op {
         Op::Store(space) => {
             work.extend((*space == Space::Global).then_some(operation.operands[0]));
@@ -132,11 +136,7 @@ fn written_parameters(function: &Function, kernels: &[Vec<bool>]) -> Vec<bool> {
         Op::Ptx(instruction) if instruction.effect == Effect::WritesGlobal => {
             work.extend(&operation.operands);
         }
-        Op::Launch(kernel, _) => {
-            let arguments = operation.operands[Op::LAUNCH_OPERANDS..].iter();
-            let written = arguments.zip(&kernels[*kernel as usize]);
-            work.extend(written.filter(|(_, written)| **written).map(|(value, _)| value));
-        }
+        Op::Launch(kernel, _) => work.extend(arguments(operation, &kernels[*kernel as usize])),
         _ => {}
     });
     source_parameters(function, work, stored)
@@ -145,11 +145,7 @@ fn written_parameters(function: &Function, kernels: &[Vec<bool>]) -> Vec<bool> {
 fn reached_parameters(function: &Function, kernels: &[Vec<bool>]) -> Vec<bool> {
     let mut work: Vec<Value> = Vec::new();
     function.walk(function.body(), &mut |_, operation| match &operation.op {
-        Op::Launch(kernel, _) => {
-            let arguments = operation.operands[Op::LAUNCH_OPERANDS..].iter();
-            let reached = arguments.zip(&kernels[*kernel as usize]);
-            work.extend(reached.filter(|(_, reached)| **reached).map(|(value, _)| value));
-        }
+        Op::Launch(kernel, _) => work.extend(arguments(operation, &kernels[*kernel as usize])),
         Op::Ptx(_) => work.extend(&operation.operands),
         Op::Print(_) | Op::Require(_) => {}
         op if op.is_pure() || op.regions().next().is_some() => {}

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use crate::{
-    DType, Facts, Instruction, LaunchOptions, Properties, Ptx, RegionId, Role, SlotId,
+    AsPtx, DType, Effect, Facts, Instruction, LaunchOptions, Ptx, RegionId, Role, SlotId,
     TensorMapParams,
 };
 
@@ -40,7 +40,10 @@ pub enum UnaryOp {
 ///
 /// 8-bit floats have no arithmetic. `f16` and `bf16` round as if computed in `f32` and converted.
 /// On the GPU the assembler may fuse a float multiplication with an addition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+///
+/// It displays as PTX's opcode, such as `add`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 pub enum BinaryOp {
     /// The sum.
     Add,
@@ -78,7 +81,10 @@ impl BinaryOp {
 }
 
 /// A comparison of two integers or two floats of 16 bits or more. With a NaN only `Ne` holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+///
+/// It displays as PTX's operator for integers, such as `lt`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 pub enum CompareOp {
     /// Equal.
     Eq,
@@ -176,7 +182,7 @@ pub enum Op {
     /// `(address, values...) -> ()`: the converse of [`Op::Load`].
     Store(Space),
     /// One or more PTX instructions. Kernels only.
-    Ptx(Arc<Ptx>),
+    Ptx(Arc<dyn AsPtx>),
     /// `(condition) -> results`: runs one of two regions. Leaving either gives the results.
     If(RegionId, RegionId),
     /// `(start, stop, step, initial...) -> results`: runs the region with the parameters
@@ -216,10 +222,9 @@ pub enum Op {
 }
 
 impl Op {
-    /// An instruction that needs no feature and has no address, with these roles.
-    pub fn ptx(instruction: Instruction, roles: &[Role]) -> Op {
-        let properties = Properties { roles: roles.to_vec(), ..Properties::default() };
-        Op::Ptx(Arc::new(Ptx { instruction, properties }))
+    /// An instruction, with the properties that its text gives it.
+    pub fn ptx(instruction: Instruction) -> Op {
+        Op::Ptx(Arc::new(Ptx::new(instruction)))
     }
 
     /// Whether it is an instruction with a role.
@@ -248,7 +253,7 @@ impl Op {
             | Op::Assume(_)
             | Op::SlotAddress(_)
             | Op::SharedBase => true,
-            Op::Ptx(instruction) => instruction.effect == crate::Effect::Pure,
+            Op::Ptx(instruction) => instruction.effect == Effect::Pure,
             _ => false,
         }
     }

@@ -26,15 +26,13 @@ impl Function {
     /// Whether an address that it uses is a loaded 64-bit number plus offsets, where a pointer
     /// among its parameters is not one of the terms.
     pub fn follows_loaded_addresses(&self) -> bool {
-        let (mut loads_wide, mut roots) = (false, Vec::new());
         let is_wide = |value: &Value| matches!(self[*value].dtype, DType::I64 | DType::U64);
-        self.walk(self.body(), &mut |_, operation| {
-            loads_wide |=
-                matches!(operation.op, Op::Load(_)) && operation.results.iter().any(is_wide);
-        });
-        if !loads_wide {
+        let loads_wide =
+            |it: &Operation| matches!(it.op, Op::Load(_)) && it.results.iter().any(is_wide);
+        if self.find(self.body(), &loads_wide).is_none() {
             return false;
         }
+        let mut roots = Vec::new();
         self.walk(self.body(), &mut |_, operation| roots.extend(addresses(operation)));
         let sources = Sources::new(self);
         roots.into_iter().filter(is_wide).any(|root| {

@@ -3,8 +3,8 @@
 
 use ferrocute_ir::BinaryOp::*;
 use ferrocute_ir::{
-    Builder, CompareOp, DType, Effect, Function, Instruction, Kernel, Op, Ptx, Rematerialization,
-    Role, Space, Unroll, Value,
+    Builder, CompareOp, DType, Effect, Function, Instruction, Kernel, Op, Rematerialization, Role,
+    Space, Unroll, Value,
 };
 
 fn kernel(threads: u32, build: impl FnOnce(&mut Builder, Value)) -> Kernel {
@@ -32,7 +32,7 @@ fn branches(function: &Function) -> usize {
 }
 
 fn act(b: &mut Builder, text: &str) {
-    b.operation(Op::ptx(Instruction::new(text, Effect::SideEffect), &[]), &[], &[]);
+    b.operation(Op::ptx(Instruction::new(text, Effect::SideEffect)), &[], &[]);
 }
 
 #[test]
@@ -100,31 +100,20 @@ fn branches_on_one_condition_merge_unless_an_effect_parts_them() {
 fn the_longer_a_product_the_more_of_a_softmax_stays_above_its_wait() {
     let exponentials_above = |columns: usize| {
         let kernel = kernel(128, |b, address| {
-            let instruction = |effect, roles: &[Role]| Op::ptx(Instruction::new("", effect), roles);
-            let mut product = Ptx {
-                instruction: Instruction::new("wgmma.mma_async", Effect::SideEffect),
-                properties: Default::default(),
+            let unary = |b: &mut Builder, text: &str, effect, x| {
+                b.operation(Op::ptx(Instruction::new(text, effect)), &[x], &[DType::F32])[0]
             };
-            (product.properties.roles, product.properties.wgmma_columns) =
-                (vec![Role::Wgmma], columns);
             for _ in 0..8 {
-                b.operation(Op::Ptx(product.clone().into()), &[], &[]);
+                act(b, &format!("wgmma.mma_async.sync.aligned.m64n{columns}k16"));
             }
-            b.operation(instruction(Effect::SideEffect, &[Role::WgmmaCommit]), &[], &[]);
-            b.operation(instruction(Effect::SideEffect, &[Role::WgmmaWait]), &[], &[]);
+            act(b, "wgmma.commit_group.sync.aligned");
+            act(b, "wgmma.wait_group.sync.aligned 1");
             let mut value = b.load(Space::Shared, address, DType::F32, 1)[0];
-            let shuffle = instruction(Effect::Reads, &[Role::ButterflyShuffle]);
-            value = b.operation(shuffle, &[value], &[DType::F32])[0];
+            value = unary(b, "shfl.sync.bfly.b32 $0, $1, 1, 31, -1", Effect::Reads, value);
             for _ in 0..64 {
-                value =
-                    b.operation(instruction(Effect::Pure, &[Role::Exp2]), &[value], &[DType::F32])
-                        [0];
+                value = unary(b, "ex2.approx.f32 $0, $1", Effect::Pure, value);
             }
-            b.operation(
-                instruction(Effect::SideEffect, &[Role::WgmmaWait, Role::WgmmaWaitAll]),
-                &[],
-                &[],
-            );
+            act(b, "wgmma.wait_group.sync.aligned 0");
             b.store(Space::Shared, address, &[value]);
         });
         let all = operations(&placed(&kernel).function);

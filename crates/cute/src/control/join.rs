@@ -109,10 +109,8 @@ impl Join {
 
         let results = with(|trace| {
             for (Exit(region), leaves) in &exits {
-                let mut values = Values::new();
-                for &(index, _) in &passed {
-                    values.push(trace.value_anywhere(source(leaves[index])));
-                }
+                let sources = passed.iter().map(|&(index, _)| source(leaves[index]));
+                let values: Values = sources.map(|it| trace.value_anywhere(it)).collect();
                 let builder = self.0.closing(trace);
                 if !values.iter().all(|&value| builder.is_visible_from(value, *region)) {
                     out_of_scope();
@@ -123,7 +121,7 @@ impl Join {
                 });
             }
             let results = self.0.closing(trace).end();
-            results.into_iter().map(|value| trace.scalar(value)).collect::<Vec<_>>()
+            trace.scalars(results)
         });
         self.0.is_ended = true;
         for ((index, _), result) in passed.into_iter().zip(results) {

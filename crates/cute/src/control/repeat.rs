@@ -63,18 +63,17 @@ impl Repeat {
         let scalars = carried(initial);
         with(|trace| {
             check_depth(trace);
-            let values: Values = scalars.iter().map(|&scalar| trace.value(scalar)).collect();
+            let values = trace.values(&scalars);
             let (region, parameters) = begin(trace, &values);
             let leaves = initial.iter().filter(|leaf| !matches!(leaf, Leaf::Extent(_)));
             for (leaf, &parameter) in leaves.zip(&parameters[parameters.len() - values.len()..]) {
                 if let Leaf::Address(address, alignment) = *leaf {
-                    trace
-                        .builder()
-                        .promise(parameter, Facts::multiple_of(address.dtype(), alignment));
+                    let facts = Facts::multiple_of(address.dtype(), alignment);
+                    trace.builder().promise(parameter, facts);
                 }
             }
             let repeat = Repeat { open: OpenRegion::new(trace, region), initial: initial.to_vec() };
-            (repeat, parameters.into_iter().map(|value| trace.scalar(value)).collect())
+            (repeat, trace.scalars(parameters))
         })
     }
 
@@ -93,7 +92,7 @@ impl Repeat {
         }
         let scalars = carried(leaves);
         with(|trace| {
-            let values: Values = scalars.into_iter().map(|scalar| trace.value(scalar)).collect();
+            let values = trace.values(&scalars);
             self.open.builder(trace).leave(self.open.region, &values);
         });
     }
@@ -121,7 +120,7 @@ impl Repeat {
     pub fn finish(mut self) -> Vec<Leaf> {
         let results = with(|trace| {
             let results = self.open.closing(trace).end();
-            results.into_iter().map(|value| trace.scalar(value)).collect()
+            trace.scalars(results)
         });
         self.open.is_ended = true;
         self.leaves(results)

@@ -12,6 +12,7 @@ pub use self::branch::{Branch, ShortCircuit};
 pub use self::compare::{Operands, PlainEquality, PlainOrder, TracedOrder};
 pub use self::repeat::Loop;
 pub use self::variables::{Condition, Stage, Variable};
+pub use crate::trace::name_arguments;
 
 /// Notes the line of the next statement.
 #[track_caller]
@@ -33,11 +34,6 @@ impl Drop for Line {
     fn drop(&mut self) {
         crate::set_line(self.0);
     }
-}
-
-/// Offers names for the arguments of the function that is being compiled.
-pub fn name_arguments(function: &'static str, parameters: &'static [&'static str]) {
-    crate::trace::name_arguments(function, parameters);
 }
 
 /// A kernel's `return`. Tells whether Rust can return too.

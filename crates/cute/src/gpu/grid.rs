@@ -4,7 +4,7 @@ use ferrocute_ir::{DType, Op};
 
 use super::{MemoryScope, MemorySemantics, Order, block_idx, flat_thread, grid_dim, sync_threads};
 use crate::control::{Join, Repeat, when};
-use crate::trace::{is_in_kernel, with, with_launch};
+use crate::trace::{build, is_in_kernel, with_launch};
 use crate::{Arithmetic, Int, Memory, Pointer, Scalar, ensure, isa};
 
 /// Waits for every thread of the grid. What they wrote before is visible afterwards. The launch
@@ -57,9 +57,5 @@ pub fn launch_dependents() {
 /// How many multiprocessors the call's device has. This is host code, for any target.
 pub fn multiprocessors() -> Int {
     ensure!(!is_in_kernel(), Scope, "only host code can ask for the number of multiprocessors");
-    let count = with(|trace| {
-        let count = trace.builder().operation(Op::Multiprocessors, &[], &[DType::I32])[0];
-        trace.scalar(count)
-    });
-    count.to_int()
+    build([], |builder, []| builder.operation(Op::Multiprocessors, &[], &[DType::I32])[0]).to_int()
 }

@@ -1,7 +1,9 @@
 //! Cache hints of loads and stores of global memory: eviction priorities, prefetch sizes and
 //! policies.
 
-use ferrocute_ir::{DType, Effect, Ptx};
+use std::sync::Arc;
+
+use ferrocute_ir::{DType, Effect, Op};
 
 use super::{Access, CachePolicy};
 use crate::isa::{Argument, Call, bind, placeholders};
@@ -105,11 +107,11 @@ impl CacheHints {
 
     /// An ordinary load or store of global memory with these hints. Its operands are the address,
     /// the registers that it stores, and the policy.
-    pub(crate) fn access(&self, is_load: bool, (word, words): (DType, usize)) -> Ptx {
+    pub(crate) fn access(&self, is_load: bool, (word, words): (DType, usize)) -> Op {
         let mut ptx = self.bind(is_load, None, 0, placeholders(word, words)).ptx;
         if is_load {
             ptx.instruction.effect = Effect::Reads;
         }
-        ptx
+        Op::Ptx(Arc::new(ptx))
     }
 }

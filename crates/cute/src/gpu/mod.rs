@@ -10,7 +10,7 @@ mod inline;
 mod vote;
 mod warpgroup;
 
-use ferrocute_ir::{DType, Facts, Instruction, LaunchRegister};
+use ferrocute_ir::{DType, Facts, Instruction, LaunchRegister, Ptx};
 
 pub use self::access::{Access, CacheOperator};
 pub use self::atomic::{MemoryScope, MemorySemantics, Order, atomic, fence};
@@ -25,7 +25,7 @@ pub use self::warpgroup::{
 };
 pub use crate::deprecated::gpu::*;
 pub use crate::isa::PtxType;
-use crate::isa::{self, bind, classify};
+use crate::isa::{self, bind};
 use crate::trace::{add_instruction, build, with_launch};
 use crate::{Arithmetic, Dim3, Int, Scalar, ensure};
 
@@ -41,7 +41,7 @@ pub fn instruction(
     operands: &[Scalar],
     results: &[DType],
 ) -> Vec<Scalar> {
-    add_instruction(classify(instruction), operands, results)
+    add_instruction(Ptx::new(instruction), operands, results)
 }
 
 /// Reads `%tid`, `%ntid`, `%ctaid` or `%nctaid`, with the range that the launch gives it.

@@ -76,15 +76,16 @@ macro_rules! instructions {
             $($required: impl Into<Argument>,)* $($($optional: impl Into<Argument>,)+)?
         ) $(-> returned!($result, Scalar))? $(-> returned!($($each)+, Vec<Scalar>))? {
             let call = rows::$name.bind(&[$($required.into(),)* $($($optional.into(),)+)?]);
-            Returned::from(call.emit_registers())
+            let _results = call.emit_registers();
+            $(returned!($result, _results[0]))? $(returned!($($each)+, _results))?
         })+
     };
 }
 
-/// The type after the comma. It lets a repetition over a row's results produce a type.
+/// What follows the comma. It lets a repetition over a row's results produce a type or a value.
 macro_rules! returned {
-    ($($result:ident)+, $ty:ty) => {
-        $ty
+    ($($result:ident)+, $($tokens:tt)+) => {
+        $($tokens)+
     };
 }
 
@@ -97,7 +98,6 @@ macro_rules! bind {
 }
 pub(crate) use bind;
 
-mod classify;
 mod modifiers;
 mod operand;
 mod ptx_type;
@@ -105,7 +105,6 @@ mod row;
 mod spelling;
 mod table;
 
-pub(crate) use self::classify::{classify, statements, without_comments};
 pub use self::modifiers::{ENUMERATIONS, Words};
 pub use self::operand::{Argument, Kind, type_name};
 pub use self::ptx_type::PtxType;

@@ -6,7 +6,7 @@ use ferrocute_ir::{DType, Effect, Feature, Instruction, Ptx};
 
 use super::operand::{Operand, register_type};
 use super::spelling::{Operands, Piece};
-use super::{Argument, Kind, PtxType, classify};
+use super::{Argument, Kind, PtxType};
 use crate::control::when;
 use crate::trace::add_instruction;
 use crate::{Elements, Memory, Pred, Scalar, ensure, refuse};
@@ -153,7 +153,7 @@ impl Row {
             Effect::WritesGlobal if memory != Some(Memory::Global) => Effect::SideEffect,
             effect => effect,
         };
-        let mut ptx = classify(Instruction::new(text, effect));
+        let mut ptx = Ptx::new(Instruction::new(text, effect));
         ptx.instruction.updated = updated.map_or(0, |it| operands.len(it));
         if ptx.text.starts_with('{') {
             ptx.instruction.name = self.name.to_owned();
@@ -195,27 +195,6 @@ impl Call {
             }
             Some(guard) => add().into_iter().map(|it| guard.select(it, 0)).collect(),
         }
-    }
-}
-
-/// What the function of a row returns: nothing, its one result, or all of them.
-pub(super) trait Returned {
-    fn from(results: Vec<Scalar>) -> Self;
-}
-
-impl Returned for () {
-    fn from(_: Vec<Scalar>) {}
-}
-
-impl Returned for Scalar {
-    fn from(results: Vec<Scalar>) -> Self {
-        results[0]
-    }
-}
-
-impl Returned for Vec<Scalar> {
-    fn from(results: Vec<Scalar>) -> Self {
-        results
     }
 }
 

@@ -195,7 +195,7 @@ impl Addresses {
             let loaded = if self.hints.is_empty() {
                 builder.load(self.memory.space(), address, word, count)
             } else {
-                let load = Op::Ptx(self.hints.access(true, (word, count)).into());
+                let load = self.hints.access(true, (word, count));
                 let operands: Values = [address].into_iter().chain(policy).collect();
                 builder.operation(load, &operands, &[word; 4][..count])
             };
@@ -226,7 +226,7 @@ impl Addresses {
             if self.hints.is_empty() {
                 builder.store(self.memory.space(), address, &words);
             } else {
-                let store = Op::Ptx(self.hints.access(false, (word, words.len())).into());
+                let store = self.hints.access(false, (word, words.len()));
                 let operands: Values = [address].into_iter().chain(words).chain(policy).collect();
                 builder.operation(store, &operands, &[]);
             }

@@ -1,12 +1,12 @@
 //! TMA descriptors in memory: copies of a [`Tma`]'s tensor map that a kernel points at other tensors.
 
-use ferrocute_ir::{DType, Effect, Instruction};
+use ferrocute_ir::{DType, Effect};
 
 use super::copies::Corner;
 use super::rules::Rule;
 use super::{Tma, expect_global, tma_store_commit, tma_store_wait_read};
 use crate::control::when;
-use crate::gpu::{CachePolicy, elect_one, instruction, sync_warp};
+use crate::gpu::{CachePolicy, elect_one, sync_warp};
 use crate::isa::{self, bind};
 use crate::mbarrier::Mbarrier;
 use crate::{Int, Memory, Pointer, Scalar, Tensor, ensure, row_major};
@@ -68,8 +68,7 @@ impl TmaDescriptor {
     pub fn copy_from(self, tma: Tma) {
         once(|| {
             for pair in 0..Self::BYTES / 16 {
-                let load = Instruction::new("ld.v2.u64 {$0, $1}, [$2]", Effect::Reads);
-                let words = instruction(load, &[tma.map() + pair * 16], &[DType::U64; 2]);
+                let words = isa::ld_generic_v2(tma.map() + pair * 16);
                 let held = Tensor::registers(2, DType::U64);
                 (0..).zip(words).for_each(|(at, word): (i64, _)| held.set(at, word));
                 Tensor::new(self.0 + i64::from(pair * 2), row_major(2)).copy_from(held);

@@ -1,10 +1,9 @@
 //! What TMA demands of a tensor in global memory. The host checks it, or a kernel that describes one.
 
-use ferrocute_ir::{Effect, Instruction};
 use ferrocute_layout::Mode;
 
 use crate::control::when;
-use crate::gpu::instruction;
+use crate::isa::bind;
 use crate::{DType, Int, Pred, Scalar, refuse, require};
 
 /// In bytes.
@@ -31,8 +30,9 @@ impl Rule {
             refuse!(Value, "{}", message.replace("{}", &value.to_string()));
         }
         let rule = message.split(", and ").next().unwrap_or_default();
-        let trap = Instruction::new(format!("trap /* {rule} */"), Effect::SideEffect);
-        when(!holds, || drop(instruction(trap, &[], &[])));
+        let mut trap = bind!(trap());
+        trap.ptx.instruction.text += &format!(" /* {rule} */");
+        when(!holds, || drop(trap.emit_registers()));
     }
 }
 

@@ -9,7 +9,7 @@ pub fn expect_host_function(name: &'static str) {
 }
 
 /// Names the arguments, if `function` is the one that [`expect_host_function`] announced.
-pub(crate) fn name_arguments(function: &'static str, parameters: &'static [&'static str]) {
+pub fn name_arguments(function: &'static str, parameters: &'static [&'static str]) {
     try_with(|trace| {
         if trace.entry.take_if(|entry| *entry == function).is_some() {
             trace.names = Some(parameters);

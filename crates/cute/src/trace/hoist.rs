@@ -19,15 +19,14 @@ pub(crate) fn require_early(condition: Pred, message: &str, values: &[Int]) -> b
     let operands: Vec<_> = [condition.into()].into_iter().chain(values).collect();
     let format = message.replace('%', "%%").replace("{}", "%lld");
     with(|trace| {
-        let mut operands: Vec<_> = operands.into_iter().map(|it| trace.value(it)).collect();
+        let mut operands = trace.values(&operands);
         if let Some(kernel) = &trace.kernel {
             let mut hoisted = FxHashMap::default();
-            for operand in &mut operands {
-                match hoist(kernel, &mut trace.host, *operand, &mut hoisted) {
-                    Some(value) => *operand = value,
-                    None => return false,
-                }
-            }
+            let on_host = operands
+                .iter()
+                .map(|&it| hoist_within(kernel, &mut trace.host, it, &mut hoisted, MAX_DEPTH));
+            let Some(on_host) = on_host.collect() else { return false };
+            operands = on_host;
         }
         trace.host.operation(Op::Require(format.into()), &operands, &[]);
         true
@@ -51,20 +50,15 @@ pub(crate) fn on_host<T>(scalar: Scalar, work: impl FnOnce(Scalar) -> T) -> T {
     let moved = with(|trace| {
         let value = trace.value(scalar);
         let kernel = trace.kernel.as_ref()?;
-        let value = hoist(kernel, &mut trace.host, value, &mut Default::default())?;
+        let value = hoist(kernel, &mut trace.host, value)?;
         Some((Suspended(trace.kernel.take()), trace.scalar(value)))
     });
     work(moved.as_ref().map_or(scalar, |it| it.1))
 }
 
-/// Computes a value of the kernel on the host, if it can. `hoisted` holds the values done so far.
-pub(super) fn hoist(
-    kernel: &KernelTrace,
-    host: &mut Builder,
-    value: Value,
-    hoisted: &mut FxHashMap<Value, Value>,
-) -> Option<Value> {
-    hoist_within(kernel, host, value, hoisted, MAX_DEPTH)
+/// Computes a value of the kernel on the host, if it can.
+pub(super) fn hoist(kernel: &KernelTrace, host: &mut Builder, value: Value) -> Option<Value> {
+    hoist_within(kernel, host, value, &mut FxHashMap::default(), MAX_DEPTH)
 }
 
 /// Whether the host can compute an operation of a kernel from its operands.
@@ -72,6 +66,7 @@ pub(super) fn is_hoistable(op: &Op) -> bool {
     op.is_pure() && !matches!(op, Op::Ptx(_) | Op::SharedBase | Op::SlotAddress(_))
 }
 
+/// [`hoist`] through at most `depth` operations. `hoisted` holds the values done so far.
 fn hoist_within(
     kernel: &KernelTrace,
     host: &mut Builder,

@@ -1,9 +1,11 @@
 //! The state of the kernel that is being traced.
 
+use std::sync::Arc;
+
 use ferrocute_ir::{Builder, DType, Location, Op, Ptx, Value};
 use rustc_hash::FxHashMap;
 
-use super::{Stamp, Trace, try_with, with};
+use super::{Shared, Stamp, Trace, try_with, with};
 use crate::fail::{line, set_line};
 use crate::{Int, Scalar, ensure, refuse};
 
@@ -26,12 +28,7 @@ pub(crate) struct Launch {
     pub(crate) block: [Int; 3],
     pub(crate) cluster: [Int; 3],
     pub(crate) is_cooperative: bool,
-    pub(crate) shared_bytes: u32,
-    pub(crate) shared_align: u32,
-    /// How many of the shared bytes come on top of what the launch asks for.
-    pub(crate) extra_bytes: u32,
-    /// Whether the kernel has the address of what the launch asks for.
-    pub(crate) has_dynamic_shared: bool,
+    pub(crate) shared: Shared,
 }
 
 /// Reads the launch of the kernel that is being traced. `what` names the caller in the error.
@@ -42,7 +39,7 @@ pub(crate) fn with_launch<T>(what: &str, read: impl FnOnce(&Launch) -> T) -> T {
 /// Adds an instruction to the kernel that is being traced, and returns its results.
 pub(crate) fn add_instruction(ptx: Ptx, operands: &[Scalar], results: &[DType]) -> Vec<Scalar> {
     with_launch(&format!("`{}`", ptx.name), |_| ());
-    super::operation(Op::Ptx(ptx.into()), operands, results)
+    super::operation(Op::Ptx(Arc::new(ptx)), operands, results)
 }
 
 pub(super) fn kernel_of<'a>(trace: &'a mut Trace, what: &str) -> &'a mut KernelTrace {

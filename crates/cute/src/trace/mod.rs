@@ -20,14 +20,16 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use ferrocute_ir::{self as ir, Arch, Builder, Constant, DType, Diagnostic, Facts, Value};
+use ferrocute_ir::{self as ir, Arch, Builder, Constant, DType, Diagnostic, Facts, Value, Values};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use self::arguments::expect_host_function;
-pub(crate) use self::arguments::{describe, name_arguments};
+pub(crate) use self::arguments::describe;
+pub use self::arguments::{expect_host_function, name_arguments};
 pub(crate) use self::hoist::{on_host, require_early};
 pub(crate) use self::kernel::{KernelScope, KernelTrace, Launch, add_instruction, with_launch};
-pub(crate) use self::shared::{Reserved, dynamic_shared, reserve_extra_shared, reserve_shared};
+pub(crate) use self::shared::{
+    Reserved, Shared, dynamic_shared, reserve_extra_shared, reserve_shared,
+};
 use crate::fail::{fail, line, set_line};
 use crate::value::Repr;
 use crate::{Scalar, ensure, refuse};
@@ -202,6 +204,16 @@ impl Trace {
             out_of_scope();
         }
         self.builder().constant(Constant::from_bits(scalar.dtype(), 0))
+    }
+
+    /// Some scalars as operands of the next operation.
+    pub(crate) fn values(&mut self, scalars: &[Scalar]) -> Values {
+        scalars.iter().map(|&scalar| self.value(scalar)).collect()
+    }
+
+    /// The handles of some values of the current function.
+    pub(crate) fn scalars(&mut self, values: Values) -> Vec<Scalar> {
+        values.into_iter().map(|value| self.scalar(value)).collect()
     }
 
     /// A scalar's value in the current function, in scope or not.

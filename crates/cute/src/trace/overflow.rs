@@ -3,11 +3,12 @@
 //! The host repeats a computation on its own values. For an index that a kernel computes from its
 //! block's and its thread's, it computes the greatest one in the grid.
 
-use ferrocute_ir::{BinaryOp, Builder, DType, Function, LaunchRegister, Op, Value};
+use ferrocute_ir::{BinaryOp, Builder, DType, Function, LaunchRegister, Op, Operation, Value};
 
 use super::hoist::{hoist, is_hoistable};
 use super::{KernelTrace, Stamp, Trace, with};
 use crate::Scalar;
+use crate::value::Repr;
 
 /// How many operations of a kernel's computation the host looks through.
 const MAX_OPERATIONS: u32 = 48;
@@ -100,33 +101,26 @@ impl Trace {
         if let Some(LaunchRegister { is_grid, is_index, axis }) = special_register(function, value)
         {
             let sizes = if is_grid { kernel.launch.grid } else { kernel.launch.block };
-            let size = self.host_value(sizes[axis].stored());
+            let size = match sizes[axis].stored().repr() {
+                Repr::Constant(constant) => self.host.constant(constant),
+                Repr::Recorded(_, value) => value,
+            };
             let size = self.host.convert(size, DType::I64);
             return self.host.binary_with(BinaryOp::Sub, size, is_index.into());
         }
-        if let Some(same) = hoist(kernel, &mut self.host, value, &mut Default::default()) {
+        if let Some(same) = hoist(kernel, &mut self.host, value) {
             return self.host.convert(same, DType::I64);
         }
-        let is_integer = |it: &[Value]| function[it[0]].dtype.is_integer();
-        match function
-            .definition(value)
-            .filter(|it| is_monotonic(&it.op) && is_integer(&it.operands))
-        {
+        let is_integer = |it: &Operation| function[it.operands[0]].dtype.is_integer();
+        let operation =
+            function.definition(value).filter(|it| is_monotonic(&it.op) && is_integer(it));
+        match operation.cloned() {
             None => self.host.integer(DType::I64, kernel.builder.facts(value).max),
-            Some(operation) => match (operation.op.clone(), &operation.operands.clone()[..]) {
-                (Op::Binary(op), &[x, y]) => {
-                    let [x, y] = [x, y].map(|operand| self.greatest(operand));
-                    self.host.binary(op, x, y)
-                }
-                (_, operands) => self.greatest(operands[0]),
-            },
-        }
-    }
-
-    fn host_value(&mut self, scalar: Scalar) -> Value {
-        match scalar.repr() {
-            crate::value::Repr::Constant(constant) => self.host.constant(constant),
-            crate::value::Repr::Recorded(_, value) => value,
+            Some(Operation { op: Op::Binary(op), operands, .. }) => {
+                let [x, y] = [0, 1].map(|index| self.greatest(operands[index]));
+                self.host.binary(op, x, y)
+            }
+            Some(Operation { operands, .. }) => self.greatest(operands[0]),
         }
     }
 
@@ -141,7 +135,7 @@ impl Trace {
             Some(kernel) if known_in(kernel, exact) == Known::Greatest => {
                 (self.greatest(exact), "an index reaches")
             }
-            Some(kernel) => match hoist(kernel, &mut self.host, exact, &mut Default::default()) {
+            Some(kernel) => match hoist(kernel, &mut self.host, exact) {
                 Some(same) => (same, "arithmetic on extents gives"),
                 None => return,
             },

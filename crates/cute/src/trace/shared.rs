@@ -3,11 +3,41 @@
 use ferrocute_ir as ir;
 
 use super::kernel::kernel_of;
-use super::{KernelTrace, Trace, with, with_launch};
+use super::{KernelTrace, Launch, Trace, target, with, with_launch};
 use crate::{Scalar, ensure};
 
 /// What the start of shared memory can be aligned to.
 const MAX_SHARED_ALIGN: u32 = 1024;
+
+/// The shared memory that a kernel has reserved so far.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Shared {
+    pub(crate) bytes: u32,
+    /// How many of the bytes come on top of what the launch asks for.
+    pub(crate) extra_bytes: u32,
+    /// The greatest alignment that was asked for.
+    align: u32,
+    /// Whether the kernel has the address of what the launch asks for.
+    has_dynamic: bool,
+}
+
+impl Shared {
+    /// The alignment of its start.
+    pub(crate) fn align(self) -> u32 {
+        self.align.max(16)
+    }
+}
+
+/// Changes the kernel's shared memory, and returns the address at the offset that `change` returns.
+fn address(change: impl FnOnce(&mut Shared) -> u32) -> Scalar {
+    with(|trace| {
+        let KernelTrace { launch, builder, .. } = kernel_of(trace, "shared memory");
+        let offset = change(&mut launch.shared);
+        let base = builder.shared_base(launch.shared.align());
+        let address = builder.binary_with(ir::BinaryOp::Add, base, offset.into());
+        trace.scalar(address)
+    })
+}
 
 /// Takes the next bytes of the block's shared memory, and gives their address.
 pub(crate) fn reserve_shared(bytes: u64, align: u32) -> Scalar {
@@ -16,75 +46,67 @@ pub(crate) fn reserve_shared(bytes: u64, align: u32) -> Scalar {
         Value,
         "shared memory is aligned to a power of two up to {MAX_SHARED_ALIGN}, not {align}"
     );
-    with(|trace| {
-        let (arch, limit) = (trace.arch, trace.arch.max_shared_bytes());
-        let KernelTrace { launch, builder, .. } = kernel_of(trace, "shared memory");
-        let start = launch.shared_bytes.next_multiple_of(align);
+    let arch = target();
+    address(|shared| {
+        let (start, limit) = (shared.bytes.next_multiple_of(align), arch.max_shared_bytes());
         let end = bytes.saturating_add(start.into());
         ensure!(end <= limit.into(), Limit,
             "the kernel needs {end} bytes of shared memory, and a block of {arch} has {limit}";
             "use smaller tiles or fewer stages");
-        launch.shared_bytes = end as u32;
-        launch.shared_align = launch.shared_align.max(align);
-        let base = builder.shared_base(launch.shared_align);
-        let address = builder.binary_with(ir::BinaryOp::Add, base, start.into());
-        trace.scalar(address)
+        (shared.bytes, shared.align) = (end as u32, shared.align.max(align));
+        start
     })
 }
 
 /// How much shared memory and how many kernels a trace had at one time.
 #[derive(Clone, Copy)]
 pub(crate) struct Reserved {
-    /// All bytes, and the extra ones among them.
-    shared_bytes: (u32, u32),
+    shared: Shared,
     kernels: usize,
 }
 
 impl Reserved {
     pub(crate) fn so_far(trace: &Trace) -> Self {
-        let launch = trace.kernel.as_ref().map(|kernel| &kernel.launch);
-        let shared_bytes = launch.map_or((0, 0), |it| (it.shared_bytes, it.extra_bytes));
-        Reserved { shared_bytes, kernels: trace.kernels.len() }
+        let shared = trace.kernel.as_ref().map(|it| it.launch.shared).unwrap_or_default();
+        Reserved { shared, kernels: trace.kernels.len() }
     }
 
     /// Gives back what was taken since.
     pub(crate) fn restore(self, trace: &mut Trace) {
         trace.kernels.truncate(self.kernels);
-        if let Some(kernel) = &mut trace.kernel {
-            (kernel.launch.shared_bytes, kernel.launch.extra_bytes) = self.shared_bytes;
+        if let Some(KernelTrace { launch: Launch { shared, .. }, .. }) = &mut trace.kernel {
+            (shared.bytes, shared.extra_bytes) = (self.shared.bytes, self.shared.extra_bytes);
         }
     }
 }
 
 /// Reserves static shared memory, on top of the bytes that the launch asks for.
 pub(crate) fn reserve_extra_shared(bytes: u64, align: u32) -> Scalar {
-    let (before, is_late) =
-        with_launch("shared memory", |it| (it.shared_bytes, it.has_dynamic_shared));
-    ensure!(!is_late, Unsupported, "static shared memory is reserved after the dynamic is in use";
+    let before = with_launch("shared memory", |it| it.shared);
+    ensure!(!before.has_dynamic, Unsupported,
+        "static shared memory is reserved after the dynamic is in use";
         "reserve the static first");
     let address = reserve_shared(bytes, align);
     with(|trace| {
-        let launch = &mut kernel_of(trace, "shared memory").launch;
-        launch.extra_bytes += launch.shared_bytes - before;
+        let shared = &mut kernel_of(trace, "shared memory").launch.shared;
+        shared.extra_bytes += shared.bytes - before.bytes;
     });
     address
 }
 
 /// The address of the bytes that the launch asks for, which is where [`reserve_shared`] begins.
 pub(crate) fn dynamic_shared(align: u32) -> Scalar {
-    let (all, extra) = with_launch("shared memory", |it| (it.shared_bytes, it.extra_bytes));
+    let Shared { bytes: all, extra_bytes: extra, .. } =
+        with_launch("shared memory", |it| it.shared);
     ensure!(extra == 0 || extra == all, Unsupported,
         "the dynamic shared memory has no one start, since static and dynamic parts alternate";
         "take its pointer before allocating from it");
     reserve_shared(0, align);
-    with(|trace| {
-        let KernelTrace { launch, builder, .. } = kernel_of(trace, "shared memory");
+    address(|shared| {
         if extra == 0 {
-            launch.shared_bytes = all;
+            shared.bytes = all;
         }
-        (launch.extra_bytes, launch.has_dynamic_shared) = (extra.next_multiple_of(align), true);
-        let base = builder.shared_base(launch.shared_align);
-        let address = builder.binary_with(ir::BinaryOp::Add, base, launch.extra_bytes.into());
-        trace.scalar(address)
+        (shared.extra_bytes, shared.has_dynamic) = (extra.next_multiple_of(align), true);
+        shared.extra_bytes
     })
 }

@@ -11,7 +11,7 @@ use ferrocute_ir::{DType, Effect, Facts, Instruction};
 use crate::control::{Carry, Parts};
 use crate::promotion::{self, common_type, convert, widened};
 use crate::trace::{is_in_kernel, on_host};
-use crate::{Arithmetic, Int, Number, Scalar, ensure, gpu, require};
+use crate::{Arithmetic, Int, Number, Scalar, ensure, gpu, isa, require};
 
 /// A divisor with its precomputed reciprocal: CuTe DSL's `FastDivmodDivisor`.
 ///
@@ -60,8 +60,7 @@ impl Reciprocal {
     fn quotient(self, dividend: Scalar, wide: DType) -> Scalar {
         let [multiplier, addend, shift] = self.0;
         // As an instruction, the product is not regrouped into one of 64-bit factors.
-        let multiply = Instruction::new("mad.wide.u32 $0, $1, $2, $3", Effect::Pure);
-        gpu::instruction(multiply, &[dividend, multiplier, addend], &[wide])[0] >> shift
+        isa::mad_wide(dividend, multiplier, addend, wide) >> shift
     }
 }
 

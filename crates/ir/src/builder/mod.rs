@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use self::regions::{Frame, Nesting};
+use crate::verify::has_types;
 use crate::{
     BinaryOp, CompareOp, Constant, DType, Facts, Function, Location, Op, OpId, Operation, Origin,
     Region, RegionId, Role, Slot, SlotId, Space, UnaryOp, Value, ValueData, Values,
@@ -34,7 +35,7 @@ const MAX_REWRITE_DEPTH: u32 = 24;
 /// ```
 #[derive(Debug)]
 pub struct Builder {
-    function: Function,
+    pub(crate) function: Function,
     frames: Vec<Frame>,
     /// The positions in `frames` of the open loops.
     loops: Vec<usize>,
@@ -89,10 +90,6 @@ impl Builder {
     /// What has been built so far.
     pub fn function(&self) -> &Function {
         &self.function
-    }
-
-    pub(crate) fn function_mut(&mut self) -> &mut Function {
-        &mut self.function
     }
 
     /// The source line that the next operations get.
@@ -269,8 +266,7 @@ impl Builder {
 
     /// Adds an [`Op::Store`].
     pub fn store(&mut self, space: Space, address: Value, values: &[Value]) {
-        let mut operands: Values = smallvec![address];
-        operands.extend_from_slice(values);
+        let operands: Values = [address].iter().chain(values).copied().collect();
         self.operation(Op::Store(space), &operands, &[]);
     }
 
@@ -419,10 +415,7 @@ impl Builder {
     fn check(&self, op: &Op, operands: &[Value], results: &[DType]) {
         if cfg!(debug_assertions) {
             let types: Vec<_> = operands.iter().map(|&operand| self.dtype(operand)).collect();
-            assert!(
-                crate::verify::has_types(op, &types, results),
-                "{op:?}{types:?} -> {results:?}"
-            );
+            assert!(has_types(op, &types, results), "{op:?}{types:?} -> {results:?}");
             let in_view = operands.iter().all(|&operand| self.is_visible(operand));
             assert!(in_view || self.amending.is_some(), "an operand of {op:?} is out of view");
         }
@@ -438,13 +431,9 @@ impl Builder {
         let id = OpId(self.function.operations.len() as u32);
         let define = |&(dtype, facts)| self.define(dtype, Origin::Result(id), region, facts);
         let results: Values = results.iter().map(define).collect();
-        let location = self.location;
-        self.function.operations.push(Operation {
-            op,
-            operands,
-            results: results.clone(),
-            location,
-        });
+        let operation =
+            Operation { op, operands, results: results.clone(), location: self.location };
+        self.function.operations.push(operation);
         self.function.regions[region.index()].operations.push(id);
         results
     }

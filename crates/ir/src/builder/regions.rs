@@ -67,10 +67,7 @@ impl Builder {
 
     /// How many branches and loops are open.
     pub fn branch_depth(&self) -> usize {
-        self.frames
-            .iter()
-            .filter(|it| !matches!(it.holder, Holder::Function | Holder::Scope))
-            .count()
+        self.frames[1..].iter().filter(|it| !matches!(it.holder, Holder::Scope)).count()
     }
 
     /// Whether control can get to the next operation.
@@ -212,7 +209,7 @@ impl Builder {
 
     fn end_if(&mut self, condition: Value, arms: [RegionId; 2], exits: &[RegionId]) -> Values {
         if exits == arms && arms.iter().all(|&arm| self.is_cheap(arm)) {
-            arms.into_iter().for_each(|arm| self.move_here(arm));
+            arms.into_iter().for_each(|arm| self.function.append_region(self.region(), arm));
             let [then, otherwise] = arms.map(|arm| self.exit_values(arm).clone());
             let pairs = then.into_iter().zip(otherwise);
             return pairs.map(|(x, y)| self.select(condition, x, y)).collect();
@@ -229,18 +226,6 @@ impl Builder {
                 Op::Ptx(_) | Op::SlotAddress(_) => false,
                 op => op.is_pure(),
             })
-    }
-
-    /// Moves the operations of a closed region to the end of the current one.
-    fn move_here(&mut self, from: RegionId) {
-        let here = self.region();
-        let moved = std::mem::take(&mut self.function.regions[from.index()].operations);
-        for op in &moved {
-            for result in &self.function.operations[op.index()].results {
-                self.function.values[result.index()].region = here;
-            }
-        }
-        self.function.regions[here.index()].operations.extend(moved);
     }
 
     /// Adds an operation whose results are the values of its exits, except for those that are the

@@ -2,35 +2,13 @@
 
 use super::Builder;
 use crate::BinaryOp::{Add, And, Max, Min, Mul, Or, Shl, Shr, Sub};
+use crate::constant::SmallFloat;
 use crate::{CompareOp, Constant, DType, UnaryOp, Value};
 
 const FRACTION: i128 = 23;
+const BIAS: i128 = 127;
 const MAGNITUDE: i128 = 0x7fff_ffff;
 const INFINITY: i128 = 0x7f80_0000;
-
-/// A format with a sign, subnormal numbers and the usual bias.
-struct Format {
-    fraction: i128,
-    /// The code of the largest finite number. Those above it are infinite or NaN.
-    largest: u64,
-    /// The position of the sign.
-    sign: i128,
-    /// The exponent field that its least normal number has as an `f32`.
-    least: i128,
-}
-
-impl Format {
-    fn of(dtype: DType) -> Self {
-        let (fraction, largest) = match dtype {
-            DType::F8E4M3 => (3, 0x7e),
-            DType::F8E5M2 => (2, 0x7b),
-            DType::F4E2M1 => (1, 0x7),
-            _ => panic!("{dtype} has no conversion by its bits"),
-        };
-        let sign = i128::from(dtype.element_bits()) - 1;
-        Format { fraction, largest, sign, least: 129 - (1 << (sign - fraction - 1)) }
-    }
-}
 
 impl Builder {
     /// Converts between two types, using integer arithmetic in place of `cvt` for 8-bit floats.
@@ -43,7 +21,7 @@ impl Builder {
                 let code = self.convert(code, DType::U32);
                 let bits = match from {
                     DType::F8E8M0 => self.decode_exponent(code),
-                    _ => self.decode(code, &Format::of(from)),
+                    _ => self.decode(code, from),
                 };
                 let wide = self.bit_cast(bits, DType::F32);
                 self.convert_by_bits(wide, to)
@@ -132,40 +110,42 @@ impl Builder {
         self.select(is_above, then, otherwise)
     }
 
-    fn decode(&mut self, code: Value, format: &Format) -> Value {
+    fn decode(&mut self, code: Value, dtype: DType) -> Value {
+        let format = SmallFloat::of(dtype);
         let magnitude = self.binary_with(And, code, (1 << format.sign) - 1);
         // The same fields in an `f32` differ only by the exponent's bias.
-        let fields = self.binary_with(Shl, magnitude, FRACTION - format.fraction);
+        let fields = self.binary_with(Shl, magnitude, FRACTION - i128::from(format.fraction));
         let tiny = self.bit_cast(fields, DType::F32);
-        let scale = self.float(DType::F32, 2f64.powi(format.least as i32 - 1));
+        let scale = self.float(DType::F32, 2f64.powi(format.least_exponent + BIAS as i32 - 1));
         let finite = self.binary(Mul, tiny, scale);
         let finite = self.bit_cast(finite, DType::U32);
         let other = self.binary_with(Or, fields, INFINITY);
-        let bits = self.select_above(magnitude, format.largest.into(), other, finite);
+        let bits = self.select_above(magnitude, format.overflow.into(), other, finite);
         let sign = self.binary_with(And, code, 1 << format.sign);
-        let sign = self.binary_with(Shl, sign, 31 - format.sign);
+        let sign = self.binary_with(Shl, sign, (31 - format.sign).into());
         self.binary(Or, bits, sign)
     }
 
     fn encode(&mut self, bits: Value, dtype: DType) -> Value {
-        let format = Format::of(dtype);
-        let largest = Constant::from_bits(dtype, format.largest).convert(DType::F32).bits();
+        let format = SmallFloat::of(dtype);
+        let least = i128::from(format.least_exponent) + BIAS;
+        let largest = Constant::from_bits(dtype, format.overflow).convert(DType::F32).bits();
         let magnitude = self.binary_with(And, bits, MAGNITUDE);
         let clamped = self.binary_with(Min, magnitude, largest.into());
         let exponent = self.binary_with(Shr, clamped, FRACTION);
-        let exponent = self.binary_with(Max, exponent, format.least);
+        let exponent = self.binary_with(Max, exponent, least);
         // Adding a power of two whose last place is one step of the format rounds to such steps.
-        let power = self.binary_with(Add, exponent, FRACTION - format.fraction);
+        let power = self.binary_with(Add, exponent, FRACTION - i128::from(format.fraction));
         let power = self.binary_with(Shl, power, FRACTION);
         let [x, y] = [clamped, power].map(|bits| self.bit_cast(bits, DType::F32));
         let sum = self.binary(Add, x, y);
         let sum = self.bit_cast(sum, DType::U32);
         let steps = self.binary(Sub, sum, power);
-        let above_least = self.binary_with(Sub, exponent, format.least);
-        let code = self.binary_with(Shl, above_least, format.fraction);
+        let above_least = self.binary_with(Sub, exponent, least);
+        let code = self.binary_with(Shl, above_least, format.fraction.into());
         let code = self.binary(Add, code, steps);
         let sign = self.binary_with(Shr, bits, 31);
-        let sign = self.binary_with(Shl, sign, format.sign);
+        let sign = self.binary_with(Shl, sign, format.sign.into());
         let code = self.binary(Or, code, sign);
         let nan = self.integer(DType::U32, (1 << format.sign) - 1);
         self.select_above(magnitude, INFINITY, nan, code)

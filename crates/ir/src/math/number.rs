@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops;
 
 use super::coefficients::Table;
-use crate::{BinaryOp, Builder, CompareOp, DType, Effect, Instruction, Op, Role, UnaryOp, Value};
+use crate::{BinaryOp, Builder, CompareOp, DType, Effect, Instruction, Op, UnaryOp, Value};
 
 pub struct Context {
     pub builder: RefCell<Builder>,
@@ -229,9 +229,8 @@ impl<'c> Number<'c> {
         let dtype = self.dtype();
         let operands: Vec<_> = [self].iter().chain(others).map(|x| x.value).collect();
         let placeholders: String = (1..=operands.len()).map(|i| format!(", ${i}")).collect();
-        let instruction =
-            Instruction::new(format!("{opcode}.{dtype} $0{placeholders}"), Effect::Pure);
-        let op = Op::ptx(instruction, opcode.starts_with("ex2.").then_some(Role::Exp2).as_slice());
+        let op =
+            Op::ptx(Instruction::new(format!("{opcode}.{dtype} $0{placeholders}"), Effect::Pure));
         self.build(|b| b.operation(op, &operands, &[dtype])[0])
     }
 

@@ -17,11 +17,9 @@ pub(super) fn invariant_base(
     if !dtype.is_integer() {
         return None;
     }
-    let terms = |value| match function.definition(value) {
-        Some(sum) if sum.op == Op::Binary(BinaryOp::Add) => {
-            Some([sum.operands[0], sum.operands[1]])
-        }
-        _ => None,
+    let terms = |value| {
+        let sum = function.definition(value).filter(|it| it.op == Op::Binary(BinaryOp::Add))?;
+        Some([sum.operands[0], sum.operands[1]])
     };
     let rest = |source, fixed| {
         let (base, offset) = function.base_and_offset(source);
@@ -41,8 +39,8 @@ pub(super) fn invariant_base(
         let mut all = sources.iter().map(|&source| rest(source, fixed));
         let first = all.next()??;
         let facts = all.try_fold(first, |facts, other| Some(facts.or(other?)))?;
-        let is_rounder =
+        let is_better_aligned =
             facts.divisor.trailing_zeros() > function[fixed].facts.divisor.trailing_zeros();
-        (is_rounder && function.constant(fixed).is_none()).then_some((fixed, facts))
+        (is_better_aligned && function.constant(fixed).is_none()).then_some((fixed, facts))
     })
 }

@@ -113,8 +113,8 @@ impl Analysis<'_> {
         if !op.is_pure() || dtype.is_float() {
             return Lattice::Several;
         }
-        if let (Op::Select, Some(Lattice::Only(holds))) =
-            (op, operands.first().map(|&it| self.of(it)))
+        if *op == Op::Select
+            && let Lattice::Only(holds) = self.of(operands[0])
         {
             return self.of(operands[if holds.bits() == 1 { 1 } else { 2 }]);
         }

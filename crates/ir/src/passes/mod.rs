@@ -15,8 +15,7 @@ mod unroll;
 
 pub use self::place::Rematerialization;
 use self::promote::Cells;
-use self::replay::{replay, replay_rotating};
-use self::rotate::Rotation;
+use self::replay::replay;
 use self::unroll::Plan;
 use crate::{Diagnostic, Function};
 
@@ -29,31 +28,24 @@ impl Function {
         self.tidy();
         if !self.prefetch_stages.is_empty() {
             self = replay(&self, &Plan::default(), Cells::default())?;
-            self.tidy();
         }
         for round in 0..MAX_ROUNDS {
             let plan = Plan::new(&self);
-            let unrolls = plan.unrolls_any();
-            if unrolls {
+            if plan.unrolls_any {
                 self = replay(&self, &plan, Cells::default())?;
-                self.tidy();
             }
             let cells = Cells::new(&self);
-            if cells.is_empty() && (round > 0 || unrolls) {
+            if cells.is_empty() && (round > 0 || plan.unrolls_any) {
                 break;
             }
             self = replay(&self, &Plan::default(), cells)?;
-            self.tidy();
         }
         if let Some(plan) = Plan::last(&self) {
             self = replay(&self, &plan, Cells::default())?;
-            self.tidy();
         }
         unroll::check_none_left(&self)?;
-        let rotation = Rotation::new(&self);
-        if !rotation.is_empty() {
-            self = replay_rotating(&self, &Plan::default(), Cells::default(), &rotation)?;
-            self.tidy();
+        if let Some(plan) = Plan::rotating(&self) {
+            self = replay(&self, &plan, Cells::default())?;
         }
         Ok(self)
     }

@@ -39,7 +39,7 @@ impl Builder {
     pub fn prefetch(&mut self, stages: u16) -> Result<(), &'static str> {
         let body = self.region();
         Split::new(self.function(), body)?;
-        self.function_mut().prefetch_stages.push((body, stages));
+        self.function.prefetch_stages.push((body, stages));
         Ok(())
     }
 }
@@ -49,11 +49,8 @@ impl Split {
     pub(super) fn new(function: &Function, body: RegionId) -> Result<Split, &'static str> {
         let all = &function[body].operations;
         let holds = |id: OpId, test: &dyn Fn(&Operation) -> bool| {
-            let mut found = test(&function[id]);
-            for region in function[id].op.regions() {
-                function.walk(region, &mut |_, inner| found |= test(inner));
-            }
-            found
+            test(&function[id])
+                || function[id].op.regions().any(|it| function.find(it, &test).is_some())
         };
         let loads = |it: &Operation| it.op.is(Role::TmaLoad);
         let split =

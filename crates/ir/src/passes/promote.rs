@@ -75,7 +75,7 @@ impl Cells {
 
     fn note_writes(&mut self, function: &Function, region: RegionId, outer: &mut Vec<usize>) {
         let mut written = Vec::new();
-        for operation in function[region].operations.iter().map(|&op| &function[op]) {
+        for operation in function.operations_of(region) {
             if matches!(operation.op, Op::Store(_)) {
                 let cells = elements(function, operation).filter_map(|it| self.find(it));
                 written.extend(cells.map(|(cell, _)| cell));

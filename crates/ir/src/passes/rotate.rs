@@ -11,40 +11,28 @@ use crate::flow::Sources;
 use crate::{BinaryOp, Builder, CompareOp, DType, Function, Op, Slot, SlotId, Value};
 
 /// For each such slot, the carried values of the loops around it that may point into it.
-#[derive(Default)]
-pub(super) struct Rotation(FxHashMap<SlotId, Vec<Value>>);
+pub(super) type Rotation = FxHashMap<SlotId, Vec<Value>>;
 
-impl Rotation {
-    pub(super) fn new(function: &Function) -> Self {
-        let (mut rotation, mut sources) = (Rotation::default(), None);
-        function.walk(function.body(), &mut |_, operation| {
-            let (Op::For(body, _) | Op::Loop(body)) = operation.op else { return };
-            let mut inside = FxHashSet::default();
-            function.walk(body, &mut |_, inner| {
-                if let Op::SlotAddress(slot) = inner.op {
-                    inside.insert(slot);
-                }
-            });
-            for &carried in function[body].parameters.iter().filter(|_| !inside.is_empty()) {
-                let sources = sources.get_or_insert_with(|| Sources::new(function));
-                for slot in slots_under(function, sources, carried) {
-                    if inside.contains(&slot) {
-                        rotation.0.entry(slot).or_default().push(carried);
-                    }
-                }
+pub(super) fn rotation(function: &Function) -> Rotation {
+    let (mut rotation, mut sources) = (Rotation::default(), None);
+    function.walk(function.body(), &mut |_, operation| {
+        let (Op::For(body, _) | Op::Loop(body)) = operation.op else { return };
+        let mut inside = FxHashSet::default();
+        function.walk(body, &mut |_, inner| {
+            if let Op::SlotAddress(slot) = inner.op {
+                inside.insert(slot);
             }
         });
-        rotation
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// The carried values that may point into earlier iterations' memory of a slot.
-    pub(super) fn pointers_into(&self, slot: SlotId) -> &[Value] {
-        self.0.get(&slot).map_or(&[], Vec::as_slice)
-    }
+        for &carried in function[body].parameters.iter().filter(|_| !inside.is_empty()) {
+            let sources = sources.get_or_insert_with(|| Sources::new(function));
+            for slot in slots_under(function, sources, carried) {
+                if inside.contains(&slot) {
+                    rotation.entry(slot).or_default().push(carried);
+                }
+            }
+        }
+    });
+    rotation
 }
 
 /// The slots from whose addresses a value may be computed.

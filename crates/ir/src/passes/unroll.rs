@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::constants::constant_parameters;
+use super::rotate::{Rotation, rotation};
 use crate::flow::Sources;
 use crate::{
     Code, Constant, Diagnostic, Function, Op, Operation, Origin, RegionId, Space, Unroll, Value,
@@ -14,14 +15,18 @@ const SMALL: u128 = 256;
 /// tensor is too large for registers anyway.
 const LARGE: u128 = 1 << 18;
 
-/// For each loop body, the most iterations for which it is unrolled.
+/// What a replay changes, besides the slots that it promotes.
 #[derive(Default)]
 pub(super) struct Plan {
+    /// For each loop body, the most iterations for which it is unrolled.
     limits: Vec<Option<u128>>,
-    unrolls_any: bool,
+    pub(super) unrolls_any: bool,
     /// Whether loops with [`Unroll::By`] are unrolled by their factors.
     is_partial: bool,
-    constants: FxHashMap<Value, Constant>,
+    /// The parameters of loops that are the same constant in every iteration.
+    pub(super) constants: FxHashMap<Value, Constant>,
+    /// The slots that get several copies.
+    pub(super) rotation: Rotation,
 }
 
 impl Plan {
@@ -43,18 +48,17 @@ impl Plan {
     /// The plan of the last replay, if it has work to do: it unrolls loops by the factors that they
     /// name, and replaces the carried values that are constant.
     pub(super) fn last(function: &Function) -> Option<Self> {
-        let mut is_partial = false;
-        function.walk(function.body(), &mut |_, operation| {
-            is_partial |= matches!(operation.op, Op::For(_, Unroll::By(2..)));
-        });
+        let has_factor = |it: &Operation| matches!(it.op, Op::For(_, Unroll::By(2..)));
+        let is_partial = function.find(function.body(), &has_factor).is_some();
         let constants: FxHashMap<_, _> = constant_parameters(function).into_iter().collect();
         let has_work = is_partial || !constants.is_empty();
         has_work.then_some(Plan { is_partial, constants, ..Plan::default() })
     }
 
-    /// The value of a loop's parameter, if it is the same constant in every iteration.
-    pub(super) fn constant(&self, parameter: Value) -> Option<Constant> {
-        self.constants.get(&parameter).copied()
+    /// The plan that gives copies to the slots which a later iteration still uses, if there are any.
+    pub(super) fn rotating(function: &Function) -> Option<Self> {
+        let rotation = rotation(function);
+        (!rotation.is_empty()).then_some(Plan { rotation, ..Plan::default() })
     }
 
     /// How many iterations each pass of a loop with this setting runs, if it is more than one.
@@ -65,10 +69,6 @@ impl Plan {
         }
     }
 
-    pub(super) fn unrolls_any(&self) -> bool {
-        self.unrolls_any
-    }
-
     pub(super) fn unrolls(&self, body: RegionId, iterations: u128) -> bool {
         let limit = self.limits.get(body.index()).copied().flatten();
         iterations == 0 || limit.is_some_and(|limit| iterations <= limit)
@@ -77,7 +77,7 @@ impl Plan {
     /// Sets the limits under a region, and gives its size once unrolled.
     fn measure(&mut self, function: &Function, region: RegionId, indexing: &[bool]) -> u128 {
         let mut total: u128 = 1;
-        for operation in function[region].operations.iter().map(|&op| &function[op]) {
+        for operation in function.operations_of(region) {
             let inner = operation.op.regions().map(|inner| self.measure(function, inner, indexing));
             let mut size = inner.fold(1, u128::saturating_add);
             if let Op::For(body, unroll) = operation.op {
@@ -121,9 +121,7 @@ fn ends_at_second_test(function: &Function, body: RegionId, sources: &Sources) -
             known.extend(function.constant(*next).map(|constant| (carried, constant)));
         }
     }
-    for Operation { op, operands, results, .. } in
-        function[body].operations.iter().map(|&op| &function[op])
-    {
+    for Operation { op, operands, results, .. } in function.operations_of(body) {
         let constant = |value: &Value| function.constant(*value).or(known.get(value).copied());
         let constants: Option<Vec<_>> = operands.iter().map(constant).collect();
         match (op, constants.as_deref(), &results[..]) {
@@ -177,14 +175,8 @@ fn register_indices(function: &Function, sources: &Sources) -> Vec<bool> {
 
 /// Refuses a loop that had to be unrolled but whose bounds never became constants.
 pub(super) fn check_none_left(function: &Function) -> Result<(), Diagnostic> {
-    let mut left = None;
-    function.walk(function.body(), &mut |_, operation| {
-        if matches!(operation.op, Op::For(_, Unroll::Full)) {
-            left.get_or_insert(operation.location);
-        }
-    });
-    left.map_or(Ok(()), |location| {
-        let message = "this loop cannot be unrolled fully: its bounds are known only at run time";
-        Err(Diagnostic::new(Code::Value, message).at(location).with_help("give it static bounds"))
-    })
+    let is_left = |it: &Operation| matches!(it.op, Op::For(_, Unroll::Full));
+    let Some(left) = function.find(function.body(), &is_left) else { return Ok(()) };
+    let message = "this loop cannot be unrolled fully: its bounds are known only at run time";
+    Err(Diagnostic::new(Code::Value, message).at(left.location).with_help("give it static bounds"))
 }

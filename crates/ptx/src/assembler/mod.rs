@@ -5,11 +5,11 @@ mod report;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
-use std::{fmt, io};
 
 use ferrocute_ir::{Arch, Code, Diagnostic};
 use tempfile::TempDir;
@@ -29,7 +29,8 @@ pub struct Assembler {
 }
 
 /// The release of an [`Assembler`], such as 12.8.93.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, derive_more::Display)]
+#[display("{major}.{minor}.{patch}")]
 pub struct Version {
     /// The major version of its CUDA release.
     pub major: u32,
@@ -37,12 +38,6 @@ pub struct Version {
     pub minor: u32,
     /// The build within that release.
     pub patch: u32,
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}.{}", self.major, self.minor, self.patch)
-    }
 }
 
 /// How to assemble. The default is full optimisation with no line table.

@@ -91,7 +91,7 @@ fn copies(
     let mut regions = vec![function.body()];
     while let Some(region) = regions.pop() {
         let join = Priority::Join(Reverse(usage.depth(region)));
-        for operation in function[region].operations.iter().map(|&id| &function[id]) {
+        for operation in function.operations_of(region) {
             let Operation { op, operands, results, .. } = operation;
             regions.extend(op.regions().filter(|_| !is_predicated(operation)));
             match op {

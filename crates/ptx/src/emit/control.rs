@@ -1,6 +1,6 @@
 //! Regions become branches, or predicated instructions where they are tiny.
 
-use std::fmt::{self, Write};
+use std::fmt::{Display, Write};
 
 use ferrocute_ir::{
     BinaryOp, CompareOp, Constant, DType, Exit, Op, Operation, RegionId, UnaryOp, Unroll, Value,
@@ -13,14 +13,9 @@ use super::template;
 /// The most operations that an `If` can hold and still have no branch.
 const MAX_PREDICATED: usize = 6;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, derive_more::Display)]
+#[display("$L{_0}")]
 pub struct Label(pub usize);
-
-impl fmt::Display for Label {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "$L{}", self.0)
-    }
-}
 
 impl<'a> Emitter<'a> {
     fn label(&mut self) -> Label {
@@ -50,9 +45,7 @@ impl<'a> Emitter<'a> {
     /// Writes a region. `next` is the label of the code that follows it directly, if there is one.
     fn region(&mut self, region: RegionId, next: Option<Label>) {
         let function = self.function;
-        for &id in &function[region].operations {
-            self.operation(region, &function[id]);
-        }
+        function.operations_of(region).for_each(|operation| self.operation(region, operation));
         if let Some(Exit { target, values }) = &function[region].exit {
             self.pass(*target, values);
             let label = self.exits[target.index()];
@@ -146,12 +139,8 @@ impl<'a> Emitter<'a> {
             ins!(self, "xor.pred {d}, {y}, {flip}");
         } else {
             // The assembler has a selection of floats that can run beside integer instructions.
-            let is_single = self.dtype(x) == DType::F32;
-            let (x, y) = (self.operand(x), self.operand(y));
-            match is_single {
-                true => ins!(self, "selp.f32 {d}, {x}, {y}, {p}"),
-                false => ins!(self, "selp.{} {d}, {x}, {y}, {p}", d.class),
-            }
+            let ty: &dyn Display = if self.dtype(x) == DType::F32 { &"f32" } else { &d.class };
+            ins!(self, "selp.{ty} {d}, {}, {}, {p}", self.operand(x), self.operand(y));
         }
     }
 
@@ -182,9 +171,7 @@ impl<'a> Emitter<'a> {
     }
 
     fn live_operations(&self, region: RegionId) -> impl Iterator<Item = &'a Operation> {
-        let function = self.function;
-        let operations = function[region].operations.iter().map(move |&id| &function[id]);
-        operations.filter(|operation| self.is_live(operation))
+        self.function.operations_of(region).filter(|operation| self.is_live(operation))
     }
 
     /// Where a region goes, if it does nothing else.

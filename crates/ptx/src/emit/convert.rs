@@ -14,23 +14,18 @@ impl Emitter<'_> {
         match (from, to) {
             _ if from.is_integer() && to.is_integer() => self.resize(d, to, x),
             (_, DType::F32 | DType::F64) if from.is_integer() => {
-                let x = self.extended(x);
-                ins!(self, "cvt.rn.{to}.{} {d}, {x}", arithmetic_type(from));
+                ins!(self, "cvt.rn.{to}.{} {d}, {}", arithmetic_type(from), self.extended(x));
             }
             (DType::F32 | DType::F64, _) if to.is_integer() => self.truncate(d, to, x),
             (DType::F16, DType::F32) | (DType::F32, DType::F64) => {
-                let x = self.register(x);
-                ins!(self, "cvt.{to}.{from} {d}, {x}");
+                ins!(self, "cvt.{to}.{from} {d}, {}", self.register(x));
             }
             (DType::F32, DType::F16 | DType::BF16) | (DType::F64, DType::F32) => {
-                let x = self.register(x);
-                ins!(self, "cvt.rn.{to}.{from} {d}, {x}");
+                ins!(self, "cvt.rn.{to}.{from} {d}, {}", self.register(x));
             }
             (DType::BF16, DType::F32) => match self.half_of_word(x) {
-                Some((word, half)) => match (self.register(word), half) {
-                    (word, 0) => ins!(self, "shl.b32 {d}, {word}, 16"),
-                    (word, _) => ins!(self, "and.b32 {d}, {word}, 0xffff0000"),
-                },
+                Some((word, 0)) => ins!(self, "shl.b32 {d}, {}, 16", self.register(word)),
+                Some((word, _)) => ins!(self, "and.b32 {d}, {}, 0xffff0000", self.register(word)),
                 None => {
                     let (x, word) = (self.register(x), self.temporary(Class::B32));
                     ins!(self, "cvt.u32.u16 {word}, {x}");
@@ -64,8 +59,7 @@ impl Emitter<'_> {
         let mut result = if whole == to { d } else { self.temporary(class) };
         // With 64 bits on either side, `cvt` turns NaN into the sign bit.
         if from == DType::F64 || to.bits() == 64 {
-            let number = self.temporary(class);
-            ins!(self, "cvt.rzi.{ty}.{from} {number}, {x}");
+            let number = self.compute_unary(class, format_args!("cvt.rzi.{ty}.{from}"), x);
             let is_number = self.compute(Class::Pred, format_args!("setp.eq.{from}"), x, x);
             ins!(self, "selp.{class} {result}, {number}, 0, {is_number}");
         } else {

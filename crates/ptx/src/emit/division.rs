@@ -4,7 +4,7 @@
 use ferrocute_ir::{BinaryOp, DType, Facts, Value};
 
 use super::emitter::Emitter;
-use super::integer::mnemonic;
+
 use super::operand::{Class, Operand, Register, arithmetic_type};
 
 /// The least `shift`, and a `factor` of `bits` bits, for which `x * factor >> (bits + shift)` is
@@ -46,14 +46,12 @@ impl Emitter<'_> {
         }
         // The magnitudes are divided. Every divisor past `u32::MAX` gives what that one gives.
         let (dividend, divisor) = (self.low_word(x), self.operand(y));
-        let [top, bottom] = [Class::B32, Class::B64].map(|class| self.temporary(class));
-        ins!(self, "abs.s32 {top}, {dividend}");
-        ins!(self, "abs.s64 {bottom}, {divisor}");
+        let top = self.compute_unary(Class::B32, "abs.s32", dividend);
+        let bottom = self.compute_unary(Class::B64, "abs.s64", divisor);
         let clamped = self.compute(Class::B64, "min.u64", bottom, u32::MAX);
-        let (low, wide) = (self.temporary(Class::B32), self.temporary(Class::B64));
-        ins!(self, "cvt.u32.u64 {low}, {clamped}");
-        ins!(self, "{}.u32 {narrow}, {top}, {low}", mnemonic(op));
-        ins!(self, "cvt.u64.u32 {wide}, {narrow}");
+        let low = self.compute_unary(Class::B32, "cvt.u32.u64", clamped);
+        ins!(self, "{op}.u32 {narrow}, {top}, {low}");
+        let wide = self.compute_unary(Class::B64, "cvt.u64.u32", narrow);
         let mut is_negative = self.compute(Class::Pred, "setp.lt.s32", dividend, 0);
         if op == BinaryOp::Div {
             let other = self.compute(Class::Pred, "setp.lt.s64", divisor, 0);
@@ -71,7 +69,7 @@ impl Emitter<'_> {
         [x, y]: [Operand; 2],
         [left, right]: [&Facts; 2],
     ) {
-        let (class, ty, name) = (d.class, arithmetic_type(dtype), mnemonic(op));
+        let (class, ty) = (d.class, arithmetic_type(dtype));
         match right.value() {
             // Any result will do.
             Some(0) => self.copy(d, x),
@@ -87,14 +85,14 @@ impl Emitter<'_> {
             // PTX does not say what `MIN / -1` is.
             None if left.allows(dtype.range().0) && right.allows(-1) => {
                 let is_minus_one = self.compute(Class::Pred, format_args!("setp.eq.{ty}"), y, -1);
-                let usual = self.compute(class, format_args!("{name}.{ty}"), x, y);
+                let usual = self.compute(class, format_args!("{op}.{ty}"), x, y);
                 let special = match op {
                     BinaryOp::Div => self.compute(class, format_args!("sub.{ty}"), 0, x).into(),
                     _ => Operand::integer(dtype, 0),
                 };
                 ins!(self, "selp.{class} {d}, {special}, {usual}, {is_minus_one}");
             }
-            None => ins!(self, "{name}.{ty} {d}, {x}, {y}"),
+            None => ins!(self, "{op}.{ty} {d}, {x}, {y}"),
         }
     }
 

@@ -6,7 +6,7 @@
 //! those.
 
 use std::collections::BTreeSet;
-use std::fmt::{self, Write};
+use std::fmt::{self, Display, Write};
 
 use ferrocute_ir::{
     Arch, BinaryOp, Code, Constant, DType, Diagnostic, Effect, Facts, Feature, Function, Kernel,
@@ -276,12 +276,12 @@ impl<'a> Emitter<'a> {
     }
 
     /// States the feature and the oldest PTX version that have an instruction.
-    pub fn require(&mut self, name: impl fmt::Display, feature: Feature, version: (u8, u8)) {
+    pub fn require(&mut self, name: impl Display, feature: Feature, version: (u8, u8)) {
         self.require_one_of(name, feature.architectures(), version);
     }
 
     /// States the architectures that introduce an instruction, and its oldest PTX version.
-    pub fn require_one_of(&mut self, name: impl fmt::Display, archs: &[Arch], version: (u8, u8)) {
+    pub fn require_one_of(&mut self, name: impl Display, archs: &[Arch], version: (u8, u8)) {
         let (target, arch) = (self.module.arch, archs[0]);
         if !archs.iter().any(|&it| target.has(it)) {
             let message = format!("{name} needs {arch}, and the target is {target}");
@@ -397,13 +397,25 @@ impl<'a> Emitter<'a> {
         copies.into_iter().for_each(|(d, x)| self.copy(d, x));
     }
 
+    /// Writes an instruction of one operand, whose result goes to a new register.
+    pub fn compute_unary(
+        &mut self,
+        class: Class,
+        opcode: impl Display,
+        x: impl Display,
+    ) -> Register {
+        let d = self.temporary(class);
+        ins!(self, "{opcode} {d}, {x}");
+        d
+    }
+
     /// Writes an instruction of two operands, whose result goes to a new register.
     pub fn compute(
         &mut self,
         class: Class,
-        opcode: impl fmt::Display,
-        x: impl fmt::Display,
-        y: impl fmt::Display,
+        opcode: impl Display,
+        x: impl Display,
+        y: impl Display,
     ) -> Register {
         let d = self.temporary(class);
         ins!(self, "{opcode} {d}, {x}, {y}");

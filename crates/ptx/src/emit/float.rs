@@ -3,7 +3,7 @@
 use ferrocute_ir::{BinaryOp, Constant, DType, Feature, UnaryOp, Value};
 
 use super::emitter::Emitter;
-use super::integer::mnemonic;
+
 use super::operand::{Class, Operand, Register};
 
 /// Whether `f16` and `bf16` have this operation.
@@ -30,33 +30,25 @@ impl Emitter<'_> {
         let dtype = self.dtype(x);
         match dtype.bits() {
             16 if has_half_form(op) => {
-                let (x, y) = (self.register(x), self.register(y));
-                self.half_binary(op, dtype, d, x, y);
+                let operands = [x, y].map(|value| self.register(value));
+                self.half_binary(op, dtype, d, operands);
             }
             32.. if has_half_form(op) || op == BinaryOp::Div => {
-                let (x, y) = (self.operand(x), self.operand(y));
                 let rounding = if op == BinaryOp::Div { ".rn" } else { "" };
-                ins!(self, "{}{rounding}.{dtype} {d}, {x}, {y}", mnemonic(op));
+                ins!(self, "{op}{rounding}.{dtype} {d}, {}, {}", self.operand(x), self.operand(y));
             }
             _ => self.no_instruction(op, dtype),
         }
     }
 
     /// Computes on one 16-bit float, or on two if the registers have 32 bits.
-    pub fn half_binary(
-        &mut self,
-        op: BinaryOp,
-        dtype: DType,
-        d: Register,
-        x: Register,
-        y: Register,
-    ) {
+    pub fn half_binary(&mut self, op: BinaryOp, dtype: DType, d: Register, [x, y]: [Register; 2]) {
         let lanes = if d.class == Class::B32 { "x2" } else { "" };
         let has_instruction = dtype == DType::F16
             || self.module.arch.supports(Feature::Bf16Arithmetic)
             || matches!(op, BinaryOp::Min | BinaryOp::Max);
         if has_instruction {
-            return ins!(self, "{}.{dtype}{lanes} {d}, {x}, {y}", mnemonic(op));
+            return ins!(self, "{op}.{dtype}{lanes} {d}, {x}, {y}");
         }
         let mut splat = |number: f64| {
             let both = Constant::float(dtype, number).bits() * 0x1_0001;

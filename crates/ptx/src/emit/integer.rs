@@ -14,9 +14,7 @@ impl Emitter<'_> {
                 if !dtype.is_signed() {
                     return self.compute(Class::B16, "and.b16", x, 255).into();
                 }
-                let d = self.temporary(Class::B16);
-                ins!(self, "cvt.s16.s8 {d}, {x}");
-                d.into()
+                self.compute_unary(Class::B16, "cvt.s16.s8", x).into()
             }
             operand => operand,
         }
@@ -26,17 +24,12 @@ impl Emitter<'_> {
         let (class, dtype) = (d.class, self.dtype(x));
         let signed = class.integer(true);
         match op {
-            UnaryOp::Not => {
-                let x = self.register(x);
-                ins!(self, "not.{class} {d}, {x}");
-            }
+            UnaryOp::Not => ins!(self, "not.{class} {d}, {}", self.register(x)),
             UnaryOp::Neg if dtype.is_integer() => {
-                let x = self.operand(x);
-                ins!(self, "neg.{signed} {d}, {x}");
+                ins!(self, "neg.{signed} {d}, {}", self.operand(x))
             }
             UnaryOp::Abs if dtype.is_signed() => {
-                let x = self.extended(x);
-                ins!(self, "abs.{signed} {d}, {x}");
+                ins!(self, "abs.{signed} {d}, {}", self.extended(x))
             }
             UnaryOp::CountOnes | UnaryOp::LeadingZeros if dtype.bits() >= 32 => {
                 let (x, name) =
@@ -44,8 +37,7 @@ impl Emitter<'_> {
                 if class == Class::B32 {
                     return ins!(self, "{name}.b32 {d}, {x}");
                 }
-                let count = self.temporary(Class::B32);
-                ins!(self, "{name}.b64 {count}, {x}");
+                let count = self.compute_unary(Class::B32, format_args!("{name}.b64"), x);
                 ins!(self, "cvt.u64.u32 {d}, {count}");
             }
             _ => self.no_instruction(op, dtype),
@@ -64,30 +56,26 @@ impl Emitter<'_> {
                     Class::Pred => self.register(value).into(),
                     _ => self.operand(value),
                 });
-                ins!(self, "{}.{class} {d}, {x}, {y}", mnemonic(op));
+                ins!(self, "{op}.{class} {d}, {x}, {y}");
             }
             _ if class == Class::Pred => self.no_instruction(op, dtype),
             BinaryOp::Add | BinaryOp::Sub => {
-                let (x, y) = (self.operand(x), self.operand(y));
-                ins!(self, "{}.{ty} {d}, {x}, {y}", mnemonic(op));
+                ins!(self, "{op}.{ty} {d}, {}, {}", self.operand(x), self.operand(y));
             }
             BinaryOp::Mul => match (self.operand(x), self.logarithm(y), self.operand(y)) {
                 (x, Some(shift), _) => ins!(self, "shl.{class} {d}, {x}, {shift}"),
                 (x, None, y) => ins!(self, "mul.lo.{ty} {d}, {x}, {y}"),
             },
             BinaryOp::Min | BinaryOp::Max => {
-                let (x, y) = (self.extended(x), self.extended(y));
-                ins!(self, "{}.{ty} {d}, {x}, {y}", mnemonic(op));
+                ins!(self, "{op}.{ty} {d}, {}, {}", self.extended(x), self.extended(y));
             }
             BinaryOp::Div | BinaryOp::Rem => self.divide(op, d, x, y),
             BinaryOp::Shl => {
-                let (x, amount) = (self.operand(x), self.shift_amount(y));
-                ins!(self, "shl.{class} {d}, {x}, {amount}");
+                ins!(self, "shl.{class} {d}, {}, {}", self.operand(x), self.shift_amount(y));
             }
             BinaryOp::Shr => {
                 let ty = class.integer(self.facts(x).min < 0);
-                let (x, amount) = (self.extended(x), self.shift_amount(y));
-                ins!(self, "shr.{ty} {d}, {x}, {amount}");
+                ins!(self, "shr.{ty} {d}, {}, {}", self.extended(x), self.shift_amount(y));
             }
         }
     }
@@ -111,9 +99,7 @@ impl Emitter<'_> {
         if bits == 64 && !self.facts(value).fits(DType::U32) {
             x = self.compute(Class::B64, "min.u64", x, 64);
         }
-        let d = self.temporary(Class::B32);
-        ins!(self, "cvt.u32.u{bits} {d}, {x}");
-        d.into()
+        self.compute_unary(Class::B32, format_args!("cvt.u32.u{bits}"), x).into()
     }
 
     /// The 32-bit integer of which a 64-bit value is the widening.
@@ -140,11 +126,7 @@ impl Emitter<'_> {
         }
         match self.operand(value) {
             Operand::Immediate(x) => Operand::integer(DType::I32, x.bits().into()),
-            Operand::Register(x) => {
-                let d = self.temporary(Class::B32);
-                ins!(self, "cvt.u32.u64 {d}, {x}");
-                d.into()
-            }
+            Operand::Register(x) => self.compute_unary(Class::B32, "cvt.u32.u64", x).into(),
         }
     }
 
@@ -194,13 +176,7 @@ impl Emitter<'_> {
 
     pub fn compare(&mut self, op: CompareOp, d: Register, x: Value, y: Value) {
         let mut dtype = self.dtype(x);
-        let relation = match op {
-            CompareOp::Eq => "eq",
-            CompareOp::Ne if dtype.is_float() => "neu",
-            CompareOp::Ne => "ne",
-            CompareOp::Lt => "lt",
-            CompareOp::Le => "le",
-        };
+        let unordered = if op == CompareOp::Ne && dtype.is_float() { "u" } else { "" };
         let [x, y] = match dtype {
             DType::Bool | DType::F8E4M3 | DType::F8E5M2 | DType::F8E8M0 | DType::F4E2M1 => {
                 return self.no_instruction(op, dtype);
@@ -216,23 +192,6 @@ impl Emitter<'_> {
             }
             _ => [x, y].map(|value| self.extended(value)),
         };
-        ins!(self, "setp.{relation}.{} {d}, {x}, {y}", arithmetic_type(dtype));
-    }
-}
-
-pub fn mnemonic(op: BinaryOp) -> &'static str {
-    match op {
-        BinaryOp::Add => "add",
-        BinaryOp::Sub => "sub",
-        BinaryOp::Mul => "mul",
-        BinaryOp::Div => "div",
-        BinaryOp::Rem => "rem",
-        BinaryOp::Min => "min",
-        BinaryOp::Max => "max",
-        BinaryOp::And => "and",
-        BinaryOp::Or => "or",
-        BinaryOp::Xor => "xor",
-        BinaryOp::Shl => "shl",
-        BinaryOp::Shr => "shr",
+        ins!(self, "setp.{op}{unordered}.{} {d}, {x}, {y}", arithmetic_type(dtype));
     }
 }

@@ -4,10 +4,12 @@
 //! 16-bit register whose high half is unspecified. Global addresses are used as they come, since a
 //! device pointer is the same number in the generic and the global space.
 
-/// Writes one instruction.
+/// Writes one instruction. Its arguments are evaluated first and in order, so they may read values.
 macro_rules! ins {
     ($emitter:expr, $($format:tt)*) => {
-        $emitter.instruction(format_args!($($format)*))
+        match format_args!($($format)*) {
+            text => $emitter.instruction(text),
+        }
     };
 }
 
@@ -46,7 +48,9 @@ const MAX_PARAMETER_BYTES: u32 = 4096;
 ///
 /// If a kernel needs something that the target lacks, or exceeds a limit of PTX.
 pub fn emit(kernels: &[Kernel], arch: Arch) -> Result<String, Diagnostic> {
-    let mut module = Module::new(arch)?;
+    // Parsing refuses an architecture that is known and is no target.
+    let version = arch.name().parse::<Arch>()?.ptx_version();
+    let mut module = Module { arch, version, files: BTreeMap::new(), formats: BTreeMap::new() };
     let mut names = BTreeSet::new();
     let mut entries = Vec::new();
     for (index, kernel) in kernels.iter().enumerate() {
@@ -142,12 +146,6 @@ struct Module {
 }
 
 impl Module {
-    fn new(arch: Arch) -> Result<Self, Diagnostic> {
-        // Parsing refuses an architecture that is known and is no target.
-        let version = arch.name().parse::<Arch>()?.ptx_version();
-        Ok(Module { arch, version, files: BTreeMap::new(), formats: BTreeMap::new() })
-    }
-
     fn file(&mut self, location: Location) -> usize {
         let next = self.files.len() + 1;
         *self.files.entry(location.file_name()).or_insert(next)

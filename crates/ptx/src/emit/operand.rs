@@ -5,7 +5,8 @@ use std::fmt::{self, Display, Formatter};
 use ferrocute_ir::{Constant, DType};
 
 /// A kind of register. It displays as its PTX type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 pub enum Class {
     Pred,
     B16,
@@ -33,12 +34,6 @@ impl Class {
     pub fn integer(self, signed: bool) -> &'static str {
         [["pred", "u16", "u32", "u64"], ["pred", "s16", "s32", "s64"]][usize::from(signed)]
             [self as usize]
-    }
-}
-
-impl Display for Class {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str(["pred", "b16", "b32", "b64"][*self as usize])
     }
 }
 
@@ -128,19 +123,11 @@ impl Display for Address {
 }
 
 /// When an instruction runs. It displays as the instruction's prefix.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, derive_more::Display)]
 pub enum Guard {
+    #[display("")]
     Always,
     /// When the predicate has this value.
+    #[display("@{}{_0} ", if *_1 { "" } else { "!" })]
     When(Register, bool),
-}
-
-impl Display for Guard {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match self {
-            Guard::Always => Ok(()),
-            Guard::When(predicate, true) => write!(f, "@{predicate} "),
-            Guard::When(predicate, false) => write!(f, "@!{predicate} "),
-        }
-    }
 }

@@ -44,8 +44,7 @@ impl Emitter<'_> {
 
     /// Puts two registers side by side.
     fn join(&mut self, d: Register, low: Value, high: Value) {
-        let (low, high) = (self.register(low), self.register(high));
-        ins!(self, "mov.{} {d}, {{{low}, {high}}}", d.class);
+        ins!(self, "mov.{} {d}, {{{}, {}}}", d.class, self.register(low), self.register(high));
     }
 
     /// Takes one half of a register.
@@ -125,8 +124,8 @@ impl Emitter<'_> {
         let mut operand = |i: usize| self.word(low.operands[i], high.operands[i], depth + 1);
         match low.op {
             Op::Binary(op) if has_half_form(op) => {
-                let (x, y) = (operand(0), operand(1));
-                self.half_binary(op, dtype, d, x, y);
+                let operands = [0, 1].map(operand);
+                self.half_binary(op, dtype, d, operands);
             }
             Op::Unary(op @ (UnaryOp::Neg | UnaryOp::Abs)) => {
                 let (x, name) = (operand(0), if op == UnaryOp::Neg { "neg" } else { "abs" });

@@ -41,13 +41,13 @@ pub fn ptx(
     operands: &[Value],
     results: &[DType],
 ) -> Vec<Value> {
-    builder.operation(Op::ptx(Instruction::new(text, effect), &[]), operands, results).to_vec()
+    builder.operation(Op::ptx(Instruction::new(text, effect)), operands, results).to_vec()
 }
 
 pub fn special_register(builder: &mut Builder, name: &str, limit: i128) -> Value {
     let read = Instruction::new(format!("mov.u32 $0, %{name}"), Effect::Pure);
     let read = read.with_range(Facts::new(0, limit - 1, 1));
-    builder.operation(Op::ptx(read, &[]), &[], &[DType::I32])[0]
+    builder.operation(Op::ptx(read), &[], &[DType::I32])[0]
 }
 
 /// The 64-bit cells of one thread. The kernel's one parameter is the address of all threads' rows.

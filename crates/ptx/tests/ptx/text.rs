@@ -126,7 +126,7 @@ fn ptxas_accepts_the_snapshots() {
 fn with_instruction(instruction: Instruction) -> Kernel {
     let mut b = Builder::new();
     b.set_location(Location::new("/src/user.py", 7));
-    b.operation(Op::ptx(instruction, &[]), &[], &[]);
+    b.operation(Op::ptx(instruction), &[], &[]);
     kernel("k", b)
 }
 

@@ -16,15 +16,12 @@ impl PtxType {
             bits => Some(register).filter(|it| it.bits() as usize == bits),
         };
         let is_exact = ["b", "f", "d"].contains(&letter);
-        carrier
-            .filter(|it| {
-                !is_exact
-                    || (it.is_integer(), it.bits()) == (register.is_integer(), register.bits())
-            })
-            .unwrap_or_else(|| {
-                refuse!(Type, "{self} does not fit the constraint `{letter}` of inline PTX";
+        let is_like =
+            |it: &DType| (it.is_integer(), it.bits()) == (register.is_integer(), register.bits());
+        carrier.filter(|it| !is_exact || is_like(it)).unwrap_or_else(|| {
+            refuse!(Type, "{self} does not fit the constraint `{letter}` of inline PTX";
                 "`b` is a predicate, `h` has 16 bits, `r` and `f` 32, and `l` and `d` 64")
-            })
+        })
     }
 }
 

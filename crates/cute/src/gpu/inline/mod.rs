@@ -99,18 +99,19 @@ impl InlinePtx {
         // An `Instruction` numbers the updated registers, the other results, what the updated ones
         // start as, and then the operands.
         let values = || self.values.iter().copied().enumerate();
-        let (mut outputs, mut inputs) = (Vec::new(), Vec::new());
+        let (mut outputs, mut written, mut inputs) = (Vec::new(), Vec::new(), Vec::new());
         for (index, value) in values() {
-            if let Value::Updated(initial) = value {
-                outputs.push((index, initial.dtype()));
-                inputs.push(initial);
+            match value {
+                Value::Updated(initial) => {
+                    outputs.push((index, initial.dtype()));
+                    inputs.push(initial);
+                }
+                Value::Result(dtype) => written.push((index, dtype)),
+                _ => {}
             }
         }
         let updated = outputs.len();
-        outputs.extend(values().filter_map(|(index, value)| match value {
-            Value::Result(dtype) => Some((index, dtype)),
-            _ => None,
-        }));
+        outputs.extend(written);
         let output = |index: usize| outputs.iter().position(|it| it.0 == index);
         let mut names: Vec<String> = Vec::new();
         for (index, value) in values() {

@@ -1,8 +1,7 @@
 //! The text of inline PTX: the checks that keep it self-contained, its effect and its placeholders.
 
-use ferrocute_ir::Effect;
+use ferrocute_ir::{Effect, statements, without_comments};
 
-use crate::isa::{statements, without_comments};
 use crate::{ensure, refuse};
 
 const MAX_BYTES: usize = 1 << 20;
@@ -24,7 +23,10 @@ pub(super) struct Text(String);
 impl Text {
     pub fn new(source: &str) -> Self {
         ensure!(source.len() <= MAX_BYTES, Limit, "inline PTX has at most {MAX_BYTES} bytes");
-        let mut text = without_comments(source).trim().to_owned();
+        let Some(text) = without_comments(source) else {
+            refuse!(Value, "a comment of inline PTX is not closed")
+        };
+        let mut text = text.trim().to_owned();
         let is_foreign = |c: &char| !c.is_ascii_graphic() && !" \t\r\n".contains(*c);
         if let Some(foreign) = text.chars().find(is_foreign) {
             refuse!(Value, "inline PTX cannot hold the character {foreign:?}");

@@ -71,6 +71,9 @@ instructions! {
     /// `dtype`.
     mul(a: Value, b: Like("a"), mode: MulMode, dtype: Types) -> d: Like("dtype")
         => "mul.{mode}.{a.type} {d}, {a}, {b}", Pure;
+    /// Returns the full product of two `u32` plus a `u64`, as the 64-bit `dtype` (`mad.wide`).
+    mad_wide(a: U32, b: U32, c: U64, dtype: Types) -> d: Like("dtype")
+        => "mad.wide.u32 {d}, {a}, {b}, {c}", Pure;
     /// Returns the low or the high 32 bits of `a * b`, from 24-bit operands (`mul24`).
     mul24(a: Integer, b: ExactLike("a"); hi: Flag) -> d: Like("a")
         => "mul24.<{hi?}hi/lo>.{a.type} {d}, {a}, {b}", Pure, IS_24_BITS;

@@ -20,6 +20,9 @@ instructions! {
             <.{types.vector}>.<{types.bits=8}u8/b{types.bits}> {d}, [{addr}]<, {l2_cache_hint}>",
         SideEffect,
         Check(|it| it.len("types") <= 2 || !it.holds("types.bits=64"), AT_MOST_128_BITS);
+    /// Reads two `u64` at a generic address, which may be that of a kernel's parameter.
+    ld_generic_v2(addr: GLOBAL) -> [first: U64, second: U64]
+        => "ld.v2.u64 {{{first}, {second}}}, [{addr}]", Reads;
     /// Writes 1, 2 or 4 registers with one `st`.
     st(
         values: List(&Value), addr: ANY_MEMORY; order: MemOrder, scope: MemScope => "gpu",

@@ -9,7 +9,7 @@ use ferrocute_ir::{DType, Effect};
 use super::Kind::{self, *};
 use super::modifiers::*;
 use super::row::Note::{self, *};
-use super::row::Returned;
+
 use super::{Argument, Parameter, Row};
 use crate::{Memory, Scalar};
 

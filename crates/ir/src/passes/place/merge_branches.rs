@@ -74,12 +74,4 @@ impl Function {
             && operation.results.len() <= MAX_RESULTS
             && operation.op.regions().all(is_plain)
     }
-
-    fn append_region(&mut self, into: RegionId, from: RegionId) {
-        let moved = std::mem::take(&mut self.regions[from.index()].operations);
-        for result in moved.iter().flat_map(|id| &self.operations[id.index()].results) {
-            self.values[result.index()].region = into;
-        }
-        self.regions[into.index()].operations.extend(moved);
-    }
 }

@@ -64,20 +64,13 @@ impl Kernel {
 
     /// Whether it has a loop that is not unrolled.
     pub fn has_loop(&self) -> bool {
-        let mut found = false;
-        self.function.walk(self.function.body(), &mut |_, operation| {
-            found |= matches!(operation.op, Op::For(..) | Op::Loop(_));
-        });
-        found
+        let is_loop = |it: &Operation| matches!(it.op, Op::For(..) | Op::Loop(_));
+        self.function.find(self.function.body(), &is_loop).is_some()
     }
 
     /// Whether its warps trade registers with `setmaxnreg`, and so rely on how many they start with.
     pub fn sets_registers(&self) -> bool {
-        let mut found = false;
-        self.function.walk(self.function.body(), &mut |_, operation| {
-            found |= operation.op.is(Role::SetMaxRegisters);
-        });
-        found
+        self.function.find(self.function.body(), &|it| it.op.is(Role::SetMaxRegisters)).is_some()
     }
 
     /// The most registers that a thread can start with, given its block and `min_blocks`.
@@ -139,7 +132,7 @@ impl Function {
 
     /// Adds PTX that has no operands, at the line of another operation. The caller lists it.
     fn statement(&mut self, text: &str, near: OpId) -> OpId {
-        let op = Op::ptx(Instruction::new(text, Effect::SideEffect), &[]);
+        let op = Op::ptx(Instruction::new(text, Effect::SideEffect));
         let (operands, results, location) = (Values::new(), Values::new(), self[near].location);
         self.operations.push(Operation { op, operands, results, location });
         OpId(self.operations.len() as u32 - 1)

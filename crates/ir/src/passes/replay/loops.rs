@@ -153,7 +153,7 @@ impl Replay<'_> {
             let unchanged = [carried, operation.operands[bounds + index]];
             if self.sources.of(carried).iter().all(|source| unchanged.contains(source)) {
                 parameters[counters + index] = initial[index];
-            } else if let Some(constant) = self.plan.constant(carried) {
+            } else if let Some(&constant) = self.plan.constants.get(&carried) {
                 parameters[counters + index] = self.builder.constant(constant);
             }
         }

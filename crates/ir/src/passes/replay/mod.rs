@@ -6,7 +6,7 @@ mod pipeline;
 use smallvec::smallvec;
 
 use super::promote::Cells;
-use super::rotate::{Rotation, reserve};
+use super::rotate::reserve;
 use super::unroll::Plan;
 use crate::flow::Sources;
 use crate::{
@@ -16,17 +16,8 @@ use crate::{
 /// The values that follow a piece of code, or `None` if control does not get past it.
 type Outcome = Result<Option<Values>, Diagnostic>;
 
+/// Replays a function, and removes the dead code of the new one.
 pub(super) fn replay(old: &Function, plan: &Plan, cells: Cells) -> Result<Function, Diagnostic> {
-    replay_rotating(old, plan, cells, &Rotation::default())
-}
-
-/// Replays a function, and gives each slot of `rotation` its copies.
-pub(super) fn replay_rotating(
-    old: &Function,
-    plan: &Plan,
-    cells: Cells,
-    rotation: &Rotation,
-) -> Result<Function, Diagnostic> {
     let mut is_left_from_within = vec![false; old.region_count()];
     old.each_region(|id, region| {
         if let Some(exit) = region.exit.as_ref().filter(|exit| exit.target != id) {
@@ -40,7 +31,6 @@ pub(super) fn replay_rotating(
         old,
         plan,
         cells,
-        rotation,
         sources: Sources::new(old),
         is_left_from_within,
         values: vec![None; old.value_count()],
@@ -54,6 +44,7 @@ pub(super) fn replay_rotating(
     replay.fill(old.body(), replay.builder.region())?;
     let mut function = replay.builder.finish();
     function.result_types = old.result_types.clone();
+    function.tidy();
     Ok(function)
 }
 
@@ -61,7 +52,7 @@ struct Replay<'a> {
     old: &'a Function,
     plan: &'a Plan,
     cells: Cells,
-    rotation: &'a Rotation,
+
     sources: Sources,
     is_left_from_within: Vec<bool>,
     /// The new value and region that stand for each old one.
@@ -104,7 +95,7 @@ impl Replay<'_> {
             Op::For(body, unroll) => self.counted_loop(operation, body, &operands, unroll),
             Op::Loop(body) => self.endless_loop(operation, body, operands),
             Op::SlotAddress(slot) => {
-                let pointers = self.map(self.rotation.pointers_into(slot));
+                let pointers = self.map(self.plan.rotation.get(&slot).map_or(&[], Vec::as_slice));
                 Ok(Some(smallvec![reserve(&mut self.builder, self.old[slot], &pointers)]))
             }
             _ => {
@@ -127,10 +118,13 @@ impl Replay<'_> {
         }
         let before = self.cells.passing(then, &mut self.builder);
         let region = self.builder.begin_if(condition);
-        self.fill_arm(then, region, (condition, true))?;
+        self.decided.push((condition, true));
+        self.fill(then, region)?;
         self.cells.receive(then, before);
         let region = self.builder.begin_else();
-        self.fill_arm(otherwise, region, (condition, false))?;
+        *self.decided.last_mut().expect("the branch is open") = (condition, false);
+        self.fill(otherwise, region)?;
+        self.decided.pop();
         Ok(self.end(then))
     }
 
@@ -150,18 +144,6 @@ impl Replay<'_> {
         if let Some(values) = self.region(old)? {
             self.leave(old, values);
         }
-        Ok(())
-    }
-
-    fn fill_arm(
-        &mut self,
-        old: RegionId,
-        new: RegionId,
-        decision: (Value, bool),
-    ) -> Result<(), Diagnostic> {
-        self.decided.push(decision);
-        self.fill(old, new)?;
-        self.decided.pop();
         Ok(())
     }
 

@@ -3,9 +3,7 @@
 //! The table's rows and an author's inline PTX both come through here, so the passes treat an
 //! instruction alike whoever wrote it, and never look at its text.
 
-use ferrocute_ir::{Instruction, Properties, Ptx, Role};
-
-use crate::refuse;
+use crate::{Instruction, Properties, Ptx, Role};
 
 /// The roles of the instructions whose opcode, with its modifiers, contains all of some parts.
 const ROLES: &[(&[&str], Role)] = &[
@@ -34,30 +32,37 @@ const SOLE_ROLES: &[(&str, Role)] = &[
     ("cp.async.commit_group", Role::CpAsyncCommit),
 ];
 
-/// An instruction with the properties that its text gives it.
-pub(crate) fn classify(instruction: Instruction) -> Ptx {
-    let (text, mut properties) = (without_comments(&instruction.text), Properties::default());
-    for (opcode, operands) in statements(&text) {
-        for (_, role) in ROLES.iter().filter(|it| it.0.iter().all(|part| opcode.contains(part))) {
-            properties.roles.push(*role);
-            match role {
-                Role::Wgmma => properties.wgmma_columns += columns(opcode).unwrap_or(0),
-                Role::WgmmaWait if operands.trim() == "0" => {
-                    properties.roles.push(Role::WgmmaWaitAll);
+impl Ptx {
+    /// An instruction with the properties that its text gives it.
+    pub fn new(instruction: Instruction) -> Ptx {
+        // The assembler refuses a comment that is not closed.
+        let text = without_comments(&instruction.text).unwrap_or_default();
+        let mut properties = Properties::default();
+        for (opcode, operands) in statements(&text) {
+            for (_, role) in ROLES.iter().filter(|it| it.0.iter().all(|part| opcode.contains(part)))
+            {
+                properties.roles.push(*role);
+                match role {
+                    Role::Wgmma => properties.wgmma_columns += columns(opcode).unwrap_or(0),
+                    Role::WgmmaWait if operands.trim() == "0" => {
+                        properties.roles.push(Role::WgmmaWaitAll);
+                    }
+                    Role::SetMaxRegisters => {
+                        properties.max_registers = operands.trim().parse().ok()
+                    }
+                    _ => {}
                 }
-                Role::SetMaxRegisters => properties.max_registers = operands.trim().parse().ok(),
-                _ => {}
             }
         }
+        if !text.trim_end().trim_end_matches(';').contains(';') {
+            let roles = SOLE_ROLES.iter().filter(|it| text.starts_with(it.0));
+            properties.roles.extend(roles.map(|it| it.1));
+        }
+        let addresses =
+            text.split("[$").skip(1).filter_map(|it| it.split_once(']')?.0.parse::<usize>().ok());
+        properties.addresses.extend(addresses);
+        Ptx { instruction, properties }
     }
-    if !text.trim_end().trim_end_matches(';').contains(';') {
-        let roles = SOLE_ROLES.iter().filter(|it| text.starts_with(it.0));
-        properties.roles.extend(roles.map(|it| it.1));
-    }
-    let addresses =
-        text.split("[$").skip(1).filter_map(|it| it.split_once(']')?.0.parse::<usize>().ok());
-    properties.addresses.extend(addresses);
-    Ptx { instruction, properties }
 }
 
 /// The N of an opcode that has the shape `m64nNkK`.
@@ -66,7 +71,7 @@ fn columns(opcode: &str) -> Option<usize> {
 }
 
 /// Each instruction of a text without comments: its opcode with its modifiers, and its operands.
-pub(crate) fn statements(text: &str) -> impl Iterator<Item = (&str, &str)> {
+pub fn statements(text: &str) -> impl Iterator<Item = (&str, &str)> {
     text.split(';').filter_map(|mut rest| {
         loop {
             rest = rest.trim_start_matches(|c: char| c.is_whitespace() || "{}".contains(c));
@@ -82,8 +87,8 @@ pub(crate) fn statements(text: &str) -> impl Iterator<Item = (&str, &str)> {
     })
 }
 
-/// PTX text with its `//` and `/* */` comments removed.
-pub(crate) fn without_comments(mut rest: &str) -> String {
+/// PTX text with its `//` and `/* */` comments removed, or `None` if one is not closed.
+pub fn without_comments(mut rest: &str) -> Option<String> {
     let mut text = String::new();
     while let Some((before, after)) = rest.split_once('/') {
         text += before;
@@ -91,25 +96,23 @@ pub(crate) fn without_comments(mut rest: &str) -> String {
             &after[after.find('\n').unwrap_or(after.len())..]
         } else if let Some(inside) = after.strip_prefix('*') {
             text.push(' ');
-            let end = inside.split_once("*/");
-            end.unwrap_or_else(|| refuse!(Value, "a comment of inline PTX is not closed")).1
+            inside.split_once("*/")?.1
         } else {
             text.push('/');
             after
         };
     }
-    text + rest
+    Some(text + rest)
 }
 
 #[cfg(test)]
 mod tests {
-    use ferrocute_ir::Effect;
-
     use super::*;
+    use crate::Effect;
 
     #[test]
     fn properties_follow_from_the_opcodes() {
-        let of = |text| classify(Instruction::new(text, Effect::SideEffect)).properties;
+        let of = |text| Ptx::new(Instruction::new(text, Effect::SideEffect)).properties;
         for text in
             ["setmaxnreg.inc.sync.aligned.u32 232", "{ @p setmaxnreg.inc.sync.aligned.u32 232; }"]
         {
