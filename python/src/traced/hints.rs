@@ -72,10 +72,8 @@ impl<'py> FromPython<'py> for Qualifiers {
                     warn("a cache operator has no effect beside a memory order");
                 }
                 let reach = Option::<MemoryScope>::from_python(&get("scope")).unwrap_or_default();
-                Some(Access::Ordered(MemorySemantics {
-                    order: Order::from_python(&get("order")),
-                    reach,
-                }))
+                let order = Order::from_python(&get("order"));
+                Some(Access::Ordered(MemorySemantics { order, reach }))
             }
         };
         Qualifiers { access, hints }

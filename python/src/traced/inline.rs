@@ -15,11 +15,8 @@ impl<'py> FromPython<'py> for PtxType {
         if let Some(dtype) = as_dtype(object) {
             return PtxType { dtype, lanes: None };
         }
-        let part = |name: &str| {
-            object
-                .getattr(name)
-                .unwrap_or_else(|_| mismatch("a number's or a vector's type", object))
-        };
+        let missing = |_| mismatch("a number's or a vector's type", object);
+        let part = |name: &str| object.getattr(name).unwrap_or_else(missing);
         let lanes =
             Vec::<usize>::from_python(&part("shape")).into_iter().fold(1, usize::saturating_mul);
         PtxType { dtype: DType::from_python(&part("element_type")), lanes: Some(lanes) }

@@ -78,9 +78,7 @@ fn call(
         }
     }
     let pairs = || parameters.iter().zip(&objects);
-    if let Some((missing, _)) =
-        pairs().find(|(it, object)| it.default.is_none() && object.is_none())
-    {
+    if let Some((missing, _)) = pairs().find(|it| it.0.default.is_none() && it.1.is_none()) {
         return mistake(format!("is missing the argument '{}'", missing.name));
     }
     traced(py, || {

@@ -32,8 +32,17 @@ fn arithmetic(op: Arithmetic, x: Elements, y: Elements) -> Elements {
     elementwise([x, y], |[x, y]| promotion::apply(op, x, y))
 }
 
-fn rounded<const N: usize>(op: Rounded, rounding: Rounding, operands: [Elements; N]) -> Elements {
-    floats(operands, |operands| math::rounded(op, rounding, &operands))
+/// Applies `op` with a rounding if one is given, and else `plain`. [`flushing`] describes `ftz`.
+fn rounded<const N: usize>(
+    op: Rounded,
+    (rounding, ftz): (Option<Rounding>, bool),
+    operands: [Elements; N],
+    plain: impl FnOnce([Elements; N]) -> Elements,
+) -> Elements {
+    flushing(ftz, operands, |operands| match rounding {
+        Some(rounding) => floats(operands, |operands| math::rounded(op, rounding, &operands)),
+        None => plain(operands),
+    })
 }
 
 /// Applies an operation. With `ftz`, its subnormal operands and results become zeros of their sign,
@@ -178,10 +187,8 @@ functions! { register_others, py;
         rounding: Option<Rounding> = None
     ) {
         let is_fast = rounding.is_none() && (fastmath || approx);
-        flushing(ftz && !is_fast, [x], |[x]| match rounding {
-            Some(rounding) => rounded(Rounded::Sqrt, rounding, [x]),
-            None => floats([x], |[x]| math::sqrt(x, is_fast)),
-        })
+        let plain = |x| floats(x, |[x]| math::sqrt(x, is_fast));
+        rounded(Rounded::Sqrt, (rounding, ftz && !is_fast), [x], plain)
     }
 
     /// 1 / x.
@@ -192,7 +199,7 @@ functions! { register_others, py;
     ) {
         let is_fast = rounding.is_none() && (fastmath || approx);
         flushing(ftz && !is_fast, [x], |[x]| match rounding {
-            Some(rounding) => rounded(Rounded::Div, rounding, [1.0.into(), x]),
+            Some(mode) => floats([1.0.into(), x], |it| math::rounded(Rounded::Div, mode, &it)),
             None => floats([x], |[x]| math::apply(Function::Reciprocal, &[x], is_fast)),
         })
     }
@@ -203,10 +210,7 @@ functions! { register_others, py;
         fastmath: bool = false, rounding: Option<Rounding> = None, ftz: bool = false
     ) {
         let _ = fastmath;
-        flushing(ftz, [x, y], |[x, y]| match rounding {
-            Some(rounding) => rounded(Rounded::Add, rounding, [x, y]),
-            None => arithmetic(Arithmetic::Add, x, y),
-        })
+        rounded(Rounded::Add, (rounding, ftz), [x, y], |[x, y]| arithmetic(Arithmetic::Add, x, y))
     }
 
     /// `x * y`.
@@ -215,10 +219,7 @@ functions! { register_others, py;
         fastmath: bool = false, rounding: Option<Rounding> = None, ftz: bool = false
     ) {
         let _ = fastmath;
-        flushing(ftz, [x, y], |[x, y]| match rounding {
-            Some(rounding) => rounded(Rounded::Mul, rounding, [x, y]),
-            None => arithmetic(Arithmetic::Mul, x, y),
-        })
+        rounded(Rounded::Mul, (rounding, ftz), [x, y], |[x, y]| arithmetic(Arithmetic::Mul, x, y))
     }
 
     /// `x / y`. With `approx`, `x` times the hardware's approximation of `1 / y`.
@@ -228,13 +229,11 @@ functions! { register_others, py;
         rounding: Option<Rounding> = None
     ) {
         let _ = (fastmath, full);
-        flushing(ftz, [x, y], |[x, y]| match rounding {
-            Some(rounding) => rounded(Rounded::Div, rounding, [x, y]),
-            None if approx => {
-                floats([x, y], |[x, y]| x * math::apply(Function::Reciprocal, &[y], true))
-            }
-            None => floats([x, y], |[x, y]| x / y),
-        })
+        let divide = |[x, y]: [Scalar; 2]| match approx {
+            true => x * math::apply(Function::Reciprocal, &[y], true),
+            false => x / y,
+        };
+        rounded(Rounded::Div, (rounding, ftz), [x, y], |it| floats(it, divide))
     }
 
     /// `a * b + c`, rounded once.
@@ -243,10 +242,7 @@ functions! { register_others, py;
         fastmath: bool = false, rounding: Option<Rounding> = None, ftz: bool = false
     ) {
         let _ = fastmath;
-        flushing(ftz, [a, b, c], |[a, b, c]| match rounding {
-            Some(rounding) => rounded(Rounded::Fma, rounding, [a, b, c]),
-            None => floats([a, b, c], math::fma),
-        })
+        rounded(Rounded::Fma, (rounding, ftz), [a, b, c], |it| floats(it, math::fma))
     }
 
     /// The remainder that has the sign of `x`.

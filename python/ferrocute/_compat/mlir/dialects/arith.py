@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from ferrocute import _core
+from ferrocute._compat.locations import accept_locations
 from ferrocute._compat.names import mlir_refusal, refuse_others
 from ferrocute._core import _arch, _cute, _math
 from ferrocute._types import numeric as _numeric
@@ -67,8 +68,6 @@ def _integers(
     *,
     overflow_flags: Any = None,
     is_exact: Any = None,
-    loc: Any = None,
-    ip: Any = None,
 ) -> Any:
     return _low_bits(op(_read(sign, lhs), _read(sign, rhs)), lhs.dtype)
 
@@ -85,8 +84,6 @@ def _floats(
     *,
     fastmath: Any = None,
     roundingmode: Any = None,
-    loc: Any = None,
-    ip: Any = None,
 ) -> Any:
     _check_rounding(roundingmode)
     return op(lhs, rhs).to(lhs.dtype).ir_value()
@@ -101,8 +98,6 @@ def _convert(
     fastmath: Any = None,
     roundingmode: Any = None,
     non_neg: Any = None,
-    loc: Any = None,
-    ip: Any = None,
 ) -> Any:
     _check_rounding(roundingmode)
     dtype, value = getattr(out, "element_type", out), _read(source, in_)
@@ -147,28 +142,24 @@ fptosi = partial(_convert, "", "Int")
 fptoui = partial(_convert, "", "Uint")
 
 
-def negf(operand: Any, *, fastmath: Any = None, loc: Any = None, ip: Any = None) -> Any:
+def negf(operand: Any, *, fastmath: Any = None) -> Any:
     """The float with the other sign."""
     return (-operand).ir_value()
 
 
-def trunci(
-    out: Any, in_: Any, *, overflow_flags: Any = None, loc: Any = None, ip: Any = None
-) -> Any:
+def trunci(out: Any, in_: Any, *, overflow_flags: Any = None) -> Any:
     """The low bits."""
     return _low_bits(in_, getattr(out, "element_type", out))
 
 
-def cmpi(predicate: Any, lhs: Any, rhs: Any, *, loc: Any = None, ip: Any = None) -> Any:
+def cmpi(predicate: Any, lhs: Any, rhs: Any) -> Any:
     """Compares two integers by a `CmpIPredicate`."""
     name = CmpIPredicate(predicate).name
     sign = "Int" if name[0] == "s" else "Uint"
     return getattr(operator, name[-2:])(_read(sign, lhs), _read(sign, rhs)).ir_value()
 
 
-def cmpf(
-    predicate: Any, lhs: Any, rhs: Any, *, fastmath: Any = None, loc: Any = None, ip: Any = None
-) -> Any:
+def cmpf(predicate: Any, lhs: Any, rhs: Any, *, fastmath: Any = None) -> Any:
     """Compares two floats by a `CmpFPredicate`. With a NaN, those that start with U hold."""
     name = CmpFPredicate(predicate).name
     opposites = {"UEQ": "ONE", "UGT": "OLE", "UGE": "OLT", "ULT": "OGE", "ULE": "OGT"}
@@ -185,7 +176,7 @@ def cmpf(
     return (~holds if name in opposites else holds).ir_value()
 
 
-def constant(result: Any, value: Any, *, loc: Any = None, ip: Any = None) -> Any:
+def constant(result: Any, value: Any) -> Any:
     """A number of a type, or a vector of one number or of a sequence of them."""
     if not isinstance(result, VectorType):
         return result(value).ir_value()
@@ -194,25 +185,16 @@ def constant(result: Any, value: Any, *, loc: Any = None, ip: Any = None) -> Any
     return _arch._vector(result.element_type, [*map(result.element_type, value)], result.shape)
 
 
-def select(
-    condition: Any, true_value: Any, false_value: Any, *, loc: Any = None, ip: Any = None
-) -> Any:
+def select(condition: Any, true_value: Any, false_value: Any) -> Any:
     """One of two values."""
     pick = _cute.where if isinstance(true_value, _core.TensorSSA) else _math._select
     return pick(condition, true_value, false_value).ir_value()
 
 
-def bitcast(
-    out: Any = None,
-    in_: Any = None,
-    *,
-    res: Any = None,
-    arg: Any = None,
-    loc: Any = None,
-    ip: Any = None,
-) -> Any:
+def bitcast(out: Any = None, in_: Any = None, *, res: Any = None, arg: Any = None) -> Any:
     """Reinterprets a value's bits as another type. `res` and `arg` are LLVM's names for the two."""
     return _arch._bit_cast(out if res is None else res, in_ if arg is None else arg)
 
 
+accept_locations(globals())
 __getattr__ = refuse_others(__name__)

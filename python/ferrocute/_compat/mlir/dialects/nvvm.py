@@ -67,10 +67,8 @@ def _min_max(
     pick: Any, a: Any, b: Any, *, c: Any = None, nan: Any = None, ftz: Any = None, abs: Any = None
 ) -> Any:
     if ftz or abs:
-        either = getattr(arch, f"f{pick.__name__}")
-        return either(
-            a, b, *([] if c is None else [c]), nan=bool(nan), ftz=bool(ftz), abs=bool(abs)
-        )
+        either, third = getattr(arch, f"f{pick.__name__}"), [] if c is None else [c]
+        return either(a, b, *third, nan=bool(nan), ftz=bool(ftz), abs=bool(abs))
     best = pick(a, b, bool(nan))
     return best if c is None else pick(best, c, bool(nan))
 
