@@ -56,7 +56,7 @@ pub fn trace(
     catch(|| {
         let result = function(arguments(&signature));
         with(|trace| {
-            let values: Vec<_> = result.iter().map(|&scalar| trace.value(scalar)).collect();
+            let values = trace.values(result.as_slice());
             ensure!(trace.host.depth() == 0, Scope, "a run-time branch or loop was never ended");
             let body = trace.host.region();
             trace.host.leave(body, &values);

@@ -45,9 +45,8 @@ class B32PayloadCodec:
         for field, dtype in fields:
             is_number = isinstance(dtype, NumericMeta) and dtype.width in _INTEGERS
             if not is_number and dtype is not Boolean:
-                raise TypeError(
-                    f"a payload holds numbers of 8 bits or more, and {field} is {dtype}"
-                )
+                message = f"a payload holds numbers of 8 bits or more, and {field} is {dtype}"
+                raise TypeError(message)
             words = range(self.storage_words, self.storage_words + 1 + (dtype.width == 64))
             self._fields.append((field, dtype, words))
             self.storage_words = words.stop
@@ -69,11 +68,9 @@ class B32PayloadCodec:
 
     def chunks_for_alignment(self, base_align: int) -> list[B32Chunk]:
         """The fewest stores that move all words to an address with so many bytes of alignment."""
-        chunks, first = [], 0
+        chunks, first, most = [], 0, max(1, base_align // _WORD_BYTES)
         while left := self.storage_words - first:
-            count = next(
-                it for it in (4, 2, 1) if it <= min(left, max(1, base_align // _WORD_BYTES))
-            )
+            count = next(it for it in (4, 2, 1) if it <= min(left, most))
             chunks.append((count, list(range(first, first + count))))
             first += count
         return chunks
@@ -84,11 +81,10 @@ class B32PayloadCodec:
 
     def encode_fields(self, fields: Mapping[str, Any]) -> list[Any]:
         """The words of a value for each name."""
-        if set(fields) != set(self.field_names):
-            raise TypeError(
-                f"{self.__name__} has the fields {self.field_names}, not {list(fields)}"
-            )
-        return self._encode([fields[name] for name in self.field_names])
+        names = self.field_names
+        if set(fields) != set(names):
+            raise TypeError(f"{self.__name__} has the fields {names}, not {list(fields)}")
+        return self._encode([fields[name] for name in names])
 
     def encode_values(self, values: Any) -> list[Any]:
         """The words of a tensor that has one element for each field."""

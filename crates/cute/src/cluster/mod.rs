@@ -15,25 +15,24 @@ pub fn cluster_dim() -> Dim3 {
     with_launch("`cluster_dim`", |launch| launch.cluster).into()
 }
 
-fn by_cluster(combine: impl Fn(Int, Int) -> Int) -> Dim3 {
-    let [block, size] = [block_idx(), cluster_dim()].map(<[Int; 3]>::from);
+fn by_cluster(blocks: Dim3, combine: impl Fn(Int, Int) -> Int) -> Dim3 {
+    let [block, size] = [blocks, cluster_dim()].map(<[Int; 3]>::from);
     Dim3::from([0, 1, 2].map(|axis| combine(block[axis], size[axis])))
 }
 
 /// The cluster's index in the grid of clusters.
 pub fn cluster_idx() -> Dim3 {
-    by_cluster(|block, size| block / size)
+    by_cluster(block_idx(), |block, size| block / size)
 }
 
 /// The number of clusters along each axis.
 pub fn cluster_count() -> Dim3 {
-    let [blocks, size] = [grid_dim(), cluster_dim()].map(<[Int; 3]>::from);
-    Dim3::from([0, 1, 2].map(|axis| (blocks[axis] / size[axis]).max(1)))
+    by_cluster(grid_dim(), |blocks, size| (blocks / size).max(1))
 }
 
 /// The block's index in its cluster.
 pub fn block_in_cluster() -> Dim3 {
-    by_cluster(|block, size| block % size)
+    by_cluster(block_idx(), |block, size| block % size)
 }
 
 /// The block's rank in its cluster, counted with x fastest.

@@ -32,26 +32,22 @@ macro_rules! compare {
             type Output = $result;
 
             fn compare(self, comparison: Comparison, other: $right) -> $result {
-                $body(self, comparison, other)
+                $body(comparison, self, other)
             }
         }
     )+};
 }
 
-fn numbers(x: impl Into<Number>, comparison: Comparison, y: impl Into<Number>) -> Pred {
-    comparison.apply(x, y)
-}
-
-fn vectors(x: impl Into<Elements>, comparison: Comparison, y: impl Into<Elements>) -> Vector {
+fn vectors(comparison: Comparison, x: impl Into<Elements>, y: impl Into<Elements>) -> Vector {
     Elements::zip([x.into(), y.into()], |[x, y]| comparison.apply(x, y).into())
 }
 
 compare! {
-    [T: Into<Number>] Scalar, T => Pred, numbers;
-    [T: Into<Number>] Pred, T => Pred, numbers;
-    [T: Into<Number>] Int, T => Pred, numbers;
-    [T: Literal] T, Scalar => Pred, numbers;
-    [T: Literal] T, Int => Pred, numbers;
+    [T: Into<Number>] Scalar, T => Pred, Comparison::apply;
+    [T: Into<Number>] Pred, T => Pred, Comparison::apply;
+    [T: Into<Number>] Int, T => Pred, Comparison::apply;
+    [T: Literal] T, Scalar => Pred, Comparison::apply;
+    [T: Literal] T, Int => Pred, Comparison::apply;
     [T: Into<Elements>] Vector, T => Vector, vectors;
     [T: Literal] T, Vector => Vector, vectors;
     [] Scalar, Vector => Vector, vectors;

@@ -3,7 +3,7 @@
 use ferrocute_ir::DType;
 
 use super::atomic::checked;
-use super::{CacheHints, MemorySemantics, Order};
+use super::{CacheHints, Eviction, MemorySemantics, Order};
 use crate::isa::placeholders;
 use crate::{Memory, Pointer, Scalar, Vector, ensure, warn};
 
@@ -66,8 +66,9 @@ impl Access {
         let is_cached =
             matches!(self, Access::Cached(operator) if operator != CacheOperator::Through);
         let is_ordered = matches!(self, Access::Ordered(_));
+        let is_operator = matches!(hints.eviction, Some(Eviction::Streaming | Eviction::LastUse));
         let allowed = CacheHints {
-            eviction: hints.eviction.filter(|_| is_ordered && !hints.has_operator()),
+            eviction: hints.eviction.filter(|_| is_ordered && !is_operator),
             policy: hints.policy.filter(|_| self != Access::Volatile),
             is_invariant: hints.is_invariant && is_cached,
             ..hints

@@ -1,6 +1,6 @@
 //! Atomics, reductions and fences, with the orders and scopes of the PTX memory model.
 
-use ferrocute_ir::DType;
+use ferrocute_ir::{DType, Feature};
 
 use super::{Access, Lanes};
 use crate::{Arithmetic, Memory, Number, Pointer, Scalar, Vector, ensure, isa};
@@ -183,11 +183,9 @@ fn reduction_lanes(op: Arithmetic, target: Pointer, count: usize) -> usize {
     if op != Arithmetic::Add || !matches!(dtype, DType::F16 | DType::BF16 | DType::F32) {
         return 1;
     }
-    let (each, has_vectors) = (
-        dtype.bytes() as usize,
-        target.memory() == Memory::Global
-            && crate::target().supports(crate::Feature::VectorAtomics),
-    );
+    let each = dtype.bytes() as usize;
+    let has_vectors =
+        target.memory() == Memory::Global && crate::target().supports(Feature::VectorAtomics);
     let bytes = count * each;
     let aligned = match bytes.is_power_of_two() && bytes <= 16 {
         true => bytes,

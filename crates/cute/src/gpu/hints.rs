@@ -49,11 +49,6 @@ impl CacheHints {
             && !self.is_invariant
     }
 
-    /// Whether the eviction priority is one of PTX's cache operators.
-    pub(super) fn has_operator(&self) -> bool {
-        matches!(self.eviction, Some(Eviction::Streaming | Eviction::LastUse))
-    }
-
     /// The modifier of the prefetch size, if there is one.
     pub(crate) fn prefetch(&self) -> Option<String> {
         self.prefetch_bytes.map(|bytes| {

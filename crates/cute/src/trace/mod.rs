@@ -153,9 +153,9 @@ pub(crate) fn build<const N: usize>(
 /// Adds an operation on any number of scalars, and returns its results.
 pub(crate) fn operation(op: ir::Op, operands: &[Scalar], results: &[DType]) -> Vec<Scalar> {
     with(|trace| {
-        let operands: Vec<_> = operands.iter().map(|&operand| trace.value(operand)).collect();
+        let operands = trace.values(operands);
         let results = trace.builder().operation(op, &operands, results);
-        results.into_iter().map(|value| trace.scalar(value)).collect()
+        trace.scalars(results)
     })
 }
 

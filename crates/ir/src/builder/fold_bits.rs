@@ -94,10 +94,8 @@ impl Builder {
 
     fn as_part(&self, part: Value) -> Option<(Value, u8)> {
         let definition = self.function.definition(part)?;
-        match definition.op {
-            Op::Extract(index) => Some((definition.operands[0], index)),
-            _ => None,
-        }
+        let Op::Extract(index) = definition.op else { return None };
+        Some((definition.operands[0], index))
     }
 
     pub(super) fn fold_extract(&mut self, whole: Value, index: u8, part: DType) -> Option<Value> {

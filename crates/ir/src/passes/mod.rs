@@ -52,9 +52,9 @@ impl Function {
 
     /// Removes the parameters that nothing uses. Gives, for each old one, whether it is kept.
     pub fn drop_unused_parameters(&mut self) -> Vec<bool> {
-        let live = sweep::Liveness::new(self);
-        let kept = self.parameters().iter().map(|&parameter| live.has(parameter)).collect();
-        self.regions[0].parameters.retain(|parameter| live.has(*parameter));
+        let live = sweep::Liveness::new(self).values;
+        let kept = self.parameters().iter().map(|it| live[it.index()]).collect();
+        self.regions[0].parameters.retain(|it| live[it.index()]);
         kept
     }
 

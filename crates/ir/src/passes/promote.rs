@@ -151,10 +151,8 @@ fn insert(builder: &mut Builder, whole: Value, index: u8, part: Value) -> Value 
 /// The slot and offset that an address is, if it is a slot's address plus a constant.
 fn place(function: &Function, address: Value) -> Option<(SlotId, i64)> {
     let (base, offset) = function.base_and_offset(address);
-    match function.definition(base)?.op {
-        Op::SlotAddress(slot) => Some((slot, offset)),
-        _ => None,
-    }
+    let Op::SlotAddress(slot) = function.definition(base)?.op else { return None };
+    Some((slot, offset))
 }
 
 /// Whether it only stores what was read from constant places outside a slot. Such a value is

@@ -6,7 +6,7 @@ use crate::{Effect, Function, Op, OpId, Origin, RegionId, Value, Values};
 
 /// Which values and operations matter.
 pub(super) struct Liveness {
-    values: Vec<bool>,
+    pub(super) values: Vec<bool>,
     operations: Vec<bool>,
 }
 
@@ -62,10 +62,6 @@ impl Liveness {
         }
         Liveness { values, operations }
     }
-
-    pub(super) fn has(&self, value: Value) -> bool {
-        self.values[value.index()]
-    }
 }
 
 fn has_effect(op: &Op) -> bool {
@@ -80,7 +76,7 @@ pub(super) fn sweep(function: &mut Function) {
     let live = Liveness::new(function);
     let receivers = function.receivers().into_iter();
     let kept: Vec<Vec<bool>> =
-        receivers.map(|values| values.iter().map(|&value| live.has(value)).collect()).collect();
+        receivers.map(|values| values.iter().map(|it| live.values[it.index()]).collect()).collect();
     // The values that a region receives stand last in each list that they match.
     let filter = |values: &mut Values, region: RegionId| {
         let kept = &kept[region.index()];

@@ -125,12 +125,7 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    pub fn select(&mut self, d: Register, condition: Value, x: Value, y: Value) {
-        let condition = self.condition(condition);
-        self.choose(d, condition, x, y);
-    }
-
-    fn choose(&mut self, d: Register, (p, sense): (Register, bool), x: Value, y: Value) {
+    pub fn select(&mut self, d: Register, (p, sense): (Register, bool), x: Value, y: Value) {
         let (x, y) = if sense { (x, y) } else { (y, x) };
         if d.class == Class::Pred {
             let (x, y) = (self.register(x), self.register(y));
@@ -257,7 +252,7 @@ impl<'a> Emitter<'a> {
         (self.region, self.location) = (region, location);
         for (result, x, y) in selected {
             let d = self.destination(result);
-            self.choose(d, condition, x, y);
+            self.select(d, condition, x, y);
         }
     }
 }

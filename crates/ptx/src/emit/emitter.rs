@@ -218,7 +218,10 @@ impl<'a> Emitter<'a> {
                 ins!(self, "fma.rn.{dtype} {d}, {x}, {y}, {z}");
             }
             (&Op::Compare(op), &[x, y]) => self.compare(op, d, x, y),
-            (Op::Select, &[condition, x, y]) => self.select(d, condition, x, y),
+            (Op::Select, &[condition, x, y]) => {
+                let condition = self.condition(condition);
+                self.select(d, condition, x, y);
+            }
             (Op::Convert, &[x]) => self.convert(d, dtype, x),
             (Op::Pack, parts) => self.pack(d, parts),
             (&Op::Extract(index), &[x]) => self.extract(d, dtype, x, index),

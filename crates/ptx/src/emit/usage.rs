@@ -1,6 +1,6 @@
 //! Finds which values only rename others, how often each is used, and the depth of its loop.
 
-use ferrocute_ir::{Function, Op, RegionId, Value};
+use ferrocute_ir::{Function, Op, Operation, RegionId, Value};
 
 pub struct Usage {
     /// For a value that only renames the bits of another, the first value with those bits.
@@ -24,10 +24,8 @@ impl Usage {
 
     fn visit(&mut self, function: &Function, region: RegionId, depth: u32) {
         self.depths[region.index()] = depth;
-        for &id in &function[region].operations {
-            let operation = &function[id];
-            let (operands, results) = (&operation.operands, &operation.results);
-            let renames = match operation.op {
+        for Operation { op, operands, results, .. } in function.operations_of(region) {
+            let renames = match op {
                 Op::Assume(_) => true,
                 Op::Pack => operands.len() == 1,
                 Op::Convert => {
@@ -41,8 +39,8 @@ impl Usage {
                 continue;
             }
             self.count(operands);
-            let repeats = matches!(operation.op, Op::For(..) | Op::Loop(_));
-            for inner in operation.op.regions() {
+            let repeats = matches!(op, Op::For(..) | Op::Loop(_));
+            for inner in op.regions() {
                 self.visit(function, inner, depth + u32::from(repeats));
             }
         }

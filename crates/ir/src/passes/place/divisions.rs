@@ -10,12 +10,8 @@ use crate::{BinaryOp, CompareOp, Function, Op, RegionId, Value};
 
 impl Function {
     /// Replaces `x % y` by `x | x` and `x / y` by `x ^ x` in the branches where `0 <= x < y`.
-    pub(super) fn fold_guarded_divisions(&mut self) {
-        self.fold_divisions_in(self.body(), &mut FxHashSet::default());
-    }
-
     /// `less` holds each pair of which the first is known to be less than the second here.
-    fn fold_divisions_in(&mut self, region: RegionId, less: &mut FxHashSet<[Value; 2]>) {
+    pub(super) fn fold_divisions_in(&mut self, region: RegionId, less: &mut FxHashSet<[Value; 2]>) {
         for index in 0..self[region].operations.len() {
             let id = self[region].operations[index];
             match (&self[id].op, &self[id].operands[..]) {

@@ -17,7 +17,7 @@ const BARRIER: &str = "{ .reg .b32 active; activemask.b32 active; bar.warp.sync 
 
 /// What an operation does, with all that it holds.
 #[derive(Clone, Copy, Default)]
-struct Accesses {
+pub(super) struct Accesses {
     loaded_bytes: u32,
     copies: u32,
     /// Whether it writes shared memory or commits copies, which a global load may pass.
@@ -39,11 +39,7 @@ impl Accesses {
 
 impl Function {
     /// Moves small loads above the runs of `cp.async` that they follow, and keeps them there.
-    pub(super) fn issue_loads_early(&mut self) {
-        self.order_loads(self.body());
-    }
-
-    fn order_loads(&mut self, region: RegionId) -> Accesses {
+    pub(super) fn order_loads(&mut self, region: RegionId) -> Accesses {
         let operations = std::mem::take(&mut self.regions[region.index()].operations);
         let mut all: Vec<_> = operations.into_iter().map(|id| (id, self.accesses(id))).collect();
         let is_opaque = self[region].exit.as_ref().is_none_or(|exit| exit.target != region);

@@ -14,38 +14,34 @@ const MAX_RESULTS: usize = 4;
 impl Function {
     /// Joins each branch without results to the one before it, if only pure operations part them
     /// and none of that needs the results of the first.
-    pub(super) fn merge_branches(&mut self) {
-        let mut regions = vec![self.body()];
-        while let Some(region) = regions.pop() {
-            let (mut list, mut latest) = (Vec::new(), None::<(OpId, usize)>);
-            for id in std::mem::take(&mut self.regions[region.index()].operations) {
-                let is_plain = self.is_plain_branch(id);
-                latest.take_if(|(first, _)| {
-                    (is_plain || self[id].op.is_pure()) && self.reads_result(id, *first)
-                });
-                match latest {
-                    Some((first, position))
-                        if is_plain
-                            && self[id].results.is_empty()
-                            && self[first].operands == self[id].operands =>
-                    {
-                        // The pure operations between the two go before both.
-                        list[position..].rotate_left(1);
-                        latest = Some((first, list.len() - 1));
-                        for (into, from) in self[first].op.regions().zip(self[id].op.regions()) {
-                            self.append_region(into, from);
-                        }
-                        continue;
+    pub(super) fn merge_branches(&mut self, operations: Vec<OpId>) -> Vec<OpId> {
+        let (mut list, mut latest) = (Vec::new(), None::<(OpId, usize)>);
+        for id in operations {
+            let is_plain = self.is_plain_branch(id);
+            latest.take_if(|(first, _)| {
+                (is_plain || self[id].op.is_pure()) && self.reads_result(id, *first)
+            });
+            match latest {
+                Some((first, position))
+                    if is_plain
+                        && self[id].results.is_empty()
+                        && self[first].operands == self[id].operands =>
+                {
+                    // The pure operations between the two go before both.
+                    list[position..].rotate_left(1);
+                    latest = Some((first, list.len() - 1));
+                    for (into, from) in self[first].op.regions().zip(self[id].op.regions()) {
+                        self.append_region(into, from);
                     }
-                    _ if is_plain => latest = Some((id, list.len())),
-                    _ if self[id].op.is_pure() => {}
-                    _ => latest = None,
+                    continue;
                 }
-                list.push(id);
+                _ if is_plain => latest = Some((id, list.len())),
+                _ if self[id].op.is_pure() => {}
+                _ => latest = None,
             }
-            regions.extend(list.iter().flat_map(|&id| self[id].op.regions()));
-            self.regions[region.index()].operations = list;
+            list.push(id);
         }
+        list
     }
 
     /// Whether an operation, with all that it holds, reads a result of another.

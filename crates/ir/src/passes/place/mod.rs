@@ -36,10 +36,11 @@ impl Kernel {
     /// saves registers, and with small loads and `wgmma` waits where they cost least.
     pub fn placed(&self, effort: Rematerialization) -> Kernel {
         let mut kernel = self.clone();
-        kernel.function.fold_guarded_divisions();
-        kernel.function.merge_branches();
-        kernel.function.issue_loads_early();
-        kernel.function.place_waits();
+        let body = kernel.function.body();
+        kernel.function.fold_divisions_in(body, &mut Default::default());
+        kernel.function.rewrite_regions(|function, _, list| function.merge_branches(list));
+        kernel.function.order_loads(body);
+        kernel.function.rewrite_regions(|function, _, list| function.place_waits(list));
         if !kernel.has_loop() {
             return kernel;
         }
@@ -88,26 +89,35 @@ impl Kernel {
 }
 
 impl Function {
+    /// Replaces the list of operations of each region, outer regions first.
+    fn rewrite_regions(&mut self, rewrite: impl Fn(&mut Self, RegionId, Vec<OpId>) -> Vec<OpId>) {
+        let mut regions = vec![self.body()];
+        while let Some(region) = regions.pop() {
+            let operations = std::mem::take(&mut self.regions[region.index()].operations);
+            self.regions[region.index()].operations = rewrite(self, region, operations);
+            regions.extend(self.operations_of(region).flat_map(|it| it.op.regions()));
+        }
+    }
+
     /// Gives each memory access a sum of its own for `base + constant`, so that only the base
     /// counts as live. The instruction absorbs the constant.
     fn copy_offsets(&mut self) {
-        let mut regions = vec![self.body()];
-        while let Some(region) = regions.pop() {
+        self.rewrite_regions(|function, region, operations| {
             let mut list = Vec::new();
-            for id in std::mem::take(&mut self.regions[region.index()].operations) {
-                regions.extend(self[id].op.regions());
-                for index in 0..self[id].operands.len() {
-                    let value = self[id].operands[index];
-                    if self.base_and_offset(value).0 != value && self.is_address(id, index) {
-                        let (op, copy) = self.duplicate(value, region);
-                        self.operations[id.index()].operands[index] = copy;
+            for id in operations {
+                for index in 0..function[id].operands.len() {
+                    let value = function[id].operands[index];
+                    if function.base_and_offset(value).0 != value && function.is_address(id, index)
+                    {
+                        let (op, copy) = function.duplicate(value, region);
+                        function.operations[id.index()].operands[index] = copy;
                         list.push(op);
                     }
                 }
                 list.push(id);
             }
-            self.regions[region.index()].operations = list;
-        }
+            list
+        });
         self.tidy();
     }
 

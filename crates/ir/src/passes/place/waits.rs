@@ -26,38 +26,34 @@ const BLOCK_END: &str = "{ .reg .pred never; .reg .b32 blocks; mov.u32 blocks, %
 
 impl Function {
     /// Fixes the place of each wait that follows another wait and a softmax in the same region.
-    pub(super) fn place_waits(&mut self) {
-        let mut regions = vec![self.body()];
-        while let Some(region) = regions.pop() {
-            let (mut list, mut start) = (Vec::new(), None);
-            // The cycles of the `wgmma` that are not committed yet, and of the latest group.
-            let (mut issued, mut committed) = (0, 0);
-            for id in std::mem::take(&mut self.regions[region.index()].operations) {
-                regions.extend(self[id].op.regions());
-                let mut after = Vec::new();
-                match &self[id].op {
-                    Op::Ptx(it) if it.is(Role::WgmmaWait) => {
-                        let leaves_some = !it.is(Role::WgmmaWaitAll);
-                        if let Some(start) = start {
-                            after = self.split_softmax(&mut list, start, id, committed);
-                        }
-                        start = leaves_some.then_some(list.len() + 1 + after.len());
+    pub(super) fn place_waits(&mut self, operations: Vec<OpId>) -> Vec<OpId> {
+        let (mut list, mut start) = (Vec::new(), None);
+        // The cycles of the `wgmma` that are not committed yet, and of the latest group.
+        let (mut issued, mut committed) = (0, 0);
+        for id in operations {
+            let mut after = Vec::new();
+            match &self[id].op {
+                Op::Ptx(it) if it.is(Role::WgmmaWait) => {
+                    let leaves_some = !it.is(Role::WgmmaWaitAll);
+                    if let Some(start) = start {
+                        after = self.split_softmax(&mut list, start, id, committed);
                     }
-                    Op::Ptx(it) if it.is(Role::Wgmma) => {
-                        // The shape `m64nNkK` keeps the tensor cores busy for N / 2 cycles.
-                        (start, issued) = (None, issued + it.properties.wgmma_columns / 2);
-                    }
-                    Op::Ptx(it) if it.is(Role::WgmmaCommit) => {
-                        committed = std::mem::take(&mut issued);
-                    }
-                    Op::For(..) | Op::Loop(_) | Op::Scope(_) => start = None,
-                    _ => {}
+                    start = leaves_some.then_some(list.len() + 1 + after.len());
                 }
-                list.push(id);
-                list.extend(after);
+                Op::Ptx(it) if it.is(Role::Wgmma) => {
+                    // The shape `m64nNkK` keeps the tensor cores busy for N / 2 cycles.
+                    (start, issued) = (None, issued + it.properties.wgmma_columns / 2);
+                }
+                Op::Ptx(it) if it.is(Role::WgmmaCommit) => {
+                    committed = std::mem::take(&mut issued);
+                }
+                Op::For(..) | Op::Loop(_) | Op::Scope(_) => start = None,
+                _ => {}
             }
-            self.regions[region.index()].operations = list;
+            list.push(id);
+            list.extend(after);
         }
+        list
     }
 
     /// If `list[start..]` is a softmax that takes more than so many cycles, ends its block after

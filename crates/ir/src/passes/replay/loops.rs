@@ -78,9 +78,7 @@ impl Replay<'_> {
         let runs = self.builder.compare(CompareOp::Lt, bounds[0], bounds[1]);
         let before = self.cells.passing(body, &mut self.builder);
         let region = self.builder.begin_if(runs);
-        let mut parameters = initial.clone();
-        parameters.insert(0, bounds[0]);
-        self.bind_guarded(&self.old[body].parameters, &parameters);
+        self.bind_guarded(&self.old[body].parameters, &[&bounds[..1], &initial].concat());
         self.fill(body, region)?;
         self.cells.receive(body, before);
         self.regions[body.index()] = self.builder.begin_else();
@@ -215,8 +213,6 @@ impl Replay<'_> {
     /// if it does, so it must not be promised of the start.
     pub(super) fn bind_guarded(&mut self, old: &[Value], new: &[Value]) {
         let counter = self.builder.assume(new[0], self.old[old[0]].facts);
-        let mut new: Values = new.into();
-        new[0] = counter;
-        self.bind(old, &new);
+        self.bind(old, &[&[counter], &new[1..]].concat());
     }
 }

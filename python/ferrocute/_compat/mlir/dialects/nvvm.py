@@ -8,6 +8,7 @@ from enum import Enum
 from functools import partial, update_wrapper
 from typing import Any
 
+from ferrocute._compat.locations import accept_locations
 from ferrocute._compat.names import refuse_others
 from ferrocute._core import _arch, _math, _nvgpu
 from ferrocute._types import numeric as _numeric
@@ -49,14 +50,7 @@ _PRIMITIVES = """
 def _untyped(function: Callable[..., Any]) -> Callable[..., Any]:
     """Lets a function take the types of its results, which follow from its operands."""
 
-    def call(
-        *args: Any,
-        res: Any = None,
-        results: Any = None,
-        loc: Any = None,
-        ip: Any = None,
-        **named: Any,
-    ) -> Any:
+    def call(*args: Any, res: Any = None, results: Any = None, **named: Any) -> Any:
         is_typed = bool(args) and isinstance(args[0], _numeric.NumericMeta | VectorType)
         return function(*args[is_typed:], **named)
 
@@ -142,8 +136,6 @@ def CpAsyncBulkTensorGlobalToSharedClusterOp(
     mode: Any = None,
     loadMode: Any = None,
     predicate: Any = None,
-    loc: Any = None,
-    ip: Any = None,
 ) -> None:
     """Loads one box where the predicate holds. The contiguous mode's coordinate comes first."""
     if bool(im2colOffsets) != (TMALoadMode.IM2COL in (mode, loadMode)):
@@ -156,4 +148,5 @@ def CpAsyncBulkTensorGlobalToSharedClusterOp(
 
 globals().update({name: _untyped(getattr(primitives, name)) for name in _PRIMITIVES})
 
+accept_locations(globals())
 __getattr__ = refuse_others(__name__)
