@@ -54,6 +54,17 @@ pub struct Error {
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Returns an error unless a condition holds. It takes the name of one of [`Error`]'s constructors,
+/// and then the arguments of `format!`.
+macro_rules! ensure {
+    ($holds:expr, $constructor:ident, $($message:tt)+) => {
+        if !$holds {
+            return Err($crate::error::Error::$constructor(format!($($message)+)));
+        }
+    };
+}
+pub(crate) use ensure;
+
 impl Error {
     /// What kind of error this is.
     pub fn kind(&self) -> ErrorKind {
@@ -67,6 +78,10 @@ impl Error {
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Error::new(ErrorKind::InvalidPtx, message)
+    }
+
+    pub(crate) fn refused(message: impl Into<String>) -> Self {
+        Error::new(ErrorKind::InvalidLaunch, message)
     }
 
     pub(crate) fn illegal(message: impl Into<String>) -> Self {

@@ -239,6 +239,39 @@ impl Format {
     }
 }
 
+/// A format, and what an instruction's modifiers do to its operands and results.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Mode {
+    pub format: Format,
+    pub ftz: bool,
+    pub saturate: bool,
+    pub relu: bool,
+}
+
+impl Mode {
+    pub fn plain(format: Format) -> Mode {
+        Mode { format, ftz: false, saturate: false, relu: false }
+    }
+
+    #[inline(always)]
+    pub fn operand(self, bits: u64) -> f64 {
+        self.format.decode(if self.ftz { self.format.flush(bits) } else { bits })
+    }
+
+    #[inline(always)]
+    pub fn result(self, bits: u64) -> u64 {
+        let bits = if self.ftz { self.format.flush(bits) } else { bits };
+        if !(self.saturate || self.relu) {
+            return bits;
+        }
+        match self.format.decode(bits) {
+            x if x <= 0.0 || (x.is_nan() && self.saturate) => 0,
+            x if x > 1.0 && self.saturate => self.format.encode(1.0, Rounding::NearestEven),
+            _ => bits,
+        }
+    }
+}
+
 /// PTX's `min`: a NaN loses to a number, and -0 is less than +0.
 pub fn min(a: f64, b: f64) -> f64 {
     if a.is_nan() || b < a || (b == a && b.is_sign_negative()) { b } else { a }

@@ -1,7 +1,7 @@
 //! The shape and the parameters of a launch, and the checks that the driver makes of them.
 
 use crate::device::max_shared;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::program::{LANES, Program};
 use crate::region::Region;
 
@@ -45,10 +45,6 @@ pub struct Launch {
     /// Whether to look for races, missing waits, uninitialised shared memory and divergent
     /// barriers. Without an answer, that is done unless `FERROCUTE_SIMULATE_CHECKS` is `0`.
     pub is_checked: Option<bool>,
-}
-
-pub(crate) fn refused(message: String) -> Error {
-    Error::new(ErrorKind::InvalidLaunch, message)
 }
 
 fn volume(extents: [u32; 3]) -> u128 {
@@ -119,8 +115,11 @@ impl Launch {
         match (self.instruction_limit, std::env::var_os(LIMIT_VARIABLE)) {
             (Some(limit), _) => Ok(limit),
             (None, None) => Ok(1_000_000_000),
-            (None, Some(text)) => (text.to_str().and_then(|text| text.parse().ok()))
-                .ok_or_else(|| refused(format!("{LIMIT_VARIABLE} is {text:?}, not a number"))),
+            (None, Some(text)) => {
+                (text.to_str().and_then(|text| text.parse().ok())).ok_or_else(|| {
+                    Error::refused(format!("{LIMIT_VARIABLE} is {text:?}, not a number"))
+                })
+            }
         }
     }
 
@@ -129,7 +128,7 @@ impl Launch {
             (Some(is_checked), _) => Ok(is_checked),
             (None, Some(text)) if text == "0" => Ok(false),
             (None, Some(text)) if text != "1" && !text.is_empty() => {
-                Err(refused(format!("{CHECKS_VARIABLE} is {text:?}, not 0 or 1")))
+                Err(Error::refused(format!("{CHECKS_VARIABLE} is {text:?}, not 0 or 1")))
             }
             (None, _) => Ok(true),
         }
@@ -138,34 +137,22 @@ impl Launch {
     pub(crate) fn check(&self, program: &Program, capability: u32) -> Result<()> {
         let Launch { grid, block, shared_bytes, .. } = *self;
         for (what, extents, most) in [("grid", grid, MAX_GRID), ("block", block, MAX_BLOCK)] {
-            if extents.iter().zip(most).any(|(extent, most)| !(1..=most).contains(extent)) {
-                return Err(refused(format!(
-                    "the {what} {extents:?} is not between [1, 1, 1] and {most:?}"
-                )));
-            }
+            let fits = extents.iter().zip(most).all(|(extent, most)| (1..=most).contains(extent));
+            ensure!(fits, refused, "the {what} {extents:?} is not between [1, 1, 1] and {most:?}");
         }
         let threads = volume(block);
         let most = program.bounds.max_threads.map_or(u128::MAX, volume).min(MAX_THREADS.into());
-        if threads > most {
-            return Err(refused(format!("a block has {threads} threads; the limit is {most}")));
-        }
+        ensure!(threads <= most, refused, "a block has {threads} threads; the limit is {most}");
         self.check_cluster(program, capability)?;
-        let threads = threads * self.cluster_size();
-        if threads.next_multiple_of(LANES as u128) * u128::from(program.registers) > MAX_REGISTERS {
-            let registers = program.registers;
-            return Err(Error::unsupported(format_args!(
-                "{threads} threads of {registers} registers"
-            )));
-        }
-        if let Some(required) =
-            program.bounds.required_threads.filter(|&required| required != block)
-        {
-            return Err(refused(format!("the block is {block:?}, but must be {required:?}")));
-        }
+        let (threads, registers) = (threads * self.cluster_size(), program.registers);
+        let all = threads.next_multiple_of(LANES as u128) * u128::from(registers);
+        ensure!(all <= MAX_REGISTERS, unsupported, "{threads} threads of {registers} registers");
+        let required = program.bounds.required_threads.unwrap_or(block);
+        ensure!(block == required, refused, "the block is {block:?}, but must be {required:?}");
         let (shared, most) =
             (program.static_shared + u64::from(shared_bytes), max_shared(capability));
         if shared > most {
-            return Err(refused(format!(
+            return Err(Error::refused(format!(
                 "a block needs {shared} bytes of shared memory; sm_{capability} allows {most}"
             )));
         }
@@ -204,17 +191,11 @@ impl From<&Region<'_>> for Param {
 /// The contents of parameter memory.
 pub(crate) fn pack(params: &[Param], program: &Program) -> Result<Vec<u8>> {
     let (given, wanted) = (params.len(), program.params.len());
-    if given != wanted {
-        return Err(refused(format!("it takes {wanted} parameters, but {given} were given")));
-    }
+    ensure!(given == wanted, refused, "it takes {wanted} parameters, but {given} were given");
     let mut memory = vec![0; program.params.last().map_or(0, |last| last.end)];
     for (i, (Param(bytes), place)) in params.iter().zip(&program.params).enumerate() {
-        let (given, wanted) = (bytes.len(), place.len());
-        if given != wanted {
-            return Err(refused(format!(
-                "parameter {i} has {wanted} bytes, but {given} were given"
-            )));
-        }
+        let (got, wanted) = (bytes.len(), place.len());
+        ensure!(got == wanted, refused, "parameter {i} has {wanted} bytes, but {got} were given");
         memory[place.clone()].copy_from_slice(bytes);
     }
     Ok(memory)

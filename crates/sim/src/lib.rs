@@ -25,6 +25,7 @@
 //! ```
 
 mod check;
+mod context;
 mod cooperative;
 mod decode;
 mod device;
@@ -38,6 +39,7 @@ mod launch;
 mod module;
 mod numbers;
 mod output;
+mod preset;
 mod program;
 mod region;
 mod report;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use crate::context::Context;
 use crate::decode::{self, Data, Listing};
 use crate::device::{self, Target};
 use crate::error::{Error, ErrorKind, Result};
@@ -45,8 +46,9 @@ impl Module {
         })
     }
 
-    pub(crate) fn target(&self) -> Target {
-        self.0.target
+    /// The compute capability of the device that runs the module on this thread.
+    pub(crate) fn capability(&self) -> Result<u32> {
+        self.0.target.device()
     }
 }
 
@@ -59,7 +61,7 @@ impl fmt::Debug for Module {
 /// An `.entry` of a [`Module`].
 #[derive(Clone)]
 pub struct Kernel {
-    module: Module,
+    pub(crate) module: Module,
     index: usize,
 }
 
@@ -77,8 +79,8 @@ impl Kernel {
         let (module, program) = (&*self.module.0, self.program());
         let launch = &launch.for_program(program);
         let checked = || {
-            launch.check(program, module.target.device()?)?;
-            cooperative::check(launch, program, module.target.device()?)?;
+            launch.check(program, self.module.capability()?)?;
+            cooperative::check(launch, program, self.module.capability()?)?;
             Ok((launch::pack(params, program)?, launch.limit()?, launch.wants_checks()?))
         };
         let (params, limit, is_checked) = checked().map_err(|error| self.cannot_launch(error))?;
@@ -94,7 +96,8 @@ impl Kernel {
             exec::Memory::new(&memory, params, locked.as_deref_mut().unwrap_or(&mut empty));
         let _kept = crate::KeepSubnormals::new();
         let workspace = workspace.map_or(0, |it| it.address());
-        exec::run(program, &module.listing, launch, (limit, is_checked), memory, workspace)
+        let context = Context { program, listing: &module.listing, launch, workspace, cluster: 0 };
+        exec::run(context, limit, is_checked, memory)
     }
 
     pub(crate) fn cannot_launch(&self, error: Error) -> Error {
@@ -103,10 +106,6 @@ impl Kernel {
 
     pub(crate) fn program(&self) -> &Program {
         &self.module.0.programs[self.index]
-    }
-
-    pub(crate) fn target(&self) -> Target {
-        self.module.target()
     }
 }
 

@@ -1,8 +1,8 @@
 //! Parameters from numbers that have no width of their own, as Python's have none.
 
-use crate::error::Result;
+use crate::error::{Error, Result, ensure};
 use crate::float::{Format, Rounding};
-use crate::launch::{Param, refused};
+use crate::launch::Param;
 use crate::module::Kernel;
 use crate::types::{Class, Type};
 
@@ -11,8 +11,10 @@ impl Kernel {
         let types = &self.program().param_types;
         match types.get(index) {
             Some(&Some(ty)) if !ty.packed => Ok(ty),
-            Some(_) => Err(refused(format!("parameter {index} is not one number; give its bytes"))),
-            None => Err(refused(format!("the kernel takes {} parameters", types.len()))),
+            Some(_) => {
+                Err(Error::refused(format!("parameter {index} is not one number; give its bytes")))
+            }
+            None => Err(Error::refused(format!("the kernel takes {} parameters", types.len()))),
         }
     }
 
@@ -23,9 +25,8 @@ impl Kernel {
         if ty.format().is_some() {
             return self.float(index, value as f64);
         }
-        if !(-1 << (ty.bits - 1)..1 << ty.bits).contains(&value) {
-            return Err(refused(format!("{value} does not fit in {} bits", ty.bits)));
-        }
+        let range = -1 << (ty.bits - 1)..1 << ty.bits;
+        ensure!(range.contains(&value), refused, "{value} does not fit in {} bits", ty.bits);
         Ok(value.to_le_bytes()[..ty.bytes()].into())
     }
 
@@ -36,7 +37,7 @@ impl Kernel {
             (Class::Float(format), _) => format,
             (Class::Bits, 32) => Format::F32,
             (Class::Bits, 64) => Format::F64,
-            _ => return Err(refused(format!("parameter {index} is not a float"))),
+            _ => return Err(Error::refused(format!("parameter {index} is not a float"))),
         };
         Ok(format.encode(value, Rounding::NearestEven).to_le_bytes()[..ty.bytes()].into())
     }

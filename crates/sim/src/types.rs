@@ -22,8 +22,10 @@ pub struct Type {
 
 impl Type {
     pub const PRED: Type = Type::scalar(Class::Pred, 1);
+    pub const U16: Type = Type::scalar(Class::Unsigned, 16);
     pub const U32: Type = Type::scalar(Class::Unsigned, 32);
     pub const U64: Type = Type::scalar(Class::Unsigned, 64);
+    pub const F32: Type = Type::scalar(Class::Float(Format::F32), 32);
 
     pub const fn scalar(class: Class, bits: u32) -> Type {
         Type { class, bits, packed: false }

@@ -18,23 +18,16 @@ pub enum Event<'e> {
     Execute(&'e Execution<'e>, &'e Op),
     /// A whole warp runs `ldmatrix`, `stmatrix`, `movmatrix` or `mma`.
     Matrix(&'e Execution<'e>, &'e Matrix),
-    /// The `members` of a warp run a shuffle, a vote or another collective.
-    Collective {
-        warp: &'e Warp,
-        kind: CollectiveKind,
-        members: Mask,
-        sources: &'e [Row; 3],
-        results: &'e [Row; 2],
-    },
+    /// Some lanes of a warp run a shuffle, a vote or another collective.
+    Collective(&'e Exchange<'e>),
     /// One lane starts a bulk copy or a bulk reduction into the shared memory of some blocks.
-    BulkLoad { at: &'e Execution<'e>, plan: &'e Plan, targets: &'e [BulkTarget], reduces: bool },
+    BulkLoad { at: &'e Execution<'e>, plan: &'e Plan, targets: &'e [BulkTarget] },
     /// One lane starts a bulk copy from shared to global memory.
     BulkStore(&'e Execution<'e>, &'e Plan),
     /// A block has ended, and no wait has covered a lane's bulk store.
     UnwaitedStore { warp: &'e Warp, lane: usize },
-    /// A warpgroup issues a `wgmma`, after it has committed `group` groups. `chunks` are the
-    /// 16-byte pieces of `shared` that hold A and then B.
-    Wgmma { warps: &'e [Warp], mma: &'e Wgmma, group: u64, shared: &'e [u8], chunks: &'e [u16] },
+    /// A warpgroup issues a `wgmma`.
+    Wgmma(&'e WgmmaIssue<'e>),
     /// A warpgroup waits for the first `groups` that it has committed.
     WgmmaWait { warps: &'e [Warp], groups: u64 },
     /// All live lanes of a warp have come to one of the block's sixteen barriers.
@@ -50,10 +43,32 @@ pub enum Event<'e> {
     Diagnose { warps: &'e [Warp], warp: &'e Warp, lane: usize },
 }
 
+/// The values that the `members` of a warp put into a collective, and those that they will get.
+pub struct Exchange<'e> {
+    pub warp: &'e Warp,
+    pub kind: CollectiveKind,
+    pub members: Mask,
+    pub sources: &'e [Row; 3],
+    pub results: &'e [Row; 2],
+}
+
+/// A `wgmma`, and the warpgroup that issues it.
+pub struct WgmmaIssue<'e> {
+    pub warps: &'e [Warp],
+    pub mma: &'e Wgmma,
+    /// How many groups the warpgroup has committed before.
+    pub group: u64,
+    pub shared: &'e [u8],
+    /// The 16-byte pieces of `shared` that hold A and then B.
+    pub chunks: &'e [u16],
+}
+
 /// Where a bulk load puts its data in one block, and the mbarrier that it signals there.
 pub struct BulkTarget {
     pub buffer: Access,
     pub mbarrier: Access,
+    /// Whether the data is combined with what the buffer holds.
+    pub reduces: bool,
 }
 
 /// Some lanes of a warp at one instruction.
@@ -131,10 +146,8 @@ impl Iterator for SharedPlaces<'_> {
             self.lanes &= self.lanes - 1;
             let offset = self.address.resolve(self.bases[lane]).wrapping_sub(self.start);
             if offset < self.end && offset & (self.bytes as u64 - 1) == 0 {
-                return Some((
-                    lane,
-                    SharedPlace { rank: self.at.warp.rank, offset: offset as usize },
-                ));
+                let (rank, offset) = (self.at.warp.rank, offset as usize);
+                return Some((lane, SharedPlace { rank, offset }));
             }
             if let Some(place) = self.at.shared_place(self.address, lane, self.bytes) {
                 return Some((lane, place));

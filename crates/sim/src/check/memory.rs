@@ -8,15 +8,15 @@ pub struct TensorGaps;
 
 impl Observer for TensorGaps {
     #[inline(always)]
-    fn observe(&mut self, event: &Event, context: &Context) -> Outcome {
+    fn observe(&mut self, event: &Event, _: &Context) -> Outcome {
         match *event {
-            Event::Execute(at, op) if at.memory.global.has_gaps => check(at, op, context),
+            Event::Execute(at, op) if at.memory.global.has_gaps => check(at, op),
             _ => Ok(()),
         }
     }
 }
 
-fn check(at: &Execution, op: &Op, context: &Context) -> Outcome {
+fn check(at: &Execution, op: &Op) -> Outcome {
     for lane in lanes(at.active) {
         let (address, bytes, writes) = match op {
             Op::CopyAsync(copy) => (&copy.from, at.warp.copied_bytes(copy, lane), false),
@@ -25,7 +25,7 @@ fn check(at: &Execution, op: &Op, context: &Context) -> Outcome {
         };
         if bytes > 0 {
             let checked = at.memory.check_gaps(at.warp.access(address, lane, 1), bytes, writes);
-            checked.map_err(|it| context.finding(at.warp.id, lane, it.kind(), it.to_string()))?;
+            checked.map_err(|error| at.warp.fault(lane, error))?;
         }
     }
     Ok(())

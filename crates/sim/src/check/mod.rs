@@ -14,7 +14,6 @@
 //!
 //! To add a check, implement [`Observer`] and give it a field and a line in [`Checks`].
 
-mod context;
 mod event;
 mod init;
 mod memory;
@@ -23,13 +22,11 @@ mod race;
 mod sync;
 mod traffic;
 
-pub use context::{Context, Finding};
-pub use event::{BulkTarget, Event, Execution};
+pub use event::{BulkTarget, Event, Exchange, Execution, WgmmaIssue};
 
+use crate::context::Context;
+use crate::exec::Outcome;
 use crate::report;
-
-/// Success, or the mistake that an observer has found.
-pub type Outcome = Result<(), Finding>;
 
 /// Something that watches a cluster run.
 trait Observer {

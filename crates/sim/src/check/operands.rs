@@ -1,7 +1,7 @@
 //! The registers that an instruction reads, and what for.
 
 use crate::program::{
-    Address, Atomic, Bulk, Extent, Field, Matrix, MbarrierOp, Op, OperandA, Reg, Transfer,
+    Address, Atomic, Bulk, Extent, Field, Matrix, MbarrierOp, Op, OperandA, Reg, Tile, Transfer,
     Warpgroup,
 };
 
@@ -43,7 +43,7 @@ impl<F: FnMut(Reg, Role)> Visitor<F> {
     fn extent(&mut self, extent: &Extent) {
         let (address, numbers) = match extent {
             Extent::Linear { address, bytes } => (address, std::slice::from_ref(bytes)),
-            Extent::Tile { map, coordinates, offsets } => {
+            Extent::Tile(Tile { map, coordinates, offsets }) => {
                 self.all(offsets.as_deref().unwrap_or_default(), NUMBER);
                 (map, &coordinates[..])
             }
@@ -102,9 +102,7 @@ impl<F: FnMut(Reg, Role)> Visitor<F> {
                 self.all(regs.iter().chain([&address.base]), Role::Data);
             }
             Matrix::Transpose { src, .. } => self.0(*src, Role::Data),
-            Matrix::Mma(mma) => {
-                self.all(&mma.sources(), Role::Data);
-            }
+            Matrix::Mma(mma) => self.all(&mma.sources(), Role::Data),
         }
     }
 }

@@ -80,9 +80,8 @@ impl Traffic {
     }
 
     fn global(&mut self, at: &Execution, writes: bool, ranges: impl Iterator<Item = (u64, u64)>) {
-        if let (sectors @ 1.., used) =
-            sectors(ranges.map(|(start, bytes)| (at.memory.global.as_on_gpu(start), bytes)))
-        {
+        let ranges = ranges.map(|(start, bytes)| (at.memory.global.as_on_gpu(start), bytes));
+        if let (sectors @ 1.., used) = sectors(ranges) {
             let counts = self.request(at.pc, false, writes);
             counts.transfers += sectors;
             counts.bytes_used += used;

@@ -106,8 +106,7 @@ impl<'a> Decoder<'_, 'a> {
                 self.compute(ty, &[ty, U32], move |[a, b, ..]| (a & mask).unbounded_shr(b as u32))
             }
             "shf" => {
-                let left = self.choice(&[("l", true), ("r", false)]);
-                let (left, limit) = (left.ok_or_else(|| self.unsupported())?, self.limit()?);
+                let (left, limit) = (self.mode(&[("l", true), ("r", false)])?, self.limit()?);
                 self.compute(ty, &[U32; 3], move |[a, b, c, _]| match left {
                     true => join(a, b) << limit(c) >> 32,
                     false => join(a, b) >> limit(c),
@@ -182,8 +181,7 @@ impl<'a> Decoder<'_, 'a> {
 
     /// What `.clamp` or `.wrap` does to a number of bits.
     fn limit(&mut self) -> Result<impl Fn(u64) -> u64 + Copy + use<>> {
-        let clamp = self.choice(&[("clamp", true), ("wrap", false)]);
-        let clamp = clamp.ok_or_else(|| self.unsupported())?;
+        let clamp = self.mode(&[("clamp", true), ("wrap", false)])?;
         Ok(move |n: u64| if clamp { u64::from(n as u32).min(32) } else { n & 31 })
     }
 }

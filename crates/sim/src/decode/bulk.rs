@@ -1,9 +1,9 @@
 //! `cp.async.bulk`, `cp.reduce.async.bulk`, `tensormap`, `st.async` and `red.async`.
 
 use super::Decoder;
-use super::memory::{atomic_function, is_hint};
+use super::memory::is_hint;
 use crate::error::{Error, Result};
-use crate::program::{Address, Atomic, Bulk, Extent, Field, Op, Reduce, Reg, Transfer};
+use crate::program::{Address, Atomic, Bulk, Extent, Field, Op, Reduce, Reg, Tile, Transfer};
 use crate::syntax::Operand;
 use crate::tensor_map::MAX_RANK;
 use crate::types::{Space, Type};
@@ -24,20 +24,21 @@ impl Decoder<'_, '_> {
             let map = self.address_of(map, Space::Generic)?;
             let coordinates = coordinates.iter().map(|x| self.read(x, Type::U32));
             let coordinates = coordinates.collect::<Result<_>>()?;
-            return Ok(Extent::Tile { map, coordinates, offsets: None });
+            return Ok(Extent::Tile(Tile { map, coordinates, offsets: None }));
         }
         Err(Error::invalid(format!("expected a tensor map and {rank} coordinates in brackets")))
     }
 
     /// Puts a box in im2col mode if the instruction names that mode. A load's offsets come next.
     fn im2col(&mut self, mut extent: Extent, is_load: bool) -> Result<Extent> {
-        if let Extent::Tile { coordinates, offsets, .. } = &mut extent
+        if let Extent::Tile(Tile { coordinates, offsets, .. }) = &mut extent
             && !self.flag("tile")
             && self.flag(if is_load { "im2col" } else { "im2col_no_offs" })
         {
             self.require(coordinates.len() >= 3)?;
-            let (ty, count) = (Type { bits: 16, ..Type::U32 }, coordinates.len() - 2);
-            *offsets = Some(if is_load { self.vector(ty, count, false)? } else { Vec::new() });
+            let count = coordinates.len() - 2;
+            *offsets =
+                Some(if is_load { self.vector(Type::U16, count, false)? } else { Vec::new() });
         }
         Ok(extent)
     }
@@ -104,8 +105,8 @@ impl Decoder<'_, '_> {
                 let (barrier, from) = (self.address(near)?, self.im2col(from, true)?);
                 let multicast = (near, far) == (Space::Cluster, Space::Global)
                     && self.flag("multicast::cluster");
-                let mask = Type { bits: 16, ..Type::U32 };
-                let blocks = multicast.then(|| self.src(mask)).transpose()?;
+
+                let blocks = multicast.then(|| self.src(Type::U16)).transpose()?;
                 Bulk::Load { to, from, barrier, blocks, reduce }
             }
             _ => return Err(self.unsupported()),
@@ -124,8 +125,8 @@ impl Decoder<'_, '_> {
             return self.emit_bulk(Bulk::CopyTensorMap(addresses));
         }
         self.flags(&["replace", "tile", "b1024"])?;
-        let name = self.one_of(&["global_address", "global_dim", "global_stride"]);
-        let (name, space, ty) = (name.ok_or_else(|| self.unsupported())?, self.space(), self.ty()?);
+        let name = self.required(&["global_address", "global_dim", "global_stride"])?;
+        let (space, ty) = (self.space(), self.ty()?);
         let map = self.address(space)?;
         let field = match name {
             "global_address" => Field::Address,
@@ -153,9 +154,10 @@ impl Decoder<'_, '_> {
             let store = Transfer { address, ty, regs, is_atomic: false };
             return self.emit_bulk(Bulk::StoreAsync { store, barrier });
         }
-        let apply = atomic_function(self.atomic_op()?, ty).ok_or_else(|| self.unsupported())?;
+        let op = self.atomic_op()?;
+        self.require(op.suits(ty))?;
         let transfer = Transfer { address, ty, regs: vec![Reg::SINK; length], is_atomic: true };
         let operands = regs.into_iter().map(|value| [value, Reg::ZERO]).collect();
-        self.emit_bulk(Bulk::ReduceAsync { atomic: Atomic { transfer, operands, apply }, barrier })
+        self.emit_bulk(Bulk::ReduceAsync { atomic: Atomic { transfer, operands, op }, barrier })
     }
 }

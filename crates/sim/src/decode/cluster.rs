@@ -62,8 +62,7 @@ impl Decoder<'_, '_> {
             }
             (address, MbarrierOp::TestWait { done, parity })
         } else {
-            let kind = self.one_of(&["init", "inval", "expect_tx", "complete_tx"]);
-            let kind = kind.ok_or_else(|| self.unsupported())?;
+            let kind = self.required(&["init", "inval", "expect_tx", "complete_tx"])?;
             let address = self.barrier_address(kind.ends_with("_tx"))?;
             let op = match kind {
                 "init" => MbarrierOp::Init(self.src(U32)?),

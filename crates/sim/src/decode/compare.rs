@@ -2,7 +2,7 @@
 
 use super::Decoder;
 use crate::error::Result;
-use crate::float::Rounding;
+use crate::float::{Mode, Rounding};
 use crate::program::{Purpose, Reduction, Reg};
 use crate::types::Type;
 
@@ -37,14 +37,14 @@ impl Decoder<'_, '_> {
                 let (a, b) = (int.key(a), int.key(b));
                 ((a < b) & less | (a == b) & equal | (a > b) & greater).into()
             });
-            if less == greater {
-                self.set_purpose(Purpose::Equality(int.mask));
+            if let Some(step) = self.steps.last_mut().filter(|_| less == greater) {
+                step.purpose = Purpose::Equality(int.mask);
             }
             return result;
         };
-        let value = move |x: u64| format.decode(if ftz { format.flush(x) } else { x });
+        let mode = Mode { ftz, ..Mode::plain(format) };
         self.temporary(&src, move |[a, b, ..]| {
-            let order = value(a >> shift).partial_cmp(&value(b >> shift));
+            let order = mode.operand(a >> shift).partial_cmp(&mode.operand(b >> shift));
             (holds & order.map_or(UNORDERED, |order| 1 << (order as i8 + 1)) != 0).into()
         })
     }

@@ -1,11 +1,16 @@
 //! Branches, calls, and the instructions that do nothing here.
 
+use std::slice::from_ref;
+
 use super::Decoder;
 use super::scope::{Scope, Symbol};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::program::{Op, Reg};
 use crate::syntax::{Function, Operand, Variable};
 use crate::types::Type;
+
+/// The results and the arguments of a call.
+pub type Lists<'a> = [&'a [Operand<'a>]; 2];
 
 /// How many scopes may be open at a call.
 const MAX_OPEN_SCOPES: usize = 128;
@@ -21,7 +26,7 @@ impl<'a> Decoder<'_, 'a> {
     pub fn control(&mut self) -> Result<()> {
         self.flag("uni");
         let op = match (self.opcode(), &self.builder.frames[..]) {
-            ("trap", _) => Op::Trap,
+            ("trap", _) => Op::Fail(Error::new(ErrorKind::Trap, "the kernel trapped")),
             ("ret", [_, .., callee]) => Op::Branch(callee.end),
             ("ret" | "exit", _) => Op::Exit,
             _ => {
@@ -47,15 +52,12 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     fn list(&mut self) -> Result<&'a [Operand<'a>]> {
-        Ok(match self.remaining().first() {
-            Some(Operand::List(_) | Operand::Int(_) | Operand::Single(_) | Operand::Double(_)) => {
-                match self.next()? {
-                    Operand::List(items) => items,
-                    number => std::slice::from_ref(number),
-                }
-            }
-            _ => &[],
-        })
+        let items = match self.remaining().first() {
+            Some(Operand::List(items)) => &items[..],
+            Some(x @ (Operand::Int(_) | Operand::Single(_) | Operand::Double(_))) => from_ref(x),
+            _ => return Ok(&[]),
+        };
+        self.next().map(|_| items)
     }
 
     /// The place in local memory of a call's `.param` variable, and its size.
@@ -68,19 +70,18 @@ impl<'a> Decoder<'_, 'a> {
         Err(Error::unsupported("an argument here that is not a `.param` variable"))
     }
 
-    pub fn call(mut self, guard: Option<(Reg, bool)>) -> Result<()> {
+    pub fn call(&mut self) -> Result<()> {
         self.flag("uni");
         let (results, callee) = (self.list()?, self.remaining().first());
         let (name, arguments) = (self.name()?, self.list()?);
         if let Some(pointer) = callee
             && self.register(pointer)?.is_some()
         {
-            return self.call_through(pointer, [results, arguments], guard);
+            return self.call_through(pointer, [results, arguments]);
         }
         let op = match (self.builder.module.functions.get(name), name, arguments) {
             (Some((function, _)), ..) if !function.is_entry => {
-                self.inline(function, results, arguments, guard)?;
-                return self.finish(None);
+                return self.inline(function, [results, arguments]);
             }
             (None, "vprintf", [format, arguments]) => Op::Print {
                 format: self.argument(format)?.0,
@@ -92,26 +93,22 @@ impl<'a> Decoder<'_, 'a> {
             }
             _ => return Err(Error::unsupported(format_args!("a call of `{name}`"))),
         };
-        self.emit(op)?;
-        self.finish(guard)
+        self.emit(op)
     }
 
     pub fn inline(
         &mut self,
         function: &'a Function<'a>,
-        results: &'a [Operand<'a>],
-        arguments: &'a [Operand<'a>],
-        guard: Option<(Reg, bool)>,
+        [results, arguments]: Lists<'a>,
     ) -> Result<()> {
         let name = function.name;
         self.builder.refuse_recursion(function)?;
-        if self.builder.scopes.len() > MAX_OPEN_SCOPES {
-            return Err(Error::unsupported("calls that nest this deeply"));
-        }
-        if (results.len(), arguments.len()) != (function.results.len(), function.params.len()) {
-            return Err(Error::invalid(format!("the call does not match `{name}`")));
-        }
-        let after = self.skip_unless(guard)?;
+        let is_shallow = self.builder.scopes.len() <= MAX_OPEN_SCOPES;
+        ensure!(is_shallow, unsupported, "calls that nest this deeply");
+        let counts = (results.len(), arguments.len());
+        let wanted = (function.results.len(), function.params.len());
+        ensure!(counts == wanted, invalid, "the call does not match `{name}`");
+        let after = self.branch_around();
         let mut scope = Scope::default();
         for (formal, actual) in function.params.iter().zip(arguments) {
             if let Some(reg) = self.bind(&mut scope, formal, actual)? {
@@ -119,7 +116,7 @@ impl<'a> Decoder<'_, 'a> {
                 self.copy(reg, value);
             }
         }
-        self.flush(None);
+        self.flush();
         let mut returned = Vec::new();
         for (formal, actual) in function.results.iter().zip(results) {
             if let Some(reg) = self.bind(&mut scope, formal, actual)? {
@@ -128,19 +125,23 @@ impl<'a> Decoder<'_, 'a> {
         }
         self.builder.function(function, scope)?;
         returned.into_iter().for_each(|(dst, src)| self.copy(dst, src));
-        self.flush(None);
+        self.flush();
         self.builder.place_label(after);
         Ok(())
     }
 
-    /// Sends the threads that fail a guard to a new label, which the caller places.
-    pub fn skip_unless(&mut self, guard: Option<(Reg, bool)>) -> Result<u32> {
+    /// Turns the guard into a branch: the threads that fail it go to a new label, which the caller
+    /// places.
+    pub fn branch_around(&mut self) -> u32 {
         let after = self.builder.new_label();
-        if let Some((predicate, wanted)) = guard {
-            self.emit(Op::Branch(after))?;
-            self.flush(Some((predicate, !wanted)));
+        if let Some((predicate, wanted)) = self.guard.take() {
+            self.builder.push(
+                Some((predicate, !wanted)),
+                Op::Branch(after),
+                self.instruction.place,
+            );
         }
-        Ok(after)
+        after
     }
 
     /// Declares a callee's parameter. One in `.param` space is the caller's variable; one in `.reg`

@@ -1,9 +1,9 @@
 //! `cvt`.
 
 use super::Decoder;
-use super::float::Mode;
+
 use crate::error::{Error, Result};
-use crate::float::{Format, Rounding};
+use crate::float::{Format, Mode, Rounding};
 use crate::types::Type;
 
 type ToInteger = fn(f64) -> f64;

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::indirect::defined;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
 use crate::float::{Format, Rounding};
 use crate::syntax::{Operand, Source, Statement, Variable};
 use crate::types::{MODULE_DATA, ORIGIN, Space, Type};
@@ -29,10 +29,7 @@ pub fn key(variable: &Variable) -> usize {
 pub fn place(size: &mut u64, variable: &Variable, limit: u64, what: &str) -> Result<u64> {
     let address = (ORIGIN + *size).next_multiple_of(variable.align);
     *size = (address - ORIGIN).saturating_add(variable.bytes());
-    if *size > limit {
-        let name = variable.name;
-        return Err(Error::invalid(format!("`{name}` exceeds the {limit} bytes of {what}")));
-    }
+    ensure!(*size <= limit, invalid, "`{}` exceeds the {limit} bytes of {what}", variable.name);
     Ok(address)
 }
 

@@ -2,54 +2,13 @@
 
 use super::Decoder;
 use crate::error::Result;
-use crate::float::{self, Format, Rounding};
+use crate::float::{self, Format, Mode, Rounding};
 use crate::types::Type;
 
 const NEAREST: Rounding = Rounding::NearestEven;
 
-/// A format, and what an instruction's modifiers do to its operands and results.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Mode {
-    pub format: Format,
-    pub ftz: bool,
-    pub saturate: bool,
-    pub relu: bool,
-}
-
-impl Mode {
-    pub fn plain(format: Format) -> Mode {
-        Mode { format, ftz: false, saturate: false, relu: false }
-    }
-
-    #[inline(always)]
-    pub fn operand(self, bits: u64) -> f64 {
-        self.format.decode(if self.ftz { self.format.flush(bits) } else { bits })
-    }
-
-    #[inline(always)]
-    pub fn result(self, bits: u64) -> u64 {
-        let bits = if self.ftz { self.format.flush(bits) } else { bits };
-        if !(self.saturate || self.relu) {
-            return bits;
-        }
-        match self.format.decode(bits) {
-            x if x <= 0.0 || (x.is_nan() && self.saturate) => 0,
-            x if x > 1.0 && self.saturate => self.format.encode(1.0, NEAREST),
-            _ => bits,
-        }
-    }
-}
-
 /// An operation on the values of up to three operands, which gives the bits of its result.
 type Operation = fn(Format, [f64; 3], Rounding) -> u64;
-
-fn single(bits: u64) -> f32 {
-    f32::from_bits(bits as u32)
-}
-
-fn single_bits(x: f32) -> u64 {
-    if x.is_nan() { 0x7fff_ffff } else { x.to_bits().into() }
-}
 
 /// `div.approx` multiplies by a reciprocal, which is zero for the largest divisors.
 fn approximate_quotient(format: Format, [a, b, _]: [f64; 3], rounding: Rounding) -> u64 {
@@ -88,27 +47,14 @@ impl Decoder<'_, '_> {
         let opcode = self.opcode();
         let approximate = self.flag("approx");
         let rounding = self.rounding().unwrap_or(NEAREST);
-        if rounding == NEAREST && mode == Mode::plain(Format::F32) && !ty.packed && !approximate {
-            let two = &[ty, ty];
-            match opcode {
-                "add" => {
-                    return self.compute(ty, two, |x| single_bits(single(x[0]) + single(x[1])));
-                }
-                "sub" => {
-                    return self.compute(ty, two, |x| single_bits(single(x[0]) - single(x[1])));
-                }
-                "mul" => {
-                    return self.compute(ty, two, |x| single_bits(single(x[0]) * single(x[1])));
-                }
-                "fma" | "mad" => {
-                    return self.compute(ty, &[ty; 3], |[a, b, c, _]| {
-                        single_bits(single(a).mul_add(single(b), single(c)))
-                    });
-                }
-                _ => {}
-            }
-        }
+        let is_native = rounding == NEAREST && mode == Mode::plain(Format::F32) && !ty.packed;
         let (arity, operation): (usize, Operation) = match (opcode, approximate) {
+            ("add", false) if is_native => return self.native(2, |[a, b, _]| a + b),
+            ("sub", false) if is_native => return self.native(2, |[a, b, _]| a - b),
+            ("mul", false) if is_native => return self.native(2, |[a, b, _]| a * b),
+            ("fma" | "mad", false) if is_native => {
+                return self.native(3, |[a, b, c]| a.mul_add(b, c));
+            }
             ("add", false) => (2, |f, [a, b, _], r| f.add(a, b, r)),
             ("sub", false) => (2, |f, [a, b, _], r| f.add(a, -b, r)),
             ("mul", false) => (2, |f, [a, b, _], r| f.mul(a, b, r)),
@@ -136,6 +82,18 @@ impl Decoder<'_, '_> {
                 let operands = [mode.operand(a & kept), mode.operand(b), mode.operand(c)];
                 mode.result(operation(mode.format, operands, rounding)) & kept
             })
+        })
+    }
+
+    /// Single-precision arithmetic that the host does just as the GPU does, but for its NaN.
+    fn native(
+        &mut self,
+        arity: usize,
+        f: impl Fn([f32; 3]) -> f32 + Copy + Send + Sync + 'static,
+    ) -> Result<()> {
+        self.compute(Type::F32, &[Type::F32; 3][..arity], move |[a, b, c, _]| {
+            let x = f([a, b, c].map(|bits| f32::from_bits(bits as u32)));
+            if x.is_nan() { 0x7fff_ffff } else { x.to_bits().into() }
         })
     }
 
@@ -169,7 +127,7 @@ impl Decoder<'_, '_> {
             ("normal", |x, tiny| x.is_finite() && (!tiny || x == 0.0)),
             ("subnormal", |x, tiny| tiny && x != 0.0),
         ];
-        let test = self.choice(&tests).ok_or_else(|| self.unsupported())?;
+        let test = self.mode(&tests)?;
         self.compute(Type::PRED, &[ty], move |[a, ..]| {
             test(format.decode(a), format.is_tiny(a)).into()
         })

@@ -1,5 +1,6 @@
 //! Branches and calls whose target is in a register. Each becomes a test for every possible target.
 
+use super::control::Lists;
 use super::scope::Symbol;
 use super::{Decoder, Globals};
 use crate::error::{Error, Result};
@@ -49,26 +50,17 @@ impl<'a> Decoder<'_, 'a> {
     fn branch_on(&mut self, value: (Reg, Type), constant: u64, wanted: bool, label: u32) {
         let mask = value.1.int().mask;
         self.step(Reg::TEMPORARY, &[value.0], move |[x, ..]| (x & mask == constant).into());
-        self.flush(None);
-        self.builder.push(
-            Some((Reg::TEMPORARY, wanted)),
-            Op::Branch(label),
-            self.instruction.place,
-        );
+        self.flush();
+        let guard = Some((Reg::TEMPORARY, wanted));
+        self.builder.push(guard, Op::Branch(label), self.instruction.place);
     }
 
-    /// Runs `body`, which ends with a fault for the threads that no target takes, under a guard.
-    fn guarded(
-        mut self,
-        guard: Option<(Reg, bool)>,
-        body: impl FnOnce(&mut Self, u32) -> Result<Error>,
-    ) -> Result<()> {
-        let after = self.skip_unless(guard)?;
-        let fault = body(&mut self, after)?;
-        self.emit(Op::Fail(fault))?;
-        self.flush(None);
+    /// Ends a list of targets with a fault for the threads that none takes, and places `after`.
+    fn fail_otherwise(&mut self, message: impl Into<String>, after: u32) -> Result<()> {
+        self.emit(Op::Fail(Error::illegal(message)))?;
+        self.flush();
         self.builder.place_label(after);
-        self.finish(None)
+        Ok(())
     }
 
     /// A source in a register that no temporary overwrites.
@@ -79,7 +71,7 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     /// `brx.idx`.
-    pub fn jump_table(mut self, guard: Option<(Reg, bool)>) -> Result<()> {
+    pub fn jump_table(&mut self) -> Result<()> {
         self.flags(&["idx"])?;
         self.flag("uni");
         let (index, name) = (self.next()?, self.name()?);
@@ -87,14 +79,13 @@ impl<'a> Decoder<'_, 'a> {
             return Err(Error::invalid(format!("`{name}` is not a `.branchtargets` list")));
         };
         self.builder.module.spend(labels.len(), labels.iter().map(|label| label.len()).sum())?;
-        self.guarded(guard, |this, _| {
-            let index = this.kept(index, Type::U32)?;
-            for (i, name) in (0..).zip(labels) {
-                let label = this.builder.label(name)?;
-                this.branch_on(index, i, true, label);
-            }
-            Ok(Error::illegal(format!("the index is not below {}", labels.len())))
-        })
+        let after = self.branch_around();
+        let index = self.kept(index, Type::U32)?;
+        for (i, name) in (0..).zip(labels) {
+            let label = self.builder.label(name)?;
+            self.branch_on(index, i, true, label);
+        }
+        self.fail_otherwise(format!("the index is not below {}", labels.len()), after)
     }
 
     /// Whether a function takes or gives as many bytes in each place as a call does.
@@ -119,36 +110,31 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     /// A call of the function whose address is in `pointer`.
-    pub fn call_through(
-        mut self,
-        pointer: &'a Operand<'a>,
-        [results, arguments]: [&'a [Operand<'a>]; 2],
-        guard: Option<(Reg, bool)>,
-    ) -> Result<()> {
+    pub fn call_through(&mut self, pointer: &'a Operand<'a>, lists: Lists<'a>) -> Result<()> {
         // The prototype or the list of targets tells nothing that the call does not.
         self.name()?;
+        let [results, arguments] = lists;
         let (module, place) = (self.builder.module, self.instruction.place);
-        self.guarded(guard, |this, after| {
-            let pointer = this.kept(pointer, Type::U64)?;
-            for &(function, address) in module.address_taken() {
-                module.spend(1, (place.span.1 - place.span.0) as usize)?;
-                if !this.agree(&function.results, results)?
-                    || !this.agree(&function.params, arguments)?
-                {
-                    continue;
-                }
-                let next = this.builder.new_label();
-                this.branch_on(pointer, address, false, next);
-                match this.builder.refuse_recursion(function) {
-                    Ok(()) => {
-                        this.inline(function, results, arguments, None)?;
-                        this.builder.push(None, Op::Branch(after), place);
-                    }
-                    Err(error) => this.builder.push(None, Op::Fail(error), place),
-                }
-                this.builder.place_label(next);
+        let after = self.branch_around();
+        let pointer = self.kept(pointer, Type::U64)?;
+        for &(function, address) in module.address_taken() {
+            module.spend(1, (place.span.1 - place.span.0) as usize)?;
+            if !self.agree(&function.results, results)?
+                || !self.agree(&function.params, arguments)?
+            {
+                continue;
             }
-            Ok(Error::illegal("the pointer is not to a function with these parameters"))
-        })
+            let next = self.builder.new_label();
+            self.branch_on(pointer, address, false, next);
+            match self.builder.refuse_recursion(function) {
+                Ok(()) => {
+                    self.inline(function, lists)?;
+                    self.builder.push(None, Op::Branch(after), place);
+                }
+                Err(error) => self.builder.push(None, Op::Fail(error), place),
+            }
+            self.builder.place_label(next);
+        }
+        self.fail_otherwise("the pointer is not to a function with these parameters", after)
     }
 }

@@ -61,7 +61,7 @@ impl Decoder<'_, '_> {
 
     fn multiply(&mut self, ty: Type) -> Result<()> {
         let (int, bits) = (ty.int(), ty.bits);
-        let half = self.one_of(&["lo", "hi", "wide"]).ok_or_else(|| self.unsupported())?;
+        let half = self.required(&["lo", "hi", "wide"])?;
         self.require(half != "wide" || bits < 64)?;
         let result = if half == "wide" { Type::scalar(ty.class, bits * 2) } else { ty };
         // A missing addend reads as zero.
@@ -94,8 +94,7 @@ impl Decoder<'_, '_> {
             "add" | "addc" => 1,
             "sub" | "subc" => -1,
             "mad" | "madc" => {
-                let shift = self.choice(&[("lo", 0), ("hi", bits)]);
-                let shift = shift.ok_or_else(|| self.unsupported())?;
+                let shift = self.mode(&[("lo", 0), ("hi", bits)])?;
                 a = self.temporary(&[a, b], move |[a, b, ..]| high(int, shift, a, b))?;
                 b = self.src(ty)?;
                 1
@@ -126,7 +125,7 @@ impl Decoder<'_, '_> {
     pub fn dot_product(&mut self) -> Result<()> {
         let (count, first) = match self.opcode() {
             "dp4a" => (4, 0),
-            _ => (2, self.choice(&[("lo", 0), ("hi", 2)]).ok_or_else(|| self.unsupported())?),
+            _ => (2, self.mode(&[("lo", 0), ("hi", 2)])?),
         };
         let bits = 32 / count;
         let left = Type::scalar(self.ty()?.class, bits).int();

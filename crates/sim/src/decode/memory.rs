@@ -1,11 +1,12 @@
 //! Loads, stores, atomics and asynchronous copies.
 
 use super::Decoder;
-use super::float::Mode;
+
 use super::warp::REDUCTIONS;
-use crate::error::{Error, Result};
-use crate::float::{self, Format, Rounding};
-use crate::program::{AsyncCopy, Atomic, AtomicFn, AtomicOp, Op, Reduction, Reg, Transfer};
+use crate::error::{Result, ensure};
+
+use crate::preset::Preset;
+use crate::program::{AsyncCopy, Atomic, AtomicOp, Op, Reg, Transfer};
 use crate::syntax::Operand;
 use crate::types::{RANK_SHIFT, Space, Type};
 
@@ -17,47 +18,6 @@ pub fn is_hint(modifier: &str) -> bool {
         "release", "acq_rel", "sc", "mmio", "cta", "cluster", "gpu", "sys",
     ];
     HINTS.contains(&modifier) || modifier.starts_with("L1::") || modifier.starts_with("L2::")
-}
-
-/// The function that combines values of a type, if there is one.
-pub fn atomic_function(op: AtomicOp, ty: Type) -> Option<AtomicFn> {
-    let int = ty.int();
-    let reduction = match op {
-        AtomicOp::CompareAndSwap => {
-            return Some(Box::new(move |old, b, c, _| if old == b & int.mask { c } else { old }));
-        }
-        AtomicOp::Exchange => return Some(Box::new(|_, b, _, _| b)),
-        AtomicOp::Increment => {
-            return Some(Box::new(
-                move |old, b, _, _| if old >= b & int.mask { 0 } else { old + 1 },
-            ));
-        }
-        AtomicOp::Decrement => {
-            let wraps = move |old, b| old == 0 || old > b & int.mask;
-            return Some(Box::new(move |old, b, _, _| if wraps(old, b) { b } else { old - 1 }));
-        }
-        AtomicOp::Reduce(reduction) => reduction,
-    };
-    let format = match (ty.format(), reduction) {
-        (None, _) if !ty.packed => {
-            return Some(Box::new(move |old, b, _, _| reduction.apply(int, old, b)));
-        }
-        (Some(format), Reduction::Add | Reduction::Min | Reduction::Max) => format,
-        _ => return None,
-    };
-    Some(Box::new(move |old, b, _, space| {
-        // Single-precision atomics flush subnormals in global memory, but not in shared.
-        let ftz = format == Format::F32 && space == Space::Global;
-        let (mode, nearest) = (Mode { ftz, ..Mode::plain(format) }, Rounding::NearestEven);
-        ty.each([old, b, 0, 0], |[a, b, ..]| {
-            let (a, b) = (mode.operand(a), mode.operand(b));
-            mode.result(match reduction {
-                Reduction::Min => format.encode(float::min(a, b), nearest),
-                Reduction::Max => format.encode(float::max(a, b), nearest),
-                _ => format.add(a, b, nearest),
-            })
-        })
-    }))
 }
 
 impl Decoder<'_, '_> {
@@ -104,8 +64,7 @@ impl Decoder<'_, '_> {
     pub fn atomic(&mut self) -> Result<()> {
         let (has_policy, space, (ty, length)) = (self.hints(), self.space(), self.shape()?);
         let op = self.atomic_op()?;
-        let compares = op == AtomicOp::CompareAndSwap;
-        let apply = atomic_function(op, ty).ok_or_else(|| self.unsupported())?;
+        self.require(op.suits(ty))?;
         if ty.format().is_some() {
             self.flag("noftz");
         }
@@ -115,11 +74,11 @@ impl Decoder<'_, '_> {
         };
         let address = self.address(space)?;
         let values = self.vector(ty, length, false)?;
-        let swap = if compares { self.src(ty)? } else { Reg::ZERO };
+        let swap = if op == AtomicOp::CompareAndSwap { self.src(ty)? } else { Reg::ZERO };
         self.skip_policy(has_policy)?;
         let operands = values.into_iter().map(|value| [value, swap]).collect();
         let transfer = Transfer { address, ty, regs, is_atomic: true };
-        self.emit(Op::Atomic(Box::new(Atomic { transfer, operands, apply })))
+        self.emit(Op::Atomic(Box::new(Atomic { transfer, operands, op })))
     }
 
     pub fn atomic_op(&mut self) -> Result<AtomicOp> {
@@ -138,7 +97,7 @@ impl Decoder<'_, '_> {
         let (window, wide) = (space.window(), Type::U64);
         if self.opcode() == "isspacep" {
             let (dst, address) = (self.dst(Type::PRED)?, self.src(wide)?);
-            let rank = self.builder.special("%cluster_ctarank", None)?;
+            let rank = self.builder.preset(Preset::special("%cluster_ctarank", None)?)?;
             self.step(dst, &[address, rank], move |[a, rank, ..]| match space {
                 Space::Shared => (a.wrapping_sub(window) >> RANK_SHIFT == rank).into(),
                 Space::Cluster => (Space::of(a) == Space::Shared).into(),
@@ -162,23 +121,24 @@ impl Decoder<'_, '_> {
         if self.flag("mbarrier") {
             return self.cp_async_arrive();
         }
-        match self.one_of(&["commit_group", "wait_group", "wait_all"]) {
-            Some("commit_group") => return self.emit(Op::CommitGroup),
-            Some("wait_all") => return self.emit(Op::WaitAll),
-            Some(_) => {
-                let pending = self.number()?;
-                return self.emit(Op::WaitGroup(pending));
-            }
-            None => {}
-        }
+        let op = match self.one_of(&["commit_group", "wait_group", "wait_all"]) {
+            Some("commit_group") => Op::CommitGroup,
+            Some("wait_all") => Op::WaitAll,
+            Some(_) => Op::WaitGroup(self.number()?),
+            None => Op::CopyAsync(Box::new(self.async_copy()?)),
+        };
+        self.emit(op)
+    }
+
+    /// The operands of a `cp.async` that copies.
+    fn async_copy(&mut self) -> Result<AsyncCopy> {
         let (only_16, has_policy) = (self.flag("cg"), self.hints());
         let spaces = (self.space(), self.space());
         self.require(spaces == (Space::Shared, Space::Global))?;
         let (to, from) = (self.address(Space::Shared)?, self.address(Space::Global)?);
         let bytes = self.number()?;
-        if bytes != 16 && (only_16 || !matches!(bytes, 4 | 8)) {
-            return Err(Error::invalid("the size must be 16, or with `.ca` also 4 or 8"));
-        }
+        let is_valid = bytes == 16 || (!only_16 && matches!(bytes, 4 | 8));
+        ensure!(is_valid, invalid, "the size must be 16, or with `.ca` also 4 or 8");
         let (mut read, mut ignore) = (self.builder.constant(bytes.into())?, Reg::ZERO);
         if self.remaining().len() > usize::from(has_policy) {
             let operand = self.next()?;
@@ -190,7 +150,6 @@ impl Decoder<'_, '_> {
             }
         }
         self.skip_policy(has_policy)?;
-        let bytes = bytes as usize;
-        self.emit(Op::CopyAsync(Box::new(AsyncCopy { to, from, bytes, read, ignore })))
+        Ok(AsyncCopy { to, from, bytes: bytes as usize, read, ignore })
     }
 }

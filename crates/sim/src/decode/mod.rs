@@ -22,15 +22,15 @@ use std::cell::{Cell, OnceCell};
 use rustc_hash::FxHashMap;
 
 pub use data::Data;
-pub use memory::atomic_function;
+
 use operands::Decoder;
 use scope::{Scope, Symbol};
 
-use crate::device::Target;
-use crate::error::{Error, Result};
+use crate::error::{Result, ensure};
+use crate::preset::Preset;
 use crate::program::{Instruction, Op, Program, Reg};
 use crate::syntax::{self, Function, MAX_TEXT, Place, Source, Statement};
-use crate::types::{ORIGIN, Space};
+use crate::types::{ORIGIN, Space, Type};
 
 /// The most statements in a module, once its calls are inlined.
 const MAX_STATEMENTS: usize = 1 << 21;
@@ -50,14 +50,6 @@ impl Listing {
         self.files.iter().find(|(i, _)| *i == index).map(|(_, file)| (&file[..], line))
     }
 
-    /// Gives the source line of an instruction, or else its line in the PTX.
-    pub fn line(&self, place: Place) -> String {
-        match self.source(place) {
-            Some((file, line)) => format!("{file}:{line}"),
-            None => format!("PTX line {}", place.line),
-        }
-    }
-
     /// Gives the source line and the text of an instruction.
     pub fn describe(&self, place: Place) -> String {
         let text = &self.text[place.span.0 as usize..place.span.1 as usize];
@@ -72,15 +64,13 @@ pub fn decode<'a>(source: &'a Source<'a>, listing: &Listing) -> Result<(Data, Ve
     let (data, addresses) = data::lay_out(source)?;
     let mut functions = FxHashMap::default();
     for (function, address) in indirect::defined(source) {
-        if functions.insert(function.name, (function, address)).is_some() {
-            return Err(Error::invalid(format!("`{}` is defined twice", function.name)));
-        }
+        let earlier = functions.insert(function.name, (function, address));
+        ensure!(earlier.is_none(), invalid, "`{}` is defined twice", function.name);
     }
     let variables = source.variables.iter().map(|variable| (variable.name, variable)).collect();
-    let target = source.target;
+
     let (address_taken, spent) = Default::default();
-    let module =
-        Globals { source, listing, target, functions, address_taken, variables, addresses, spent };
+    let module = Globals { source, listing, functions, address_taken, variables, addresses, spent };
     let kernels = indirect::defined(source).filter(|(function, _)| function.is_entry);
     let programs = kernels.map(|(function, _)| {
         Builder::new(&module)
@@ -94,7 +84,7 @@ pub fn decode<'a>(source: &'a Source<'a>, listing: &Listing) -> Result<(Data, Ve
 struct Globals<'a> {
     source: &'a Source<'a>,
     listing: &'a Listing,
-    target: Target,
+
     /// Each with its address.
     functions: FxHashMap<&'a str, (&'a Function<'a>, u64)>,
     address_taken: OnceCell<Vec<(&'a Function<'a>, u64)>>,
@@ -108,15 +98,10 @@ impl Globals<'_> {
     /// Counts work against the limits, which inlining would otherwise multiply without end.
     fn spend(&self, statements: usize, bytes: usize) -> Result<()> {
         self.spent.update(|spent| (spent.0 + statements, spent.1 + bytes));
-        match self.spent.get() {
-            (count, _) if count > MAX_STATEMENTS => {
-                Err(Error::unsupported(format_args!("over {MAX_STATEMENTS} statements")))
-            }
-            (_, bytes) if bytes > MAX_TEXT => {
-                Err(Error::unsupported("over 256 MB of PTX, with its calls inlined"))
-            }
-            _ => Ok(()),
-        }
+        let (statements, bytes) = self.spent.get();
+        ensure!(statements <= MAX_STATEMENTS, unsupported, "over {MAX_STATEMENTS} statements");
+        ensure!(bytes <= MAX_TEXT, unsupported, "over 256 MB of PTX, with its calls inlined");
+        Ok(())
     }
 }
 
@@ -137,10 +122,7 @@ struct Builder<'a> {
     frames: Vec<Frame<'a>>,
     /// The module's variables that this kernel has used.
     used: FxHashMap<&'a str, Symbol<'a>>,
-    constants: FxHashMap<u64, Reg>,
-    shared_addresses: FxHashMap<u64, Reg>,
-    /// Registers that hold the address of dynamic shared memory plus an offset.
-    dynamic: Vec<(Reg, u64)>,
+
     dynamic_align: u64,
     /// The instruction at each label. A branch holds a label until the kernel is finished.
     labels: Vec<u32>,
@@ -152,15 +134,12 @@ impl<'a> Builder<'a> {
             module,
             program: Program {
                 registers: Reg::TEMPORARY.0 + Reg::TEMPORARIES,
-                constants: vec![(Reg::ZERO, 0), (Reg::CARRY, 0)],
                 ..Program::default()
             },
             scopes: Vec::new(),
             frames: Vec::new(),
             used: FxHashMap::default(),
-            constants: FxHashMap::default(),
-            shared_addresses: FxHashMap::default(),
-            dynamic: Vec::new(),
+
             dynamic_align: 1,
             labels: Vec::new(),
         }
@@ -186,8 +165,7 @@ impl<'a> Builder<'a> {
         }
         let dynamic = (ORIGIN + program.static_shared).next_multiple_of(self.dynamic_align);
         program.static_shared = dynamic - ORIGIN;
-        let addresses = self.dynamic.iter().map(|&(reg, to)| (reg, dynamic.wrapping_add(to)));
-        program.shared_addresses.extend(addresses);
+
         program.name = function.name.to_owned();
         program.bounds = function.bounds;
         Ok(program)
@@ -207,9 +185,8 @@ impl<'a> Builder<'a> {
     }
 
     fn refuse_recursion(&self, Function { name, .. }: &Function) -> Result<()> {
-        if self.frames.iter().any(|frame| frame.name == *name) {
-            return Err(Error::unsupported(format_args!("recursion, as in `{name}`")));
-        }
+        let is_open = self.frames.iter().any(|frame| frame.name == *name);
+        ensure!(!is_open, unsupported, "recursion, as in `{name}`");
         Ok(())
     }
 
@@ -265,41 +242,32 @@ impl<'a> Builder<'a> {
     fn new_registers(&mut self, count: u32) -> Result<Reg> {
         let first = Reg(self.program.registers);
         self.program.registers += count;
-        if self.program.registers > MAX_REGISTERS {
-            return Err(Error::unsupported(format_args!("over {MAX_REGISTERS} registers")));
-        }
+        ensure!(first.0 + count <= MAX_REGISTERS, unsupported, "over {MAX_REGISTERS} registers");
         Ok(first)
     }
 
-    fn constant(&mut self, value: u64) -> Result<Reg> {
-        if let Some(&reg) = self.constants.get(&value) {
+    /// The register that holds this value from the start.
+    fn preset(&mut self, preset: Preset) -> Result<Reg> {
+        if let Some(&reg) = self.program.presets.get(&preset) {
             return Ok(reg);
         }
         let reg = self.new_registers(1)?;
-        self.constants.insert(value, reg);
-        self.program.constants.push((reg, value));
+        self.program.presets.insert(preset, reg);
         Ok(reg)
     }
 
-    /// A register that holds this address in the shared memory of the block that runs.
-    fn shared_address(&mut self, address: u64) -> Result<Reg> {
-        if let Some(&reg) = self.shared_addresses.get(&address) {
-            return Ok(reg);
-        }
-        let reg = self.new_registers(1)?;
-        self.shared_addresses.insert(address, reg);
-        self.program.shared_addresses.push((reg, address));
-        Ok(reg)
+    fn constant(&mut self, value: u64) -> Result<Reg> {
+        self.preset(Preset::Constant(value))
     }
 }
 
 impl Decoder<'_, '_> {
     /// Appends the instruction to the program.
     fn decode(mut self) -> Result<()> {
-        let guard = self.guard()?;
-        let is_float = self.peek_type().is_some_and(|ty| ty.format().is_some());
-        let opcode = self.opcode();
-        match opcode {
+        self.read_guard()?;
+        let ty = self.instruction.modifiers.iter().find_map(|modifier| Type::from_name(modifier));
+        let is_float = ty.and_then(Type::format).is_some();
+        match self.opcode() {
             "mov" => self.mov(),
             "cvt" => self.convert(),
             "setp" | "set" => self.compare(),
@@ -333,13 +301,13 @@ impl Decoder<'_, '_> {
             "elect" => self.elect(),
             "wgmma" | "setmaxnreg" => self.warpgroup(),
             "mma" => self.mma(),
-            "call" => return self.call(guard),
-            "brx" => return self.jump_table(guard),
+            "call" => self.call(),
+            "brx" => self.jump_table(),
             "bra" | "ret" | "exit" | "trap" => self.control(),
             "membar" | "fence" | "prefetch" | "prefetchu" | "nanosleep" | "createpolicy"
             | "applypriority" | "discard" | "griddepcontrol" | "pmevent" => self.hint(),
             _ => Err(self.unsupported()),
         }?;
-        self.finish(guard)
+        self.finish()
     }
 }

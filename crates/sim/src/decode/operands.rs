@@ -5,18 +5,25 @@
 
 use super::scope::Symbol;
 use super::{Builder, data};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
+use crate::preset::Preset;
 use crate::program::{Address, LANES, Op, Purpose, Reg, Row, Step};
 use crate::syntax::{Instruction, Operand};
 use crate::types::{Space, Type};
 
+/// Computes one lane's result from its four sources.
+pub trait LaneFn: Fn([u64; 4]) -> u64 + Copy + Send + Sync + 'static {}
+impl<F: Fn([u64; 4]) -> u64 + Copy + Send + Sync + 'static> LaneFn for F {}
+
 pub struct Decoder<'b, 'a> {
     pub builder: &'b mut Builder<'a>,
     pub instruction: &'a Instruction<'a>,
+    /// The predicate of what is appended, and the value that it must have.
+    pub guard: Option<(Reg, bool)>,
     modifiers: Vec<&'a str>,
     operands: std::slice::Iter<'a, Operand<'a>>,
     /// These run before `op`.
-    steps: Vec<Step>,
+    pub steps: Vec<Step>,
     op: Option<Op>,
     temporaries: u32,
 }
@@ -26,6 +33,7 @@ impl<'b, 'a> Decoder<'b, 'a> {
         Decoder {
             builder,
             instruction,
+            guard: None,
             modifiers: instruction.modifiers.clone(),
             operands: instruction.operands.iter(),
             steps: Vec::new(),
@@ -67,13 +75,24 @@ impl<'b, 'a> Decoder<'b, 'a> {
         self.take(|modifier| choices.iter().find(|(name, _)| *name == modifier).map(|c| c.1))
     }
 
+    /// Takes one of these modifiers, which the instruction must have.
+    pub fn required(&mut self, names: &[&str]) -> Result<&'a str> {
+        self.one_of(names).ok_or_else(|| self.unsupported())
+    }
+
+    /// Takes one of these modifiers, which the instruction must have, and gives its meaning.
+    pub fn mode<T: Copy>(&mut self, choices: &[(&str, T)]) -> Result<T> {
+        self.choice(choices).ok_or_else(|| self.unsupported())
+    }
+
+    /// Takes all these modifiers, which the instruction must have.
+    pub fn flags(&mut self, names: &[&str]) -> Result<()> {
+        names.iter().try_for_each(|name| self.required(&[name]).map(drop))
+    }
+
     /// Takes modifiers that make no difference to the simulator.
     pub fn ignore(&mut self, matches: impl Fn(&str) -> bool) {
         self.modifiers.retain(|modifier| !matches(modifier));
-    }
-
-    pub fn peek_type(&self) -> Option<Type> {
-        self.modifiers.iter().find_map(|modifier| Type::from_name(modifier))
     }
 
     pub fn ty(&mut self) -> Result<Type> {
@@ -88,12 +107,13 @@ impl<'b, 'a> Decoder<'b, 'a> {
         self.operands.next().ok_or_else(|| Error::invalid("an operand is missing"))
     }
 
-    pub fn guard(&mut self) -> Result<Option<(Reg, bool)>> {
-        Ok(match &self.instruction.guard {
+    pub fn read_guard(&mut self) -> Result<()> {
+        self.guard = match &self.instruction.guard {
             None => None,
             Some(Operand::Not(guard)) => Some((self.read(guard, Type::PRED)?, false)),
             Some(guard) => Some((self.read(guard, Type::PRED)?, true)),
-        })
+        };
+        Ok(())
     }
 
     /// The register that an operand names, if it names a scalar one, and its type.
@@ -119,12 +139,9 @@ impl<'b, 'a> Decoder<'b, 'a> {
         else {
             return Ok(None);
         };
-        if declared.bits < ty.bits || (declared == Type::PRED) != (ty == Type::PRED) {
-            let (has, wants) = (declared.bits, ty.bits);
-            return Err(Error::invalid(format!(
-                "`{name}` has {has} bits where {wants} are needed"
-            )));
-        }
+        let (has, wants) = (declared.bits, ty.bits);
+        let fits = has >= wants && (declared == Type::PRED) == (ty == Type::PRED);
+        ensure!(fits, invalid, "`{name}` has {has} bits where {wants} are needed");
         Ok(Some(reg))
     }
 
@@ -143,7 +160,7 @@ impl<'b, 'a> Decoder<'b, 'a> {
                     Some(reg) => reg,
                     None => match self.builder.find(name)? {
                         Some(symbol) => return Ok(self.variable(name, symbol, offset)?.1),
-                        None => self.builder.special(name, component)?,
+                        None => self.builder.preset(Preset::special(name, component)?)?,
                     },
                 };
                 if offset == 0 {
@@ -157,21 +174,15 @@ impl<'b, 'a> Decoder<'b, 'a> {
 
     /// The space of a variable, and a register that holds its address plus `offset`.
     pub fn variable(&mut self, name: &str, symbol: Symbol, offset: i64) -> Result<(Space, Reg)> {
-        let (space, address) = match symbol {
-            Symbol::Variable(Space::Shared, address) => {
-                let reg = self.builder.shared_address(address.wrapping_add_signed(offset))?;
-                return Ok((Space::Shared, reg));
-            }
-            Symbol::Variable(space, address) => (space, address),
-            Symbol::Argument(address, _) => (Space::Local, address),
-            Symbol::DynamicShared => {
-                let reg = self.builder.new_registers(1)?;
-                self.builder.dynamic.push((reg, offset as u64));
-                return Ok((Space::Shared, reg));
-            }
+        let plus = |address: u64| address.wrapping_add_signed(offset);
+        let (space, preset) = match symbol {
+            Symbol::Variable(Space::Shared, at) => (Space::Shared, Preset::SharedAddress(plus(at))),
+            Symbol::Variable(space, at) => (space, Preset::Constant(plus(at))),
+            Symbol::Argument(at, _) => (Space::Local, Preset::Constant(plus(at))),
+            Symbol::DynamicShared => (Space::Shared, Preset::DynamicShared(offset)),
             _ => return Err(Error::invalid(format!("`{name}` is not a variable"))),
         };
-        Ok((space, self.builder.constant(address.wrapping_add_signed(offset))?))
+        Ok((space, self.builder.preset(preset)?))
     }
 
     pub fn write(&mut self, operand: &'a Operand<'a>, ty: Type) -> Result<Reg> {
@@ -221,9 +232,7 @@ impl<'b, 'a> Decoder<'b, 'a> {
             }
             _ => std::slice::from_ref(operand),
         };
-        if items.len() != length {
-            return Err(Error::invalid(format!("expected a vector of {length}")));
-        }
+        ensure!(items.len() == length, invalid, "expected a vector of {length}");
         items.iter().map(|x| if is_dst { self.write(x, ty) } else { self.read(x, ty) }).collect()
     }
 
@@ -253,9 +262,8 @@ impl<'b, 'a> Decoder<'b, 'a> {
                 let named =
                     if matches!(symbol, Symbol::Argument(..)) { Space::Param } else { home };
                 let in_window = (space, named) == (Space::Cluster, Space::Shared);
-                if space != named && space != Space::Generic && !in_window {
-                    return Err(Error::invalid(format!("`{name}` is in another state space")));
-                }
+                let is_reached = space == named || space == Space::Generic || in_window;
+                ensure!(is_reached, invalid, "`{name}` is in another state space");
                 space = if in_window { space } else { home };
                 (reg, offset, 64)
             }
@@ -267,12 +275,7 @@ impl<'b, 'a> Decoder<'b, 'a> {
     }
 
     /// Computes `dst` from up to four registers, lane by lane.
-    pub fn step(
-        &mut self,
-        dst: Reg,
-        src: &[Reg],
-        f: impl Fn([u64; 4]) -> u64 + Copy + Send + Sync + 'static,
-    ) {
+    pub fn step(&mut self, dst: Reg, src: &[Reg], f: impl LaneFn) {
         let apply = Box::new(move |[a, b, c, d]: [&Row; 4], out: &mut Row| {
             // A copy on the stack cannot alias `out`, which lets the loop vectorise.
             let f = f;
@@ -286,21 +289,12 @@ impl<'b, 'a> Decoder<'b, 'a> {
         self.steps.push(Step { dst, src, apply, purpose });
     }
 
-    /// Says what the last step is for.
-    pub fn set_purpose(&mut self, purpose: Purpose) {
-        self.steps.last_mut().into_iter().for_each(|step| step.purpose = purpose);
-    }
-
     pub fn copy(&mut self, dst: Reg, src: Reg) {
         self.step(dst, &[src], |[x, ..]| x);
     }
 
     /// Computes a value that lasts until the end of this instruction.
-    pub fn temporary(
-        &mut self,
-        src: &[Reg],
-        f: impl Fn([u64; 4]) -> u64 + Copy + Send + Sync + 'static,
-    ) -> Result<Reg> {
+    pub fn temporary(&mut self, src: &[Reg], f: impl LaneFn) -> Result<Reg> {
         self.require(self.temporaries < Reg::TEMPORARIES)?;
         let reg = Reg(Reg::TEMPORARY.0 + self.temporaries);
         self.temporaries += 1;
@@ -313,12 +307,7 @@ impl<'b, 'a> Decoder<'b, 'a> {
     }
 
     /// Reads a destination and sources of these types, and computes one from the others.
-    pub fn compute(
-        &mut self,
-        dst: Type,
-        src: &[Type],
-        f: impl Fn([u64; 4]) -> u64 + Copy + Send + Sync + 'static,
-    ) -> Result<()> {
+    pub fn compute(&mut self, dst: Type, src: &[Type], f: impl LaneFn) -> Result<()> {
         let (dst, src) = (self.dst(dst)?, self.sources(src)?);
         self.step(dst, &src, f);
         Ok(())
@@ -330,20 +319,18 @@ impl<'b, 'a> Decoder<'b, 'a> {
     }
 
     /// Appends what has been decoded so far.
-    pub fn flush(&mut self, guard: Option<(Reg, bool)>) {
+    pub fn flush(&mut self) {
         let steps = (!self.steps.is_empty()).then(|| Op::Compute(std::mem::take(&mut self.steps)));
         for op in [steps, self.op.take()].into_iter().flatten() {
-            self.builder.push(guard, op, self.instruction.place);
+            self.builder.push(self.guard, op, self.instruction.place);
         }
     }
 
-    pub fn finish(mut self, guard: Option<(Reg, bool)>) -> Result<()> {
+    pub fn finish(mut self) -> Result<()> {
         self.require(self.modifiers.is_empty())?;
-        if !self.remaining().is_empty() {
-            let count = self.instruction.operands.len();
-            return Err(Error::unsupported(format_args!("this instruction with {count} operands")));
-        }
-        self.flush(guard);
+        let count = self.instruction.operands.len();
+        ensure!(self.remaining().is_empty(), unsupported, "this instruction with {count} operands");
+        self.flush();
         Ok(())
     }
 }

@@ -3,25 +3,13 @@
 use rustc_hash::FxHashMap;
 
 use super::{Builder, data};
-use crate::error::{Error, Result};
-use crate::program::{Reg, Special};
+use crate::error::{Error, Result, ensure};
+use crate::program::Reg;
 use crate::syntax::Variable;
 use crate::types::{Space, Type};
 
 const MAX_STATIC_SHARED: u64 = 48 << 10;
 const MAX_LOCAL: u64 = 512 << 10;
-
-/// How the names of the special registers that have no value here begin.
-const OTHER_SPECIALS: [&str; 8] = [
-    "%aggr_smem",
-    "%clock",
-    "%current_graph",
-    "%envreg",
-    "%globaltimer",
-    "%gridid",
-    "%pm",
-    "%reserved_smem",
-];
 
 #[derive(Clone, Copy)]
 pub enum Symbol<'a> {
@@ -46,10 +34,8 @@ pub struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn define(&mut self, name: &'a str, symbol: Symbol<'a>) -> Result<()> {
-        match self.names.insert(name, symbol) {
-            None => Ok(()),
-            Some(_) => Err(Error::invalid(format!("`{name}` is declared twice"))),
-        }
+        ensure!(self.names.insert(name, symbol).is_none(), invalid, "`{name}` is declared twice");
+        Ok(())
     }
 
     fn range_of(&self, name: &str) -> Option<&'a Variable<'a>> {
@@ -134,47 +120,5 @@ impl<'a> Builder<'a> {
             Symbol::Label(label) => Ok(label),
             _ => Err(Error::invalid(format!("`{name}` is not a label"))),
         }
-    }
-
-    /// The register that holds a special register's value.
-    pub fn special(&mut self, name: &str, component: Option<&str>) -> Result<Reg> {
-        let axis = ["x", "y", "z"].iter().position(|axis| Some(*axis) == component);
-        let special = match (name, axis) {
-            ("%tid", Some(axis)) => Special::Thread(axis),
-            ("%ntid", Some(axis)) => Special::BlockSize(axis),
-            ("%ctaid", Some(axis)) => Special::Block(axis),
-            ("%nctaid", Some(axis)) => Special::GridSize(axis),
-            ("%clusterid", Some(axis)) => Special::Cluster(axis),
-            ("%nclusterid", Some(axis)) => Special::ClusterCount(axis),
-            ("%cluster_ctaid", Some(axis)) => Special::BlockInCluster(axis),
-            ("%cluster_nctaid", Some(axis)) => Special::ClusterSize(axis),
-            ("%cluster_ctarank", None) => Special::Rank,
-            ("%cluster_nctarank", None) => Special::RankCount,
-            ("%is_explicit_cluster", None) => Special::IsExplicitCluster,
-            ("%smid", None) => Special::Multiprocessor,
-            ("%nsmid", None) => Special::MultiprocessorCount,
-            ("%nwarpid", None) => return self.constant(64),
-            ("%laneid", None) => Special::Lane,
-            ("%warpid", None) => Special::Warp,
-            ("%lanemask_lt", None) => Special::LaneMask([true, false, false]),
-            ("%lanemask_le", None) => Special::LaneMask([true, true, false]),
-            ("%lanemask_eq", None) => Special::LaneMask([false, true, false]),
-            ("%lanemask_ge", None) => Special::LaneMask([false, true, true]),
-            ("%lanemask_gt", None) => Special::LaneMask([false, false, true]),
-            ("%dynamic_smem_size", None) => Special::DynamicShared,
-            ("%total_smem_size", None) => Special::TotalShared,
-            ("%envreg1", None) => Special::Workspace(32),
-            ("%envreg2", None) => Special::Workspace(0),
-            _ if OTHER_SPECIALS.iter().any(|prefix| name.starts_with(prefix)) => {
-                return Err(Error::unsupported(format_args!("`{name}` here")));
-            }
-            _ => return Err(Error::invalid(format!("`{name}` is not declared"))),
-        };
-        if let Some(&(reg, _)) = self.program.specials.iter().find(|(_, s)| *s == special) {
-            return Ok(reg);
-        }
-        let reg = self.new_registers(1)?;
-        self.program.specials.push((reg, special));
-        Ok(reg)
     }
 }

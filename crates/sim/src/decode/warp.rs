@@ -21,14 +21,6 @@ pub const REDUCTIONS: [(&str, Reduction); 6] = [
 ];
 
 impl Decoder<'_, '_> {
-    pub fn mode<T: Copy>(&mut self, choices: &[(&str, T)]) -> Result<T> {
-        self.choice(choices).ok_or_else(|| self.unsupported())
-    }
-
-    pub fn flags(&mut self, names: &[&str]) -> Result<()> {
-        names.iter().try_for_each(|name| self.mode(&[(name, ())]))
-    }
-
     pub fn collective(&mut self) -> Result<()> {
         let ty = self.ty()?;
         if self.opcode() == "activemask" {
@@ -79,8 +71,7 @@ impl Decoder<'_, '_> {
         }
         self.flag("cta");
         let is_aligned = self.flag("aligned") || self.opcode() == "bar";
-        let kind = self.one_of(&["sync", "arrive", "red"]);
-        let kind = kind.ok_or_else(|| self.unsupported())?;
+        let kind = self.required(&["sync", "arrive", "red"])?;
         let mut vote = None;
         if kind == "red" {
             let mode =
@@ -91,10 +82,7 @@ impl Decoder<'_, '_> {
         let id = self.src(U32)?;
         let counted = kind == "arrive" || self.remaining().len() > usize::from(vote.is_some());
         let threads = counted.then(|| self.src(U32)).transpose()?;
-        let vote = match vote {
-            Some((mode, dst)) => Some((mode, dst, self.src(PRED)?)),
-            None => None,
-        };
+        let vote = vote.map(|(mode, dst)| self.src(PRED).map(|it| (mode, dst, it))).transpose()?;
         self.emit(Op::Barrier(Barrier { id, threads, is_aligned, waits: kind != "arrive", vote }))
     }
 

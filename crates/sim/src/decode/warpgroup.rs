@@ -1,7 +1,7 @@
 //! `wgmma` and `setmaxnreg`.
 
 use super::Decoder;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
 use crate::float::Format;
 use crate::program::{Op, OperandA, Warpgroup, Wgmma};
 use crate::syntax::Operand;
@@ -37,15 +37,13 @@ pub fn are_operand_types(a: Type, b: Type, accumulator: Type) -> bool {
 impl Decoder<'_, '_> {
     pub fn warpgroup(&mut self) -> Result<()> {
         self.flags(&["sync", "aligned"])?;
-        if !self.builder.module.target.is_specific() {
-            return Err(Error::invalid("this needs a target such as sm_90a"));
-        }
+        let target = self.builder.module.source.target;
+        ensure!(target.is_specific(), invalid, "this needs a target such as sm_90a");
         let op = if self.opcode() == "setmaxnreg" {
             self.flags(&["u32"])?;
             let (grows, count) = (self.mode(&[("inc", true), ("dec", false)])?, self.number()?);
-            if !(24..=256).contains(&count) || !count.is_multiple_of(8) {
-                return Err(Error::invalid("the count must be a multiple of 8 from 24 to 256"));
-            }
+            let is_valid = (24..=256).contains(&count) && count.is_multiple_of(8);
+            ensure!(is_valid, invalid, "the count must be a multiple of 8 from 24 to 256");
             Warpgroup::SetMaxRegisters { count, grows }
         } else {
             match self.one_of(&["fence", "commit_group", "wait_group", "mma_async"]) {

@@ -11,7 +11,7 @@ use super::status::{Code, Out, Outcome, write_output};
 use crate::cooperative;
 use crate::device::{self, DEFAULT_SHARED, DEVICE_COUNT};
 use crate::error::{Error, ErrorKind};
-use crate::launch::{Launch, PORTABLE_CLUSTER, Param, refused};
+use crate::launch::{Launch, PORTABLE_CLUSTER, Param};
 use crate::module::{Kernel, Module};
 
 /// A `CUlibrary` or a `CUkernel`. A library's kernels have the numbers that follow its own.
@@ -79,7 +79,7 @@ pub unsafe extern "C" fn load(
             return Err(Code::NoBinary.because("the simulator runs PTX, not cubins or fatbins"));
         }
         let module = Module::parse(&String::from_utf8_lossy(code))?;
-        module.target().device()?;
+        module.capability()?;
         let entry = |kernel: Kernel| {
             let max_dynamic = [DEFAULT_SHARED.saturating_sub(kernel.program().static_shared); _];
             Entry { kernel, max_dynamic, large_clusters: [false; _] }
@@ -144,7 +144,7 @@ pub extern "C" fn set_attribute(
         let entry = registry.entry(kernel)?;
         match (attribute, value) {
             (MAX_DYNAMIC_SHARED, 0..) => {
-                let capability = entry.kernel.target().device()?;
+                let capability = entry.kernel.module.capability()?;
                 let shared = entry.kernel.program().static_shared + value as u64;
                 let (name, most) = (entry.kernel.name(), device::max_shared(capability));
                 if shared > most {
@@ -235,7 +235,7 @@ unsafe fn configure(config: Option<&Config>, kernel: Handle) -> Outcome<(Kernel,
     let (shared, max_dynamic) = (config.shared_bytes, max_dynamic[device]);
     let size = launch.cluster_size();
     let error = if u64::from(shared) > max_dynamic {
-        refused(format!(
+        Error::refused(format!(
             "it asks for {shared} bytes of dynamic shared memory, but its \
              CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES is {max_dynamic}"
         ))
@@ -262,7 +262,7 @@ pub extern "C" fn max_active_blocks(
         let threads =
             threads.ok_or_else(|| Code::InvalidValue.because("a block has no threads"))?;
         let shared = kernel.program().static_shared.saturating_add(shared_bytes as u64);
-        let blocks = cooperative::blocks_that_fit(threads, shared, kernel.target().device()?);
+        let blocks = cooperative::blocks_that_fit(threads, shared, kernel.module.capability()?);
         write_output(out, blocks as c_int)
     })
 }
@@ -279,7 +279,7 @@ pub unsafe extern "C" fn max_active_clusters(
         let unnamed = "neither the configuration nor the kernel gives a cluster's dimensions";
         let cluster = launch.cluster.ok_or_else(|| Code::InvalidCluster.because(unnamed))?;
         launch.grid = cluster.map(|extent| extent.max(1));
-        let checked = launch.check(kernel.program(), kernel.target().device()?);
+        let checked = launch.check(kernel.program(), kernel.module.capability()?);
         checked.map_err(|error| kernel.cannot_launch(error))?;
         let clusters = device::multiprocessors() / launch.cluster_size() as u32;
         write_output(out, clusters.max(1) as c_int)

@@ -30,15 +30,11 @@ pub unsafe extern "C" fn set_memory(regions: *const MemoryRegion, count: usize) 
                 std::ptr::with_exposed_provenance((region.flags & MemoryRegion::TENSOR) as usize);
             // SAFETY: a tensor that is not null is whole.
             let elements = unsafe { tensor.as_ref().map(|tensor| Elements::of(tensor)) };
-            if region.name.is_null() {
-                return OwnedRegion(region, format!("argument {i}"), elements);
-            }
             // SAFETY: a name that is not null is a C string.
-            OwnedRegion(
-                region,
-                unsafe { CStr::from_ptr(region.name) }.to_string_lossy().into(),
-                elements,
-            )
+            let name = (!region.name.is_null()).then(|| unsafe { CStr::from_ptr(region.name) });
+            let name =
+                name.map_or_else(|| format!("argument {i}"), |it| it.to_string_lossy().into());
+            OwnedRegion(region, name, elements)
         });
         REGIONS.set(copies.collect());
         Ok(())

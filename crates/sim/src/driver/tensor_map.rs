@@ -9,11 +9,14 @@ use crate::device;
 use crate::error::Error;
 use crate::tensor_map::{ADDRESS_BITS, MAX_RANK, TensorMap, element_type, im2col_bits};
 
-fn require(holds: bool, rule: impl FnOnce() -> String) -> Outcome {
-    match holds {
-        true => Ok(()),
-        false => Err(Code::InvalidValue.because(format!("invalid tensor map: {}", rule()))),
-    }
+/// Returns an error unless a rule holds. The arguments of `format!` say how it is broken.
+macro_rules! require {
+    ($holds:expr, $($message:tt)+) => {
+        if !$holds {
+            let message = format!("invalid tensor map: {}", format_args!($($message)+));
+            return Err(Code::InvalidValue.because(message));
+        }
+    };
 }
 
 /// Reads an array whose elements must be from 1 to `most`, and pads it with ones.
@@ -27,12 +30,12 @@ unsafe fn dimensions<T: Copy + Into<u64>>(
     rank: usize,
     most: u64,
 ) -> Outcome<[u64; MAX_RANK]> {
-    require(!array.is_null(), || format!("{name} is null"))?;
+    require!(!array.is_null(), "{name} is null");
     let mut values = [1; MAX_RANK];
     for (i, value) in values[..rank].iter_mut().enumerate() {
         // SAFETY: the caller promises this element.
         *value = unsafe { array.add(i).read_unaligned() }.into();
-        require((1..=most).contains(value), || format!("{name}[{i}] is {value}, not 1 to {most}"))?;
+        require!((1..=most).contains(value), "{name}[{i}] is {value}, not 1 to {most}");
     }
     Ok(values)
 }
@@ -60,12 +63,13 @@ unsafe fn encode(
         let message = format!("an sm_{capability} device has no tensor maps");
         return Err(Code::NotSupported.because(message));
     }
-    require(!out.is_null() && out.addr().is_multiple_of(64), || {
-        format!("tensorMap, at {out:p}, must be aligned to 64 bytes and not null")
-    })?;
+    require!(
+        !out.is_null() && out.addr().is_multiple_of(64),
+        "tensorMap, at {out:p}, must be aligned to 64 bytes and not null"
+    );
     let ty = u8::try_from(data_type).ok().and_then(element_type);
     let width = ty.map_or(0, |ty| ty.bytes() as u64);
-    require(width > 0, || format!("tensorDataType is {data_type}, not 0 to 12"))?;
+    require!(width > 0, "tensorDataType is {data_type}, not 0 to 12");
     for (name, value, range) in [
         ("tensorRank", rank, 1..=MAX_RANK as u32),
         ("interleave", interleave, 0..=2),
@@ -74,25 +78,21 @@ unsafe fn encode(
         ("oobFill", fill, 0..=1),
     ] {
         let (least, most) = (range.start(), range.end());
-        require(range.contains(&value), || format!("{name} is {value}, not {least} to {most}"))?;
+        require!(range.contains(&value), "{name} is {value}, not {least} to {most}");
     }
     if interleave != 0 {
         return Err(Error::unsupported("interleaved tensor maps").into());
     }
-    require(address.is_multiple_of(16), || {
-        format!("globalAddress, {address:#x}, is not aligned to 16 bytes")
-    })?;
-    require(address >> ADDRESS_BITS == 0, || {
-        format!("globalAddress, {address:#x}, has more than {ADDRESS_BITS} bits")
-    })?;
+    require!(address.is_multiple_of(16), "globalAddress, {address:#x}, is not aligned to 16 bytes");
+    require!(
+        address >> ADDRESS_BITS == 0,
+        "globalAddress, {address:#x}, has more than {ADDRESS_BITS} bits"
+    );
     let rank = rank as usize;
-    // SAFETY: the caller promises these arrays.
-    let (extents, steps) = unsafe {
-        (
-            dimensions("globalDim", extents, rank, 1 << 32)?,
-            dimensions("elementStrides", steps, rank, 8)?,
-        )
-    };
+    // SAFETY: the caller promises this array.
+    let extents = unsafe { dimensions("globalDim", extents, rank, 1 << 32) }?;
+    // SAFETY: the caller promises this array.
+    let steps = unsafe { dimensions("elementStrides", steps, rank, 8) }?;
     let (tile, corners) = bounds(rank, &extents)?;
     let mut map = TensorMap {
         address: address as u64,
@@ -108,25 +108,26 @@ unsafe fn encode(
     };
     // Without an interleave, the step along the innermost dimension is ignored.
     map.steps[0] = 1;
-    require(rank == 1 || !strides.is_null(), || "globalStrides is null".into())?;
+    require!(rank == 1 || !strides.is_null(), "globalStrides is null");
     for i in 0..rank - 1 {
         // SAFETY: the caller promises this element.
         let stride = unsafe { strides.add(i).read_unaligned() };
-        require(stride.is_multiple_of(16) && stride < 1 << 40, || {
-            format!("globalStrides[{i}] is {stride}, not a multiple of 16 below 2^40")
-        })?;
+        require!(
+            stride.is_multiple_of(16) && stride < 1 << 40,
+            "globalStrides[{i}] is {stride}, not a multiple of 16 below 2^40"
+        );
         map.strides[i + 1] = stride;
     }
     let (row, span) = (tile[0] * width, map.span);
-    require(row.is_multiple_of(16), || {
-        format!("boxDim[0] makes {row} bytes, not a multiple of 16")
-    })?;
-    require(swizzle == 0 || row <= span, || {
-        format!("boxDim[0] makes {row} bytes, more than the swizzle's {span}")
-    })?;
-    require(fill == 0 || map.ty().format().is_some(), || {
-        "only a floating-point type can be filled with NaN".into()
-    })?;
+    require!(row.is_multiple_of(16), "boxDim[0] makes {row} bytes, not a multiple of 16");
+    require!(
+        swizzle == 0 || row <= span,
+        "boxDim[0] makes {row} bytes, more than the swizzle's {span}"
+    );
+    require!(
+        fill == 0 || map.ty().format().is_some(),
+        "only a floating-point type can be filled with NaN"
+    );
     // SAFETY: the caller promises 128 bytes, and they are aligned.
     unsafe { out.write(map.encode()) };
     Ok(())
@@ -179,23 +180,24 @@ pub unsafe extern "C" fn encode_im2col(
     fill: c_uint,
 ) -> c_int {
     let bounds = |rank: usize, extents: &[u64; MAX_RANK]| {
-        require(rank >= 3, || format!("tensorRank is {rank}, not 3 to 5"))?;
-        require(!lower.is_null() && !upper.is_null(), || "a corner is null".into())?;
+        require!(rank >= 3, "tensorRank is {rank}, not 3 to 5");
+        require!(!lower.is_null() && !upper.is_null(), "a corner is null");
         for (name, value, most) in
             [("channelsPerPixel", channels, 256), ("pixelsPerColumn", pixels, 1024)]
         {
-            require((1..=most).contains(&value), || format!("{name} is {value}, not 1 to {most}"))?;
+            require!((1..=most).contains(&value), "{name} is {value}, not 1 to {most}");
         }
         let (mut corners, half) = ([[0; 3]; 2], 1 << (im2col_bits(rank) - 1));
         for axis in 0..rank - 2 {
             // SAFETY: the caller promises these elements.
             let ends = [lower, upper].map(|it| i64::from(unsafe { it.add(axis).read_unaligned() }));
-            require(ends.iter().all(|it| (-half..half).contains(it)), || {
-                format!("the corners {ends:?} are not from {} to {}", -half, half - 1)
-            })?;
-            require(ends[0] < extents[axis + 1] as i64 + ends[1], || {
-                format!("the corners {ends:?} leave an empty bounding box")
-            })?;
+            let (least, most) = (-half, half - 1);
+            let fit = ends.iter().all(|it| (least..=most).contains(it));
+            require!(fit, "the corners {ends:?} are not from {least} to {most}");
+            require!(
+                ends[0] < extents[axis + 1] as i64 + ends[1],
+                "the corners {ends:?} leave an empty bounding box"
+            );
             [corners[0][axis], corners[1][axis]] = ends;
         }
         Ok(([channels.into(), pixels.into(), 1, 1, 1], Some(corners)))

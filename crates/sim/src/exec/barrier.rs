@@ -2,9 +2,9 @@
 
 use super::collective::tally;
 use super::warp::Warp;
-use super::{Fault, Machine};
-use crate::check::{Event, Observers};
-use crate::error::ErrorKind;
+use super::{Machine, Outcome};
+use crate::check::Event;
+use crate::error::Error;
 use crate::program::{LANES, Op, Program, lanes};
 
 #[derive(Clone, Copy, Default)]
@@ -35,18 +35,12 @@ fn live_warps(warps: &[Warp]) -> usize {
 
 impl Barriers {
     /// Takes note of what a warp did in its turn, and completes the barriers that are full.
-    pub fn update(
-        &mut self,
-        Machine { program, observers, .. }: &mut Machine,
-        warps: &mut [Warp],
-        index: usize,
-    ) -> Result<(), (usize, Fault)> {
-        let count = warps.len();
+    pub fn update(&mut self, machine: &mut Machine, warps: &mut [Warp], index: usize) -> Outcome {
         if warps[index].runnable() != 0 {
             return Ok(());
         }
-        self.arrive(program, observers, &mut warps[index], count)
-            .map_err(|fault| (index, fault))?;
+        self.arrive(machine, &mut warps[index])?;
+        let Machine { program, observers, .. } = machine;
         let live = live_warps(warps);
         for (id, state) in self.0.iter_mut().enumerate() {
             if state.arrived == 0 || state.arrived < state.expected.unwrap_or(live) {
@@ -54,12 +48,8 @@ impl Barriers {
             }
             let State { waiting, votes: (all, yes), expected, .. } = std::mem::take(state);
             let is_whole_block = expected.is_none();
-            observers.notify(Event::BarrierComplete {
-                warps,
-                barrier: id,
-                waiting,
-                is_whole_block,
-            })?;
+            let event = Event::BarrierComplete { warps, barrier: id, waiting, is_whole_block };
+            observers.notify(event)?;
             for index in lanes(waiting) {
                 let warp = &mut warps[index];
                 for lane in lanes(warp.live) {
@@ -77,23 +67,15 @@ impl Barriers {
     }
 
     /// Counts a warp that cannot run, if all its lanes are at one barrier.
-    fn arrive(
-        &mut self,
-        program: &Program,
-        observers: &mut Observers,
-        warp: &mut Warp,
-        warps: usize,
-    ) -> Result<(), Fault> {
+    fn arrive(&mut self, machine: &mut Machine, warp: &mut Warp) -> Outcome {
+        let (program, warps) = (machine.program, machine.observers.context.warps_per_block());
         let Some(first) = lanes(warp.live).next() else { return Ok(()) };
-        let (Op::Barrier(barrier), Some(id)) =
-            (warp.op(program, first), barrier_id(program, warp, first))
-        else {
-            return Ok(());
-        };
+        let Op::Barrier(barrier) = warp.op(program, first) else { return Ok(()) };
+        let id = warp.registers[barrier.id][first] as u32 as usize;
         if lanes(warp.live).any(|lane| barrier_id(program, warp, lane) != Some(id)) {
             return Ok(());
         }
-        let illegal = |message| Fault::new(first, ErrorKind::IllegalInstruction, message);
+        let illegal = |message| warp.fault(first, Error::illegal(message));
         let state = self.0.get_mut(id);
         let state = state.ok_or_else(|| illegal(format!("barrier {id} is not one of 0 to 15")))?;
         let threads = barrier.threads.map(|reg| warp.registers[reg][first] as u32 as usize);
@@ -108,7 +90,7 @@ impl Barriers {
                 "barrier {id} is waiting for {theirs} threads, but this warp says {mine}"
             )));
         }
-        observers.notify(Event::BarrierArrive { warp, barrier: id })?;
+        machine.observers.notify(Event::BarrierArrive { warp, barrier: id })?;
         state.expected = expected;
         state.arrived += 1;
         if !barrier.waits {
@@ -128,16 +110,9 @@ impl Barriers {
         Ok(())
     }
 
-    /// The barrier that a lane waits at, and how many threads have reached it and must reach it.
-    pub fn progress(
-        &self,
-        program: &Program,
-        warps: &[Warp],
-        warp: &Warp,
-        lane: usize,
-    ) -> (usize, usize, usize) {
-        let id = barrier_id(program, warp, lane).unwrap_or_default();
+    /// How many threads have reached a barrier of a block's `warps`, and how many must reach it.
+    pub fn progress(&self, id: usize, warps: &[Warp]) -> (usize, usize) {
         let State { arrived, expected, .. } = self.0[id];
-        (id, arrived * LANES, expected.unwrap_or(live_warps(warps)) * LANES)
+        (arrived * LANES, expected.unwrap_or(live_warps(warps)) * LANES)
     }
 }

@@ -6,15 +6,17 @@
 use std::collections::VecDeque;
 
 use super::memory::{Access, Memory};
+use super::thread::Thread;
 use super::tile::{Plan, Run};
 use super::warp::Warp;
-use super::{Fault, Machine};
-use crate::check::{BulkTarget, Event, Execution, Finding};
-use crate::decode::atomic_function;
-use crate::error::{Error, Result};
+use super::{Machine, Outcome};
+use crate::check::{BulkTarget, Event, Execution, Observers};
+
+use crate::error::{Error, Result, ensure};
 use crate::float::Format;
-use crate::program::{AtomicFn, Bulk, Extent, LANES, Mask, Reduce, Reg, lanes};
-use crate::types::{Class, Type};
+use crate::program::{AtomicOp, Bulk, Extent, LANES, Mask, Reduce, Reg, lanes};
+use crate::tensor_map::TensorMap;
+use crate::types::Type;
 
 /// How many of a warp's stores may have read their source and not written yet.
 const MAX_UNWRITTEN: usize = 256;
@@ -22,8 +24,8 @@ const MAX_UNWRITTEN: usize = 256;
 /// The most stores that a warp may have in flight.
 const MAX_STORES: usize = 1 << 14;
 
-/// How to combine elements, and their size in bytes.
-type Reducer = Option<(AtomicFn, usize)>;
+/// How to combine elements, and their type.
+type Reducer = Option<(AtomicOp, Type)>;
 
 struct Store {
     pc: u32,
@@ -43,26 +45,25 @@ pub struct Stores {
 }
 
 fn reducer(reduce: Reduce, plan: &Plan) -> Result<Reducer> {
-    let Some((op, Some(mut ty))) = reduce.map(|(op, ty)| (op, ty.or(plan.ty()))) else {
-        return Ok(None);
-    };
+    let of_map = plan.map.as_ref().map(TensorMap::ty);
+    let Some((op, ty)) = reduce else { return Ok(None) };
+    let Some(mut ty) = ty.or(of_map) else { return Ok(None) };
     if ty.format() == Some(Format::TF32) {
-        ty = Type::scalar(Class::Float(Format::F32), 32);
+        ty = Type::F32;
     }
-    match atomic_function(op, ty).filter(|_| op.suits_bulk(ty)) {
-        Some(update) => Ok(Some((update, ty.bytes()))),
-        None => Err(Error::illegal("this reduction does not apply to the tensor map's type")),
-    }
+    let is_valid = op.suits(ty) && op.suits_bulk(ty);
+    ensure!(is_valid, illegal, "this reduction does not apply to the tensor map's type");
+    Ok(Some((op, ty)))
 }
 
 fn put(to: Access, data: &[u8], reducer: &Reducer, memory: &mut Memory) -> Result<()> {
-    let Some((update, width)) = reducer else { return memory.write(to, data) };
+    let Some((op, ty)) = *reducer else { return memory.write(to, data) };
     let number = |bytes: &[u8]| bytes.iter().rev().fold(0, |x, &byte| x << 8 | u64::from(byte));
-    let mut values = vec![0; data.len()];
+    let (width, mut values) = (ty.bytes(), vec![0; data.len()]);
     memory.read(to, &mut values)?;
-    for (old, new) in values.chunks_mut(*width).zip(data.chunks(*width)) {
-        let value = update(number(old), number(new), 0, to.space);
-        old.copy_from_slice(&value.to_le_bytes()[..*width]);
+    for (old, new) in values.chunks_mut(width).zip(data.chunks(width)) {
+        let value = op.apply(ty, to.space, [number(old), number(new), 0]);
+        old.copy_from_slice(&value.to_le_bytes()[..width]);
     }
     memory.write(to, &values)
 }
@@ -78,11 +79,11 @@ impl Store {
         Ok(())
     }
 
-    fn write(&self, data: &[u8], memory: &mut Memory) -> Result<()> {
-        let mut runs = self.plan.runs.iter();
-        runs.try_for_each(|Run { access, range }| {
-            put(*access, &data[range.clone()], &self.reducer, memory)
-        })
+    /// Writes the source, which has been read.
+    fn write(&self, memory: &mut Memory) -> Result<()> {
+        let data = self.data.as_deref().unwrap_or_default();
+        let write = |run: &Run| put(run.access, &data[run.range.clone()], &self.reducer, memory);
+        self.plan.runs.iter().try_for_each(write)
     }
 }
 
@@ -103,8 +104,8 @@ impl Stores {
                 store.read(memory)?;
             }
             match &store.data {
-                Some(data) if (covered && !only_reads) || age >= MAX_UNWRITTEN => {
-                    store.write(data, memory)?;
+                Some(_) if (covered && !only_reads) || age >= MAX_UNWRITTEN => {
+                    store.write(memory)?
                 }
                 _ => self.pending.push_back(store),
             }
@@ -113,85 +114,66 @@ impl Stores {
     }
 }
 
-impl Warp {
-    pub fn bulk(
-        &mut self,
-        bulk: &Bulk,
-        pc: u32,
-        active: Mask,
-        machine: &mut Machine,
-    ) -> Result<(), Fault> {
-        if let Bulk::Wait { pending, only_reads } = *bulk {
-            let lane = active.trailing_zeros() as usize;
-            let waited = self.stores.wait(active, pending, only_reads, &mut machine.memory);
-            return waited.map_err(|error| Fault { lane, error });
-        }
-        lanes(active).try_for_each(|lane| {
-            self.issue(bulk, pc, lane, machine).map_err(|error| Fault { lane, error })
-        })
-    }
-
-    fn issue(&mut self, bulk: &Bulk, pc: u32, lane: usize, machine: &mut Machine) -> Result<()> {
-        let Machine { memory, observers, .. } = machine;
+impl Thread<'_, '_> {
+    /// Runs any bulk instruction but a wait, which is run for all lanes at once.
+    fn bulk(&mut self, bulk: &Bulk, pc: u32, observers: &mut Observers) -> Result<()> {
+        let (lane, has_clusters) = (self.lane, observers.context.launch.cluster.is_some());
         match bulk {
-            Bulk::StoreAsync { .. } | Bulk::ReduceAsync { .. } if !memory.has_clusters => {
+            Bulk::StoreAsync { .. } | Bulk::ReduceAsync { .. } if !has_clusters => {
                 return Err(Error::illegal(
                     "`st.async` and `red.async` need a launch in clusters, even if of one block",
                 ));
             }
             Bulk::Load { to, from, barrier, blocks, reduce } => {
-                let plan = &self.plan(to, from, false, lane, memory)?;
-                let (buffer, mbarrier) = (plan.buffer, self.access(barrier, lane, 8));
+                let plan = &self.plan(to, from, false)?;
+                let (buffer, mbarrier) = (plan.buffer, self.access(barrier, 8));
+                let target =
+                    |buffer, mbarrier| BulkTarget { buffer, mbarrier, reduces: reduce.is_some() };
                 let targets = &match *blocks {
-                    None => vec![BulkTarget { buffer, mbarrier }],
-                    Some(blocks) => lanes(self.multicast_mask(blocks, lane, memory)?)
-                        .map(|it| BulkTarget { buffer: buffer.at(it), mbarrier: mbarrier.at(it) })
+                    None => vec![target(buffer, mbarrier)],
+                    Some(blocks) => lanes(self.multicast_mask(blocks)?)
+                        .map(|rank| target(buffer.at(rank), mbarrier.at(rank)))
                         .collect(),
                 };
-                let at = &Execution { warp: self, pc, active: 1 << lane, memory };
-                let load = Event::BulkLoad { at, plan, targets, reduces: reduce.is_some() };
-                observers.notify(load).map_err(Finding::into_error)?;
-                let data = plan.gather(memory)?;
+                let at = &Execution { warp: self.warp, pc, active: 1 << lane, memory: self.memory };
+                let load = Event::BulkLoad { at, plan, targets };
+                observers.notify(load).map_err(|fault| fault.error)?;
+                let data = plan.gather(self.memory)?;
                 if let reducer @ Some(_) = reducer(*reduce, plan)? {
-                    put(buffer, &data, &reducer, memory)?;
-                    return memory.signal(buffer, plan.bytes, mbarrier);
+                    put(buffer, &data, &reducer, self.memory)?;
+                    return self.memory.signal(buffer, plan.bytes, mbarrier);
                 }
                 for (target, data) in targets.iter().zip(std::iter::repeat_n(data, targets.len())) {
-                    memory.deliver(target.buffer, data, target.mbarrier)?;
+                    self.memory.deliver(target.buffer, data, target.mbarrier)?;
                 }
             }
             Bulk::Store { to, from, reduce } => {
-                if self.stores.pending.len() >= MAX_STORES {
-                    let message = format!("{MAX_STORES} stores were never waited for");
-                    return Err(Error::illegal(message));
-                }
-                let plan = self.plan(from, to, true, lane, memory)?;
-                let at = Execution { warp: self, pc, active: 1 << lane, memory };
-                observers.notify(Event::BulkStore(&at, &plan)).map_err(Finding::into_error)?;
-                let (group, reducer) = (self.stores.committed[lane], reducer(*reduce, &plan)?);
-                self.stores.pending.push_back(Store { pc, lane, group, plan, reducer, data: None });
+                let has_room = self.warp.stores.pending.len() < MAX_STORES;
+                ensure!(has_room, illegal, "{MAX_STORES} stores were never waited for");
+                let plan = self.plan(from, to, true)?;
+                let at = Execution { warp: self.warp, pc, active: 1 << lane, memory: self.memory };
+                observers.notify(Event::BulkStore(&at, &plan)).map_err(|fault| fault.error)?;
+                let (stores, reducer) = (&mut self.warp.stores, reducer(*reduce, &plan)?);
+                let group = stores.committed[lane];
+                stores.pending.push_back(Store { pc, lane, group, plan, reducer, data: None });
             }
-            Bulk::Prefetch(Extent::Tile { map, coordinates, offsets }) => {
-                self.tile(map, coordinates, offsets.is_some(), lane, memory)?;
+            Bulk::Prefetch(Extent::Tile(tile)) => self.tile(tile).map(drop)?,
+            &Bulk::ReplaceInTensorMap { map, field, value } => {
+                self.replace(&map, field, self.get(value))?;
             }
-            Bulk::ReplaceInTensorMap { map, field, value } => {
-                self.replace(map, (*field, self.registers[*value][lane]), lane, memory)?;
-            }
-            Bulk::CopyTensorMap(addresses) => self.copy_tensor_map(addresses, lane, memory)?,
-            Bulk::Commit => self.stores.committed[lane] += 1,
+            Bulk::CopyTensorMap(addresses) => self.copy_tensor_map(addresses)?,
+            Bulk::Commit => self.warp.stores.committed[lane] += 1,
             Bulk::StoreAsync { store, barrier } => {
-                let element = |&reg| {
-                    u64::to_le_bytes(self.registers[reg][lane]).into_iter().take(store.ty.bytes())
-                };
-                let data: Vec<u8> = store.regs.iter().flat_map(element).collect();
-                let to = self.access(&store.address, lane, data.len());
-                memory.deliver(to, data, self.access(barrier, lane, 8))?;
+                let element = |&reg| self.get(reg).to_le_bytes().into_iter().take(store.ty.bytes());
+                let data = store.regs.iter().flat_map(element).collect();
+                let to = self.access(&store.address, store.bytes());
+                self.memory.deliver(to, data, self.access(barrier, 8))?;
             }
             Bulk::ReduceAsync { atomic, barrier } => {
-                let bytes = atomic.transfer.ty.bytes() * atomic.operands.len();
-                let to = self.access(&atomic.transfer.address, lane, bytes);
-                self.atomic(atomic, 1 << lane, memory).map_err(|fault| fault.error)?;
-                memory.signal(to, bytes, self.access(barrier, lane, 8))?;
+                let bytes = atomic.transfer.bytes();
+                let to = self.access(&atomic.transfer.address, bytes);
+                self.warp.atomic(atomic, 1 << lane, self.memory).map_err(|fault| fault.error)?;
+                self.memory.signal(to, bytes, self.access(barrier, 8))?;
             }
             Bulk::Prefetch(Extent::Linear { .. }) | Bulk::Wait { .. } => {}
         }
@@ -199,8 +181,8 @@ impl Warp {
     }
 
     /// The blocks that a lane's multicast copy goes to.
-    fn multicast_mask(&self, blocks: Reg, lane: usize, memory: &Memory) -> Result<Mask> {
-        let (mask, size) = (Mask::from(self.registers[blocks][lane] as u16), memory.shared.len());
+    fn multicast_mask(&self, blocks: Reg) -> Result<Mask> {
+        let (mask, size) = (Mask::from(self.get(blocks) as u16), self.memory.shared.len());
         if mask == 0 || mask >> size != 0 {
             return Err(Error::illegal(format!(
                 "the multicast mask {mask:#x} does not suit a cluster of {size} blocks"
@@ -208,9 +190,20 @@ impl Warp {
         }
         Ok(mask)
     }
+}
+
+impl Warp {
+    pub fn bulk(&mut self, bulk: &Bulk, pc: u32, active: Mask, machine: &mut Machine) -> Outcome {
+        let Machine { memory, observers, .. } = machine;
+        if let Bulk::Wait { pending, only_reads } = *bulk {
+            let waited = self.stores.wait(active, pending, only_reads, memory);
+            return waited.map_err(|error| self.fault(active.trailing_zeros() as usize, error));
+        }
+        self.each_lane(active, memory, |thread| thread.bulk(bulk, pc, observers))
+    }
 
     /// Completes the stores of a block that has ended.
-    pub fn finish_stores(&mut self, machine: &mut Machine) -> Result<(), Fault> {
+    pub fn finish_stores(&mut self, machine: &mut Machine) -> Outcome {
         let Machine { memory, observers, .. } = machine;
         while let Some(mut store) = self.stores.pending.pop_front() {
             let lane = store.lane;
@@ -218,9 +211,8 @@ impl Warp {
             if store.data.is_none() {
                 observers.notify(Event::UnwaitedStore { warp: self, lane })?;
             }
-            store.read(memory).map_err(|error| Fault { lane, error })?;
-            let written = store.write(store.data.as_deref().unwrap_or_default(), memory);
-            written.map_err(|error| Fault { lane, error })?;
+            let written = store.read(memory).and_then(|()| store.write(memory));
+            written.map_err(|error| self.fault(lane, error))?;
         }
         Ok(())
     }

@@ -3,9 +3,10 @@
 use super::barrier::Barriers;
 use super::warp::Warp;
 use super::warpgroup::Warpgroups;
-use super::{Fault, Machine, deadlock};
+use super::{Fault, Machine, Outcome, deadlock};
 use crate::check::Event;
-use crate::error::ErrorKind;
+use crate::context::Context;
+use crate::error::{Error, ErrorKind};
 use crate::program::{Mask, Op, lanes};
 
 /// After this many rounds in which every turn ended in a failed wait on an mbarrier and nothing was
@@ -15,14 +16,12 @@ const MAX_IDLE_ROUNDS: u32 = 1 << 14;
 /// The instructions that the other warps may run to show why a read found uninitialised memory.
 const GRACE: u64 = 1 << 22;
 
+#[derive(Default)]
 pub struct Block {
     pub warps: Vec<Warp>,
     pub barriers: Barriers,
     warpgroups: Warpgroups,
 }
-
-/// A fault, after the rank of its block and the index of its warp.
-pub type Located = (usize, (usize, Fault));
 
 /// What the warps did in a round.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,16 +32,19 @@ enum Activity {
 }
 
 impl Block {
-    pub fn new(warps: Vec<Warp>) -> Block {
-        Block { warps, barriers: Barriers::default(), warpgroups: Warpgroups::default() }
+    /// The blocks of a cluster.
+    pub fn cluster(context: &Context) -> Vec<Block> {
+        let warps = |rank| (0..context.warps_per_block()).map(move |i| Warp::new(i, rank, context));
+        let block = |rank| Block { warps: warps(rank).collect(), ..Block::default() };
+        (0..context.blocks_per_cluster()).map(block).collect()
     }
 
-    pub fn start(&mut self, threads: usize) {
-        self.warps.iter_mut().for_each(|warp| warp.start(threads));
+    pub fn start(&mut self, context: &Context) {
+        self.warps.iter_mut().for_each(|warp| warp.start(context.threads_per_block()));
         (self.barriers, self.warpgroups) = Default::default();
     }
 
-    fn round(&mut self, machine: &mut Machine) -> Result<Activity, (usize, Fault)> {
+    fn round(&mut self, machine: &mut Machine) -> Outcome<Activity> {
         let warps = &mut self.warps[..];
         let mut activity = Activity::None;
         for index in 0..warps.len() {
@@ -50,10 +52,11 @@ impl Block {
             if warps[index].runnable() != 0 {
                 if machine.interrupts.poll() {
                     let lane = warps[index].runnable().trailing_zeros() as usize;
-                    return Err((index, Fault::new(lane, ErrorKind::Interrupted, "interrupted")));
+                    let error = Error::new(ErrorKind::Interrupted, "interrupted");
+                    return Err(warps[index].fault(lane, error));
                 }
                 let start = machine.clock;
-                warps[index].run(machine).map_err(|fault| (index, fault))?;
+                warps[index].run(machine)?;
                 machine.interrupts.count(machine.clock - start);
                 self.barriers.update(machine, warps, index)?;
                 let polled = warps[index].poll.is_some();
@@ -65,9 +68,7 @@ impl Block {
             activity = Activity::Progress;
         }
         if warps.iter().all(|warp| warp.live == 0) {
-            for warp in warps {
-                warp.finish_stores(machine).map_err(|fault| (warp.index, fault))?;
-            }
+            warps.iter_mut().try_for_each(|warp| warp.finish_stores(machine))?;
             machine.memory.own().exited = true;
         }
         Ok(activity)
@@ -76,7 +77,7 @@ impl Block {
 
 /// Completes the cluster's barrier if every live thread has arrived, and lets those that wait for a
 /// complete one go on. Says whether there were any.
-fn update_barrier(machine: &mut Machine, blocks: &mut [Block]) -> Result<bool, Located> {
+fn update_barrier(machine: &mut Machine, blocks: &mut [Block]) -> Outcome<bool> {
     let Machine { program, observers, .. } = machine;
     let mut warps = blocks.iter().flat_map(|block| &block.warps);
     let complete = warps.all(|warp| warp.live & !warp.arrived == 0);
@@ -101,30 +102,26 @@ fn update_barrier(machine: &mut Machine, blocks: &mut [Block]) -> Result<bool, L
     Ok(released)
 }
 
-pub fn run(machine: &mut Machine, blocks: &mut [Block]) -> Result<(), Located> {
+pub fn run(machine: &mut Machine, blocks: &mut [Block]) -> Outcome {
     let mut idle = 0;
     while !round(machine, blocks, &mut idle)? {}
     Ok(())
 }
 
 /// Gives each warp a turn, and says whether all have ended. `idle` counts rounds without progress.
-pub fn round(machine: &mut Machine, blocks: &mut [Block], idle: &mut u32) -> Result<bool, Located> {
-    take_turns(machine, blocks, idle).map_err(|found| match found.1.1.error.kind() {
+pub fn round(machine: &mut Machine, blocks: &mut [Block], idle: &mut u32) -> Outcome<bool> {
+    take_turns(machine, blocks, idle).map_err(|found| match found.error.kind() {
         ErrorKind::Race | ErrorKind::Uninitialised => trace_back(machine, blocks, found),
         _ => found,
     })
 }
 
-fn take_turns(
-    machine: &mut Machine,
-    blocks: &mut [Block],
-    idle: &mut u32,
-) -> Result<bool, Located> {
+fn take_turns(machine: &mut Machine, blocks: &mut [Block], idle: &mut u32) -> Outcome<bool> {
     let (mut activity, writes) = (Activity::None, machine.memory.writes);
     for (rank, block) in blocks.iter_mut().enumerate() {
         machine.memory.rank = rank;
         if !machine.memory.own().exited {
-            activity = activity.max(block.round(machine).map_err(|fault| (rank, fault))?);
+            activity = activity.max(block.round(machine)?);
         }
     }
     if machine.memory.shared.iter().all(|shared| shared.exited) {
@@ -142,29 +139,20 @@ fn take_turns(
 
 /// Looks for the cause of a race or of a read of uninitialised memory. The write may be just about
 /// to come, from a warp that has not had its turn; and the barrier between them may be divergent.
-fn trace_back(machine: &mut Machine, blocks: &mut [Block], mut found: Located) -> Located {
-    let kind = |(_, (_, fault)): &Located| fault.error.kind();
-    let (end, mut idle) = (machine.clock + GRACE, 0);
-    let mut culprit = (kind(&found) == ErrorKind::Uninitialised).then_some((found.0, found.1.0));
-    while let Some((rank, index)) = culprit.filter(|_| machine.clock < end) {
-        blocks[rank].warps[index].is_halted = true;
-        culprit = match take_turns(machine, blocks, &mut idle) {
-            Ok(false) => culprit,
-            Ok(true) => None,
-            Err(other) if kind(&other) == ErrorKind::Uninitialised => Some((other.0, other.1.0)),
-            Err(other) => {
-                if matches!(kind(&other), ErrorKind::Race | ErrorKind::Interrupted) {
-                    found = other;
-                }
-                None
-            }
-        };
+fn trace_back(machine: &mut Machine, blocks: &mut [Block], mut found: Fault) -> Fault {
+    let (end, mut idle, size) = (machine.clock + GRACE, 0, blocks[0].warps.len());
+    let mut culprit = (found.error.kind() == ErrorKind::Uninitialised).then_some(found.warp);
+    while let Some(id) = culprit.filter(|_| machine.clock < end) {
+        blocks[id / size].warps[id % size].is_halted = true;
+        match take_turns(machine, blocks, &mut idle).map_err(|other| (other.error.kind(), other)) {
+            Ok(false) => {}
+            Err((ErrorKind::Uninitialised, other)) => culprit = Some(other.warp),
+            Err((ErrorKind::Interrupted, other)) => return other,
+            Err((ErrorKind::Race, other)) => (found, culprit) = (other, None),
+            _ => break,
+        }
     }
-    let (rank, (index, Fault { lane, .. })) = found;
-    let warps = &blocks[rank].warps;
-    if kind(&found) == ErrorKind::Interrupted {
-        return found;
-    }
-    let diagnosis = machine.observers.notify(Event::Diagnose { warps, warp: &warps[index], lane });
-    diagnosis.map_or_else(Into::into, |()| found)
+    let warps = &blocks[found.warp / size].warps;
+    let event = Event::Diagnose { warps, warp: &warps[found.warp % size], lane: found.lane };
+    machine.observers.notify(event).err().unwrap_or(found)
 }

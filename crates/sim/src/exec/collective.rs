@@ -1,9 +1,9 @@
 //! Instructions that wait for other lanes of the warp.
 
 use super::warp::{POISON, Warp};
-use super::{Fault, Machine};
-use crate::check::Event;
-use crate::error::ErrorKind;
+use super::{Machine, Outcome};
+use crate::check::{Event, Exchange};
+use crate::error::Error;
 use crate::program::{Collective, CollectiveKind, LANES, Mask, Op, Row, Shuffle, Vote, lanes};
 
 /// The result of a vote in which `yes` of `all` threads hold a true predicate.
@@ -71,7 +71,7 @@ pub fn evaluate(kind: CollectiveKind, members: Mask, [a, b, c]: &[Row; 3]) -> [R
 
 impl Warp {
     /// Runs each warp-level instruction whose lanes are all parked at it.
-    pub fn run_converged(&mut self, machine: &mut Machine) -> Result<(), Fault> {
+    pub fn run_converged(&mut self, machine: &mut Machine) -> Outcome {
         let mut waiting = self.parked;
         while let Some(lane) = lanes(waiting).next() {
             let here = self.lanes_at(self.pcs[lane], self.parked);
@@ -85,7 +85,7 @@ impl Warp {
                 Op::Matrix(_) if self.live != Mask::MAX => {
                     let live = self.live.count_ones();
                     let message = format!("this needs a whole warp, which has only {live} threads");
-                    return Err(Fault::new(lane, ErrorKind::IllegalInstruction, message));
+                    return Err(self.fault(lane, Error::illegal(message)));
                 }
                 _ => here,
             };
@@ -96,16 +96,11 @@ impl Warp {
     /// Runs a lane's instruction if all its members have come, and returns the lanes dealt with.
     ///
     /// The members may be at different instructions of the same kind and with the same mask.
-    fn collective(
-        &mut self,
-        machine: &mut Machine,
-        of: &Collective,
-        lane: usize,
-    ) -> Result<Mask, Fault> {
+    fn collective(&mut self, machine: &mut Machine, of: &Collective, lane: usize) -> Outcome<Mask> {
         let (program, named) = (machine.program, self.registers[of.members][lane] as Mask);
         if named >> lane & 1 == 0 {
             let message = format!("lane {lane} is not in the member mask {named:#010x}");
-            return Err(Fault::new(lane, ErrorKind::IllegalInstruction, message));
+            return Err(self.fault(lane, Error::illegal(message)));
         }
         let members = named & self.live;
         if members & !self.parked != 0 {
@@ -126,15 +121,9 @@ impl Warp {
                 _ => return Ok(1 << lane),
             }
         }
-        let results = evaluate(of.kind, members, &sources);
-        let (kind, sources, results) = (of.kind, &sources, &results);
-        machine.observers.notify(Event::Collective {
-            warp: self,
-            kind,
-            members,
-            sources,
-            results,
-        })?;
+        let (sources, results) = (&sources, &evaluate(of.kind, members, &sources));
+        let exchange = Exchange { warp: self, kind: of.kind, members, sources, results };
+        machine.observers.notify(Event::Collective(&exchange))?;
         for member in lanes(members) {
             if let Op::Collective(other) = self.op(program, member) {
                 for (row, reg) in results.iter().zip(other.dst) {

@@ -4,49 +4,51 @@ use std::hash::{Hash, Hasher};
 
 use rustc_hash::FxHasher;
 
-use super::cluster::{self, Block, Located};
-use super::memory::SuspendedMemory;
+use super::cluster::{self, Block};
+use super::shared::Shared;
 use super::{Fault, Machine};
 use crate::check::Checks;
 use crate::error::{Error, ErrorKind, Result};
-use crate::program::{Program, Reg};
+use crate::program::{Program, Reg, lanes};
 
 /// After this many rounds with no write, the grid is watched for a state that repeats.
 const QUIET_ROUNDS: u64 = 8;
 
 /// A cluster in flight.
-pub struct Resident {
+#[derive(Default)]
+struct Resident {
     index: u64,
     blocks: Vec<Block>,
-    memory: SuspendedMemory,
+    shared: Vec<Shared>,
+    local: Vec<u8>,
     checks: Option<Checks>,
     idle: u32,
 }
 
 impl Resident {
-    /// Takes over the cluster that the machine has just started.
-    pub fn new(machine: &mut Machine, index: u64, blocks: Vec<Block>) -> Self {
-        let memory = SuspendedMemory::default();
+    /// Starts the cluster with this index, and takes it over from the machine.
+    fn new(machine: &mut Machine, index: u64) -> Self {
+        let mut blocks = Block::cluster(&machine.observers.context);
+        machine.start_cluster(index, &mut blocks);
+
         let checks = machine.observers.checks.as_ref().map(|_| Checks::default());
-        let mut resident = Resident { index, blocks, memory, checks, idle: 0 };
+        let mut resident = Resident { index, blocks, checks, ..Resident::default() };
         resident.swap(machine);
         resident
     }
 
     /// Changes places with the cluster that the machine holds.
     fn swap(&mut self, machine: &mut Machine) {
-        machine.memory.swap(&mut self.memory);
+        std::mem::swap(&mut machine.memory.shared, &mut self.shared);
+        std::mem::swap(&mut machine.memory.local, &mut self.local);
         std::mem::swap(&mut machine.observers.checks, &mut self.checks);
         machine.observers.context.cluster = self.index;
     }
 }
 
-/// Runs the clusters to their end. `describe` places a fault of the cluster with an index.
-pub fn run(
-    machine: &mut Machine,
-    mut residents: Vec<Resident>,
-    describe: impl Fn(&[Block], u64, Located) -> Error,
-) -> Result<()> {
+/// Runs the clusters with these indices to their end.
+pub fn run(machine: &mut Machine, indices: std::ops::Range<u64>) -> Result<()> {
+    let mut residents: Vec<_> = indices.map(|index| Resident::new(machine, index)).collect();
     let (all, mut quiet, mut seen) = (residents.len(), 0_u64, None);
     while !residents.is_empty() {
         let (writes, mut running) = (machine.memory.writes, Vec::with_capacity(residents.len()));
@@ -54,7 +56,7 @@ pub fn run(
             it.swap(machine);
             let outcome = cluster::round(machine, &mut it.blocks, &mut it.idle);
             it.swap(machine);
-            if !outcome.map_err(|fault| describe(&it.blocks, it.index, fault))? {
+            if !outcome.map_err(|fault| machine.locate(&it.blocks, fault))? {
                 running.push(it);
             }
         }
@@ -67,11 +69,8 @@ pub fn run(
         }
         let state = Some(fingerprint(machine.program, &residents));
         if let (true, Some(first)) = (state == seen, residents.first()) {
-            return Err(describe(
-                &first.blocks,
-                first.index,
-                spinning(first, residents.len(), all),
-            ));
+            machine.observers.context.cluster = first.index;
+            return Err(machine.locate(&first.blocks, spinning(first, residents.len(), all)));
         }
         // Comparing with the state at each power of two finds a cycle of any length.
         if quiet.is_power_of_two() {
@@ -92,12 +91,10 @@ fn fingerprint(program: &Program, residents: &[Resident]) -> u64 {
 }
 
 /// The fault of a grid that repeats itself, placed at a thread that spins.
-fn spinning(resident: &Resident, left: usize, all: usize) -> Located {
-    let warps = resident.blocks.iter().enumerate();
-    let mut warps = warps.flat_map(|(rank, block)| block.warps.iter().map(move |it| (rank, it)));
-    let (rank, warp, lane) = warps
-        .find(|(_, warp)| warp.runnable() != 0)
-        .map_or((0, 0, 0), |(rank, it)| (rank, it.index, it.runnable().trailing_zeros() as usize));
+fn spinning(resident: &Resident, left: usize, all: usize) -> Fault {
+    let mut warps = resident.blocks.iter().flat_map(|block| &block.warps);
+    let (warp, lane) =
+        warps.find_map(|it| Some((it.id, lanes(it.runnable()).next()?))).unwrap_or_default();
     let size = resident.blocks.len();
     let message = format!(
         "deadlock; {} of the grid's {} blocks have not ended, and they wait for a write that none \
@@ -105,5 +102,5 @@ fn spinning(resident: &Resident, left: usize, all: usize) -> Located {
         left * size,
         all * size
     );
-    (rank, (warp, Fault::new(lane, ErrorKind::Deadlock, message)))
+    Fault { warp, lane, error: Error::new(ErrorKind::Deadlock, message) }
 }

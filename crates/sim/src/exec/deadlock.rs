@@ -1,16 +1,16 @@
 //! Says what each warp of a cluster waits for, when none can go on.
 
-use super::cluster::{Block, Located};
+use super::cluster::Block;
 use super::warp::Warp;
 use super::{Fault, Machine};
-use crate::error::ErrorKind;
+use crate::error::{Error, ErrorKind};
 use crate::program::{Mask, Op, Warpgroup, lanes};
 
 /// What a warp's lanes wait for, each to follow "waits". `missing` threads have not come to the
 /// cluster's barrier.
 fn waits(machine: &Machine, block: &Block, warp: &Warp, missing: u32) -> Vec<String> {
     let (program, mut waits) = (machine.program, Vec::new());
-    let line = |pc: u32| machine.listing.line(program.places[pc as usize]);
+    let line = |pc: u32| machine.observers.context.line(pc);
     if let Some(poll) = warp.poll {
         let (offset, line) = (poll.offset, line(poll.pc));
         let state = machine.memory.shared[warp.rank].mbarriers.get(&offset);
@@ -22,20 +22,14 @@ fn waits(machine: &Machine, block: &Block, warp: &Warp, missing: u32) -> Vec<Str
         let (here, line) = (warp.lanes_at(warp.pcs[lane], rest), line(warp.pcs[lane]));
         rest &= !here;
         waits.push(match warp.op(program, lane) {
-            Op::Barrier(_) if warp.at_barrier => {
-                let (id, arrived, expected) =
-                    block.barriers.progress(program, &block.warps, warp, lane);
-                format!(
-                    "at barrier {id} ({line}), which {arrived} of {expected} threads have \
-                     reached"
-                )
+            Op::Barrier(barrier) if warp.at_barrier => {
+                let id = warp.registers[barrier.id][lane] as u32 as usize;
+                let (arrived, all) = block.barriers.progress(id, &block.warps);
+                format!("at barrier {id} ({line}), which {arrived} of {all} threads have reached")
             }
-            Op::ClusterWait => {
-                format!(
-                    "at the cluster's barrier ({line}), which {missing} threads have not \
-                     reached"
-                )
-            }
+            Op::ClusterWait => format!(
+                "at the cluster's barrier ({line}), which {missing} threads have not reached"
+            ),
             Op::Warpgroup(Warpgroup::SetMaxRegisters { count, grows: true }) => format!(
                 "({line}) for its warpgroup, or for others to give up enough for its {count} \
                  registers"
@@ -48,7 +42,7 @@ fn waits(machine: &Machine, block: &Block, warp: &Warp, missing: u32) -> Vec<Str
 }
 
 /// The fault is placed at a wait on an mbarrier, if there is one.
-pub fn describe(machine: &Machine, blocks: &mut [Block]) -> Located {
+pub fn describe(machine: &Machine, blocks: &mut [Block]) -> Fault {
     let missing = blocks.iter().flat_map(|block| &block.warps).map(|w| w.live & !w.arrived);
     let missing: u32 = missing.map(Mask::count_ones).sum();
     let mut message = String::from("deadlock");
@@ -70,12 +64,12 @@ pub fn describe(machine: &Machine, blocks: &mut [Block]) -> Located {
     }
     let warps = blocks.iter_mut().flat_map(|block| &mut block.warps);
     let stuck = warps.filter(|warp| warp.live != 0).min_by_key(|warp| warp.poll.is_none());
-    let (rank, index, lane) = stuck.map_or((0, 0, 0), |warp| match warp.poll {
+    let (warp, lane) = stuck.map_or((0, 0), |warp| match warp.poll {
         Some(poll) => {
             warp.pcs[poll.lane] = poll.pc;
-            (warp.rank, warp.index, poll.lane)
+            (warp.id, poll.lane)
         }
-        None => (warp.rank, warp.index, warp.live.trailing_zeros() as usize),
+        None => (warp.id, warp.live.trailing_zeros() as usize),
     });
-    (rank, (index, Fault::new(lane, ErrorKind::Deadlock, message)))
+    Fault { warp, lane, error: Error::new(ErrorKind::Deadlock, message) }
 }

@@ -5,12 +5,12 @@
 
 use super::memory::Access;
 use super::warp::Warp;
-use super::{Fault, Machine};
+use super::{Machine, Outcome};
 use crate::check::{Event, Execution};
-use crate::error::ErrorKind;
+use crate::error::Result;
 use crate::float::{Format, Rounding};
 use crate::program::{Address, LANES, Mask, Matrix, Mma, Reg, Row};
-use crate::types::{Class, Space, Type};
+use crate::types::{Class, Type};
 
 /// The most elements in one register.
 const PACKED: usize = 4;
@@ -24,29 +24,39 @@ pub fn transposed(tile: &Row) -> Row {
     std::array::from_fn(|lane| at(lane % 4 * 2, lane / 4) | at(lane % 4 * 2 + 1, lane / 4) << 16)
 }
 
-fn unpack(ty: Type, register: &Row, tile: &mut Tile) {
+/// Puts the elements that some 32-bit words hold at the start of `out`.
+#[inline(always)]
+pub fn unpack_words(ty: Type, words: impl Iterator<Item = u32>, out: &mut [f64]) {
     #[inline(always)]
-    fn each<const N: usize>(register: &Row, tile: &mut Tile, value: impl Fn(u32) -> f64) {
-        for (&bits, elements) in register.iter().zip(tile.as_chunks_mut::<N>().0) {
-            *elements = std::array::from_fn(|i| value(bits as u32 >> (i * 32 / N)));
+    fn each<const N: usize>(
+        words: impl Iterator<Item = u32>,
+        out: &mut [f64],
+        value: impl Fn(u32) -> f64,
+    ) {
+        for (bits, elements) in words.zip(out.as_chunks_mut::<N>().0) {
+            *elements = std::array::from_fn(|i| value(bits >> (i * 32 / N)));
         }
     }
     let single = |bits: u32| f64::from(f32::from_bits(bits));
     match ty.class {
-        Class::Float(Format::F32) => each::<1>(register, tile, single),
-        Class::Float(Format::TF32) => each::<1>(register, tile, |x| single(x & !0x1fff)),
-        Class::Float(Format::BF16) => each::<2>(register, tile, |x| single(x << 16)),
-        Class::Float(Format::F16) => each::<2>(register, tile, |x| Format::F16.decode(x.into())),
-        Class::Float(format) => each::<4>(register, tile, |x| format.decode(x.into())),
-        _ if ty.bits == 32 => each::<1>(register, tile, |x| (x as i32).into()),
-        Class::Signed => each::<4>(register, tile, |x| (x as i8).into()),
-        _ => each::<4>(register, tile, |x| (x as u8).into()),
+        Class::Float(Format::F32) => each::<1>(words, out, single),
+        Class::Float(Format::TF32) => each::<1>(words, out, |x| single(x & !0x1fff)),
+        Class::Float(Format::BF16) => each::<2>(words, out, |x| single(x << 16)),
+        Class::Float(Format::F16) => each::<2>(words, out, |x| Format::F16.decode(x.into())),
+        Class::Float(format) => each::<4>(words, out, |x| format.decode(x.into())),
+        _ if ty.bits == 32 => each::<1>(words, out, |x| (x as i32).into()),
+        Class::Signed => each::<4>(words, out, |x| (x as i8).into()),
+        _ => each::<4>(words, out, |x| (x as u8).into()),
     }
+}
+
+fn unpack(ty: Type, register: &Row, tile: &mut Tile) {
+    unpack_words(ty, register.iter().map(|&word| word as u32), tile);
 }
 
 impl Warp {
     /// Runs the instruction at `pc`, which all lanes have come to.
-    pub fn matrix(&mut self, matrix: &Matrix, pc: u32, machine: &mut Machine) -> Result<(), Fault> {
+    pub fn matrix(&mut self, matrix: &Matrix, pc: u32, machine: &mut Machine) -> Outcome {
         let Machine { memory, observers, .. } = machine;
         let at = Execution { warp: self, pc, active: Mask::MAX, memory };
         observers.notify(Event::Matrix(&at, matrix))?;
@@ -57,9 +67,10 @@ impl Warp {
                 let rows = tiles[..regs.len()].as_flattened_mut().as_chunks_mut::<4>().0;
                 for (lane, row) in rows.iter_mut().enumerate() {
                     let mut words = [[0; 4]; 4];
-                    let access = self.row(address, lane)?;
-                    let read = memory.read(access, words.as_flattened_mut());
-                    read.map_err(|error| Fault { lane, error })?;
+                    let read = self
+                        .row(address, lane)
+                        .and_then(|row| memory.read(row, words.as_flattened_mut()));
+                    read.map_err(|error| self.fault(lane, error))?;
                     *row = words.map(|word| u32::from_le_bytes(word).into());
                 }
                 for (&reg, tile) in regs.iter().zip(&tiles) {
@@ -72,8 +83,10 @@ impl Warp {
                     let tile = if *transpose { transposed(tile) } else { *tile };
                     for (lane, row) in (8 * i..).zip(tile.as_chunks::<4>().0) {
                         let words = row.map(|word| (word as u32).to_le_bytes());
-                        let written = memory.write(self.row(address, lane)?, words.as_flattened());
-                        written.map_err(|error| Fault { lane, error })?;
+                        let written = self
+                            .row(address, lane)
+                            .and_then(|row| memory.write(row, words.as_flattened()));
+                        written.map_err(|error| self.fault(lane, error))?;
                     }
                 }
             }
@@ -86,13 +99,8 @@ impl Warp {
     }
 
     /// The row whose address a lane gives.
-    fn row(&self, address: &Address, lane: usize) -> Result<Access, Fault> {
-        let access = self.access(address, lane, 16);
-        if access.space != Space::Shared {
-            let message = format!("the address {:#x} is not in shared memory", access.address);
-            return Err(Fault::new(lane, ErrorKind::OutOfBounds, message));
-        }
-        Ok(access.own())
+    fn row(&self, address: &Address, lane: usize) -> Result<Access> {
+        self.access(address, lane, 16).own().in_shared()
     }
 
     /// The registers of the dense A that a sparse one of 16-bit elements stands for.

@@ -3,11 +3,12 @@
 //! An asynchronous operation signals its mbarrier at once, but its data is kept with the mbarrier
 //! and is written only when a wait sees that phase complete.
 
-use super::Fault;
+use super::Outcome;
 use super::memory::{Access, Memory};
 use super::shared::Shared;
+use super::thread::Thread;
 use super::warp::{POISON, Warp};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
 use crate::program::{Mask, Mbarrier, MbarrierOp, Reg, lanes};
 
 /// What an mbarrier's eight bytes hold, which shows if they are overwritten. It is a NaN.
@@ -42,7 +43,7 @@ impl PendingWrite {
 
 #[derive(Default)]
 pub struct State {
-    phase: u64,
+    pub phase: u64,
     expected: i64,
     pending: i64,
     bytes: i64,
@@ -52,10 +53,6 @@ pub struct State {
 }
 
 impl State {
-    pub fn phase(&self) -> u64 {
-        self.phase
-    }
-
     fn complete_phase_if_done(&mut self) {
         if (self.pending, self.bytes) == (0, 0) {
             self.phase += 1;
@@ -66,20 +63,15 @@ impl State {
     /// Expects more bytes, or fewer.
     fn expect(&mut self, bytes: i64) -> Result<()> {
         self.bytes += bytes;
-        if self.bytes.abs() > MAX_COUNT {
-            let bytes = self.bytes;
-            return Err(Error::illegal(format!(
-                "the mbarrier would expect {bytes} bytes; it can count {MAX_COUNT}"
-            )));
-        }
+        let (bytes, fits) = (self.bytes, self.bytes.abs() <= MAX_COUNT);
+        ensure!(fits, illegal, "the mbarrier would expect {bytes} bytes; it can count {MAX_COUNT}");
         self.complete_phase_if_done();
         Ok(())
     }
 
     fn arrive(&mut self, count: i64) -> Result<()> {
-        if !(1..=self.pending).contains(&count) {
-            return Err(Error::illegal(format!("{count} arrivals at an mbarrier {self}")));
-        }
+        let is_expected = (1..=self.pending).contains(&count);
+        ensure!(is_expected, illegal, "{count} arrivals at an mbarrier {self}");
         self.pending -= count;
         self.complete_phase_if_done();
         Ok(())
@@ -87,9 +79,8 @@ impl State {
 
     fn hold(&mut self, write: PendingWrite) -> Result<()> {
         self.held += write.size();
-        if self.held > MAX_HELD {
-            return Err(Error::illegal("16 MB of copies to this mbarrier were never waited for"));
-        }
+        let fits = self.held <= MAX_HELD;
+        ensure!(fits, illegal, "16 MB of copies to this mbarrier were never waited for");
         self.writes.push((self.phase, write));
         Ok(())
     }
@@ -127,7 +118,7 @@ impl Shared {
                     self.bytes[offset..][..data.len()].copy_from_slice(&data);
                 }
                 PendingWrite::Copies { warp, lanes, issued } => {
-                    self.copies[warp].complete_issued(lanes, issued, &mut self.bytes);
+                    self.copies[warp].complete(lanes, &mut self.bytes, |it| it.serial < issued);
                 }
             }
         }
@@ -177,25 +168,22 @@ impl Warp {
     /// Runs the instruction at `pc`. A wait that fails is left in `self.poll`.
     pub fn mbarrier(
         &mut self,
-        instruction: &Mbarrier,
+        it: &Mbarrier,
         pc: u32,
         active: Mask,
         memory: &mut Memory,
-    ) -> Result<(), Fault> {
-        let MbarrierOp::TestWait { done, parity } = instruction.op else {
-            return lanes(active).try_for_each(|lane| {
-                self.change_mbarrier(instruction, lane, memory)
-                    .map_err(|error| Fault { lane, error })
-            });
+    ) -> Outcome {
+        let MbarrierOp::TestWait { done, parity } = it.op else {
+            return self.each_lane(active, memory, |thread| thread.change_mbarrier(it));
         };
         let mut last = None;
         for lane in lanes(active) {
             let (access, parity) =
-                (self.access(&instruction.address, lane, 8), self.registers[parity][lane]);
+                (self.access(&it.address, lane, 8), self.registers[parity][lane]);
             let answer = match last {
                 Some((question, answer)) if question == (access.address, parity) => answer,
                 _ => {
-                    let fault = |error| Fault { lane, error };
+                    let fault = |error| self.fault(lane, error);
                     let (rank, offset) = memory.place(access.own(), 8, false).map_err(fault)?;
                     let answer = memory.shared[rank].test(offset, parity).map_err(fault)?;
                     if !answer {
@@ -209,32 +197,21 @@ impl Warp {
         }
         Ok(())
     }
+}
 
-    fn change_mbarrier(
-        &mut self,
-        instruction: &Mbarrier,
-        lane: usize,
-        memory: &mut Memory,
-    ) -> Result<()> {
-        let number = |reg: Reg| i64::from(self.registers[reg][lane] as u32);
-        let mut access = self.access(&instruction.address, lane, 8);
-        if !matches!(
-            instruction.op,
-            MbarrierOp::ExpectTx(_)
-                | MbarrierOp::CompleteTx(_)
-                | MbarrierOp::Arrive { state: Reg::SINK, .. }
-        ) {
-            access = access.own();
-        }
-        let (rank, offset) = memory.place(access, 8, true)?;
-        let shared = &mut memory.shared[rank];
-        match instruction.op {
+impl Thread<'_, '_> {
+    fn change_mbarrier(&mut self, Mbarrier { address, op }: &Mbarrier) -> Result<()> {
+        let (lane, mut access) = (self.lane, self.access(address, 8));
+        let number = |reg: Reg| i64::from(self.warp.registers[reg][lane] as u32);
+        let is_tx = matches!(op, MbarrierOp::ExpectTx(_) | MbarrierOp::CompleteTx(_));
+        access.may_be_remote &= is_tx || matches!(op, MbarrierOp::Arrive { state: Reg::SINK, .. });
+        let (rank, offset) = self.memory.place(access, 8, true)?;
+        let shared = &mut self.memory.shared[rank];
+        match *op {
             MbarrierOp::Init(count) => {
                 let count = number(count);
-                if !(1..=MAX_COUNT).contains(&count) {
-                    let message = format!("the count is {count}, not 1 to {MAX_COUNT}");
-                    return Err(Error::illegal(message));
-                }
+                let is_valid = (1..=MAX_COUNT).contains(&count);
+                ensure!(is_valid, illegal, "the count is {count}, not 1 to {MAX_COUNT}");
                 shared.bytes[offset..][..8].copy_from_slice(&CANARY);
                 let state = State { expected: count, pending: count, ..State::default() };
                 shared.mbarriers.insert(offset, state);
@@ -251,13 +228,12 @@ impl Warp {
                 let (phase, pending) = (state.phase, state.pending);
                 state.expected -= if drops { count } else { 0 };
                 state.arrive(count)?;
-                if !may_complete && state.phase != phase {
-                    return Err(Error::illegal("a `.noComplete` arrival completes the phase"));
-                }
-                self.registers[result][lane] = (pending as u64) << 32 | phase & 1;
+                let is_allowed = may_complete || state.phase == phase;
+                ensure!(is_allowed, illegal, "a `.noComplete` arrival completes the phase");
+                self.warp.registers[result][lane] = (pending as u64) << 32 | phase & 1;
             }
             MbarrierOp::CpAsyncArrive { counts } => {
-                let (warp, issued) = (self.index, shared.copies[self.index].issued);
+                let (warp, issued) = (self.warp.index, shared.copies[self.warp.index].issued);
                 let state = shared.mbarrier(offset)?;
                 match state.writes.last_mut() {
                     Some((phase, PendingWrite::Copies { warp: other, lanes, issued: then }))

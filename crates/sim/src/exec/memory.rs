@@ -3,9 +3,10 @@
 use super::global::GlobalMemory;
 use super::shared::Shared;
 use super::warp::POISON;
+use crate::context::Context;
 use crate::decode::Data;
 use crate::error::{Error, ErrorKind, Result};
-use crate::program::LANES;
+
 use crate::region::Region;
 use crate::types::{MODULE_DATA, ORIGIN, RANK_SHIFT, Space, WINDOW};
 
@@ -33,6 +34,15 @@ impl Access {
             space = Space::Shared;
         }
         Access { thread, space, address, align, may_be_remote }
+    }
+
+    /// Fails unless the access is to shared memory.
+    pub fn in_shared(self) -> Result<Access> {
+        if self.space != Space::Shared {
+            let message = format!("the address {:#x} is not in shared memory", self.address);
+            return Err(Error::new(ErrorKind::OutOfBounds, message));
+        }
+        Ok(self)
     }
 
     /// Confines the access to the block's own shared memory.
@@ -63,30 +73,16 @@ pub struct Memory<'a> {
     pub shared: Vec<Shared>,
     /// The rank of the block that runs.
     pub rank: usize,
-    /// Whether the launch or the kernel gives a cluster's size, even that of one block.
-    pub has_clusters: bool,
+
     /// Counts the writes that other threads could see.
     pub writes: u64,
     /// The frames of the cluster's threads, one after another.
-    local: Vec<u8>,
+    pub local: Vec<u8>,
     frame: usize,
     threads: usize,
 }
 
-/// The memory of a cluster that waits for its turn.
-#[derive(Default)]
-pub struct SuspendedMemory {
-    shared: Vec<Shared>,
-    local: Vec<u8>,
-}
-
 impl<'a> Memory<'a> {
-    /// Swaps the memory of the cluster that runs with that of another.
-    pub fn swap(&mut self, other: &mut SuspendedMemory) {
-        std::mem::swap(&mut self.shared, &mut other.shared);
-        std::mem::swap(&mut self.local, &mut other.local);
-    }
-
     pub fn new(regions: &'a [Region<'a>], params: Vec<u8>, module: &'a mut Data) -> Self {
         Memory {
             global: GlobalMemory::new(regions),
@@ -94,7 +90,7 @@ impl<'a> Memory<'a> {
             params,
             shared: Vec::new(),
             rank: 0,
-            has_clusters: false,
+
             writes: 0,
             local: Vec::new(),
             frame: 0,
@@ -102,13 +98,13 @@ impl<'a> Memory<'a> {
         }
     }
 
-    /// Gets ready for a cluster. The sizes are those of one block, and of one thread's frame.
-    pub fn start(&mut self, blocks: usize, shared: usize, frame: usize, threads: usize) {
-        (self.frame, self.threads) = (frame, threads);
-        self.shared.resize_with(blocks, Shared::default);
-        self.shared.iter_mut().for_each(|block| block.start(shared, threads.div_ceil(LANES)));
+    /// Gets ready for a cluster.
+    pub fn start(&mut self, context: &Context) {
+        (self.frame, self.threads) = (context.program.local as usize, context.threads_per_block());
+        self.shared.resize_with(context.blocks_per_cluster(), Shared::default);
+        self.shared.iter_mut().for_each(|block| block.start(context));
         self.local.clear();
-        self.local.resize(blocks * threads * frame, POISON as u8);
+        self.local.resize(self.shared.len() * self.threads * self.frame, POISON as u8);
     }
 
     /// The shared memory of the block that runs.
@@ -151,7 +147,7 @@ impl<'a> Memory<'a> {
     pub fn check_gaps(&self, access: Access, bytes: usize, write: bool) -> Result<()> {
         let Access { space: Space::Global, address, .. } = access else { return Ok(()) };
         let checked = self.global.check_gaps(address, bytes, write);
-        checked.map_err(|error| describe(error, bytes, write, &format!("{address:#x}")))
+        checked.map_err(|error| describe(error, bytes, write, format!("{address:#x}")))
     }
 
     #[cold]
@@ -166,7 +162,7 @@ impl<'a> Memory<'a> {
             Error::illegal("is in an operand of a `wgmma` that has not been waited for")
         };
         let place = format!("byte {} of the shared memory of rank {rank}", offset as i64);
-        describe(error, bytes, write, &place)
+        describe(error, bytes, write, place)
     }
 
     /// A pointer that is valid for this access until `self` is next used.
@@ -209,7 +205,7 @@ impl<'a> Memory<'a> {
                 };
                 return match checked {
                     Ok(()) => Ok(std::ptr::with_exposed_provenance_mut(address as usize)),
-                    Err(error) => Err(describe(error, bytes, write, &format!("{address:#x}"))),
+                    Err(error) => Err(describe(error, bytes, write, format!("{address:#x}"))),
                 };
             }
         };
@@ -252,11 +248,7 @@ impl<'a> Memory<'a> {
 
     /// Checks an access that must be to shared memory, and gives its block's rank and its offset.
     pub fn place(&mut self, access: Access, bytes: usize, write: bool) -> Result<(usize, usize)> {
-        if access.space != Space::Shared {
-            let message = format!("the address {:#x} is not in shared memory", access.address);
-            return Err(Error::new(ErrorKind::OutOfBounds, message));
-        }
-        self.check(access, bytes, write)?;
+        self.check(access.in_shared()?, bytes, write)?;
         Ok(self.owner(access))
     }
 }
@@ -267,7 +259,7 @@ fn unaligned(align: usize) -> String {
 
 /// Completes an error whose message starts with "is".
 #[cold]
-fn describe(error: Error, bytes: usize, write: bool, place: &str) -> Error {
+fn describe(error: Error, bytes: usize, write: bool, place: impl std::fmt::Display) -> Error {
     if error.kind() == ErrorKind::Unsupported {
         return error;
     }
@@ -291,5 +283,5 @@ fn refuse(
     } else {
         Error::new(ErrorKind::OutOfBounds, format!("is outside its {size} bytes"))
     };
-    describe(error, bytes, write, &format!("byte {offset} of {name}"))
+    describe(error, bytes, write, format!("byte {offset} of {name}"))
 }

@@ -3,6 +3,7 @@
 use std::ffi::CString;
 
 use super::memory::{Access, Memory};
+use super::thread::Thread;
 use crate::error::{Error, ErrorKind, Result};
 use crate::types::Space;
 
@@ -48,10 +49,6 @@ fn convert(spec: &str, value: &Value) -> Vec<u8> {
     }
 }
 
-fn illegal(message: String) -> Error {
-    Error::new(ErrorKind::IllegalInstruction, message)
-}
-
 /// Splits off the bytes at the front that are among `set`.
 fn take<'a>(text: &mut &'a [u8], set: &[u8]) -> &'a str {
     let (taken, rest) = text.split_at(text.iter().take_while(|byte| set.contains(byte)).count());
@@ -76,7 +73,9 @@ impl Reader<'_, '_> {
             match self.number(address.wrapping_add(text.len() as u64), 1)? {
                 0 => break,
                 _ if text.len() == MAX_LENGTH => {
-                    return Err(illegal(format!("a string is longer than {MAX_LENGTH} bytes")));
+                    return Err(Error::illegal(format!(
+                        "a string is longer than {MAX_LENGTH} bytes"
+                    )));
                 }
                 byte => text.push(byte as u8),
             }
@@ -98,8 +97,9 @@ impl Reader<'_, '_> {
             ("", digits) => digits.parse::<i64>().ok(),
             _ => None,
         };
-        size.filter(|size| size.unsigned_abs() <= MAX_LENGTH as u64)
-            .ok_or_else(|| illegal(format!("a width or precision is not up to {MAX_LENGTH}")))
+        size.filter(|size| size.unsigned_abs() <= MAX_LENGTH as u64).ok_or_else(|| {
+            Error::illegal(format!("a width or precision is not up to {MAX_LENGTH}"))
+        })
     }
 
     /// Formats the conversion whose `%` has been read.
@@ -143,38 +143,36 @@ impl Reader<'_, '_> {
     }
 }
 
-/// Runs one thread's call. The last three parameters are places in its local memory.
-pub fn print(
-    memory: &mut Memory,
-    thread: usize,
-    format: u64,
-    arguments: u64,
-    result: Option<u64>,
-) -> Result<()> {
-    let mut reader = Reader { memory, thread, next: 0, count: 0 };
-    reader.next = reader.pointer(arguments)?;
-    let format = reader.pointer(format)?;
-    let format = reader.string(format, usize::MAX)?;
-    let (mut rest, mut text) = (&format[..], Vec::new());
-    while let Some(&byte) = rest.split_off_first() {
-        match byte {
-            b'%' => text.extend(reader.conversion(&mut rest)?),
-            _ => text.push(byte),
-        }
+impl<'m> Thread<'_, 'm> {
+    fn reader(&mut self) -> Reader<'_, 'm> {
+        Reader { thread: self.warp.thread(self.lane), memory: self.memory, next: 0, count: 0 }
     }
-    crate::output::print(&text);
-    let Some(slot) = result else { return Ok(()) };
-    reader.memory.write(Access::new(thread, Space::Local, slot, 4), &reader.count.to_le_bytes())
-}
 
-/// The error of a call of `__assertfail`.
-pub fn assertion(memory: &mut Memory, thread: usize, message: u64) -> Error {
-    let mut reader = Reader { memory, thread, next: 0, count: 0 };
-    match reader.pointer(message).and_then(|address| reader.string(address, MAX_LENGTH)) {
-        Ok(text) => {
-            let text = String::from_utf8_lossy(&text);
-            Error::new(ErrorKind::Trap, format!("assertion failed: {text}"))
+    /// Calls `vprintf`. The parameters are places in local memory.
+    pub fn print(&mut self, format: u64, arguments: u64, result: Option<u64>) -> Result<()> {
+        let mut reader = self.reader();
+        reader.next = reader.pointer(arguments)?;
+        let format = reader.pointer(format)?;
+        let format = reader.string(format, usize::MAX)?;
+        let (mut rest, mut text) = (&format[..], Vec::new());
+        while let Some(&byte) = rest.split_off_first() {
+            match byte {
+                b'%' => text.extend(reader.conversion(&mut rest)?),
+                _ => text.push(byte),
+            }
         }
-        Err(error) => error,
+        crate::output::print(&text);
+        let Some(slot) = result else { return Ok(()) };
+        let result = Access::new(reader.thread, Space::Local, slot, 4);
+        reader.memory.write(result, &reader.count.to_le_bytes())
+    }
+
+    /// Calls `__assertfail`, which always fails. `message` is a place in local memory.
+    pub fn fail_assertion(&mut self, message: u64) -> Result<()> {
+        let mut reader = self.reader();
+        let text =
+            reader.pointer(message).and_then(|address| reader.string(address, MAX_LENGTH))?;
+        let message = format!("assertion failed: {}", String::from_utf8_lossy(&text));
+        Err(Error::new(ErrorKind::Trap, message))
     }
 }

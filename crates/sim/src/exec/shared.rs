@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::mbarrier::State;
 use super::transfer::AsyncCopies;
 use super::warp::POISON;
+use crate::context::Context;
 
 /// The bytes that `wgmma` reads as one.
 pub const CHUNK: usize = 16;
@@ -22,12 +23,12 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn start(&mut self, bytes: usize, warps: usize) {
+    pub fn start(&mut self, context: &Context) {
         self.bytes.clear();
-        self.bytes.resize(bytes, POISON as u8);
+        self.bytes.resize(context.shared_bytes(), POISON as u8);
         self.exited = false;
         self.mbarriers.clear();
-        self.copies.resize_with(warps, AsyncCopies::default);
+        self.copies.resize_with(context.warps_per_block(), AsyncCopies::default);
         self.copies.iter_mut().for_each(AsyncCopies::clear);
         self.readers.clear();
     }

@@ -3,12 +3,12 @@
 use super::memory::{Access, Memory, SharedPlace};
 use super::shared::CHUNK;
 use super::tensor_map::read_map;
-use super::warp::Warp;
-use crate::error::{Error, ErrorKind, Result};
+use super::thread::Thread;
+use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::float::{Format, Rounding};
-use crate::program::{Address, Extent, Reg};
+use crate::program::{Address, Extent, Reg, Tile};
 use crate::tensor_map::{MAX_RANK, TensorMap, im2col_bits, swizzle};
-use crate::types::{Space, Type};
+use crate::types::Space;
 
 /// What a tensor map's NaN fill repeats. It is a NaN in every float format of 16 bits or more.
 const NAN: [u8; 2] = 0x7ff7u16.to_le_bytes();
@@ -26,15 +26,10 @@ pub struct Plan {
     pub buffer: Access,
     pub bytes: usize,
     pub runs: Vec<Run>,
-    map: Option<TensorMap>,
+    pub map: Option<TensorMap>,
 }
 
 impl Plan {
-    /// The type of the tensor's elements.
-    pub fn ty(&self) -> Option<Type> {
-        self.map.as_ref().map(TensorMap::ty)
-    }
-
     /// The source of a copy from one block's shared memory to another's.
     pub fn shared_source(&self, memory: &Memory) -> Option<SharedPlace> {
         memory.find_shared(self.runs.first()?.access, self.bytes)
@@ -153,15 +148,12 @@ fn im2col_rows(
 ) -> Result<impl FnMut() -> [i64; MAX_RANK]> {
     let (image, steps) = (map.rank - 1, map.steps);
     let ends: [i64; 3] = std::array::from_fn(|axis| map.extents[axis + 1] as i64 + upper[axis]);
-    if (1..image).any(|i| !(lower[i - 1]..ends[i - 1]).contains(&base[i])) {
-        let message =
-            format!("the filter's base {:?} is outside the bounding box", &base[1..image]);
-        return Err(Error::illegal(message));
-    }
+    let start = &base[1..image];
+    let is_inside = (0..start.len()).all(|i| (lower[i]..ends[i]).contains(&start[i]));
+    ensure!(is_inside, illegal, "the filter's base {start:?} is outside the bounding box");
     let bits = im2col_bits(map.rank);
-    if offsets.iter().any(|offset| offset >> bits != 0) {
-        return Err(Error::illegal(format!("the im2col offsets {offsets:?} pass {bits} bits")));
-    }
+    let fit = offsets.iter().all(|offset| offset >> bits == 0);
+    ensure!(fit, illegal, "the im2col offsets {offsets:?} pass {bits} bits");
     Ok(move || {
         let mut pixel = base;
         (1..).zip(&offsets).for_each(|(i, offset)| pixel[i] += offset);
@@ -178,101 +170,76 @@ fn im2col_rows(
     })
 }
 
-impl Warp {
+impl Thread<'_, '_> {
     /// A tensor map, and the coordinates of a box's first element.
-    pub fn tile(
-        &self,
-        map: &Address,
-        coordinates: &[Reg],
-        is_im2col: bool,
-        lane: usize,
-        memory: &mut Memory,
-    ) -> Result<(TensorMap, [i64; MAX_RANK])> {
-        let access = self.access(map, lane, 64);
+    pub fn tile(&mut self, tile: &Tile) -> Result<(TensorMap, [i64; MAX_RANK])> {
+        let Tile { map, coordinates, offsets } = tile;
+        let access = self.access(map, 64);
         if matches!(access.space, Space::Shared | Space::Local) {
-            return Err(Error::illegal(
-                "a tensor map must be in parameter, constant or global memory",
-            ));
+            let message = "a tensor map must be in parameter, constant or global memory";
+            return Err(Error::illegal(message));
         }
-        let map = read_map(access, memory)?;
-        if map.extents.contains(&0) {
-            return Err(Error::illegal("the tensor map has an extent of 0"));
-        }
-        if map.corners.is_some() != is_im2col {
-            return Err(Error::illegal(
-                "the tensor map and the instruction disagree about im2col mode",
-            ));
-        }
-        if map.rank != coordinates.len() {
-            return Err(Error::illegal(format!("the tensor map has {} dimensions", map.rank)));
-        }
-        let coordinate = |&reg: &Reg| i64::from(self.registers[reg][lane] as i32);
+        let map = read_map(access, self.memory)?;
+        ensure!(!map.extents.contains(&0), illegal, "the tensor map has an extent of 0");
+        let agree = map.corners.is_some() == offsets.is_some();
+        ensure!(agree, illegal, "the tensor map and the instruction disagree about im2col mode");
+        let rank = map.rank;
+        ensure!(rank == coordinates.len(), illegal, "the tensor map has {rank} dimensions");
+        let coordinate = |&reg: &Reg| i64::from(self.get(reg) as i32);
         Ok((map, std::array::from_fn(|i| coordinates.get(i).map_or(0, coordinate))))
     }
 
+    /// Checks a buffer, and starts the plan of a copy to or from it.
+    fn empty_plan(&mut self, buffer: &Address, bytes: u64, align: usize) -> Result<Plan> {
+        let (buffer, bytes) = (self.access(buffer, align), bytes as usize);
+        self.memory.place(buffer, bytes, false).map_err(|error| error.at("the copy's buffer"))?;
+        Ok(Plan { buffer, bytes, runs: Vec::new(), map: None })
+    }
+
     /// Plans a copy between a buffer and `extent`, which `write` makes the destination.
-    pub fn plan(
-        &self,
-        buffer: &Address,
-        extent: &Extent,
-        write: bool,
-        lane: usize,
-        memory: &mut Memory,
-    ) -> Result<Plan> {
-        let start = |bytes: u64, align, memory: &mut Memory| {
-            let (buffer, bytes) = (self.access(buffer, lane, align), bytes as usize);
-            memory.place(buffer, bytes, false).map_err(|error| error.at("the copy's buffer"))?;
-            Ok(Plan { buffer, bytes, runs: Vec::new(), map: None })
-        };
-        match extent {
+    pub fn plan(&mut self, buffer: &Address, extent: &Extent, write: bool) -> Result<Plan> {
+        let tile = match extent {
             Extent::Linear { address, bytes } => {
-                let bytes = self.registers[*bytes][lane] as u32;
-                if !bytes.is_multiple_of(16) {
-                    return Err(Error::illegal(format!("{bytes} bytes are not a multiple of 16")));
-                }
-                let mut plan = start(bytes.into(), CHUNK, memory)?;
-                let run = Run { access: self.access(address, lane, CHUNK), range: 0..plan.bytes };
-                plan.push(run, write, memory)?;
-                Ok(plan)
+                let bytes = self.get(*bytes) as u32;
+                ensure!(
+                    bytes.is_multiple_of(16),
+                    illegal,
+                    "{bytes} bytes are not a multiple of 16"
+                );
+                let mut plan = self.empty_plan(buffer, bytes.into(), CHUNK)?;
+                let run = Run { access: self.access(address, CHUNK), range: 0..plan.bytes };
+                plan.push(run, write, self.memory)?;
+                return Ok(plan);
             }
-            Extent::Tile { map, coordinates, offsets } => {
-                let (map, corner) = self.tile(map, coordinates, offsets.is_some(), lane, memory)?;
-                let (width, span) = (map.strides[0], map.span);
-                if corner[0] * width as i64 % 16 != 0 {
-                    let message = format!(
-                        "the box starts at element {} of its rows, which is not a multiple of 16 \
-                         bytes",
-                        corner[0]
-                    );
-                    return Err(Error::new(ErrorKind::Misaligned, message));
-                }
-                if write && corner.iter().any(|&x| x < 0) {
-                    let corner = &corner[..map.rank];
-                    return Err(Error::illegal(format!(
-                        "a store cannot start at the negative coordinates {corner:?}"
-                    )));
-                }
-                if map.tile[0] * width < span {
-                    return Err(Error::unsupported(format_args!(
-                        "a box whose rows are shorter than its swizzle's {span} bytes"
-                    )));
-                }
-                let mut plan = start(map.counts().iter().product::<u64>() * width, 128, memory)?;
-                if let Some(corners @ [lower, upper]) = map.corners {
-                    if write && lower.iter().zip(upper).any(|(&low, high)| low < 0 || high > 0) {
-                        return Err(Error::illegal(
-                            "a store's bounding box must stay in the tensor",
-                        ));
-                    }
-                    let offset = |&reg: &Reg| i64::from(self.registers[reg][lane] as u16);
-                    let offsets = offsets.iter().flatten().map(offset).collect();
-                    let rows = im2col_rows(&map, corners, corner, offsets)?;
-                    plan.push_rows(&map, corner[0], rows, write, memory)?;
-                } else {
-                    plan.push_rows(&map, corner[0], tiled_rows(&map, corner), write, memory)?;
-                }
-                Ok(Plan { map: Some(map), ..plan })
-            }
+            Extent::Tile(tile) => tile,
+        };
+        let (map, corner) = self.tile(tile)?;
+        let (width, span, first) = (map.strides[0], map.span, corner[0]);
+        if first * width as i64 % 16 != 0 {
+            let message = format!(
+                "the box starts at element {first} of its rows, which is not a multiple of 16 bytes"
+            );
+            return Err(Error::new(ErrorKind::Misaligned, message));
         }
+        let start = &corner[..map.rank];
+        let is_valid = !write || start.iter().all(|&x| x >= 0);
+        ensure!(is_valid, illegal, "a store cannot start at the negative coordinates {start:?}");
+        if map.tile[0] * width < span {
+            let what = format!("a box whose rows are shorter than its swizzle's {span} bytes");
+            return Err(Error::unsupported(what));
+        }
+        let mut plan =
+            self.empty_plan(buffer, map.counts().iter().product::<u64>() * width, 128)?;
+        if let Some(corners @ [lower, upper]) = map.corners {
+            let is_inside = lower.iter().zip(upper).all(|(&low, high)| low >= 0 && high <= 0);
+            ensure!(!write || is_inside, illegal, "a store's bounding box must stay in the tensor");
+            let offset = |&reg: &Reg| i64::from(self.get(reg) as u16);
+            let offsets = tile.offsets.iter().flatten().map(offset).collect();
+            let rows = im2col_rows(&map, corners, corner, offsets)?;
+            plan.push_rows(&map, first, rows, write, self.memory)?;
+        } else {
+            plan.push_rows(&map, first, tiled_rows(&map, corner), write, self.memory)?;
+        }
+        Ok(Plan { map: Some(map), ..plan })
     }
 }

@@ -1,10 +1,14 @@
 //! Loads, stores, atomics and asynchronous copies, lane by lane.
 
-use super::Fault;
+use super::Outcome;
 use super::memory::{Access, Memory};
+use super::thread::Thread;
 use super::warp::{POISON, Warp};
-use crate::error::ErrorKind;
+use crate::error::{Result, ensure};
 use crate::program::{Address, AsyncCopy, Atomic, LANES, Mask, Transfer, lanes};
+
+/// The most copies that a warp may have in flight.
+const MAX_COPIES: usize = 1 << 18;
 
 /// The bytes of the widest access, and eight more so that any element can be taken as a `u64`.
 type Buffer = [u8; 40];
@@ -19,12 +23,12 @@ fn set_element(buffer: &mut Buffer, offset: usize, value: u64) {
 }
 
 /// A `cp.async` that no wait has covered yet.
-struct Pending {
+pub struct Pending {
     lane: usize,
     /// How many groups the lane had committed before it.
     group: u64,
     /// How many copies the warp had issued before it.
-    serial: u64,
+    pub serial: u64,
     /// The offset in shared memory.
     to: usize,
     bytes: usize,
@@ -39,9 +43,6 @@ pub struct AsyncCopies {
 }
 
 impl AsyncCopies {
-    /// The most copies that a warp may have in flight.
-    const MAX: usize = 1 << 18;
-
     pub fn clear(&mut self) {
         self.pending.clear();
     }
@@ -50,12 +51,8 @@ impl AsyncCopies {
         lanes(active).for_each(|lane| self.committed[lane] += 1);
     }
 
-    /// Completes these lanes' copies among the warp's first `issued`.
-    pub fn complete_issued(&mut self, lanes: Mask, issued: u64, shared: &mut [u8]) {
-        self.complete(lanes, shared, |copy| copy.serial < issued);
-    }
-
-    fn complete(&mut self, lanes: Mask, shared: &mut [u8], is_due: impl Fn(&Pending) -> bool) {
+    /// Completes those copies of these lanes that are due.
+    pub fn complete(&mut self, lanes: Mask, shared: &mut [u8], is_due: impl Fn(&Pending) -> bool) {
         self.pending.retain(|copy| {
             let is_complete = lanes >> copy.lane & 1 != 0 && is_due(copy);
             if is_complete {
@@ -72,17 +69,12 @@ impl Warp {
         Access::new(self.thread(lane), address.space, self.registers.address(address, lane), align)
     }
 
-    pub fn load(
-        &mut self,
-        load: &Transfer,
-        active: Mask,
-        memory: &mut Memory,
-    ) -> Result<(), Fault> {
+    pub fn load(&mut self, load: &Transfer, active: Mask, memory: &mut Memory) -> Outcome {
         let (width, int) = (load.ty.bytes(), load.ty.whole());
-        let (bytes, mut buffer) = (width * load.regs.len(), [0; _]);
+        let (bytes, mut buffer) = (load.bytes(), [0; _]);
         for lane in lanes(active) {
             let access = self.access(&load.address, lane, bytes);
-            memory.read(access, &mut buffer[..bytes]).map_err(|error| Fault { lane, error })?;
+            memory.read(access, &mut buffer[..bytes]).map_err(|error| self.fault(lane, error))?;
             for (i, &reg) in load.regs.iter().enumerate() {
                 self.registers[reg][lane] = int.extend(element(&buffer, i * width));
             }
@@ -90,37 +82,31 @@ impl Warp {
         Ok(())
     }
 
-    pub fn store(&self, store: &Transfer, active: Mask, memory: &mut Memory) -> Result<(), Fault> {
-        let width = store.ty.bytes();
-        let (bytes, mut buffer) = (width * store.regs.len(), [0; _]);
+    pub fn store(&self, store: &Transfer, active: Mask, memory: &mut Memory) -> Outcome {
+        let (width, bytes, mut buffer) = (store.ty.bytes(), store.bytes(), [0; _]);
         for lane in lanes(active) {
             for (i, &reg) in store.regs.iter().enumerate() {
                 set_element(&mut buffer, i * width, self.registers[reg][lane]);
             }
             let access = self.access(&store.address, lane, bytes);
-            memory.write(access, &buffer[..bytes]).map_err(|error| Fault { lane, error })?;
+            memory.write(access, &buffer[..bytes]).map_err(|error| self.fault(lane, error))?;
         }
         Ok(())
     }
 
-    pub fn atomic(
-        &mut self,
-        atomic: &Atomic,
-        active: Mask,
-        memory: &mut Memory,
-    ) -> Result<(), Fault> {
-        let Transfer { address, ty, regs, .. } = &atomic.transfer;
+    pub fn atomic(&mut self, atomic: &Atomic, active: Mask, memory: &mut Memory) -> Outcome {
+        let Atomic { transfer: Transfer { address, ty, ref regs, .. }, ref operands, op } = *atomic;
         let (width, mask) = (ty.bytes(), ty.whole().mask);
         let (bytes, mut old, mut new) = (width * regs.len(), [0; _], [0; _]);
         for lane in lanes(active) {
-            let access = self.access(address, lane, bytes);
-            memory.read(access, &mut old[..bytes]).map_err(|error| Fault { lane, error })?;
-            for (i, operands) in atomic.operands.iter().enumerate() {
+            let access = self.access(&address, lane, bytes);
+            memory.read(access, &mut old[..bytes]).map_err(|error| self.fault(lane, error))?;
+            for (i, operands) in operands.iter().enumerate() {
                 let [b, c] = operands.map(|reg| self.registers[reg][lane]);
-                let value = (atomic.apply)(element(&old, i * width) & mask, b, c, access.space);
+                let value = op.apply(ty, access.space, [element(&old, i * width) & mask, b, c]);
                 set_element(&mut new, i * width, value);
             }
-            memory.write(access, &new[..bytes]).map_err(|error| Fault { lane, error })?;
+            memory.write(access, &new[..bytes]).map_err(|error| self.fault(lane, error))?;
             for (i, &reg) in regs.iter().enumerate() {
                 self.registers[reg][lane] = element(&old, i * width);
             }
@@ -143,39 +129,28 @@ impl Warp {
         let ignored = self.registers[copy.ignore][lane] & 1 != 0;
         if ignored { 0 } else { self.registers[copy.read][lane] as u32 as usize }
     }
+}
 
+impl Thread<'_, '_> {
     /// Reads the source now. The destination is poisoned until the wait, since on a GPU it may
     /// change at any moment in between.
-    pub fn copy_async(
-        &mut self,
-        copy: &AsyncCopy,
-        active: Mask,
-        memory: &mut Memory,
-    ) -> Result<(), Fault> {
-        let bytes = copy.bytes;
-        for lane in lanes(active) {
-            let illegal = |message| Err(Fault::new(lane, ErrorKind::IllegalInstruction, message));
-            let read = self.copied_bytes(copy, lane);
-            if read > bytes {
-                return illegal(format!("the source size {read} exceeds the copy's {bytes} bytes"));
-            }
-            if memory.own().copies[self.index].pending.len() >= AsyncCopies::MAX {
-                return illegal(format!("{} copies were never waited for", AsyncCopies::MAX));
-            }
-            let mut data = [0; 16];
-            if read > 0 {
-                let from = self.access(&copy.from, lane, bytes);
-                memory.read(from, &mut data[..read]).map_err(|error| Fault { lane, error })?;
-            }
-            let to = self.access(&copy.to, lane, bytes);
-            let (_, to) = memory.place(to, bytes, true).map_err(|error| Fault { lane, error })?;
-            let shared = memory.own();
-            shared.bytes[to..][..bytes].fill(POISON as u8);
-            let copies = &mut shared.copies[self.index];
-            let (group, serial) = (copies.committed[lane], copies.issued);
-            copies.pending.push(Pending { lane, group, serial, to, bytes, data });
-            copies.issued += 1;
+    #[inline(always)]
+    pub fn copy_async(&mut self, copy: &AsyncCopy) -> Result<()> {
+        let (lane, bytes, read) = (self.lane, copy.bytes, self.warp.copied_bytes(copy, self.lane));
+        ensure!(read <= bytes, illegal, "the source size {read} exceeds the copy's {bytes} bytes");
+        let in_flight = self.memory.own().copies[self.warp.index].pending.len();
+        ensure!(in_flight < MAX_COPIES, illegal, "{MAX_COPIES} copies were never waited for");
+        let mut data = [0; 16];
+        if read > 0 {
+            self.memory.read(self.access(&copy.from, bytes), &mut data[..read])?;
         }
+        let (_, to) = self.memory.place(self.access(&copy.to, bytes), bytes, true)?;
+        let shared = self.memory.own();
+        shared.bytes[to..][..bytes].fill(POISON as u8);
+        let copies = &mut shared.copies[self.warp.index];
+        let (group, serial) = (copies.committed[lane], copies.issued);
+        copies.pending.push(Pending { lane, group, serial, to, bytes, data });
+        copies.issued += 1;
         Ok(())
     }
 }

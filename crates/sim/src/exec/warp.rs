@@ -9,12 +9,12 @@ use std::ops::{Index, IndexMut};
 
 use super::bulk::Stores;
 use super::mbarrier::Poll;
-use super::{Fault, Machine};
+use super::{Fault, Machine, Outcome};
 use crate::check::{Event, Execution};
-use crate::error::ErrorKind;
+use crate::context::Context;
+use crate::error::{Error, ErrorKind};
 use crate::launch::LIMIT_VARIABLE;
 use crate::program::{Address, LANES, Mask, Op, Program, Reg, Row, lanes};
-use crate::types::RANK_SHIFT;
 
 /// What registers and memory hold before they are written: a NaN in every float format.
 pub const POISON: u64 = u64::MAX;
@@ -22,6 +22,7 @@ pub const POISON: u64 = u64::MAX;
 /// How many backward branches end a turn.
 const TURN: u32 = 1024;
 
+#[derive(Default)]
 pub struct Registers(Vec<Row>);
 
 impl Index<Reg> for Registers {
@@ -58,6 +59,7 @@ impl Registers {
     }
 }
 
+#[derive(Default)]
 pub struct Warp {
     /// Its index in its block.
     pub index: usize,
@@ -88,30 +90,20 @@ pub struct Warp {
 }
 
 impl Warp {
-    pub fn new(index: usize, rank: u64, warps_per_block: usize, program: &Program) -> Warp {
-        let mut registers = Registers(vec![[POISON; LANES]; program.registers as usize]);
-        for &(reg, value) in &program.constants {
-            registers[reg] = [value; LANES];
+    pub fn new(index: usize, rank: usize, context: &Context) -> Warp {
+        let mut registers = Registers(vec![[POISON; LANES]; context.program.registers as usize]);
+        (registers[Reg::ZERO], registers[Reg::CARRY]) = Default::default();
+        for (preset, &reg) in &context.program.presets {
+            registers[reg] = preset.row(context, rank, index);
         }
-        for &(reg, address) in &program.shared_addresses {
-            registers[reg] = [address.wrapping_add(rank << RANK_SHIFT); LANES];
-        }
-        Warp {
-            index,
-            rank: rank as usize,
-            id: rank as usize * warps_per_block + index,
-            registers,
-            pcs: [0; LANES],
-            live: 0,
-            parked: 0,
-            at_barrier: false,
-            deferred: 0,
-            arrived: 0,
-            admitted: 0,
-            poll: None,
-            stores: Stores::default(),
-            is_halted: false,
-        }
+        let id = rank * context.warps_per_block() + index;
+        Warp { index, rank, id, registers, ..Warp::default() }
+    }
+
+    /// The fault of one of its lanes.
+    #[cold]
+    pub fn fault(&self, lane: usize, error: Error) -> Fault {
+        Fault { warp: self.id, lane, error }
     }
 
     /// Gets ready for a block of this many threads.
@@ -157,7 +149,7 @@ impl Warp {
     }
 
     /// Runs until no lane can, or the turn is over.
-    pub fn run(&mut self, machine: &mut Machine) -> Result<(), Fault> {
+    pub fn run(&mut self, machine: &mut Machine) -> Outcome {
         let mut turn = TURN;
         while self.runnable() != 0 {
             let runnable = self.runnable();
@@ -190,7 +182,7 @@ impl Warp {
         pc: &mut u32,
         stop: u32,
         turn: &mut u32,
-    ) -> Result<(), Fault> {
+    ) -> Outcome {
         let code = &machine.program.code;
         let mut scratch = [0; LANES];
         while *pc < stop && *turn > 0 {
@@ -206,7 +198,7 @@ impl Warp {
             if active != 0 && !matches!(instruction.op, Op::Compute(_)) {
                 machine.observers.notify(Event::Execute(at, &instruction.op))?;
             }
-            let first = active.trailing_zeros() as usize;
+            let (first, memory) = (active.trailing_zeros() as usize, &mut machine.memory);
             match &instruction.op {
                 _ if active == 0 => {}
                 Op::Compute(steps) => {
@@ -215,19 +207,19 @@ impl Warp {
                         self.registers.set(step.dst, active, &scratch);
                     }
                 }
-                Op::Load(transfer) => self.load(transfer, active, &mut machine.memory)?,
-                Op::Store(transfer) => self.store(transfer, active, &mut machine.memory)?,
-                Op::Atomic(atomic) => self.atomic(atomic, active, &mut machine.memory)?,
-                Op::CopyAsync(copy) => self.copy_async(copy, active, &mut machine.memory)?,
-                Op::CommitGroup => machine.memory.own().copies[self.index].commit(active),
-                Op::WaitGroup(pending) => self.wait_copies(active, *pending, &mut machine.memory),
+                Op::Load(transfer) => self.load(transfer, active, memory)?,
+                Op::Store(transfer) => self.store(transfer, active, memory)?,
+                Op::Atomic(atomic) => self.atomic(atomic, active, memory)?,
+                Op::CopyAsync(copy) => self.each_lane(active, memory, |it| it.copy_async(copy))?,
+                Op::CommitGroup => memory.own().copies[self.index].commit(active),
+                Op::WaitGroup(pending) => self.wait_copies(active, *pending, memory),
                 Op::WaitAll => {
-                    machine.memory.own().copies[self.index].commit(active);
-                    self.wait_copies(active, 0, &mut machine.memory);
+                    memory.own().copies[self.index].commit(active);
+                    self.wait_copies(active, 0, memory);
                 }
                 Op::Bulk(bulk) => self.bulk(bulk, *pc, active, machine)?,
                 Op::Mbarrier(op) => {
-                    self.mbarrier(op, *pc, active, &mut machine.memory)?;
+                    self.mbarrier(op, *pc, active, memory)?;
                     if self.poll.is_some() {
                         *turn = 0;
                     }
@@ -235,14 +227,12 @@ impl Warp {
                 Op::ClusterArrive => {
                     if let Some(lane) = lanes(self.arrived & active).next() {
                         let message = "the thread has already arrived at the cluster's barrier";
-                        return Err(Fault::new(lane, ErrorKind::IllegalInstruction, message));
+                        return Err(self.fault(lane, Error::illegal(message)));
                     }
                     self.arrived |= active;
                     self.admitted &= !active;
                 }
-                Op::Matrix(matrix) if active == Mask::MAX => {
-                    self.matrix(matrix, *pc, machine)?;
-                }
+                Op::Matrix(matrix) if active == Mask::MAX => self.matrix(matrix, *pc, machine)?,
                 Op::Matrix(_)
                 | Op::Collective(_)
                 | Op::Barrier(_)
@@ -256,25 +246,12 @@ impl Warp {
                 Op::ActiveMask(dst) => self.registers.set(*dst, active, &[active.into(); LANES]),
                 Op::Clock(dst) => self.registers.set(*dst, active, &[machine.clock; LANES]),
                 &Op::Print { format, arguments, result } => {
-                    for lane in lanes(active) {
-                        let thread = self.thread(lane);
-                        super::printf::print(
-                            &mut machine.memory,
-                            thread,
-                            format,
-                            arguments,
-                            result,
-                        )
-                        .map_err(|error| Fault { lane, error })?;
-                    }
+                    self.each_lane(active, memory, |it| it.print(format, arguments, result))?;
                 }
                 &Op::AssertFail { message } => {
-                    let thread = self.thread(first);
-                    let error = super::printf::assertion(&mut machine.memory, thread, message);
-                    return Err(Fault { lane: first, error });
+                    self.each_lane(active, memory, |it| it.fail_assertion(message))?;
                 }
-                Op::Fail(error) => return Err(Fault { lane: first, error: error.clone() }),
-                Op::Trap => return Err(Fault::new(first, ErrorKind::Trap, "the kernel trapped")),
+                Op::Fail(error) => return Err(self.fault(first, error.clone())),
                 Op::Exit => {
                     self.live &= !active;
                     self.move_to(group & !active, *pc + 1);
@@ -284,7 +261,7 @@ impl Warp {
                     if target <= *pc {
                         *turn -= 1;
                         if machine.clock > machine.limit {
-                            return Err(endless(first, machine.limit));
+                            return Err(self.fault(first, endless(machine.limit)));
                         }
                     }
                     if active != group {
@@ -303,10 +280,10 @@ impl Warp {
     }
 }
 
-fn endless(lane: usize, limit: u64) -> Fault {
+fn endless(limit: u64) -> Error {
     let message = format!(
         "the block has not ended after {limit} instructions; it may loop forever, or wait for a \
          later block, which cannot start before this one ends ({LIMIT_VARIABLE} sets the limit)"
     );
-    Fault::new(lane, ErrorKind::Timeout, message)
+    Error::new(ErrorKind::Timeout, message)
 }

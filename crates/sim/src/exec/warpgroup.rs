@@ -5,11 +5,10 @@
 
 use std::collections::VecDeque;
 
-use super::shared::Shared;
 use super::warp::Warp;
 use super::wgmma::Operands;
-use super::{Fault, Machine};
-use crate::check::{Event, Observers};
+use super::{Fault, Machine, Outcome};
+use crate::check::{Event, WgmmaIssue};
 use crate::error::Error;
 use crate::program::{LANES, Mask, Op, Program, Warpgroup, lanes};
 
@@ -41,10 +40,7 @@ fn waits_at<'a>(program: &'a Program, warp: &Warp, lane: usize) -> Option<&'a Wa
 }
 
 /// The instruction that all these warps have come to, if they have.
-fn converged_at<'a>(
-    program: &'a Program,
-    warps: &[Warp],
-) -> Result<Option<&'a Warpgroup>, (usize, Fault)> {
+fn converged_at<'a>(program: &'a Program, warps: &[Warp]) -> Outcome<Option<&'a Warpgroup>> {
     let first = warps.iter().find_map(|warp| {
         let lane = lanes(warp.parked).next()?;
         Some((warp, lane, waits_at(program, warp, lane)?))
@@ -53,7 +49,7 @@ fn converged_at<'a>(
     let live: u32 = warps.iter().map(|warp| warp.live.count_ones()).sum();
     if live as usize != WARPS * LANES {
         let message = format!("this needs a whole warpgroup, which has only {live} threads");
-        return Err((first.index, Fault { lane, error: Error::illegal(message) }));
+        return Err(first.fault(lane, Error::illegal(message)));
     }
     let is_there = |warp: &Warp| {
         warp.lanes_at(warp.pcs[0], warp.parked) == Mask::MAX
@@ -64,11 +60,8 @@ fn converged_at<'a>(
 
 impl Warpgroups {
     /// Runs the instructions that whole warpgroups wait at, and says whether there were any.
-    pub fn update(
-        &mut self,
-        Machine { program, memory, observers, .. }: &mut Machine,
-        warps: &mut [Warp],
-    ) -> Result<bool, (usize, Fault)> {
+    pub fn update(&mut self, machine: &mut Machine, warps: &mut [Warp]) -> Outcome<bool> {
+        let program = machine.program;
         self.0.resize_with(warps.len().div_ceil(WARPS), State::default);
         let mut progressed = false;
         for index in 0..self.0.len() {
@@ -80,7 +73,7 @@ impl Warpgroups {
                 continue;
             }
             let members = &mut warps[range];
-            self.0[index].run(op, members, memory.own(), observers)?;
+            self.0[index].run(op, members, machine)?;
             members.iter_mut().for_each(|warp| warp.release(Mask::MAX));
             progressed = true;
         }
@@ -90,33 +83,27 @@ impl Warpgroups {
     /// Whether the block's other warpgroups have given up enough registers.
     fn can_grow(&self, program: &Program, warps: &[Warp], index: usize, count: u32) -> bool {
         let Some(start) = program.register_bound() else { return true };
-        let needs =
-            self.0.iter().zip(warps.chunks(WARPS)).enumerate().map(|(i, (state, warps))| {
-                let live = warps.iter().filter(|warp| warp.live != 0).count();
-                live * if i == index { count } else { state.registers.unwrap_or(start) } as usize
-            });
+        let warpgroups = self.0.iter().zip(warps.chunks(WARPS)).enumerate();
+        let needs = warpgroups.map(|(i, (state, warps))| {
+            let live = warps.iter().filter(|warp| warp.live != 0).count();
+            live * if i == index { count } else { state.registers.unwrap_or(start) } as usize
+        });
         needs.sum::<usize>() <= warps.len() * start as usize
     }
 }
 
 impl State {
-    fn run(
-        &mut self,
-        op: &Warpgroup,
-        warps: &mut [Warp],
-        shared: &mut Shared,
-        observers: &mut Observers,
-    ) -> Result<(), (usize, Fault)> {
-        let first = warps[0].index;
-        let fault = |error| (first, Fault { lane: 0, error });
+    fn run(&mut self, op: &Warpgroup, warps: &mut [Warp], machine: &mut Machine) -> Outcome {
+        let (shared, observers, first) =
+            (machine.memory.own(), &mut machine.observers, warps[0].id);
+        let fault = |error| Fault { warp: first, lane: 0, error };
         match *op {
             Warpgroup::Fence => self.fenced = true,
             Warpgroup::Commit => self.committed += 1,
             Warpgroup::Mma(ref mma) => {
                 if !self.fenced {
-                    return Err(fault(Error::illegal(
-                        "no `wgmma.fence` came before the first `wgmma`",
-                    )));
+                    let message = "no `wgmma.fence` came before the first `wgmma`";
+                    return Err(fault(Error::illegal(message)));
                 }
                 if self.unfinished.len() >= MAX_UNFINISHED {
                     let message = format!("{MAX_UNFINISHED} `wgmma` were never waited for");
@@ -124,13 +111,8 @@ impl State {
                 }
                 let operands = Operands::gather(mma, warps, &shared.bytes).map_err(fault)?;
                 let (group, chunks) = (self.committed, &operands.chunks[..]);
-                observers.notify(Event::Wgmma {
-                    warps,
-                    mma,
-                    group,
-                    shared: &shared.bytes,
-                    chunks,
-                })?;
+                let issue = WgmmaIssue { warps, mma, group, shared: &shared.bytes, chunks };
+                observers.notify(Event::Wgmma(&issue))?;
                 operands.multiply(mma, warps).map_err(fault)?;
                 shared.hold(chunks);
                 self.unfinished.push_back((group, operands.chunks));

@@ -3,13 +3,14 @@
 //! Both operands are first gathered as rows of 32 bytes along K. Warp `w` of the warpgroup has rows
 //! `16 * w..` of A and D, in the fragments of `mma`.
 
+use super::matrix::unpack_words;
 use super::shared::CHUNK;
 use super::warp::Warp;
 use crate::error::{Error, ErrorKind, Result};
 use crate::float::{Format, Rounding};
 use crate::program::{LANES, OperandA, Reg, Row, Wgmma};
 use crate::tensor_map::swizzle;
-use crate::types::{Class, ORIGIN, Type};
+use crate::types::{ORIGIN, Type};
 
 /// The chunks of shared memory that hold one warp's rows of A.
 pub const CHUNKS_OF_A: usize = 32;
@@ -110,23 +111,10 @@ fn fragments(warps: &[Warp], regs: &[Reg]) -> Vec<Line> {
 
 /// The elements of the lines, one line after another.
 fn values(lines: &[Line], ty: Type) -> Vec<f64> {
-    #[inline(always)]
-    fn each<const N: usize>(lines: &[Line], value: impl Fn([u8; N]) -> f64) -> Vec<f64> {
-        lines.as_flattened().as_chunks::<N>().0.iter().map(|&bytes| value(bytes)).collect()
-    }
-    let single = |bits: u32| f64::from(f32::from_bits(bits));
-    match ty.class {
-        Class::Float(Format::TF32) => each(lines, |x| single(u32::from_le_bytes(x) & !0x1fff)),
-        Class::Float(Format::BF16) => {
-            each(lines, |x| single(u32::from(u16::from_le_bytes(x)) << 16))
-        }
-        Class::Float(Format::F16) => {
-            each(lines, |x| Format::F16.decode(u16::from_le_bytes(x).into()))
-        }
-        Class::Float(format) => each(lines, |[x]| format.decode(x.into())),
-        Class::Signed => each(lines, |[x]| (x as i8).into()),
-        _ => each(lines, |[x]| x.into()),
-    }
+    let words = lines.as_flattened().as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
+    let mut values = vec![0.0; size_of_val(lines) / ty.bytes()];
+    unpack_words(ty, words, &mut values);
+    values
 }
 
 /// The value of an operand that all threads must agree on.

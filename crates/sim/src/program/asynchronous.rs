@@ -33,18 +33,18 @@ pub enum MbarrierOp {
     },
 }
 
+/// A box of a tensor.
+pub struct Tile {
+    pub map: Address,
+    pub coordinates: Vec<Reg>,
+    /// Present in im2col mode, where a store has an empty list.
+    pub offsets: Option<Vec<Reg>>,
+}
+
 /// The side of a bulk copy that gives its size.
 pub enum Extent {
-    Linear {
-        address: Address,
-        bytes: Reg,
-    },
-    /// A box of a tensor. It has `offsets` in im2col mode, where a store has an empty list.
-    Tile {
-        map: Address,
-        coordinates: Vec<Reg>,
-        offsets: Option<Vec<Reg>>,
-    },
+    Linear { address: Address, bytes: Reg },
+    Tile(Tile),
 }
 
 /// How a copy is combined with its destination. A tile has its tensor map's type.

@@ -7,11 +7,14 @@
 mod asynchronous;
 
 pub use asynchronous::{
-    Bulk, Extent, Field, Mbarrier, MbarrierOp, OperandA, Reduce, Warpgroup, Wgmma,
+    Bulk, Extent, Field, Mbarrier, MbarrierOp, OperandA, Reduce, Tile, Warpgroup, Wgmma,
 };
 
+use rustc_hash::FxHashMap;
+
 use crate::error::Error;
-use crate::float::Format;
+use crate::float::{self, Format, Mode, Rounding};
+use crate::preset::Preset;
 use crate::syntax::{Bounds, Place};
 use crate::types::{Class, Int, Space, Type};
 
@@ -56,10 +59,8 @@ pub struct Program {
     /// Where each instruction is written.
     pub places: Vec<Place>,
     pub registers: u32,
-    pub constants: Vec<(Reg, u64)>,
-    /// Registers that hold an address in shared memory, with their values in the block of rank 0.
-    pub shared_addresses: Vec<(Reg, u64)>,
-    pub specials: Vec<(Reg, Special)>,
+    /// The registers that are filled before a block starts.
+    pub presets: FxHashMap<Preset, Reg>,
     /// The bytes of each parameter in parameter memory.
     pub params: Vec<std::ops::Range<usize>>,
     /// The type of each parameter that is not an array.
@@ -81,32 +82,6 @@ impl Program {
         });
         max_registers.map(|most| most.min(256).next_multiple_of(8)).or(fitting)
     }
-}
-
-/// A special register that does not change while a thread runs. The number is an axis.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Special {
-    Thread(usize),
-    BlockSize(usize),
-    Block(usize),
-    GridSize(usize),
-    Cluster(usize),
-    ClusterCount(usize),
-    BlockInCluster(usize),
-    ClusterSize(usize),
-    Rank,
-    RankCount,
-    IsExplicitCluster,
-    Multiprocessor,
-    MultiprocessorCount,
-    Lane,
-    Warp,
-    /// The lanes that are less than, equal to and greater than this one.
-    LaneMask([bool; 3]),
-    DynamicShared,
-    TotalShared,
-    /// The half of a cooperative grid's workspace address that starts at this bit.
-    Workspace(u32),
 }
 
 pub struct Instruction {
@@ -172,11 +147,8 @@ pub struct Atomic {
     pub transfer: Transfer,
     /// Two operands for each element.
     pub operands: Vec<[Reg; 2]>,
-    pub apply: AtomicFn,
+    pub op: AtomicOp,
 }
-
-/// `(old, b, c, space) -> new`.
-pub type AtomicFn = Box<dyn Fn(u64, u64, u64, Space) -> u64 + Send + Sync>;
 
 /// How an operand changes a value in memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -189,6 +161,42 @@ pub enum AtomicOp {
 }
 
 impl AtomicOp {
+    /// Whether `atom` and `red` have this operation on this type.
+    pub fn suits(self, ty: Type) -> bool {
+        match (self, ty.format()) {
+            (AtomicOp::Reduce(_), None) => !ty.packed,
+            (AtomicOp::Reduce(Reduction::And | Reduction::Or | Reduction::Xor), Some(_)) => false,
+            _ => true,
+        }
+    }
+
+    /// The value that replaces `old` in `space`, given the operands `b` and `c`.
+    #[inline(always)]
+    pub fn apply(self, ty: Type, space: Space, [old, b, c]: [u64; 3]) -> u64 {
+        let int = ty.int();
+        match (self, ty.format()) {
+            (AtomicOp::CompareAndSwap, _) if old == b & int.mask => c,
+            (AtomicOp::CompareAndSwap, _) => old,
+            (AtomicOp::Exchange, _) => b,
+            (AtomicOp::Increment, _) if old >= b & int.mask => 0,
+            (AtomicOp::Increment, _) => old + 1,
+            (AtomicOp::Decrement, _) if old == 0 || old > b & int.mask => b,
+            (AtomicOp::Decrement, _) => old - 1,
+            (AtomicOp::Reduce(reduction), None) => reduction.apply(int, old, b),
+            (AtomicOp::Reduce(reduction), Some(format)) => ty.each([old, b, 0, 0], |[a, b, ..]| {
+                // Single-precision atomics flush subnormals in global memory, but not in shared.
+                let ftz = format == Format::F32 && space == Space::Global;
+                let (mode, nearest) = (Mode { ftz, ..Mode::plain(format) }, Rounding::NearestEven);
+                let (a, b) = (mode.operand(a), mode.operand(b));
+                mode.result(match reduction {
+                    Reduction::Min => format.encode(float::min(a, b), nearest),
+                    Reduction::Max => format.encode(float::max(a, b), nearest),
+                    _ => format.add(a, b, nearest),
+                })
+            }),
+        }
+    }
+
     /// Whether `cp.reduce.async.bulk` has this operation on this type.
     pub fn suits_bulk(self, ty: Type) -> bool {
         let is_wide_integer = ty.format().is_none() && ty.bits >= 32;
@@ -235,6 +243,7 @@ pub enum Reduction {
 }
 
 impl Reduction {
+    #[inline(always)]
     pub fn apply(self, int: Int, a: u64, b: u64) -> u64 {
         match self {
             Reduction::Add => a.wrapping_add(b),
@@ -359,8 +368,7 @@ pub enum Op {
     },
     Branch(u32),
     Exit,
-    Trap,
-    /// A fault of each thread that gets here.
+    /// A fault of each thread that gets here, as at `trap`.
     Fail(Error),
 }
 

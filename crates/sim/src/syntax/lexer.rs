@@ -1,6 +1,6 @@
 //! Splits PTX text into tokens.
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Token<'a> {
@@ -116,9 +116,7 @@ impl<'a> Lexer<'a> {
             b'"' => {
                 while self.byte(0) != b'"' {
                     self.position += usize::from(self.byte(0) == b'\\');
-                    if matches!(self.byte(0), 0 | b'\n') {
-                        return Err(Error::invalid("this string never ends"));
-                    }
+                    ensure!(!matches!(self.byte(0), 0 | b'\n'), invalid, "this string never ends");
                     self.position += 1;
                 }
                 self.position += 1;
@@ -150,8 +148,31 @@ impl<'a> Lexer<'a> {
         self.eat(Token::Symbol(symbol))
     }
 
+    pub fn expect_token(&mut self, token: Token) -> Result<()> {
+        if self.eat(token)? { Ok(()) } else { Err(self.expected(&token.to_string())) }
+    }
+
     pub fn expect(&mut self, symbol: &str) -> Result<()> {
-        if self.eat_symbol(symbol)? { Ok(()) } else { Err(self.expected(&format!("`{symbol}`"))) }
+        self.expect_token(Token::Symbol(symbol))
+    }
+
+    /// One or more items, separated by commas.
+    pub fn separated<T>(&mut self, item: impl Fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.eat_symbol(",")? {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    /// Any number of items separated by commas, and the symbol that closes them.
+    pub fn list<T>(
+        &mut self,
+        close: &str,
+        item: impl Fn(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let items = if self.token == Token::Symbol(close) { vec![] } else { self.separated(item)? };
+        self.expect(close).map(|()| items)
     }
 
     pub fn expected(&self, what: &str) -> Error {

@@ -1,5 +1,6 @@
 //! PTX's grammar. Nothing here knows what an instruction means.
 
+mod declaration;
 mod lexer;
 mod operand;
 mod parser;

@@ -2,17 +2,14 @@
 
 use super::Operand;
 use super::lexer::{Lexer, Token};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
 
 /// How deep scopes, brackets and expressions may nest.
 const MAX_NESTING: u32 = 64;
 
 pub fn deeper(depth: u32) -> Result<u32> {
-    if depth < MAX_NESTING {
-        Ok(depth + 1)
-    } else {
-        Err(Error::unsupported(format_args!("nesting deeper than {MAX_NESTING}")))
-    }
+    ensure!(depth < MAX_NESTING, unsupported, "nesting deeper than {MAX_NESTING}");
+    Ok(depth + 1)
 }
 
 fn literal(text: &str) -> Option<Operand<'static>> {
@@ -105,17 +102,7 @@ impl<'a> Lexer<'a> {
 
     /// Operands separated by commas, and the symbol that closes them.
     pub fn operands(&mut self, close: &str, depth: u32) -> Result<Vec<Operand<'a>>> {
-        let mut operands = Vec::new();
-        if self.eat_symbol(close)? {
-            return Ok(operands);
-        }
-        loop {
-            operands.push(self.operand(depth)?);
-            if !self.eat_symbol(",")? {
-                self.expect(close)?;
-                return Ok(operands);
-            }
-        }
+        self.list(close, |lexer| lexer.operand(depth))
     }
 
     fn expression(&mut self, above: u32, depth: u32) -> Result<Operand<'a>> {

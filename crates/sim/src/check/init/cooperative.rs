@@ -5,24 +5,18 @@ use std::array::from_fn;
 
 use super::UninitialisedReads;
 use super::taint::{Origin, RegisterTaint, SHADOWS, Taint};
-use crate::check::{Context, Execution};
+use crate::check::{Context, Exchange, Execution, WgmmaIssue};
 use crate::exec::collective::evaluate;
 use crate::exec::memory::SharedPlace;
 use crate::exec::shared::CHUNK;
 use crate::exec::warp::Warp;
 use crate::exec::wgmma::{CHUNKS_OF_A, Operands};
-use crate::program::{CollectiveKind, LANES, Mask, Matrix, Op, OperandA, Reg, Row, Wgmma, lanes};
+use crate::program::{CollectiveKind, LANES, Mask, Matrix, Op, OperandA, Reg, lanes};
 
 impl UninitialisedReads {
-    /// A shuffle, a vote or the like, with what its `members` put in and will get.
-    pub(super) fn collective(
-        &mut self,
-        warp: &Warp,
-        kind: CollectiveKind,
-        members: Mask,
-        (sources, results): (&[Row; 3], &[Row; 2]),
-        context: &Context,
-    ) {
+    /// A shuffle, a vote or another collective.
+    pub(super) fn collective(&mut self, exchange: &Exchange, context: &Context) {
+        let Exchange { warp, kind, members, sources, results } = *exchange;
         let taints = &mut self.registers[warp.id];
         if taints.is_empty() {
             return;
@@ -36,10 +30,9 @@ impl UninitialisedReads {
         };
         let mut inputs: [RegisterTaint; 3] = Default::default();
         for (lane, own) in instructions() {
-            inputs
-                .iter_mut()
-                .zip(own.src)
-                .for_each(|(to, reg)| to.set(lane, taints.of_lane(reg, lane)));
+            for (input, reg) in inputs.iter_mut().zip(own.src) {
+                input.set(lane, taints.of_lane(reg, lane));
+            }
         }
         let mut outputs: [RegisterTaint; 2] = Default::default();
         if let Some(any) =
@@ -62,10 +55,9 @@ impl UninitialisedReads {
             }
         }
         for (lane, own) in instructions() {
-            outputs
-                .iter()
-                .zip(own.dst)
-                .for_each(|(it, reg)| taints.set(reg, lane, it.of_lane(lane)));
+            for (output, reg) in outputs.iter().zip(own.dst) {
+                taints.set(reg, lane, output.of_lane(lane));
+            }
         }
     }
 
@@ -119,14 +111,8 @@ impl UninitialisedReads {
         }
     }
 
-    pub(super) fn wgmma(
-        &mut self,
-        warps: &[Warp],
-        mma: &Wgmma,
-        shared: &[u8],
-        chunks: &[u16],
-        context: &Context,
-    ) {
+    pub(super) fn wgmma(&mut self, issue: &WgmmaIssue, context: &Context) {
+        let WgmmaIssue { warps, mma, shared, chunks, .. } = *issue;
         let (shadow, mut tainted) = (&self.shared[warps[0].rank], Vec::<(usize, Taint)>::new());
         let is_a_shared = matches!(mma.a, OperandA::Descriptor(_));
         for (index, offset) in chunks.iter().map(|&it| usize::from(it) * CHUNK).enumerate() {
@@ -180,7 +166,7 @@ impl UninitialisedReads {
             return;
         };
         let count = self.scratch_warps.len().max(warps.len());
-        self.scratch_warps.resize_with(count, || Warp::new(0, 0, 0, context.program));
+        self.scratch_warps.resize_with(count, || Warp::new(0, 0, context));
         let copies = &mut self.scratch_warps[..warps.len()];
         let mut outputs = vec![RegisterTaint::default(); warps.len() * results.len()];
         for shadow in [None].into_iter().chain((0..SHADOWS).map(Some)) {

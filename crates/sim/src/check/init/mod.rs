@@ -11,8 +11,9 @@ mod taint;
 use self::shadow::{LocalShadow, SharedShadow};
 use self::taint::{Origin, Taint, WarpTaints};
 use super::operands::{self, Role};
-use super::{BulkTarget, Context, Event, Execution, Finding, Observer, Outcome};
-use crate::error::ErrorKind;
+use super::{BulkTarget, Context, Event, Execution, Observer, Outcome};
+use crate::error::{Error, ErrorKind};
+use crate::exec::Fault;
 use crate::exec::memory::SharedPlace;
 use crate::exec::shared::CHUNK;
 use crate::exec::tile::Plan;
@@ -46,16 +47,12 @@ impl Observer for UninitialisedReads {
             }
             Event::Execute(at, op) => self.execute(at, op, context)?,
             Event::Matrix(at, matrix) => self.matrix(at, matrix, context),
-            Event::Collective { warp, kind, members, sources, results } => {
-                self.collective(warp, kind, members, (sources, results), context);
-            }
-            Event::BulkLoad { at, plan, targets, reduces } => {
-                targets.iter().for_each(|target| self.bulk_load(at, plan, target, reduces));
+            Event::Collective(exchange) => self.collective(exchange, context),
+            Event::BulkLoad { at, plan, targets } => {
+                targets.iter().for_each(|target| self.bulk_load(at, plan, target));
             }
             Event::BulkStore(at, plan) => self.bulk_store(at, plan, context)?,
-            Event::Wgmma { warps, mma, shared, chunks, .. } => {
-                self.wgmma(warps, mma, shared, chunks, context);
-            }
+            Event::Wgmma(issue) => self.wgmma(issue, context),
             _ => {}
         }
         Ok(())
@@ -64,7 +61,7 @@ impl Observer for UninitialisedReads {
 
 /// Reports that `what`, in a lane of a warp, is tainted by the read at `origin`.
 #[cold]
-fn report(warp: &Warp, lane: usize, what: &str, origin: Origin, context: &Context) -> Finding {
+fn report(warp: &Warp, lane: usize, what: &str, origin: Origin, context: &Context) -> Fault {
     let (thread, line) =
         (context.thread(origin.warp.into(), origin.lane.into()), context.line(origin.pc));
     let message = format!(
@@ -72,7 +69,7 @@ fn report(warp: &Warp, lane: usize, what: &str, origin: Origin, context: &Contex
          nothing had written",
         origin.offset
     );
-    context.finding(warp.id, lane, ErrorKind::Uninitialised, message)
+    warp.fault(lane, Error::new(ErrorKind::Uninitialised, message))
 }
 
 impl UninitialisedReads {
@@ -80,8 +77,7 @@ impl UninitialisedReads {
         let (blocks, warps) = (context.blocks_per_cluster(), context.warps_per_cluster());
         self.registers = (0..warps).map(|_| WarpTaints::default()).collect();
         self.locals = (0..warps).map(|_| LocalShadow::default()).collect();
-        self.shared =
-            (0..blocks).map(|_| SharedShadow::new(context.grid.shared as usize)).collect();
+        self.shared = (0..blocks).map(|_| SharedShadow::new(context.shared_bytes())).collect();
     }
 
     /// Passes taint through arithmetic. For any other instruction, fails if a tainted value decides
@@ -95,7 +91,7 @@ impl UninitialisedReads {
     ) -> Outcome {
         let (taints, guard) = (&mut self.registers[at.warp.id], guard.map_or(Reg::ZERO, |it| it.0));
         if let Op::Compute(steps) = op {
-            taints.compute(steps, guard, [group, at.active], &at.warp.registers);
+            taints.compute(at, steps, guard, group);
             return Ok(());
         }
         let check = |reg: Reg, bits: u64, among: Mask, what: &str| {
@@ -194,14 +190,12 @@ impl UninitialisedReads {
             let access = at.warp.access(&store.address, lane, bytes);
             match access.space {
                 Space::Local => elements(lane).for_each(|(start, taint)| {
-                    locals.set_taint(
-                        lane,
-                        access.address.wrapping_add(start as u64),
-                        width,
-                        &taint,
-                    );
+                    let address = access.address.wrapping_add(start as u64);
+                    locals.set_taint(lane, address, width, &taint);
                 }),
-                Space::Global => check_stored(at, taints, store, &store.regs, lane, context)?,
+                Space::Global if let Some(origin) = taints.stored(&store.regs, store.ty, lane) => {
+                    return Err(report(at.warp, lane, STORED, origin, context));
+                }
                 _ => {}
             }
         }
@@ -215,7 +209,9 @@ impl UninitialisedReads {
             let Some(place) = at.shared_place(&transfer.address, lane, bytes) else {
                 if !taints.is_empty() {
                     let operands = atomic.operands.as_flattened();
-                    check_stored(at, taints, transfer, operands, lane, context)?;
+                    if let Some(origin) = taints.stored(operands, transfer.ty, lane) {
+                        return Err(report(at.warp, lane, STORED, origin, context));
+                    }
                     transfer.regs.iter().for_each(|&reg| taints.clear(reg, 1 << lane));
                 }
                 continue;
@@ -232,7 +228,9 @@ impl UninitialisedReads {
                 let [on_b, on_c] = operands.map(|reg| taints.of_lane(reg, lane));
                 let offset = place.offset + start;
                 let old = shadow.taint(offset, width, Origin::new(at.warp, lane, at.pc));
-                let apply = |x, y, z| (atomic.apply)(value ^ x, b ^ y, c ^ z, Space::Shared);
+                let apply = |x, y, z| {
+                    atomic.op.apply(transfer.ty, Space::Shared, [value ^ x, b ^ y, c ^ z])
+                };
                 let deltas = std::array::from_fn(|i| {
                     apply(old.deltas[i], on_b.deltas[i], on_c.deltas[i]) ^ apply(0, 0, 0)
                 });
@@ -244,9 +242,9 @@ impl UninitialisedReads {
     }
 
     /// A bulk copy into one block's shared memory. A reduction initialises nothing.
-    fn bulk_load(&mut self, at: &Execution, plan: &Plan, target: &BulkTarget, reduces: bool) {
+    fn bulk_load(&mut self, at: &Execution, plan: &Plan, target: &BulkTarget) {
         let Some(to) = at.memory.find_shared(target.buffer, plan.bytes) else { return };
-        if !reduces {
+        if !target.reduces {
             self.shared[to.rank].initialise(to.offset, plan.bytes);
         }
         let Some(from) = plan.shared_source(at.memory) else { return };
@@ -279,21 +277,5 @@ impl UninitialisedReads {
             Some(taint) => Err(report(at.warp, lane, STORED, taint.origin, context)),
             None => Ok(()),
         }
-    }
-}
-
-/// Fails if a lane's `values`, which `transfer` takes to global memory, are tainted.
-fn check_stored(
-    at: &Execution,
-    taints: &WarpTaints,
-    transfer: &Transfer,
-    values: &[Reg],
-    lane: usize,
-    context: &Context,
-) -> Outcome {
-    let mut taints = values.iter().map(|&reg| taints.of_lane(reg, lane));
-    match taints.find(|taint| taint.affects(transfer.ty.whole().mask)) {
-        Some(taint) => Err(report(at.warp, lane, STORED, taint.origin, context)),
-        None => Ok(()),
     }
 }

@@ -7,9 +7,11 @@
 
 use std::array::from_fn;
 
+use crate::check::Execution;
 use crate::exec::matrix::transposed;
 use crate::exec::warp::{POISON, Registers, Warp};
 use crate::program::{LANES, Mask, Purpose, Reg, Row, Step, lanes};
+use crate::types::Type;
 
 /// How many shadow values a tainted value has.
 pub const SHADOWS: usize = 3;
@@ -135,6 +137,12 @@ impl WarpTaints {
         entries.find_map(|(mask, taint)| Some(taint.origins[lanes(mask & among).next()?]))
     }
 
+    /// The origin of the first tainted value among those of a type that a lane stores.
+    pub fn stored(&self, values: &[Reg], ty: Type, lane: usize) -> Option<Origin> {
+        let mut taints = values.iter().map(|&reg| self.of_lane(reg, lane));
+        taints.find(|taint| taint.affects(ty.whole().mask)).map(|taint| taint.origin)
+    }
+
     /// Gives a register its taint, and returns the entry that is then unused.
     fn install(&mut self, reg: Reg, entry: Box<Entry>) -> Option<Box<Entry>> {
         let index = reg.0 as usize;
@@ -189,15 +197,10 @@ impl WarpTaints {
         self.get(reg).map_or(*real, |taint| from_fn(|i| real[i] ^ taint.deltas[shadow][i]))
     }
 
-    /// Gives the results of an instruction's steps their taint. The guard holds in the `active`
-    /// lanes of `group`.
-    pub fn compute(
-        &mut self,
-        steps: &[Step],
-        guard: Reg,
-        [group, active]: [Mask; 2],
-        registers: &Registers,
-    ) {
+    /// Gives the results of an instruction's steps their taint. The lanes of `group` have come to
+    /// the instruction, and its guard holds in some of them.
+    pub fn compute(&mut self, at: &Execution, steps: &[Step], guard: Reg, group: Mask) {
+        let (active, registers) = (at.active, &at.warp.registers);
         let sources = steps.iter().flat_map(|step| step.src);
         if self.origin(sources.chain([guard]), group).is_none() {
             return steps.iter().for_each(|step| self.clear(step.dst, active));
@@ -261,9 +264,9 @@ impl WarpTaints {
             }
         }
         lanes(!active).for_each(|lane| real[lane] = old[lane]);
-        deltas
-            .iter_mut()
-            .for_each(|row| row.iter_mut().zip(&*real).for_each(|(x, real)| *x ^= real));
+        for row in deltas {
+            row.iter_mut().zip(&*real).for_each(|(x, real)| *x ^= real);
+        }
     }
 
     /// In each lane, a step's result takes the origin of the first of its sources that is tainted.

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use super::Races;
 use super::clock::AccessKind;
-use crate::check::{Context, Execution, Outcome, operands};
+use super::{Checked, Races};
+use crate::check::{Context, Execution, operands};
 use crate::exec::matrix::transposed;
 use crate::exec::memory::Access;
 use crate::exec::shared::CHUNK;
-use crate::program::{Address, Mask, Matrix, Op, Program, Reg, Transfer, lanes};
+use crate::program::{Mask, Matrix, Op, Program, Transfer, lanes};
 use crate::types::Space;
 
 /// Atomics in global memory share this many clocks. Sharing one can only hide a race.
@@ -22,17 +22,22 @@ pub struct AtomicUses {
     can_acquire: bool,
 }
 
+/// Whether an instruction is an atomic load, or an atomic operation with a result that `is_read`.
+fn acquires(op: &Op, is_read: &[bool]) -> bool {
+    match op {
+        Op::Load(load) => load.is_atomic,
+        Op::Atomic(atomic) => atomic.transfer.regs.iter().any(|reg| is_read[reg.0 as usize]),
+        _ => false,
+    }
+}
+
 impl AtomicUses {
     fn new(program: &Program) -> Self {
         let mut is_read = vec![false; program.registers as usize];
         for instruction in &program.code {
             operands::each(&instruction.op, |reg, _| is_read[reg.0 as usize] = true);
         }
-        let can_acquire = program.code.iter().any(|instruction| match &instruction.op {
-            Op::Load(load) => load.is_atomic,
-            Op::Atomic(atomic) => atomic.transfer.regs.iter().any(|reg| is_read[reg.0 as usize]),
-            _ => false,
-        });
+        let can_acquire = program.code.iter().any(|it| acquires(&it.op, &is_read));
         AtomicUses { is_read, can_acquire }
     }
 }
@@ -63,61 +68,50 @@ fn is_redundant(
 }
 
 impl Races {
-    pub(super) fn load(&mut self, at: &Execution, load: &Transfer, context: &Context) -> Outcome {
+    pub(super) fn load(&mut self, at: &Execution, load: &Transfer) -> Checked {
         let kind = if load.is_atomic { AccessKind::AtomicRead } else { AccessKind::Read };
         let bytes = load.bytes();
         for (lane, place) in at.shared_places(&load.address, bytes) {
-            self.read(&self.record(at, kind, lane), place, bytes, context)?;
-        }
-        if load.is_atomic {
-            self.synchronise(at, &load.address, false, &load.regs, context);
+            self.read(&self.record(at, kind, lane), place, bytes)?;
         }
         Ok(())
     }
 
-    pub(super) fn store(&mut self, at: &Execution, store: &Transfer, context: &Context) -> Outcome {
+    pub(super) fn store(&mut self, at: &Execution, store: &Transfer) -> Checked {
         let kind = if store.is_atomic { AccessKind::AtomicWrite } else { AccessKind::Write };
         let bytes = store.bytes();
         for (lane, place) in at.shared_places(&store.address, bytes) {
             let access = self.record(at, kind, lane);
-            self.check_cells(&access, place, bytes, context, |cell, clock, bytes| {
+            self.check_cells(&access, place, bytes, |cell, clock, bytes| {
                 let old = || at.memory.shared_bytes(place);
                 cell.write(&access, clock, || is_redundant(at, store, lane, old(), bytes))
             })?;
         }
-        if store.is_atomic {
-            self.synchronise(at, &store.address, true, &[], context);
-        }
         Ok(())
     }
 
-    pub(super) fn atomic(&mut self, at: &Execution, it: &Transfer, context: &Context) -> Outcome {
+    pub(super) fn atomic(&mut self, at: &Execution, it: &Transfer) -> Checked {
         for (lane, place) in at.shared_places(&it.address, it.bytes()) {
             let access = self.record(at, AccessKind::AtomicWrite, lane);
-            self.write(&access, place, it.bytes(), context)?;
+            self.write(&access, place, it.bytes())?;
         }
-        self.synchronise(at, &it.address, true, &it.regs, context);
+
         Ok(())
     }
 
     /// Orders threads through an atomic access, as if it had the strongest ordering. It releases if
-    /// it `writes`. It acquires if it is a load, or if any of its `results` is used.
-    fn synchronise(
-        &mut self,
-        at: &Execution,
-        address: &Address,
-        writes: bool,
-        results: &[Reg],
-        context: &Context,
-    ) {
+    /// it writes. It acquires if it is a load, or if any of its results is used.
+    #[inline(always)]
+    pub(super) fn synchronise(&mut self, at: &Execution, op: &Op, context: &Context) {
+        let Some((transfer, writes)) = op.transfer().filter(|it| it.0.is_atomic) else { return };
         let uses = self.atomic_uses.get_or_insert_with(|| AtomicUses::new(context.program));
-        if !uses.can_acquire || context.grid.shared == 0 {
+        if !uses.can_acquire || context.shared_bytes() == 0 {
             return;
         }
-        let acquires = !writes || results.iter().any(|reg| uses.is_read[reg.0 as usize]);
+        let acquires = acquires(op, &uses.is_read);
         let (clock, mut last) = (&mut self.clocks[at.warp.id], None);
         for lane in lanes(at.active) {
-            let key = match at.warp.access(address, lane, 1) {
+            let key = match at.warp.access(&transfer.address, lane, 1) {
                 Access { space: Space::Shared, address, .. } => GLOBAL_CLOCKS + address % (1 << 32),
                 Access { address, .. } => address % GLOBAL_CLOCKS,
             };
@@ -134,12 +128,12 @@ impl Races {
     }
 
     /// An instruction of a whole warp synchronises its lanes, both before and after its accesses.
-    pub(super) fn matrix(&mut self, at: &Execution, matrix: &Matrix, context: &Context) -> Outcome {
+    pub(super) fn matrix(&mut self, at: &Execution, matrix: &Matrix) -> Checked {
         self.clocks[at.warp.id].join_lanes(Mask::MAX, Mask::MAX);
         let Some((address, address_lanes)) = matrix.row_addresses() else { return Ok(()) };
         for (lane, place) in at.shared_places(address, CHUNK).among(address_lanes) {
             let Matrix::Store { regs, transpose, .. } = matrix else {
-                self.read(&self.record(at, AccessKind::Read, lane), place, CHUNK, context)?;
+                self.read(&self.record(at, AccessKind::Read, lane), place, CHUNK)?;
                 continue;
             };
             let is_redundant = |mut bytes: Range<usize>| {
@@ -149,7 +143,7 @@ impl Races {
                 bytes.all(|index| byte(index) == at.memory.shared_bytes(place)[index])
             };
             let access = self.record(at, AccessKind::Write, lane);
-            self.check_cells(&access, place, CHUNK, context, |cell, clock, bytes| {
+            self.check_cells(&access, place, CHUNK, |cell, clock, bytes| {
                 cell.write(&access, clock, || is_redundant(bytes))
             })?;
         }

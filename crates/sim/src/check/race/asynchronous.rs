@@ -6,18 +6,16 @@
 
 use std::convert::Infallible;
 
-use rustc_hash::FxHashMap;
-
-use super::Races;
 use super::clock::{AccessKind, AccessRecord, Agent, IN_FLIGHT, VectorClock};
 use super::history::Cell;
-use crate::check::{BulkTarget, Context, Execution, Outcome};
+use super::{Checked, Races};
+use crate::check::{BulkTarget, Execution, WgmmaIssue};
 use crate::exec::memory::SharedPlace;
 use crate::exec::shared::CHUNK;
 use crate::exec::tile::Plan;
 use crate::exec::warp::Warp;
 use crate::exec::wgmma::CHUNKS_OF_A;
-use crate::program::{Address, AsyncCopy, Bulk, LANES, Mask, OperandA, Transfer, Wgmma, lanes};
+use crate::program::{AsyncCopy, Atomic, Bulk, LANES, Mask, OperandA, lanes};
 
 /// Something that accesses memory in the background, and so has a time of its own.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -28,30 +26,6 @@ pub enum AsyncAgent {
     BulkStores { warp: usize, lane: usize },
     /// The `wgmma` of one warpgroup. Its time counts their groups.
     Wgmma { first_warp: usize },
-}
-
-/// Gives each asynchronous agent an entry in the vector clocks, when it first appears.
-#[derive(Default)]
-pub struct AsyncAgents {
-    first: Agent,
-    numbers: FxHashMap<AsyncAgent, Agent>,
-}
-
-impl AsyncAgents {
-    /// Numbers them after this many warps.
-    pub fn after(warps: Agent) -> Self {
-        AsyncAgents { first: warps, numbers: FxHashMap::default() }
-    }
-
-    pub fn number(&mut self, agent: AsyncAgent) -> Agent {
-        let next = self.first + self.numbers.len() as Agent;
-        *self.numbers.entry(agent).or_insert(next)
-    }
-
-    /// The agent's number, if it has made an access.
-    pub fn find(&self, agent: AsyncAgent) -> Option<Agent> {
-        self.numbers.get(&agent).copied()
-    }
 }
 
 /// A `cp.async` that no wait has covered yet.
@@ -67,20 +41,14 @@ pub struct PendingCopy {
 pub struct Copies {
     pending: Vec<PendingCopy>,
     /// How many groups of `cp.async` each lane has committed.
-    committed: [u32; LANES],
+    pub committed: [u32; LANES],
     /// How many groups of bulk stores each lane has committed.
     committed_stores: [u32; LANES],
     /// The mbarriers that track some of the copies. A wait for groups covers those copies too.
     pub tracked: VectorClock,
 }
 
-impl Copies {
-    pub fn commit(&mut self, active: Mask) {
-        commit(&mut self.committed, active);
-    }
-}
-
-fn commit(groups: &mut [u32; LANES], active: Mask) {
+pub fn commit(groups: &mut [u32; LANES], active: Mask) {
     lanes(active).for_each(|lane| groups[lane] = groups[lane].saturating_add(1));
 }
 
@@ -90,12 +58,13 @@ fn wgmma_time(groups: u64) -> u32 {
 }
 
 impl Races {
-    pub(super) fn copy_async(
-        &mut self,
-        at: &Execution,
-        copy: &AsyncCopy,
-        context: &Context,
-    ) -> Outcome {
+    /// An asynchronous agent's entry in the vector clocks, which it gets when it first appears.
+    pub(super) fn agent(&mut self, agent: AsyncAgent) -> Agent {
+        let next = (self.clocks.len() + self.agents.len()) as Agent;
+        *self.agents.entry(agent).or_insert(next)
+    }
+
+    pub(super) fn copy_async(&mut self, at: &Execution, copy: &AsyncCopy) -> Checked {
         let (warp, bytes) = (at.warp, copy.bytes);
         for (lane, place) in at.shared_places(&copy.to, bytes).filter(|it| it.1.rank == warp.rank) {
             // Two copies from one source write the same bytes. No aligned source gives 1.
@@ -106,7 +75,7 @@ impl Races {
             };
             let access =
                 AccessRecord { time: IN_FLIGHT, ..self.record(at, AccessKind::Copy, lane) };
-            self.check_cells(&access, place, bytes, context, |cell, clock, _| {
+            self.check_cells(&access, place, bytes, |cell, clock, _| {
                 let last_source = std::mem::replace(&mut cell.source, source);
                 cell.write(&access, clock, || last_source == source)
             })?;
@@ -147,102 +116,76 @@ impl Races {
     }
 
     /// The instructions of [`Bulk`] but its copies, which have events of their own.
-    pub(super) fn bulk(&mut self, at: &Execution, bulk: &Bulk, context: &Context) -> Outcome {
+    pub(super) fn bulk(&mut self, at: &Execution, bulk: &Bulk) -> Checked {
         let warp = at.warp.id;
         match bulk {
             Bulk::Commit => commit(&mut self.copies[warp].committed_stores, at.active),
             Bulk::Wait { pending, .. } => {
                 for lane in lanes(at.active) {
                     let time = self.copies[warp].committed_stores[lane].saturating_sub(*pending);
-                    if let Some(agent) = self.agents.find(AsyncAgent::BulkStores { warp, lane }) {
+                    if let Some(&agent) = self.agents.get(&AsyncAgent::BulkStores { warp, lane }) {
                         self.clocks[warp].wait_for(agent, time);
                     }
                 }
             }
-            Bulk::StoreAsync { store, barrier } => {
-                self.store_async(at, AccessKind::BulkWrite, store, barrier, context)?;
-            }
-            Bulk::ReduceAsync { atomic, barrier } => {
-                self.store_async(at, AccessKind::BulkReduce, &atomic.transfer, barrier, context)?;
+            Bulk::StoreAsync { store, barrier }
+            | Bulk::ReduceAsync { atomic: Atomic { transfer: store, .. }, barrier } => {
+                let kind =
+                    if store.is_atomic { AccessKind::BulkReduce } else { AccessKind::BulkWrite };
+                for (lane, place) in at.shared_places(&store.address, store.bytes()) {
+                    let mbarrier = at.warp.access(barrier, lane, 8);
+                    if let Some(access) = self.record_signalling(at, kind, lane, mbarrier) {
+                        self.write(&access, place, store.bytes())?;
+                    }
+                }
             }
             _ => {}
         }
         Ok(())
     }
 
-    /// `st.async` or `red.async`.
-    fn store_async(
-        &mut self,
-        at: &Execution,
-        kind: AccessKind,
-        store: &Transfer,
-        mbarrier: &Address,
-        context: &Context,
-    ) -> Outcome {
-        for (lane, place) in at.shared_places(&store.address, store.bytes()) {
-            let mbarrier = at.warp.access(mbarrier, lane, 8);
-            if let Some(access) = self.record_signalling(at, kind, lane, mbarrier) {
-                self.write(&access, place, store.bytes(), context)?;
-            }
-        }
-        Ok(())
-    }
-
     /// A bulk copy or reduction into one block's shared memory, perhaps from that of another.
-    pub(super) fn bulk_load(
-        &mut self,
-        at: &Execution,
-        plan: &Plan,
-        target: &BulkTarget,
-        reduces: bool,
-        context: &Context,
-    ) -> Outcome {
-        let kind = if reduces { AccessKind::BulkReduce } else { AccessKind::BulkWrite };
-        let to = at.memory.find_shared(target.buffer, plan.bytes);
-        let access = self.record_signalling(at, kind, at.first_lane(), target.mbarrier);
+    pub(super) fn bulk_load(&mut self, at: &Execution, plan: &Plan, to: &BulkTarget) -> Checked {
+        let kind = if to.reduces { AccessKind::BulkReduce } else { AccessKind::BulkWrite };
+        let access = self.record_signalling(at, kind, at.first_lane(), to.mbarrier);
+        let to = at.memory.find_shared(to.buffer, plan.bytes);
         let Some((to, access)) = to.zip(access) else { return Ok(()) };
-        self.write(&access, to, plan.bytes, context)?;
+        self.write(&access, to, plan.bytes)?;
         let Some(from) = plan.shared_source(at.memory) else { return Ok(()) };
-        self.read(&AccessRecord { kind: AccessKind::BulkRead, ..access }, from, plan.bytes, context)
+        self.read(&AccessRecord { kind: AccessKind::BulkRead, ..access }, from, plan.bytes)
     }
 
     /// A bulk copy to global memory, which reads its source until the wait for its group.
-    pub(super) fn bulk_store(&mut self, at: &Execution, plan: &Plan, context: &Context) -> Outcome {
+    pub(super) fn bulk_store(&mut self, at: &Execution, plan: &Plan) -> Checked {
         let Some(from) = at.memory.find_shared(plan.buffer, plan.bytes) else { return Ok(()) };
         let (warp, lane) = (at.warp.id, at.first_lane());
         let access = AccessRecord {
-            agent: self.agents.number(AsyncAgent::BulkStores { warp, lane }),
+            agent: self.agent(AsyncAgent::BulkStores { warp, lane }),
             time: self.copies[warp].committed_stores[lane].saturating_add(1),
             ..self.record(at, AccessKind::BulkRead, lane)
         };
-        self.read(&access, from, plan.bytes, context)
+        self.read(&access, from, plan.bytes)
     }
 
     /// Each warp of a `wgmma` reads its own rows of A, and all of B.
-    pub(super) fn wgmma(
-        &mut self,
-        warps: &[Warp],
-        mma: &Wgmma,
-        group: u64,
-        chunks: &[u16],
-        context: &Context,
-    ) -> Outcome {
-        let agent = self.agents.number(AsyncAgent::Wgmma { first_warp: warps[0].id });
+    pub(super) fn wgmma(&mut self, issue: &WgmmaIssue) -> Checked {
+        let WgmmaIssue { warps, mma, group, chunks, .. } = *issue;
+        let agent = self.agent(AsyncAgent::Wgmma { first_warp: warps[0].id });
         let in_shared = matches!(mma.a, OperandA::Descriptor(_));
         let (a, b) = chunks.split_at(if in_shared { warps.len() * CHUNKS_OF_A } else { 0 });
         for (index, warp) in warps.iter().enumerate() {
             let clock = &mut self.clocks[warp.id];
             clock.join_lanes(Mask::MAX, Mask::MAX);
-            let issue = clock.record(AccessKind::Wgmma, warp.pcs[0], 0);
-            let access = AccessRecord { agent, time: wgmma_time(group + 1), ..issue };
+            let read = clock.record(AccessKind::Wgmma, warp.pcs[0], 0);
+            let access = AccessRecord { agent, time: wgmma_time(group + 1), ..read };
             let place =
                 |&chunk: &u16| SharedPlace { rank: warp.rank, offset: CHUNK * chunk as usize };
             for from in a.iter().skip(index * CHUNKS_OF_A).take(CHUNKS_OF_A).map(place) {
-                self.read(&access, from, CHUNK, context)?;
+                self.read(&access, from, CHUNK)?;
             }
             // The four reads of B end together, so one record stands for all.
             for from in b.iter().map(place) {
-                self.check_cells(&access, from, CHUNK, context, |cell, clock, _| match index {
+                self.check_cells(&access, from, CHUNK, |cell, clock, _| match index {
                     0 => cell.read(&access, clock),
                     _ => cell.check_after_write(&access, clock),
                 })?;
@@ -252,7 +195,7 @@ impl Races {
     }
 
     pub(super) fn wait_wgmma(&mut self, warps: &[Warp], groups: u64) {
-        let agent = self.agents.number(AsyncAgent::Wgmma { first_warp: warps[0].id });
+        let agent = self.agent(AsyncAgent::Wgmma { first_warp: warps[0].id });
         for warp in warps {
             self.clocks[warp.id].join_lanes(Mask::MAX, Mask::MAX);
             self.clocks[warp.id].wait_for(agent, wgmma_time(groups));

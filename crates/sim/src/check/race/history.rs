@@ -12,6 +12,9 @@ use crate::program::Mask;
 /// A list of reads is pruned when it is full and at least this long.
 const FEW_READS: usize = 16;
 
+/// Success, or the earlier access that races with a new one.
+pub type Ordered = Result<(), AccessRecord>;
+
 /// The last accesses to some bytes, which have always been accessed together.
 #[derive(Clone, Default)]
 pub struct Cell {
@@ -28,11 +31,7 @@ pub struct Cell {
 
 /// Fails with those lanes of an earlier access that race with `access`.
 #[inline(always)]
-fn check_after(
-    earlier: &AccessRecord,
-    access: &AccessRecord,
-    clock: &WarpClock,
-) -> Result<(), AccessRecord> {
+fn check_after(earlier: &AccessRecord, access: &AccessRecord, clock: &WarpClock) -> Ordered {
     match clock.unordered_lanes(earlier, access.first_lane()) {
         0 => Ok(()),
         _ if access.kind.is_atomic() && earlier.kind.is_atomic() => Ok(()),
@@ -54,11 +53,7 @@ impl Cell {
     /// Fails with the last write, if `access` is not ordered after it. Where several lanes wrote
     /// the same value, being ordered after one of them is enough.
     #[inline(always)]
-    pub fn check_after_write(
-        &self,
-        access: &AccessRecord,
-        clock: &WarpClock,
-    ) -> Result<(), AccessRecord> {
+    pub fn check_after_write(&self, access: &AccessRecord, clock: &WarpClock) -> Ordered {
         match check_after(&self.write, access, clock) {
             Err(earlier) if earlier.lanes == self.write.lanes => Err(earlier),
             _ => check_after(&self.atomic_write, access, clock),
@@ -67,7 +62,7 @@ impl Cell {
 
     /// Checks and records a read.
     #[inline(always)]
-    pub fn read(&mut self, access: &AccessRecord, clock: &WarpClock) -> Result<(), AccessRecord> {
+    pub fn read(&mut self, access: &AccessRecord, clock: &WarpClock) -> Ordered {
         self.check_after_write(access, clock)?;
         if merge(&mut self.read, access) {
             return Ok(());
@@ -105,7 +100,7 @@ impl Cell {
         access: &AccessRecord,
         clock: &WarpClock,
         is_redundant: impl FnOnce() -> bool,
-    ) -> Result<(), AccessRecord> {
+    ) -> Ordered {
         check_after(&self.read, access, clock)?;
         self.other_reads.iter().try_for_each(|read| check_after(read, access, clock))?;
         self.read = AccessRecord::default();

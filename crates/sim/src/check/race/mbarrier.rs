@@ -1,9 +1,9 @@
 //! The order that mbarriers give: an arrival releases, and a successful wait acquires.
 
-use super::Races;
 use super::asynchronous::AsyncAgent;
 use super::clock::{AccessKind, AccessRecord, VectorClock};
-use crate::check::{Context, Execution, Outcome};
+use super::{Checked, Races};
+use crate::check::Execution;
 use crate::exec::memory::{Access, Memory, SharedPlace};
 use crate::program::{Mbarrier, MbarrierOp, lanes};
 
@@ -23,7 +23,7 @@ pub struct MbarrierState {
 impl Races {
     /// Catches up with the phases that the mbarrier at a place has completed, if there is one.
     fn update_mbarrier(&mut self, place: SharedPlace, memory: &Memory) -> Option<&MbarrierState> {
-        let phase = memory.shared[place.rank].mbarriers.get(&place.offset)?.phase();
+        let phase = memory.shared[place.rank].mbarriers.get(&place.offset)?.phase;
         let state = self.mbarriers.entry(place).or_default();
         if phase != state.phase {
             state.time = state.time.saturating_add((phase - state.phase) as u32);
@@ -51,11 +51,11 @@ impl Races {
     ) -> Option<AccessRecord> {
         let place = at.memory.find_shared(mbarrier, 8)?;
         let time = self.release_to(at, place)?;
-        let agent = self.agents.number(AsyncAgent::Mbarrier(place));
+        let agent = self.agent(AsyncAgent::Mbarrier(place));
         Some(AccessRecord { agent, time, ..self.record(at, kind, lane) })
     }
 
-    pub(super) fn mbarrier(&mut self, at: &Execution, it: &Mbarrier, context: &Context) -> Outcome {
+    pub(super) fn mbarrier(&mut self, at: &Execution, it: &Mbarrier) -> Checked {
         let (warp, mut last) = (at.warp, None);
         for lane in lanes(at.active) {
             let access = warp.access(&it.address, lane, 8);
@@ -69,7 +69,9 @@ impl Races {
                 continue;
             }
             let Some(place) = at.memory.find_shared(access, 8) else { continue };
-            self.check_initialised(at, &it.op, lane, place, context)?;
+            let is_init = matches!(it.op, MbarrierOp::Init(_));
+            let kind = if is_init { AccessKind::Write } else { AccessKind::AtomicRead };
+            self.check_initialised(&self.record(at, kind, lane), place)?;
             match it.op {
                 MbarrierOp::Init(_) | MbarrierOp::Invalidate => {
                     self.update_mbarrier(place, at.memory);
@@ -90,7 +92,7 @@ impl Races {
                     if state.is_some_and(|state| state.phase & 1 != operand) {
                         let (state, clock) = (&self.mbarriers[&place], &mut self.clocks[warp.id]);
                         clock.acquire(&state.completed);
-                        if let Some(agent) = self.agents.find(AsyncAgent::Mbarrier(place)) {
+                        if let Some(&agent) = self.agents.get(&AsyncAgent::Mbarrier(place)) {
                             clock.wait_for(agent, state.time);
                         }
                     }
@@ -101,22 +103,12 @@ impl Races {
     }
 
     /// `mbarrier.init` is a plain write, which every other use of the mbarrier must follow.
-    fn check_initialised(
-        &mut self,
-        at: &Execution,
-        op: &MbarrierOp,
-        lane: usize,
-        place: SharedPlace,
-        context: &Context,
-    ) -> Outcome {
-        let is_init = matches!(op, MbarrierOp::Init(_));
-        let kind = if is_init { AccessKind::Write } else { AccessKind::AtomicRead };
-        let access = self.record(at, kind, lane);
-        self.check_cells(&access, place, 8, context, |cell, clock, _| match is_init {
-            true => cell.write(&access, clock, || true),
+    fn check_initialised(&mut self, access: &AccessRecord, place: SharedPlace) -> Checked {
+        self.check_cells(access, place, 8, |cell, clock, _| match access.kind {
+            AccessKind::Write => cell.write(access, clock, || true),
             // The warp that initialised it may use it at once, from any lane.
-            false if cell.write.warp == access.warp => Ok(()),
-            false => cell.check_after_write(&access, clock),
+            _ if cell.write.warp == access.warp => Ok(()),
+            _ => cell.check_after_write(access, clock),
         })
     }
 }

@@ -14,14 +14,18 @@ mod report;
 use rustc_hash::FxHashMap;
 
 use self::access::AtomicUses;
-use self::asynchronous::{AsyncAgents, Copies};
+use self::asynchronous::{AsyncAgent, Copies, commit};
 use self::clock::{AccessKind, AccessRecord, Agent, VectorClock, WarpClock};
-use self::history::{Cell, History};
+use self::history::{Cell, History, Ordered};
 use self::mbarrier::MbarrierState;
+use self::report::{Conflict, conflict, report};
 use super::{Context, Event, Execution, Observer, Outcome};
 use crate::exec::memory::SharedPlace;
 use crate::exec::warp::Warp;
 use crate::program::{Mask, Op, lanes};
+
+/// Success, or the two accesses that race.
+type Checked = Result<(), Box<Conflict>>;
 
 #[derive(Default)]
 pub struct Races {
@@ -37,7 +41,8 @@ pub struct Races {
     cluster_arrivals: VectorClock,
     /// What had been released to the cluster's barrier when it last completed.
     cluster_completed: VectorClock,
-    agents: AsyncAgents,
+    /// The entries of the vector clocks that follow those of the warps.
+    agents: FxHashMap<AsyncAgent, Agent>,
     mbarriers: FxHashMap<SharedPlace, MbarrierState>,
     /// What has been released at each location where threads use atomics.
     atomics: FxHashMap<u64, VectorClock>,
@@ -48,22 +53,23 @@ pub struct Races {
 impl Observer for Races {
     #[inline(always)]
     fn observe(&mut self, event: &Event, context: &Context) -> Outcome {
+        self.check(event, context).map_err(|conflict| report(&conflict, context))
+    }
+}
+
+impl Races {
+    #[inline(always)]
+    fn check(&mut self, event: &Event, context: &Context) -> Checked {
         match *event {
             Event::ClusterStart => self.start(context),
             Event::Execute(at, op) => self.execute(at, op, context)?,
-            Event::Matrix(at, matrix) => self.matrix(at, matrix, context)?,
-            Event::Collective { warp, members, .. } => {
-                self.clocks[warp.id].join_lanes(members, warp.live);
+            Event::Matrix(at, matrix) => self.matrix(at, matrix)?,
+            Event::Collective(it) => self.clocks[it.warp.id].join_lanes(it.members, it.warp.live),
+            Event::BulkLoad { at, plan, targets } => {
+                targets.iter().try_for_each(|target| self.bulk_load(at, plan, target))?;
             }
-            Event::BulkLoad { at, plan, targets, reduces } => {
-                for target in targets {
-                    self.bulk_load(at, plan, target, reduces, context)?;
-                }
-            }
-            Event::BulkStore(at, plan) => self.bulk_store(at, plan, context)?,
-            Event::Wgmma { warps, mma, group, chunks, .. } => {
-                self.wgmma(warps, mma, group, chunks, context)?;
-            }
+            Event::BulkStore(at, plan) => self.bulk_store(at, plan)?,
+            Event::Wgmma(issue) => self.wgmma(issue)?,
             Event::WgmmaWait { warps, groups } => self.wait_wgmma(warps, groups),
             Event::BarrierArrive { warp, barrier } => {
                 self.clocks[warp.id].release(&mut self.barriers[warp.rank][barrier]);
@@ -82,43 +88,42 @@ impl Observer for Races {
         }
         Ok(())
     }
-}
 
-impl Races {
     fn start(&mut self, context: &Context) {
         let (blocks, warps) = (context.blocks_per_cluster(), context.warps_per_cluster());
         let mut histories = std::mem::take(&mut self.histories);
         histories.resize_with(blocks, History::default);
-        histories.iter_mut().for_each(|history| history.start(context.grid.shared as usize));
+        histories.iter_mut().for_each(|history| history.start(context.shared_bytes()));
         *self = Races {
             clocks: (0..warps as Agent).map(WarpClock::new).collect(),
             copies: (0..warps).map(|_| Copies::default()).collect(),
             histories,
             barriers: vec![Default::default(); blocks],
-            agents: AsyncAgents::after(warps as Agent),
+
             atomic_uses: self.atomic_uses.take(),
             ..Races::default()
         };
     }
 
-    fn execute(&mut self, at: &Execution, op: &Op, context: &Context) -> Outcome {
+    fn execute(&mut self, at: &Execution, op: &Op, context: &Context) -> Checked {
         let id = at.warp.id;
         match op {
-            Op::Load(load) => self.load(at, load, context)?,
-            Op::Store(store) => self.store(at, store, context)?,
-            Op::Atomic(atomic) => self.atomic(at, &atomic.transfer, context)?,
-            Op::CopyAsync(copy) => self.copy_async(at, copy, context)?,
-            Op::CommitGroup => self.copies[id].commit(at.active),
+            Op::Load(load) => self.load(at, load)?,
+            Op::Store(store) => self.store(at, store)?,
+            Op::Atomic(atomic) => self.atomic(at, &atomic.transfer)?,
+            Op::CopyAsync(copy) => self.copy_async(at, copy)?,
+            Op::CommitGroup => commit(&mut self.copies[id].committed, at.active),
             Op::WaitGroup(pending) => self.wait_copies(at, *pending),
             Op::WaitAll => {
-                self.copies[id].commit(at.active);
+                commit(&mut self.copies[id].committed, at.active);
                 self.wait_copies(at, 0);
             }
-            Op::Bulk(bulk) => self.bulk(at, bulk, context)?,
-            Op::Mbarrier(op) => self.mbarrier(at, op, context)?,
+            Op::Bulk(bulk) => self.bulk(at, bulk)?,
+            Op::Mbarrier(op) => self.mbarrier(at, op)?,
             Op::ClusterArrive => self.clocks[id].release(&mut self.cluster_arrivals),
             _ => {}
         }
+        self.synchronise(at, op, context);
         Ok(())
     }
 
@@ -147,41 +152,25 @@ impl Races {
         access: &AccessRecord,
         SharedPlace { rank, offset }: SharedPlace,
         bytes: usize,
-        context: &Context,
-        check: impl Fn(&mut Cell, &WarpClock, std::ops::Range<usize>) -> Result<(), AccessRecord>,
-    ) -> Outcome {
+        check: impl Fn(&mut Cell, &WarpClock, std::ops::Range<usize>) -> Ordered,
+    ) -> Checked {
         let clock = &self.clocks[usize::from(access.warp)];
         let checked = self.histories[rank].each(offset, bytes, |cell, start, width| {
             check(cell, clock, start - offset..start - offset + width).map_err(|it| (it, start))
         });
-        checked.map_err(|(earlier, offset)| {
-            report::conflict(access, &earlier, SharedPlace { rank, offset }, context)
-        })
+        checked
+            .map_err(|(earlier, offset)| conflict(access, &earlier, SharedPlace { rank, offset }))
     }
 
     /// Checks and records a read.
     #[inline(always)]
-    fn read(
-        &mut self,
-        access: &AccessRecord,
-        place: SharedPlace,
-        bytes: usize,
-        context: &Context,
-    ) -> Outcome {
-        self.check_cells(access, place, bytes, context, |cell, clock, _| cell.read(access, clock))
+    fn read(&mut self, access: &AccessRecord, place: SharedPlace, bytes: usize) -> Checked {
+        self.check_cells(access, place, bytes, |cell, clock, _| cell.read(access, clock))
     }
 
     /// Checks and records a write that conflicts with any unordered write, whatever its value.
     #[inline(always)]
-    fn write(
-        &mut self,
-        access: &AccessRecord,
-        place: SharedPlace,
-        bytes: usize,
-        context: &Context,
-    ) -> Outcome {
-        self.check_cells(access, place, bytes, context, |cell, clock, _| {
-            cell.write(access, clock, || false)
-        })
+    fn write(&mut self, access: &AccessRecord, place: SharedPlace, bytes: usize) -> Checked {
+        self.check_cells(access, place, bytes, |cell, clock, _| cell.write(access, clock, || false))
     }
 }

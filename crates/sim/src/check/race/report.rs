@@ -1,8 +1,9 @@
 //! The message for two accesses that nothing orders.
 
 use super::clock::{AccessKind, AccessRecord, IN_FLIGHT};
-use crate::check::{Context, Finding};
-use crate::error::ErrorKind;
+use crate::context::Context;
+use crate::error::{Error, ErrorKind};
+use crate::exec::Fault;
 use crate::exec::memory::SharedPlace;
 
 fn noun(kind: AccessKind) -> &'static str {
@@ -30,16 +31,23 @@ fn missing_wait(access: &AccessRecord) -> Option<&'static str> {
     })
 }
 
-/// Reports an access that overlaps an `earlier` one at `place`, and is not ordered after it.
-#[cold]
-pub fn conflict(
-    access: &AccessRecord,
-    earlier: &AccessRecord,
+/// An access that overlaps an `earlier` one at `place`, and is not ordered after it.
+pub struct Conflict {
+    access: AccessRecord,
+    earlier: AccessRecord,
     place: SharedPlace,
-    context: &Context,
-) -> Finding {
+}
+
+#[cold]
+#[inline(never)]
+pub fn conflict(access: &AccessRecord, earlier: &AccessRecord, at: SharedPlace) -> Box<Conflict> {
+    Box::new(Conflict { access: *access, earlier: *earlier, place: at })
+}
+
+#[cold]
+pub fn report(Conflict { access, earlier, place }: &Conflict, context: &Context) -> Fault {
     let (warp, lane) = (usize::from(access.warp), access.first_lane());
-    let memory = match warp / context.warps_per_block == place.rank {
+    let memory = match warp / context.warps_per_block() == place.rank {
         true => "shared memory".to_owned(),
         false => format!("the shared memory of {}", context.block(place.rank)),
     };
@@ -48,7 +56,7 @@ pub fn conflict(
     let that = format!("the {} by {thread} at {}", noun(earlier.kind), context.line(earlier.pc));
     if let Some(wait) = missing_wait(earlier) {
         let message = format!("a missing wait: {this} overlaps {that}, and does not follow {wait}");
-        return context.finding(warp, lane, ErrorKind::MissingWait, message);
+        return Fault { warp, lane, error: Error::new(ErrorKind::MissingWait, message) };
     }
     let cause = match earlier.kind {
         _ if earlier.warp == access.warp => "nothing synchronises these lanes in between",
@@ -58,5 +66,6 @@ pub fn conflict(
         }
         _ => "no barrier orders them",
     };
-    context.finding(warp, lane, ErrorKind::Race, format!("a race: {this} and {that}; {cause}"))
+    let error = Error::new(ErrorKind::Race, format!("a race: {this} and {that}; {cause}"));
+    Fault { warp, lane, error }
 }

@@ -5,8 +5,9 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::check::{Context, Event, Finding, Observer, Outcome};
-use crate::error::ErrorKind;
+use crate::check::{Context, Event, Observer, Outcome};
+use crate::error::{Error, ErrorKind};
+use crate::exec::Fault;
 use crate::exec::warp::Warp;
 use crate::program::{Instruction, LANES, Mask, Op, lanes};
 
@@ -53,7 +54,7 @@ fn reachable_after(code: &[Instruction], start: u32) -> Vec<bool> {
     while let Some(pc) = work.pop() {
         let (jump, falls_through) = match code[pc].op {
             Op::Branch(target) => (Some(target as usize), false),
-            Op::Exit | Op::Trap => (None, false),
+            Op::Exit | Op::Fail(_) => (None, false),
             _ => (None, true),
         };
         let next = (falls_through || code[pc].guard.is_some()).then_some(pc + 1);
@@ -81,7 +82,7 @@ impl DivergentBarriers {
                 "a divergent barrier: {thread} of the same warp waits at {line} instead; a warp's \
                  threads must all come to the same barrier"
             );
-            return Err(context.finding(warp.id, lane, ErrorKind::DivergentBarrier, message));
+            return Err(warp.fault(lane, Error::new(ErrorKind::DivergentBarrier, message)));
         }
         self.check_exited(warp, warp, context)
     }
@@ -134,7 +135,7 @@ impl DivergentBarriers {
         (other, other_lane): (&Warp, usize),
         pc: u32,
         context: &Context,
-    ) -> Finding {
+    ) -> Fault {
         let (thread, line) = (context.thread(other.id, other_lane), context.line(pc));
         let mut message =
             format!("a divergent barrier: {thread} does not come to it, but goes on to {line}");
@@ -142,6 +143,6 @@ impl DivergentBarriers {
             let [one, another] = pcs.map(|pc| context.line(pc));
             message += &format!("; before, warps at {one} were paired with those at {another}");
         }
-        context.finding(waiter.id, lane, ErrorKind::DivergentBarrier, message)
+        waiter.fault(lane, Error::new(ErrorKind::DivergentBarrier, message))
     }
 }

@@ -1,8 +1,8 @@
 //! Finds asynchronous work that is not waited for: an accumulator that is read while a `wgmma`
 //! still writes it, and a bulk store that outlives its block's shared memory.
 
-use crate::check::{Context, Event, Execution, Observer, Outcome, operands};
-use crate::error::ErrorKind;
+use crate::check::{Context, Event, Execution, Observer, Outcome, WgmmaIssue, operands};
+use crate::error::{Error, ErrorKind};
 use crate::program::{Op, Purpose, Reg};
 
 #[derive(Default)]
@@ -34,7 +34,7 @@ impl Observer for MissingWaits {
                     state.check_reads(at, &instruction.op, context)?;
                 }
             }
-            Event::Wgmma { warps, mma, group, .. } => {
+            Event::Wgmma(&WgmmaIssue { warps, mma, group, .. }) => {
                 for warp in warps {
                     let state = &mut self.warps[warp.id];
                     state.issued = group + 1;
@@ -52,7 +52,7 @@ impl Observer for MissingWaits {
             Event::UnwaitedStore { warp, lane } => {
                 let message = "a missing wait: the block ended, and gave up its shared memory, \
                                before a `cp.async.bulk.wait_group` covered this store";
-                return Err(context.finding(warp.id, lane, ErrorKind::MissingWait, message.into()));
+                return Err(warp.fault(lane, Error::new(ErrorKind::MissingWait, message)));
             }
             _ => {}
         }
@@ -90,6 +90,6 @@ impl Accumulators {
              `wgmma.wait_group` covers it",
             context.line(pc)
         );
-        Err(context.finding(at.warp.id, at.first_lane(), ErrorKind::MissingWait, message))
+        Err(at.warp.fault(at.first_lane(), Error::new(ErrorKind::MissingWait, message)))
     }
 }
