@@ -14,17 +14,17 @@ fn transposed(b: Tensor) -> Tensor {
     if b.rank() == 3 { b.select(&[0, 2, 1]) } else { b.select(&[1, 0]) }
 }
 
-/// `out = a @ bᵀ` for each batch, so both factors are K-major.
+/// `out = a @ bᵀ` for each batch, so both operands are K-major.
 #[host]
 fn gemm(a: Tensor, b: Tensor, out: Tensor) {
     matmul(a, transposed(b), out, Stream::current());
 }
 
-/// The same, times the scales of both factors.
+/// The product for each batch, times the scales of both operands.
 #[host]
 fn scaled(a: Tensor, b: Tensor, out: Tensor, scales: Tensor) {
-    matmul_with(a, transposed(b), out, Stream::current(), |sums, _| {
-        sums * (scales.at(0) * scales.at(1))
+    matmul_with(a, transposed(b), out, Stream::current(), |acc, _| {
+        acc * (scales.at(0) * scales.at(1))
     });
 }
 
@@ -32,8 +32,8 @@ fn scaled(a: Tensor, b: Tensor, out: Tensor, scales: Tensor) {
 #[host]
 fn gelu(a: Tensor, b: Tensor, out: Tensor, bias: Tensor) {
     let add_bias = epilogue::bias(bias, out.extent(1));
-    matmul_with(a, transposed(b), out, Stream::current(), |sums, places| {
-        epilogue::gelu(add_bias(sums, places))
+    matmul_with(a, transposed(b), out, Stream::current(), |acc, places| {
+        epilogue::gelu(add_bias(acc, places))
     });
 }
 
@@ -42,10 +42,10 @@ fn add(x: Tensor, y: Tensor, out: Tensor) {
     elementwise(&[x, y], out, Stream::current(), |values| values[0] + values[1]);
 }
 
-fn matrices([factors, result]: [DType; 2], batches: &[SymInt]) -> [TensorSpec; 3] {
+fn matrices([operands, result]: [DType; 2], batches: &[SymInt]) -> [TensorSpec; 3] {
     let [m, n, k] =
-        [1, 8, 128 / factors.bits()].map(|multiple| SymInt::new().divisible_by(multiple.into()));
-    [(factors, [m, k]), (factors, [n, k]), (result, [m, n])]
+        [1, 8, 128 / operands.bits()].map(|multiple| SymInt::new().divisible_by(multiple.into()));
+    [(operands, [m, k]), (operands, [n, k]), (result, [m, n])]
         .map(|(dtype, shape)| TensorSpec::row_major(dtype, [batches, &shape].concat()).aligned(16))
 }
 

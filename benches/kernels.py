@@ -90,14 +90,14 @@ class Operand:
 
 
 def zeros(mma, shape):
-    sums = cute.make_rmem_tensor(mma.partition_shape_C(shape), Float32)
-    sums.fill(0.0)
-    return sums
+    accumulator = cute.make_rmem_tensor(mma.partition_shape_C(shape), Float32)
+    accumulator.fill(0.0)
+    return accumulator
 
 
-def store_halves(sums, destination):
-    halves = cute.make_rmem_tensor(sums.shape, Float16)
-    halves.store(sums.load().to(Float16))
+def store_halves(accumulator, destination):
+    halves = cute.make_rmem_tensor(accumulator.shape, Float16)
+    halves.store(accumulator.load().to(Float16))
     cute.autovec_copy(halves, destination)
 
 
@@ -114,7 +114,7 @@ def gemm_tile(a: cute.Tensor, b: cute.Tensor, c: cute.Tensor):
     a_slots, b_slots = mine.partition_D(a_ring), mine.partition_D(b_ring)
     steps = cute.size(a_tiles, mode=[3])
 
-    sums = zeros(mma, (GEMM_TILE, GEMM_TILE))
+    accumulator = zeros(mma, (GEMM_TILE, GEMM_TILE))
     for stage in cutlass.range_constexpr(STAGES - 1):
         if stage < steps:
             cute.copy(fetcher, a_tiles[None, None, None, stage], a_slots[None, None, None, stage])
@@ -135,9 +135,9 @@ def gemm_tile(a: cute.Tensor, b: cute.Tensor, c: cute.Tensor):
         # sliced after partitioning: CuTe DSL 4.9 adds the offset of a `local_tile` twice where it
         # falls inside the swizzle.
         for depth in cutlass.range_constexpr(WIDTH // 16):
-            cute.gemm(mma, sums, x.load(a_tile, depth), y.load(b_tile, depth), sums)
+            cute.gemm(mma, accumulator, x.load(a_tile, depth), y.load(b_tile, depth), accumulator)
     c_tile = cute.local_tile(c, (GEMM_TILE, GEMM_TILE), (row, column))
-    store_halves(sums, mma.get_slice(thread).partition_C(c_tile))
+    store_halves(accumulator, mma.get_slice(thread).partition_C(c_tile))
 
 
 @cute.jit
@@ -147,10 +147,10 @@ def gemm(a: cute.Tensor, b: cute.Tensor, c: cute.Tensor):
     gemm_tile(a, b, c).launch(grid=grid, block=(THREADS, 1, 1))
 
 
-def by_row(sums):
-    """A thread's sums as its two rows, each with all its columns."""
-    layout = cute.make_layout((2, (2, cute.size(sums) // 4)), stride=(2, (1, 4)))
-    return cute.make_tensor(sums.iterator, layout)
+def by_row(accumulator):
+    """A thread's accumulator as its two rows, each with all its columns."""
+    layout = cute.make_layout((2, (2, cute.size(accumulator) // 4)), stride=(2, (1, 4)))
+    return cute.make_tensor(accumulator.iterator, layout)
 
 
 def across_row(value, combine):
@@ -202,7 +202,7 @@ def attend(q: cute.Tensor, k: cute.Tensor, v: cute.Tensor, out: cute.Tensor):
             score_rows[row, None].store(weights)
             result_rows[row, None].store(result_rows[row, None].load() * decay)
 
-        # Two neighbouring tiles of sums are laid out as one tile of a left factor.
+        # Two neighbouring tiles of the accumulator are laid out as one tile of operand A.
         halves = cute.make_rmem_tensor(scores.shape, Float16)
         halves.store(scores.load().to(Float16))
         left = cute.make_tensor(halves.iterator, cute.make_layout(((2, 2, 2), 1, KEYS // 16)))

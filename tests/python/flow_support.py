@@ -20,7 +20,7 @@ def on_host(function, cases):
 
 
 def on_device(function, cases):
-    """The same, with one thread of a simulated kernel for each tuple."""
+    """The results of `function` on each tuple of integers, in one simulated thread each."""
     body, count = cute.jit(function), len(cases[0])
 
     @cute.kernel

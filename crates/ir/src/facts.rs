@@ -4,6 +4,7 @@
 
 use crate::constant::shift_right;
 use crate::{BinaryOp, DType};
+use num_integer::gcd;
 
 /// What is known of an integer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,13 +17,6 @@ pub struct Facts {
     pub divisor: u64,
     /// Only these bits of its 64-bit two's complement can be set.
     pub ones: u64,
-}
-
-pub(crate) fn gcd(mut a: u64, mut b: u64) -> u64 {
-    while b != 0 {
-        (a, b) = (b, a % b);
-    }
-    a
 }
 
 /// The largest power of two that divides a number; zero for zero.

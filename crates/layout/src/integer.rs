@@ -183,10 +183,6 @@ pub(crate) fn known_divisor<I: Integer>(x: I) -> u64 {
     x.as_static().map_or_else(|| x.divisibility(), i64::unsigned_abs)
 }
 
-pub(crate) fn gcd(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { gcd(b, a % b) }
-}
-
 /// `a op b`, asking the integer type only for what cannot be folded.
 #[inline]
 fn fold<I: Integer>(a: I, op: Arith, b: I) -> Result<I> {

@@ -1,9 +1,11 @@
 //! Inverses, and the contiguous run that two layouts share.
 
+use num_integer::gcd;
+
 use crate::Condition::{AtMost, MultipleOf};
 use crate::complement::{moving_leaves, take_lowest};
 use crate::error::during;
-use crate::integer::{div, equal, gcd, known_divisor, mul, nonzero};
+use crate::integer::{div, equal, known_divisor, mul, nonzero};
 use crate::tree::ShortVec;
 use crate::{Integer, Layout, Mode, Result, Step};
 

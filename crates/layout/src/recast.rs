@@ -1,14 +1,16 @@
 //! Recasting: converts a layout to count the same memory in wider or narrower elements.
 
+use num_integer::gcd;
+
 use crate::Condition::MultipleOf;
 use crate::error::{during, ensure};
-use crate::integer::{ceil_div, div, gcd, is, mul};
+use crate::integer::{ceil_div, div, is, mul};
 use crate::{Integer, Layout, Mode, Result};
 
 /// The factors to narrow by and then widen by, to get from one element width to another.
 pub(crate) fn factors(new_bits: u32, old_bits: u32) -> Result<(i64, i64)> {
     ensure!(new_bits > 0 && old_bits > 0, Invalid, "an element has at least one bit");
-    let common = gcd(new_bits.into(), old_bits.into()) as i64;
+    let common = i64::from(gcd(new_bits, old_bits));
     Ok((i64::from(old_bits) / common, i64::from(new_bits) / common))
 }
 

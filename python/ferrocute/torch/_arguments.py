@@ -202,13 +202,13 @@ def allocator(name: str, inputs: list[Argument], output: Argument) -> Callable[.
         sizes = [evaluate(extent, given) for extent in shape]
         steps = [evaluate(stride, given) for stride in strides]
         if free:
-            reach = 1
+            span = 1
             for size, step in zip(sizes, steps, strict=True):
-                reach = torch.sym_max(reach, size * step)
+                span = torch.sym_max(span, size * step)
             for mode in reversed(free):
                 multiple = strides[mode][1]
-                steps[mode] = (reach + multiple - 1) // multiple * multiple
-                reach = steps[mode] * torch.sym_max(sizes[mode], 1)
+                steps[mode] = (span + multiple - 1) // multiple * multiple
+                span = steps[mode] * torch.sym_max(sizes[mode], 1)
         if packed is not None:
             steps = [step // 2 for step in steps]
             sizes[packed], steps[packed] = sizes[packed] // 2, 1

@@ -7,6 +7,7 @@
 //! ends.
 
 use ferrocute_layout::{self as algebra, Basis, Integer, Mode, Step};
+use num_integer::gcd;
 
 use super::rules::{ALIGNMENT, Rule, View};
 use super::{MAX_BOX, MAX_RANK, SHARED_ALIGNMENT};
@@ -52,10 +53,6 @@ pub(super) struct Dimensions {
 /// The mode that a leaf of a layout of coordinates steps along.
 pub(super) fn mode_of(step: Mode) -> Option<usize> {
     step.stride.basis.path().first().map(|&mode| mode.into())
-}
-
-fn gcd(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 impl Dimensions {

@@ -3,10 +3,10 @@
 //! Code after a [`Builder::leave`] can still be added, so that a tracer needs no special case for
 //! it, but it is dropped when its region closes.
 
+use num_integer::gcd;
 use smallvec::smallvec;
 
 use super::Builder;
-use crate::facts::gcd;
 use crate::{
     BinaryOp, DType, Exit, Facts, Location, Op, Region, RegionId, Role, UnaryOp, Unroll, Value,
     Values,

@@ -112,7 +112,7 @@ pub fn one_block(threads: u32) -> Launch {
     Launch::new([1, 1, 1], [threads, 1, 1])
 }
 
-/// The same launch without the checks, to see what memory holds where a kernel must not look.
+/// Launches without the checks, to see what memory holds where a kernel must not look.
 pub fn unchecked(mut launch: Launch) -> Launch {
     launch.is_checked = Some(false);
     launch
