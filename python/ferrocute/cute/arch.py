@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from ferrocute import _core
-from ferrocute._compat.locations import accept_locations
 from ferrocute._compat.names import refuse_others
 from ferrocute._compat.versions import Arch as Arch
 from ferrocute._core import _arch, _cute, _math
@@ -36,14 +35,20 @@ def shuffle_sync_op(*args: Any, kind: Any = "idx", **named: Any) -> Any:
     return getattr(_arch, name)(*args, **named)
 
 
-def mbarrier_conditional_try_wait(cond: Any, mbar_ptr: Any, phase: Any) -> Any:
+def mbarrier_conditional_try_wait(
+    cond: Any, mbar_ptr: Any, phase: Any, *, loc: Any = None, ip: Any = None
+) -> Any:
     """`mbarrier_try_wait` where the condition holds, and else true."""
     attempt = partial(_arch.mbarrier_try_wait, mbar_ptr, phase)
     return if_generate(cond, attempt, lambda: Boolean(True), None, [Boolean])
 
 
 _REDUCTIONS = [
-    *((getattr(operator, f"__{name}__"), name) for name in ("add", "and", "or", "xor")),
+    *zip(
+        (operator.add, operator.and_, operator.or_, operator.xor),
+        ("add", "and", "or", "xor"),
+        strict=True,
+    ),
     *((getattr(it, name), name) for it in (_math, _builtins) for name in ("min", "max")),
 ]
 _REDUCED_TYPES = [
@@ -52,7 +57,12 @@ _REDUCED_TYPES = [
 
 
 def warp_reduction(
-    val: Any, op: Callable[[Any, Any], Any], *, threads_in_group: int = WARP_SIZE
+    val: Any,
+    op: Callable[[Any, Any], Any],
+    *,
+    threads_in_group: int = WARP_SIZE,
+    loc: Any = None,
+    ip: Any = None,
 ) -> Any:
     """Combines a value over each aligned group of lanes. Every lane gets its group's result.
 
@@ -79,7 +89,14 @@ def _packed(op: Callable[..., Any], pairs: Sequence[Any], rnd: Any, ftz: Any) ->
 
 
 def _packed_pair(
-    op: Callable[..., Any], src_a: Any, src_b: Any, *, rnd: Any = "rn", ftz: Any = None
+    op: Callable[..., Any],
+    src_a: Any,
+    src_b: Any,
+    *,
+    rnd: Any = "rn",
+    ftz: Any = None,
+    loc: Any = None,
+    ip: Any = None,
 ) -> tuple[Any, ...]:
     return _packed(op, (src_a, src_b), rnd, ftz)
 
@@ -91,18 +108,29 @@ mul_packed_f32x2 = partial(_packed_pair, _math.mul)
 
 
 def fma_packed_f32x2(
-    src_a: Any, src_b: Any, src_c: Any, *, rnd: Any = "rn", ftz: Any = None
+    src_a: Any,
+    src_b: Any,
+    src_c: Any,
+    *,
+    rnd: Any = "rn",
+    ftz: Any = None,
+    loc: Any = None,
+    ip: Any = None,
 ) -> tuple[Any, ...]:
     """`a * b + c` of pairs of `Float32`, each rounded once."""
     return _packed(_math.fma, (src_a, src_b, src_c), rnd, ftz)
 
 
-def exp_packed_f32x2(a: Any, *, rnd: Any = None) -> tuple[Any, ...]:
+def exp_packed_f32x2(
+    a: Any, *, rnd: Any = None, loc: Any = None, ip: Any = None
+) -> tuple[Any, ...]:
     """The hardware's approximation of e to the power of each of a pair."""
     return tuple(map(_arch.exp, a))
 
 
-def vote_sync_op(pred: Any, kind: Any, mask: Any = FULL_MASK) -> Any:
+def vote_sync_op(
+    pred: Any, kind: Any, mask: Any = FULL_MASK, *, loc: Any = None, ip: Any = None
+) -> Any:
     """The vote of a kind: "ballot", "any", "all" or "uni"."""
     return getattr(_arch, f"vote_{getattr(kind, 'name', kind).lower()}_sync")(pred, mask)
 
@@ -118,6 +146,8 @@ def load(
     cop: Any = None,
     ss: Any = None,
     level_prefetch_size: Any = None,
+    loc: Any = None,
+    ip: Any = None,
 ) -> Any:
     """Reads a number of a type, or a `TensorSSA` of `num_elements`.
 
@@ -138,6 +168,8 @@ def store(
     ss: Any = None,
     sem: Any = None,
     scope: Any = None,
+    loc: Any = None,
+    ip: Any = None,
 ) -> None:
     """Writes a number or a `TensorSSA` in its own type. `sem` may be "release"; see `load`."""
     qualifiers = dict(order=sem, scope=scope, operator=cop, eviction=level1_eviction_priority)
@@ -150,7 +182,17 @@ def _located(ptr: Any, ss: Any) -> Any:
     return _cute.make_ptr(ptr.dtype, ptr, AddressSpace.dsmem) if is_remote else ptr
 
 
-def red(ptr: Any, val: Any, *, op: Any, dtype: Any, sem: Any = None, scope: Any = None) -> None:
+def red(
+    ptr: Any,
+    val: Any,
+    *,
+    op: Any,
+    dtype: Any,
+    sem: Any = None,
+    scope: Any = None,
+    loc: Any = None,
+    ip: Any = None,
+) -> None:
     """An atomic that gives nothing back, on one element or on as many as a vector has.
 
     `dtype` is a numeric type, or PTX's name for one. With "f16x2" or "bf16x2", a word is a pair.
@@ -187,7 +229,9 @@ def atomic_fmin(ptr: Any, val: Any, *, sign_bit: Any = None, **options: Any) -> 
     return _arch.atomic_min(ptr, val, **options)
 
 
-def atomic_max_float32(ptr: Any, value: Any, *, positive_only: bool = True) -> Any:
+def atomic_max_float32(
+    ptr: Any, value: Any, *, positive_only: bool = True, loc: Any = None, ip: Any = None
+) -> Any:
     """Raises a `Float32` to at least `value` in one step, and gives it as it was."""
     return _arch.atomic_max(ptr, value)
 
@@ -200,6 +244,8 @@ def inline_ptx(
     read_write_args: Sequence[Any] | None = None,
     predicate: Any = None,
     has_side_effects: bool = True,
+    loc: Any = None,
+    ip: Any = None,
 ) -> Any:
     """Emits PTX in which `{$w0}` is the first result and `{$r0}` the first operand.
 
@@ -213,8 +259,9 @@ def inline_ptx(
     def number(found: re.Match[str]) -> str:
         first, count = (0, len(kinds)) if found[1] == "w" else (len(kinds), len(operands))
         if int(found[2]) >= count:
-            message = f"`{found[0]}` in inline PTX names nothing"
-            raise _core.CompileValueError(_core.located(message))
+            raise _core.CompileValueError(
+                _core.located(f"`{found[0]}` in inline PTX names nothing")
+            )
         return f"${{{first + int(found[2])}}}"
 
     text = re.sub(r"\{\$([rw])(\d+)\}", number, ptx_code)
@@ -222,17 +269,25 @@ def inline_ptx(
     return results if len(results) > 1 else results[0] if results else None
 
 
-def alloc_smem(element_type: Any, size_in_elems: int, alignment: int | None = None) -> Any:
+def alloc_smem(
+    element_type: Any,
+    size_in_elems: int,
+    alignment: int | None = None,
+    *,
+    loc: Any = None,
+    ip: Any = None,
+) -> Any:
     """Reserves shared memory beside what the launch's `smem` asks for."""
     return _cute._extra_shared(element_type, size_in_elems, alignment or 1)
 
 
-def get_dyn_smem(element_type: Any, alignment: int | None = None) -> Any:
+def get_dyn_smem(
+    element_type: Any, alignment: int | None = None, *, loc: Any = None, ip: Any = None
+) -> Any:
     """The pointer to the shared memory that the launch's `smem` asks for."""
     return _cute._dynamic_shared(element_type, alignment or 1)
 
 
-accept_locations(globals())
 _refuse = refuse_others(__name__)
 
 

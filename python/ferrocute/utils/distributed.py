@@ -8,19 +8,18 @@ from functools import partial
 from typing import Any
 
 from ferrocute import _core
-from ferrocute._compat.locations import accept_locations
 from ferrocute._compat.names import refuse_others
 from ferrocute._core import _arch, _cute
 from ferrocute._core._arch import _isa
 from ferrocute._types.numeric import BFloat16, Float8E4M3FN, Float8E5M2, Float16, Float32, Int32
 
 
-def atomicAdd(dst_ptr: Any, val: Any) -> Any:
+def atomicAdd(dst_ptr: Any, val: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """Adds to an element atomically for all GPUs, and returns the element as it was."""
     return _arch.atomic_add(dst_ptr, val, sem="relaxed", scope="sys")
 
 
-def ld_bypass(input_tensor: Any) -> Any:
+def ld_bypass(input_tensor: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """Reads a tensor with volatile loads, which see what other GPUs have written."""
     values = _cute.make_rmem_tensor(input_tensor.shape, input_tensor.element_type)
     for index in range(_cute.size(input_tensor)):
@@ -37,7 +36,9 @@ multimem_red_release_gpu_add1 = partial(multimem_red_add1, order="release", scop
 multimem_red_release_sys_add1 = partial(multimem_red_add1, order="release", scope="sys")
 
 
-def multimem_ld_reduce(mc_ptr: Any, *, dtype: Any, num_elements: int) -> tuple[Any, ...]:
+def multimem_ld_reduce(
+    mc_ptr: Any, *, dtype: Any, num_elements: int, loc: Any = None, ip: Any = None
+) -> tuple[Any, ...]:
     """Sums elements over all GPUs, and returns the bits of the sums as 1, 2 or 4 `Int32`."""
     words, rest = divmod(num_elements * dtype.width, 32)
     if rest:
@@ -60,7 +61,7 @@ multimem_ld_reduce_4xe4m3, multimem_ld_reduce_8xe4m3, multimem_ld_reduce_16xe4m3
 multimem_ld_reduce_4xe5m2, multimem_ld_reduce_8xe5m2, multimem_ld_reduce_16xe5m2 = _E5M2
 
 
-def multimem_st(mc_ptr: Any, *regs: Any) -> None:
+def multimem_st(mc_ptr: Any, *regs: Any, loc: Any = None, ip: Any = None) -> None:
     """Writes 1, 2 or 4 words to every GPU's copy."""
     _isa.multimem_st(mc_ptr, regs)
 
@@ -72,5 +73,4 @@ spin_lock_atom_cas_acquire_wait = partial(_isa.spin_lock_atom_cas_wait, "acquire
 spin_lock_atom_cas_relaxed_wait = partial(_isa.spin_lock_atom_cas_wait, "relaxed")
 spin_lock_ld_lt_relaxed_wait = _isa.spin_lock_ld_lt_relaxed_wait
 
-accept_locations(globals())
 __getattr__ = refuse_others(__name__)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from ferrocute._compat.locations import accept_locations
 from ferrocute._compat.mlir.dialects import arith
 from ferrocute._compat.mlir.ir import Value
 from ferrocute._compat.names import refuse_others
@@ -42,7 +41,9 @@ def recast_type(src_type: Any, res_elem_type: Any) -> Any:
     return res_elem_type if is_scalar(src_type) else VectorType(src_type.shape, res_elem_type)
 
 
-def const(value: Any, ty: Any = None, *, signed: Any = None) -> Any:
+def const(
+    value: Any, ty: Any = None, *, signed: Any = None, loc: Any = None, ip: Any = None
+) -> Any:
     """A Python number as a value, by default of the type that it has by itself."""
     if isinstance(value, int | float) and ty is not None:
         result = arith.constant(ty, value)
@@ -51,30 +52,29 @@ def const(value: Any, ty: Any = None, *, signed: Any = None) -> Any:
     return result.with_signedness(signed)
 
 
-def bitcast(src: Any, res_elem_type: Any) -> Any:
+def bitcast(src: Any, res_elem_type: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """The bits of each element as another type of as many."""
     return _arch._bit_cast(recast_type(src.type, res_elem_type), src)
 
 
-def cvtf(src: Any, res_elem_type: Any) -> Any:
+def cvtf(src: Any, res_elem_type: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """Floats as floats of another type."""
     return arith.convertf(res_elem_type, src)
 
 
-def fptoi(src: Any, signed: Any, res_elem_type: Any) -> Any:
+def fptoi(src: Any, signed: Any, res_elem_type: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """Floats as signed or as unsigned integers."""
     return (arith.fptosi if signed else arith.fptoui)(res_elem_type, src)
 
 
-def itofp(src: Any, signed: Any, res_elem_type: Any) -> Any:
+def itofp(src: Any, signed: Any, res_elem_type: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """Integers, read as signed or as unsigned, as floats."""
     return (arith.sitofp if signed and src.dtype.width > 1 else arith.uitofp)(res_elem_type, src)
 
 
-def int_to_int(a: Any, dst_elem_type: Any) -> Any:
+def int_to_int(a: Any, dst_elem_type: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """Integers as integers of another type."""
     return a.to(dst_elem_type).ir_value()
 
 
-accept_locations(globals())
 __getattr__ = refuse_others(__name__)

@@ -6,13 +6,12 @@ Where two numbers become a pair, the first goes to the upper half.
 from typing import Any
 
 from ferrocute import _core
-from ferrocute._compat.locations import accept_locations
 from ferrocute._core import _arch, _cute
 from ferrocute._core._arch import _isa, _spelling
 from ferrocute._types import numeric as _numeric
 from ferrocute._types.numeric import Float32, Int32, Uint16, Uint32
 from ferrocute.cute import arch
-from ferrocute.experimental.primitives._options import invalid
+from ferrocute.experimental.primitives._options import invalid, primitive
 
 fmin = arch.fmin
 
@@ -24,16 +23,19 @@ _PAIRS = {
 }
 
 
+@primitive
 def mov_b32(a: Any, target_type: Any = Int32) -> Any:
     """Reinterprets a value's bits as another type."""
     return _arch._bit_cast(target_type, a)
 
 
+@primitive
 def fabs(value: Any, *, ftz: Any = None) -> Any:
     """The magnitude of a float. `ftz` flushes a subnormal `Float32` to zero."""
     return _isa.abs_ftz(value) if ftz else abs(value)
 
 
+@primitive
 def mul(a: Any, b: Any, mode: Any, *, is_signed: Any = None) -> Any:
     """The "lo" or "hi" half of the product of two integers, or all of it, which is "wide"."""
     family, width = "Int" if is_signed else "Uint", _cute.as_numeric(a).width
@@ -106,6 +108,3 @@ def cvt_packfloat(
     source, word = _spelling("CVTPackFloat", from_), _arch._bit_cast(Uint32, src_a)
     pair = word if "16" in source else Uint16(word >> 16 if extract_hi else word)
     return _merged(_isa.cvt_pair(to, pair, source=source, **options), src_c, extract_hi)
-
-
-accept_locations(globals())

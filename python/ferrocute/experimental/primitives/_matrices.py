@@ -7,10 +7,10 @@ of several results is an `llvm.StructType`, and `llvm.extractvalue` picks one of
 from collections.abc import Sequence
 from typing import Any
 
-from ferrocute._compat.locations import accept_locations
 from ferrocute._core import _arch
 from ferrocute._core._arch import _isa, _spelling
 from ferrocute._types.numeric import Int32, Int64
+from ferrocute.experimental.primitives._options import primitive
 
 
 def ldmatrix(ptr: Any, num: int, layout: Any, **options: Any) -> Any:
@@ -38,6 +38,7 @@ class WgmmaSmemDesc(Int64):  # type: ignore[valid-type,misc]
         return WgmmaSmemDesc(Int64(self) & ~0x3FFF | moved)
 
 
+@primitive
 def wmma_mma(
     res: Any,
     m: int,
@@ -58,6 +59,3 @@ def wmma_mma(
     of_a = held // 2 if _spelling("MMAType", eltype_a) == "f16" else held * m // (m + n)
     fragments = args[:of_a], args[of_a:held], args[held:]
     return _isa.wmma_mma(res, (m, n, k), layout_a, layout_b, eltype_a, eltype_b, *fragments)
-
-
-accept_locations(globals())

@@ -4,14 +4,13 @@ from functools import partial
 from typing import Any
 
 from ferrocute import _core
-from ferrocute._compat.locations import accept_locations
 from ferrocute._core import _arch, _cute
 from ferrocute._core._arch import _isa, _spelling
 from ferrocute._types import numeric as _numeric
 from ferrocute._types.numeric import Int32, Int64, Uint32
 from ferrocute.cute import arch
 from ferrocute.cute.typing import AddressSpace
-from ferrocute.experimental.primitives._options import invalid, pointer
+from ferrocute.experimental.primitives._options import invalid, pointer, primitive
 
 # The driver sets this bit of a tensor map's third word for a large tensor. Left set for a small
 # one, it lets the hardware read past that tensor's end.
@@ -27,6 +26,7 @@ cp_async_bulk_tensor_shared_cta_global = _isa.cp_async_bulk_tensor_shared_cluste
 prefetch_l1, prefetch_l2 = (partial(_isa.prefetch, cache_level=it) for it in ("L1", "L2"))
 
 
+@primitive
 def mapa(addr: Any, cta_rank: Any, addrspace: int = AddressSpace.dsmem) -> Any:
     """Maps a shared address into the block of a rank in the cluster (`mapa`)."""
     if addrspace != AddressSpace.dsmem:
@@ -34,6 +34,7 @@ def mapa(addr: Any, cta_rank: Any, addrspace: int = AddressSpace.dsmem) -> Any:
     return _arch.map_dsmem_ptr(pointer(addr), cta_rank)
 
 
+@primitive
 def cvta_to(addr: Any, space: Any, *, size: Any = None) -> Any:
     """The pointer in the memory that it points to. Both sizes of an address give the same."""
     _spelling("CvtaSize", size)
@@ -93,6 +94,7 @@ def red(
     _isa.red(op, kind, _placed(a, shared_space), values, mem_order, mem_scope, **options)
 
 
+@primitive
 def atomicrmw(
     op: Any,
     ptr: Any,
@@ -121,6 +123,7 @@ def atomicrmw(
     return getattr(_arch, f"atomic_{name}")(typed, *operands, sem=order, scope=scope)
 
 
+@primitive
 def tensormap_replace(
     field: Any,
     addr: Any,
@@ -147,6 +150,3 @@ def tensormap_replace(
     if name in ("global_dim", "global_stride") and not keep_oob_fetch_window:
         flags = _cute.recast_ptr(pointer(addr), dtype=Uint32) + 2
         flags.store(flags.load() & ~Uint32(_LARGE_TENSOR))
-
-
-accept_locations(globals())

@@ -1,6 +1,8 @@
 """The enumerations of the primitives' options, and what the primitives' wrappers share."""
 
+from collections.abc import Callable
 from enum import Enum, IntEnum
+from functools import wraps
 from typing import Any
 
 from ferrocute import _core
@@ -27,6 +29,16 @@ for _name, _aliases in {
 
 SharedSpace = Enum("SharedSpace", {"shared_cta": "cta", "shared_cluster": "cluster"})
 WgmmaSwizzle = IntEnum("WgmmaSwizzle", "INTERLEAVE SWIZZLE_128B SWIZZLE_64B SWIZZLE_32B", start=0)
+
+
+def primitive(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Lets a function take `loc` and `ip`, which the tracer does not need."""
+
+    @wraps(function)
+    def call(*args: Any, loc: Any = None, ip: Any = None, **named: Any) -> Any:
+        return function(*args, **named)
+
+    return call
 
 
 def invalid(message: str) -> Exception:

@@ -3,11 +3,11 @@
 from functools import partial
 from typing import Any
 
-from ferrocute._compat.locations import accept_locations
 from ferrocute._core import _arch, _cute
 from ferrocute._core._arch import _isa, _spelling
 from ferrocute._types.numeric import Int32, Uint32
 from ferrocute.cute import arch
+from ferrocute.experimental.primitives._options import primitive
 
 print_runtime = _cute.printf
 bar_warp_sync = _isa.sync_warp
@@ -29,10 +29,12 @@ def inline_ptx_hl(ptx_code: str, *, pred: Any = None, **operands: Any) -> Any:
     return arch.inline_ptx(ptx_code, predicate=pred, **operands)
 
 
+@primitive
 def _cta_sync(aligned: bool, barrier_id: Any = 0, thread_count: Any = None) -> None:
     _arch.barrier(barrier_id, thread_count, aligned)
 
 
+@primitive
 def _cta_arrive(aligned: bool, barrier_id: Any, thread_count: Any) -> None:
     _arch.barrier_arrive(barrier_id, thread_count, aligned)
 
@@ -42,6 +44,7 @@ barrier_cta_sync, barrier_cta_sync_aligned = (partial(_cta_sync, it) for it in (
 barrier_cta_arrive, barrier_cta_arrive_aligned = (partial(_cta_arrive, it) for it in (False, True))
 
 
+@primitive
 def shfl_sync(
     thread_mask: Any,
     val: Any,
@@ -57,6 +60,7 @@ def shfl_sync(
     return arch.shuffle_sync_op(val, offset, thread_mask, mask_and_clamp, kind=name)
 
 
+@primitive
 def redux_sync(val: Any, kind: Any, mask_and_clamp: Any, **options: Any) -> Any:
     """Combines the lanes' integers. The kind, not the type, says whether they have a sign."""
     name = _spelling("ReductionKind", kind)
@@ -64,8 +68,6 @@ def redux_sync(val: Any, kind: Any, mask_and_clamp: Any, **options: Any) -> Any:
     return _isa.redux(name.removeprefix("u"), word, mask_and_clamp, **options)
 
 
+@primitive
 def ptx_add_comment(comment: str) -> None:
     """Marks a place for a reader of the source. The PTX keeps no comments."""
-
-
-accept_locations(globals())

@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any
 
 from ferrocute import _core
-from ferrocute._compat.locations import accept_locations
 from ferrocute._compat.names import mlir_refusal, refuse_others
 from ferrocute._core import _arch, _cute, _math
 from ferrocute._types import numeric as _numeric
@@ -68,6 +67,8 @@ def _integers(
     *,
     overflow_flags: Any = None,
     is_exact: Any = None,
+    loc: Any = None,
+    ip: Any = None,
 ) -> Any:
     return _low_bits(op(_read(sign, lhs), _read(sign, rhs)), lhs.dtype)
 
@@ -84,6 +85,8 @@ def _floats(
     *,
     fastmath: Any = None,
     roundingmode: Any = None,
+    loc: Any = None,
+    ip: Any = None,
 ) -> Any:
     _check_rounding(roundingmode)
     return op(lhs, rhs).to(lhs.dtype).ir_value()
@@ -98,6 +101,8 @@ def _convert(
     fastmath: Any = None,
     roundingmode: Any = None,
     non_neg: Any = None,
+    loc: Any = None,
+    ip: Any = None,
 ) -> Any:
     _check_rounding(roundingmode)
     dtype, value = getattr(out, "element_type", out), _read(source, in_)
@@ -142,24 +147,28 @@ fptosi = partial(_convert, "", "Int")
 fptoui = partial(_convert, "", "Uint")
 
 
-def negf(operand: Any, *, fastmath: Any = None) -> Any:
+def negf(operand: Any, *, fastmath: Any = None, loc: Any = None, ip: Any = None) -> Any:
     """The float with the other sign."""
     return (-operand).ir_value()
 
 
-def trunci(out: Any, in_: Any, *, overflow_flags: Any = None) -> Any:
+def trunci(
+    out: Any, in_: Any, *, overflow_flags: Any = None, loc: Any = None, ip: Any = None
+) -> Any:
     """The low bits."""
     return _low_bits(in_, getattr(out, "element_type", out))
 
 
-def cmpi(predicate: Any, lhs: Any, rhs: Any) -> Any:
+def cmpi(predicate: Any, lhs: Any, rhs: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """Compares two integers by a `CmpIPredicate`."""
     name = CmpIPredicate(predicate).name
     sign = "Int" if name[0] == "s" else "Uint"
     return getattr(operator, name[-2:])(_read(sign, lhs), _read(sign, rhs)).ir_value()
 
 
-def cmpf(predicate: Any, lhs: Any, rhs: Any, *, fastmath: Any = None) -> Any:
+def cmpf(
+    predicate: Any, lhs: Any, rhs: Any, *, fastmath: Any = None, loc: Any = None, ip: Any = None
+) -> Any:
     """Compares two floats by a `CmpFPredicate`. With a NaN, those that start with U hold."""
     name = CmpFPredicate(predicate).name
     opposites = {"UEQ": "ONE", "UGT": "OLE", "UGE": "OLT", "ULT": "OGE", "ULE": "OGT"}
@@ -176,7 +185,7 @@ def cmpf(predicate: Any, lhs: Any, rhs: Any, *, fastmath: Any = None) -> Any:
     return (~holds if name in opposites else holds).ir_value()
 
 
-def constant(result: Any, value: Any) -> Any:
+def constant(result: Any, value: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """A number of a type, or a vector of one number or of a sequence of them."""
     if not isinstance(result, VectorType):
         return result(value).ir_value()
@@ -185,16 +194,25 @@ def constant(result: Any, value: Any) -> Any:
     return _arch._vector(result.element_type, [*map(result.element_type, value)], result.shape)
 
 
-def select(condition: Any, true_value: Any, false_value: Any) -> Any:
+def select(
+    condition: Any, true_value: Any, false_value: Any, *, loc: Any = None, ip: Any = None
+) -> Any:
     """One of two values."""
     pick = _cute.where if isinstance(true_value, _core.TensorSSA) else _math._select
     return pick(condition, true_value, false_value).ir_value()
 
 
-def bitcast(out: Any = None, in_: Any = None, *, res: Any = None, arg: Any = None) -> Any:
+def bitcast(
+    out: Any = None,
+    in_: Any = None,
+    *,
+    res: Any = None,
+    arg: Any = None,
+    loc: Any = None,
+    ip: Any = None,
+) -> Any:
     """Reinterprets a value's bits as another type. `res` and `arg` are LLVM's names for the two."""
     return _arch._bit_cast(out if res is None else res, in_ if arg is None else arg)
 
 
-accept_locations(globals())
 __getattr__ = refuse_others(__name__)

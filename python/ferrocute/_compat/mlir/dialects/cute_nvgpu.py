@@ -4,7 +4,6 @@ from enum import Enum
 from typing import Any
 
 from ferrocute import _core
-from ferrocute._compat.locations import accept_locations
 from ferrocute._compat.mma_traits import MmaAtomType
 from ferrocute._compat.names import refuse_others
 from ferrocute._core import _cute, _nvgpu
@@ -61,13 +60,21 @@ def atom_make_non_exec_tiled_tma_load(
     *,
     num_multicast: int | None = None,
     tma_format: Any = None,
+    loc: Any = None,
+    ip: Any = None,
 ) -> Any:
     """The atom of a load and the tensor's coordinates. `kind` is the operation's `_to_ir()`."""
     return _make(kind, (gmem_tensor, smem_layout, cta_v_map), num_multicast, tma_format)
 
 
 def atom_make_non_exec_tiled_tma_store(
-    gmem_tensor: Any, smem_layout: Any, cta_v_map: Any, *, tma_format: Any = None
+    gmem_tensor: Any,
+    smem_layout: Any,
+    cta_v_map: Any,
+    *,
+    tma_format: Any = None,
+    loc: Any = None,
+    ip: Any = None,
 ) -> Any:
     """The atom of a store and the tensor's coordinates."""
     op = cpasync.CopyBulkTensorTileS2GOp()
@@ -75,18 +82,25 @@ def atom_make_non_exec_tiled_tma_store(
 
 
 def atom_make_non_exec_tiled_tma_reduce(
-    gmem_tensor: Any, smem_layout: Any, cta_v_map: Any, kind: Any, *, tma_format: Any = None
+    gmem_tensor: Any,
+    smem_layout: Any,
+    cta_v_map: Any,
+    kind: Any,
+    *,
+    tma_format: Any = None,
+    loc: Any = None,
+    ip: Any = None,
 ) -> Any:
     """The atom of a reduction and the tensor's coordinates. `kind` is its op's `_to_ir()`."""
     return _make(kind, (gmem_tensor, smem_layout, cta_v_map), 1, tma_format)
 
 
-def atom_make_exec_tma(input: Any) -> Any:
+def atom_make_exec_tma(input: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """The atom itself, which can be executed as it is made."""
     return input
 
 
-def get_tma_desc_addr(ptr: Any, src: Any) -> Any:
+def get_tma_desc_addr(ptr: Any, src: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """The generic pointer to an atom's tensor map. `ptr` is the result's type."""
     if ptr is not _cute.Pointer:
         raise TypeError(f"the address of a tensor map is a `!cute.ptr`, not {ptr}")
@@ -102,5 +116,4 @@ class TmaDescriptorTiledType:
         return _numeric.Uint8
 
 
-accept_locations(globals())
 __getattr__ = refuse_others(__name__)

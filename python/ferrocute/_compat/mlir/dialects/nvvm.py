@@ -8,7 +8,6 @@ from enum import Enum
 from functools import partial, update_wrapper
 from typing import Any
 
-from ferrocute._compat.locations import accept_locations
 from ferrocute._compat.names import refuse_others
 from ferrocute._core import _arch, _math, _nvgpu
 from ferrocute._types import numeric as _numeric
@@ -50,7 +49,14 @@ _PRIMITIVES = """
 def _untyped(function: Callable[..., Any]) -> Callable[..., Any]:
     """Lets a function take the types of its results, which follow from its operands."""
 
-    def call(*args: Any, res: Any = None, results: Any = None, **named: Any) -> Any:
+    def call(
+        *args: Any,
+        res: Any = None,
+        results: Any = None,
+        loc: Any = None,
+        ip: Any = None,
+        **named: Any,
+    ) -> Any:
         is_typed = bool(args) and isinstance(args[0], _numeric.NumericMeta | VectorType)
         return function(*args[is_typed:], **named)
 
@@ -61,8 +67,10 @@ def _min_max(
     pick: Any, a: Any, b: Any, *, c: Any = None, nan: Any = None, ftz: Any = None, abs: Any = None
 ) -> Any:
     if ftz or abs:
-        either, third = getattr(arch, f"f{pick.__name__}"), [] if c is None else [c]
-        return either(a, b, *third, nan=bool(nan), ftz=bool(ftz), abs=bool(abs))
+        either = getattr(arch, f"f{pick.__name__}")
+        return either(
+            a, b, *([] if c is None else [c]), nan=bool(nan), ftz=bool(ftz), abs=bool(abs)
+        )
     best = pick(a, b, bool(nan))
     return best if c is None else pick(best, c, bool(nan))
 
@@ -136,6 +144,8 @@ def CpAsyncBulkTensorGlobalToSharedClusterOp(
     mode: Any = None,
     loadMode: Any = None,
     predicate: Any = None,
+    loc: Any = None,
+    ip: Any = None,
 ) -> None:
     """Loads one box where the predicate holds. The contiguous mode's coordinate comes first."""
     if bool(im2colOffsets) != (TMALoadMode.IM2COL in (mode, loadMode)):
@@ -148,5 +158,4 @@ def CpAsyncBulkTensorGlobalToSharedClusterOp(
 
 globals().update({name: _untyped(getattr(primitives, name)) for name in _PRIMITIVES})
 
-accept_locations(globals())
 __getattr__ = refuse_others(__name__)

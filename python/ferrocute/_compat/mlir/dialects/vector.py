@@ -9,7 +9,6 @@ from typing import Any
 
 from ferrocute import _core
 from ferrocute import vector as _vectors
-from ferrocute._compat.locations import accept_locations
 from ferrocute._compat.mlir.dialects import arith
 from ferrocute._compat.names import refuse_others
 from ferrocute._core import _arch, _math
@@ -29,29 +28,31 @@ def _mistake(message: str) -> Exception:
     return _core.CompileValueError(_core.located(message))
 
 
-def from_elements(dest: VectorType, elements: Sequence[Any]) -> Any:
+def from_elements(
+    dest: VectorType, elements: Sequence[Any], *, loc: Any = None, ip: Any = None
+) -> Any:
     """The vector of some numbers."""
     return _arch._vector(dest.element_type, [*elements], dest.shape)
 
 
-def to_elements(source: Any) -> list[Any]:
+def to_elements(source: Any, *, loc: Any = None, ip: Any = None) -> list[Any]:
     """The numbers of a vector."""
     return [element.ir_value() for element in source.to_elements()]
 
 
-def broadcast(vector: VectorType, source: Any) -> Any:
+def broadcast(vector: VectorType, source: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """Repeats a number, or a vector along new leading modes and those of size 1."""
     if isinstance(source, _core.TensorSSA):
         return _vectors.broadcast_to(source, vector.shape)
     return from_elements(vector, [source] * math.prod(vector.shape))
 
 
-def bitcast(result: VectorType, source: Any) -> Any:
+def bitcast(result: VectorType, source: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """Reinterprets a vector's bits as a vector of another type."""
     return shape_cast(result, _arch._bit_cast(result, source))
 
 
-def shape_cast(result: VectorType, source: Any) -> Any:
+def shape_cast(result: VectorType, source: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """Gives a vector's elements, in order, another shape."""
     return from_elements(result, source.to_elements())
 
@@ -87,7 +88,9 @@ def _candidates(
     return found
 
 
-def extract(source: Any, dynamic_position: Any, static_position: Any) -> Any:
+def extract(
+    source: Any, dynamic_position: Any, static_position: Any, *, loc: Any = None, ip: Any = None
+) -> Any:
     """The element at a position, or the vector at a position in the leading modes."""
     shape, elements = source.type.shape, source.to_elements()
     (_, first), *others = _candidates(shape, dynamic_position, static_position)
@@ -112,7 +115,15 @@ def _replaced(dest: Any, value: Any, candidates: list[tuple[Any, list[int]]]) ->
     return from_elements(dest.type, elements)
 
 
-def insert(value_to_store: Any, dest: Any, dynamic_position: Any, static_position: Any) -> Any:
+def insert(
+    value_to_store: Any,
+    dest: Any,
+    dynamic_position: Any,
+    static_position: Any,
+    *,
+    loc: Any = None,
+    ip: Any = None,
+) -> Any:
     """The vector with the element, or the vector, at a position replaced."""
     candidates = _candidates(dest.type.shape, dynamic_position, static_position)
     return _replaced(dest, value_to_store, candidates)
@@ -130,6 +141,9 @@ def extract_strided_slice(
     offsets: Sequence[int],
     sizes: Sequence[int],
     strides: Sequence[int],
+    *,
+    loc: Any = None,
+    ip: Any = None,
 ) -> Any:
     """So many elements from an offset on, in each leading mode."""
     elements = source.to_elements()
@@ -138,7 +152,13 @@ def extract_strided_slice(
 
 
 def insert_strided_slice(
-    value_to_store: Any, dest: Any, offsets: Sequence[int], strides: Sequence[int]
+    value_to_store: Any,
+    dest: Any,
+    offsets: Sequence[int],
+    strides: Sequence[int],
+    *,
+    loc: Any = None,
+    ip: Any = None,
 ) -> Any:
     """The vector with a smaller one put in at an offset in each mode."""
     sizes = value_to_store.type.shape
@@ -146,7 +166,7 @@ def insert_strided_slice(
     return _replaced(dest, value_to_store, [(True, _offsets(dest.type.shape, picks))])
 
 
-def shuffle(v1: Any, v2: Any, mask: Sequence[int]) -> Any:
+def shuffle(v1: Any, v2: Any, mask: Sequence[int], *, loc: Any = None, ip: Any = None) -> Any:
     """Picks along the first mode of two vectors, one after the other. -1 picks any."""
     (first, *rest), elements = v1.type.shape, [*v1.to_elements(), *v2.to_elements()]
     picks = [0 if index == -1 else index for index in mask]
@@ -154,25 +174,34 @@ def shuffle(v1: Any, v2: Any, mask: Sequence[int]) -> Any:
     return _arch._vector(v1.dtype, [elements[at] for at in places], [len(picks), *rest])
 
 
-def interleave(lhs: Any, rhs: Any) -> Any:
+def interleave(lhs: Any, rhs: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """The elements of two vectors in turn, along the last mode."""
     *outer, last = lhs.type.shape
     pairs = zip(lhs.to_elements(), rhs.to_elements(), strict=True)
     return _arch._vector(lhs.dtype, [*itertools.chain(*pairs)], [*outer, 2 * last])
 
 
-def deinterleave(source: Any) -> list[Any]:
+def deinterleave(source: Any, *, loc: Any = None, ip: Any = None) -> list[Any]:
     """The vectors of the even and of the odd elements along the last mode."""
     (*outer, last), elements = source.type.shape, source.to_elements()
     return [_arch._vector(source.dtype, elements[it::2], [*outer, last // 2]) for it in (0, 1)]
 
 
-def fma(lhs: Any, rhs: Any, acc: Any) -> Any:
+def fma(lhs: Any, rhs: Any, acc: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """`lhs * rhs + acc`, rounded once."""
     return _math.fma(lhs, rhs, acc)
 
 
-def reduction(dest: Any, kind: Any, vector: Any, *, acc: Any = None, fastmath: Any = None) -> Any:
+def reduction(
+    dest: Any,
+    kind: Any,
+    vector: Any,
+    *,
+    acc: Any = None,
+    fastmath: Any = None,
+    loc: Any = None,
+    ip: Any = None,
+) -> Any:
     """Combines `acc` and then the elements, in order, by a `CombiningKind`."""
     name = CombiningKind(kind).name.lower()
     if len(name) <= 3:
@@ -181,12 +210,11 @@ def reduction(dest: Any, kind: Any, vector: Any, *, acc: Any = None, fastmath: A
     return reduce(getattr(arith, name), operands).to(dest).ir_value()
 
 
-def create_mask(result: VectorType, mask_dim_sizes: Any) -> Any:
+def create_mask(result: VectorType, mask_dim_sizes: Any, *, loc: Any = None, ip: Any = None) -> Any:
     """The vector that is true where each index is below the size that is given for its mode."""
     return _vectors.create_mask(result.shape, mask_dim_sizes)
 
 
 constant_mask = create_mask
 
-accept_locations(globals())
 __getattr__ = refuse_others(__name__)
