@@ -12,8 +12,8 @@ use ferrocute_ptx::{Assembler, Assembly, Cubin, Options, Resources};
 /// block gains a few percent at most, and a second run doubles the time to compile.
 const MAX_BLOCKS: u32 = 3;
 /// The most blocks that are asked for, for a kernel with no loop. It is quick to assemble, and
-/// only other blocks can hide the latency of its loads.
-const MAX_BLOCKS_WITHOUT_LOOPS: u32 = 8;
+/// only other blocks can hide the latency of its loads. A tighter bound mostly makes it spill.
+const MAX_BLOCKS_WITHOUT_LOOPS: u32 = 6;
 /// One more block is asked for only if that takes at most one register in this many.
 const NEAR: u32 = 8;
 
@@ -143,8 +143,7 @@ fn with_one_more_block(kernel: &Kernel, registers: u32, fitting: u32) -> Option<
     let most = if kernel.has_loop() { MAX_BLOCKS } else { MAX_BLOCKS_WITHOUT_LOOPS };
     let blocks = (2..=fitting.min(most)).find(|&it| kernel.registers_for(it) < registers)?;
     let is_near = registers - kernel.registers_for(blocks) <= registers / NEAR;
-    // A count that just fits one block fewer is one that the assembler has already pressed down.
-    (is_near && registers != kernel.registers_for(blocks - 1)).then(|| {
+    is_near.then(|| {
         let bounded = Kernel { min_blocks: Some(blocks), ..kernel.clone() };
         bounded.placed(Rematerialization::UnderPressure)
     })
