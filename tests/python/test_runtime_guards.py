@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import functools
 import gc
+import importlib
 import logging
 import math
 import os
@@ -340,3 +341,24 @@ def test_no_cache_traces_again_unless_it_is_a_parameter(capsys):
     assert cute.compile(double, 0, no_cache=True)(6) == 12
     own = cute.jit(lambda no_cache: no_cache + 1)
     assert own(no_cache=1) == cute.compile(own, no_cache=0)(1) == 2
+
+
+@pytest.mark.parametrize(
+    "module", ["cute", "cute.arch", "cute.math", "pipeline", "utils", "experimental.primitives"]
+)
+def test_no_public_function_makes_a_direct_call_trace_again(module, capsys):
+    members = vars(importlib.import_module(f"ferrocute.{module}"))
+
+    def holding(name, held):
+        @cute.jit
+        def function():
+            print(name)
+            return held is None
+
+        return function
+
+    names = [name for name, member in members.items() if name[0] != "_" and callable(member)]
+    for name in names:
+        function = holding(name, members[name])
+        assert not function() and not function()
+    assert capsys.readouterr().out.split() == names

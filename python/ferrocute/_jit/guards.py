@@ -251,6 +251,8 @@ class Snapshot:
             is_method = cls not in (types.GetSetDescriptorType, types.MemberDescriptorType)
             self.names.update([value.__name__] * is_method)
             return not is_method or library.has_class(value.__objclass__)
+        elif cls is types.BuiltinFunctionType and library.is_instruction(value):
+            return True
         elif cls is types.BuiltinFunctionType and value.__self__ is None:
             raise _Unguardable
         elif cls is types.BuiltinFunctionType and isinstance(value.__self__, types.ModuleType):

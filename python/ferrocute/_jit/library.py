@@ -91,6 +91,11 @@ def has_builtin(function: types.BuiltinFunctionType) -> bool:
     return function.__name__ in _PURE_CORE if module is _core else has_module(module)
 
 
+def is_instruction(function: types.BuiltinFunctionType) -> bool:
+    """Whether a native function is that of a row of the table of instructions."""
+    return getattr(_core._arch._isa, function.__name__, None) is function
+
+
 def is_native(cls: type) -> bool:
     """Whether a class has parts that are written in another language than Python."""
     is_heap, is_frozen = cls.__flags__ & 1 << 9, cls.__flags__ & 1 << 8

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyCFunction, PyDict, PyString, PyTuple, PyType};
+use pyo3::types::{PyCFunction, PyCapsule, PyDict, PyString, PyTuple, PyType};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::container::{Container, Id, Kind, dict_of, factory, is_key};
@@ -404,7 +404,10 @@ impl<'a, 'py> Search<'a, 'py> {
             }
             Content::Link if value.is_exact_instance_of::<PyCFunction>() => {
                 let receiver = value.getattr(intern!(py, "__self__"))?;
-                next.extend(Some(receiver).filter(|it| !it.is_instance_of::<PyModule>()));
+                // A capsule holds the native data of a closure, which Python cannot change.
+                let is_opaque =
+                    receiver.is_instance_of::<PyModule>() || receiver.is_instance_of::<PyCapsule>();
+                next.extend((!is_opaque).then_some(receiver));
             }
             Content::Link => {
                 let attributes = object_kind.attributes.as_ref().and_then(|_| dict_of(value).ok());
